@@ -1,0 +1,3 @@
+"""Speaker verification with discrete expected likelihood kernels."""
+
+__version__ = "0.1.0"

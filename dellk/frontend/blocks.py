@@ -1,0 +1,25 @@
+"""Sliding windows over audio that arrives in blocks, so that no recording is ever whole in memory."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+
+def sliding(
+    blocks: Iterable[np.ndarray], length: int, step: int, padding: tuple[int, int]
+) -> Iterator[tuple[np.ndarray, int]]:
+    """Yield (samples, count): `count` whole windows start at samples[0], samples[step] and so on.
+
+    The signal is padded with zeros before and after. `step` must not exceed `length`.
+    """
+    held = np.zeros(padding[0], np.float32)
+    remaining = iter(blocks)
+    block = next(remaining, None)
+    while block is not None:
+        following = next(remaining, None)
+        tail = np.zeros(padding[1] if following is None else 0, np.float32)
+        held = np.concatenate([held, block, tail], dtype=np.float32)
+        if (count := (len(held) - length) // step + 1) > 0:
+            yield held, count
+            held = held[count * step :]
+        block = following

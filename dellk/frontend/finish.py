@@ -1,0 +1,54 @@
+"""From cepstra to finished features: RASTA, deltas on unbroken frames, dropping silence, then CMVN."""
+
+import numpy as np
+
+from dellk.errors import DellkError
+from dellk.native.kernel import Kernel
+from dellk.settings import FinishSettings, VadSettings
+
+_filter_frames = Kernel("dellk.frontend.kernels", "filter_frames")
+_normalise = Kernel("dellk.frontend.kernels", "normalise")
+
+_RASTA_TAPS = np.array([-0.2, -0.1, 0, 0.1, 0.2], np.float32)
+_FRAME_SLACK = 2  # front ends count the frames at the edges differently
+
+
+def detect_voice(energies: np.ndarray, settings: VadSettings) -> np.ndarray:
+    """A mask of the frames near the loudest ones. It depends on neither gain nor stretches of digital silence."""
+    sounding = energies[energies > 0]
+    if not len(sounding):
+        raise DellkError("the audio is silent; check the channel and the segment's times")
+    if not settings.vad_range:
+        return np.ones(len(energies), bool)
+    rank = int(0.99 * (len(sounding) - 1))
+    return energies >= np.partition(sounding, rank)[rank] * 10 ** (-settings.vad_range / 10)
+
+
+def rasta(cepstra: np.ndarray, pole: float) -> np.ndarray:
+    """The RASTA filter without its two-frame lag. It starts from rest at the mean, which spares the transient."""
+    padded = np.zeros((len(cepstra) + 4, cepstra.shape[1]), np.float32)
+    padded[2:-2] = cepstra
+    _normalise(padded[2:-2], 0, np.zeros((2, cepstra.shape[1])))
+    out = np.zeros_like(padded)
+    _filter_frames(padded, _RASTA_TAPS, float(pole), np.arange(len(padded)), out, 0)
+    return out[2:-2]
+
+
+def finish_features(cepstra: np.ndarray, voiced: np.ndarray | None, settings: FinishSettings) -> np.ndarray:
+    """(voiced frames, columns * (1 + delta_order)). Deltas are those of Kaldi's add-deltas."""
+    count, dim = cepstra.shape
+    if voiced is not None and abs(len(voiced) - count) > _FRAME_SLACK:
+        raise DellkError(f"there are {len(voiced)} VAD decisions for {count} frames; match the frame shift and edges")
+    wanted = np.arange(count) if voiced is None else np.flatnonzero(voiced[:count])
+    if not len(wanted):
+        raise DellkError("no frame is voiced; check the audio and the VAD decisions")
+    cepstra = rasta(cepstra, settings.rasta_pole) if settings.rasta_pole else np.ascontiguousarray(cepstra, np.float32)
+    out = np.zeros((len(wanted), dim * (1 + settings.delta_order)), np.float32)
+    slope = np.arange(-settings.delta_window, settings.delta_window + 1)
+    taps = np.ones(1)
+    for order in range(1 + settings.delta_order):
+        _filter_frames(cepstra, taps.astype(np.float32), 0.0, wanted, out, order * dim)
+        taps = np.convolve(taps, slope / (slope @ slope))
+    if settings.cmvn != "none":
+        _normalise(out, int(settings.cmvn == "mean-var"), np.zeros((2, out.shape[1])))
+    return out

@@ -1,0 +1,137 @@
+"""The compiled loops of the front end."""
+
+import numpy as np
+from numpy import ndarray
+
+from dellk.native.compiler import compiled
+from dellk.native.simd import lane_sum, load, splat, store
+from dellk.native.target import LANES
+
+
+@compiled
+def resample(samples: ndarray, taps: ndarray, offsets: ndarray, stride: int, out: ndarray) -> int:
+    """out[cycle, phase] = taps[phase] . samples[cycle * stride + offsets[phase]:]"""
+    for cycle in range(len(out)):
+        for phase in range(len(taps)):
+            start, total = cycle * stride + offsets[phase], splat(0)
+            for tap in range(0, taps.shape[1], LANES):
+                total += load(taps, (phase, tap)) * load(samples, (start + tap,))
+            out[cycle, phase] = lane_sum(total)
+    return 0
+
+
+@compiled
+def mel_energies(
+    samples: ndarray, count: int, shift: int, preemphasis: float, window: ndarray,
+    bit_reversal: ndarray, twiddles: ndarray, bank: ndarray, bank_spans: ndarray,
+    out: ndarray, raw: ndarray, spectrum: ndarray, power: ndarray,
+) -> int:  # fmt: skip
+    """Write each frame's mel energies to a column of `out`, and its energy about its mean to the last row.
+
+    Each lane carries one frame. Frame t starts at `samples[t * shift + 1]`; the sample before feeds pre-emphasis.
+    """
+    length = len(window)
+    for first in range(0, count, LANES):
+        for lane in range(LANES):
+            frame = samples[min(first + lane, count - 1) * shift :]
+            for sample in range(length + 1):
+                raw[sample, lane] = frame[sample]
+        store(out, (len(bank), first), _energy(raw, length))
+        # Even and odd samples become the real and imaginary parts of a transform of half the size.
+        for sample in range(2 * len(bit_reversal)):
+            value = splat(0)
+            if sample < length:
+                value = (load(raw, (sample + 1, 0)) - load(raw, (sample, 0)) * preemphasis) * window[sample]
+            store(spectrum, (bit_reversal[sample >> 1], sample & 1, 0), value)
+        _fft(spectrum, twiddles)
+        _power(spectrum, twiddles, power)
+        for band in range(len(bank)):
+            total = splat(0)
+            for line in range(bank_spans[band, 0], bank_spans[band, 1]):
+                total += load(power, (line, 0)) * bank[band, line]
+            store(out, (band, first), total)
+    return 0
+
+
+@compiled
+def _energy(raw: ndarray, length: int) -> object:
+    # Measured from the first sample, a constant frame has exactly no energy.
+    origin, total, squares = load(raw, (1, 0)), splat(0), splat(0)
+    for sample in range(1, length + 1):
+        value = load(raw, (sample, 0)) - origin
+        total += value
+        squares += value * value
+    return squares - total * total * (1 / length)
+
+
+@compiled
+def _fft(spectrum: ndarray, twiddles: ndarray) -> None:
+    """Radix-2, in place, on bit-reversed input. twiddles[k] is exp(-i pi k / size)."""
+    size, half = len(spectrum), 1
+    while half < size:
+        for step in range(half):
+            cos, sin = twiddles[step * (size // half), 0], twiddles[step * (size // half), 1]
+            for low in range(step, size, 2 * half):
+                high = low + half
+                real, imag = load(spectrum, (high, 0, 0)), load(spectrum, (high, 1, 0))
+                turned_real, turned_imag = real * cos - imag * sin, real * sin + imag * cos
+                real, imag = load(spectrum, (low, 0, 0)), load(spectrum, (low, 1, 0))
+                store(spectrum, (low, 0, 0), real + turned_real)
+                store(spectrum, (low, 1, 0), imag + turned_imag)
+                store(spectrum, (high, 0, 0), real - turned_real)
+                store(spectrum, (high, 1, 0), imag - turned_imag)
+        half *= 2
+
+
+@compiled
+def _power(spectrum: ndarray, twiddles: ndarray, power: ndarray) -> None:
+    """Untangle the half-size transform into the real signal's power spectrum."""
+    size = len(spectrum)
+    for line in range(size + 1):
+        here, mirror = line & (size - 1), (size - line) & (size - 1)
+        real, imag = load(spectrum, (here, 0, 0)), load(spectrum, (here, 1, 0))
+        mirror_real, mirror_imag = load(spectrum, (mirror, 0, 0)), load(spectrum, (mirror, 1, 0))
+        odd_real, odd_imag = imag + mirror_imag, mirror_real - real
+        cos, sin = twiddles[line, 0], twiddles[line, 1]
+        whole_real = real + mirror_real + odd_real * cos - odd_imag * sin
+        whole_imag = imag - mirror_imag + odd_real * sin + odd_imag * cos
+        store(power, (line, 0), (whole_real * whole_real + whole_imag * whole_imag) * 0.25)
+
+
+@compiled
+def filter_frames(frames: ndarray, taps: ndarray, pole: float, wanted: ndarray, out: ndarray, column: int) -> int:
+    """Add a centred filter over time, at the wanted frames, to `out[:, column:]`. The edge frames repeat.
+
+    A pole feeds each output row back into the next.
+    """
+    dim, last, feedback = frames.shape[1], len(frames) - 1, np.float32(pole)
+    for row in range(len(wanted)):
+        result = out[row, column:]
+        for tap in range(len(taps)):
+            source, weight = frames[min(max(wanted[row] + tap - len(taps) // 2, 0), last)], taps[tap]
+            for axis in range(dim):
+                result[axis] += weight * source[axis]
+        if pole and row:
+            previous = out[row - 1, column:]
+            for axis in range(dim):
+                result[axis] += feedback * previous[axis]
+    return 0
+
+
+@compiled
+def normalise(frames: ndarray, scale_too: int, moments: ndarray) -> int:
+    """Subtract each column's mean in place, and maybe divide by its deviation. `moments` is float64 scratch."""
+    count, dim = frames.shape
+    means, factors = moments[0], moments[1]
+    for row in range(count):
+        for axis in range(dim):
+            value = np.float64(frames[row, axis])
+            means[axis] += value
+            factors[axis] += value * value
+    for axis in range(dim):
+        means[axis] /= count
+        factors[axis] = max(factors[axis] / count - means[axis] ** 2, 1e-12) ** -0.5 if scale_too else 1.0
+    for row in range(count):
+        for axis in range(dim):
+            frames[row, axis] = (frames[row, axis] - means[axis]) * factors[axis]
+    return 0

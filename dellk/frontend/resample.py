@@ -1,0 +1,57 @@
+"""Polyphase resampling, with the filter of `scipy.signal.resample_poly` but block by block."""
+
+import functools
+from collections.abc import Iterable, Iterator
+from fractions import Fraction
+
+import numpy as np
+
+from dellk.errors import DellkError
+from dellk.frontend.blocks import sliding
+from dellk.native.kernel import Kernel
+from dellk.native.target import LANES, aligned_zeros, round_up
+
+_resample = Kernel("dellk.frontend.kernels", "resample")
+
+_RATES = (1000, 768_000)
+
+
+def resampled(blocks: Iterable[np.ndarray], rate: float, new_rate: float) -> Iterator[np.ndarray]:
+    if not _RATES[0] <= rate <= _RATES[1]:
+        raise DellkError(f"the sample rate is {rate:g} Hz, outside {_RATES[0]} to {_RATES[1]}; check the header")
+    ratio = Fraction(round(new_rate), round(rate))
+    if ratio == 1:
+        yield from blocks
+        return
+    up, down = ratio.numerator, ratio.denominator
+    taps, offsets, lead = _polyphase_filter(up, down)
+    read = written = 0
+
+    def counted() -> Iterator[np.ndarray]:
+        nonlocal read
+        for block in blocks:
+            read += len(block)
+            yield block
+
+    length = down + taps.shape[1]
+    for samples, cycles in sliding(counted(), length, down, (lead, length - lead)):
+        out = np.empty((cycles, up), np.float32)
+        _resample(samples, taps, offsets, down, out)
+        block = out.ravel()[: -(-read * up // down) - written]
+        written += len(block)
+        yield block
+
+
+@functools.lru_cache(maxsize=16)
+def _polyphase_filter(up: int, down: int) -> tuple[np.ndarray, np.ndarray, int]:
+    """Taps for each of the `up` outputs of a cycle, where their input starts, and the zeros needed before it."""
+    half = 10 * max(up, down)
+    prototype = np.sinc(np.arange(-half, half + 1) / max(up, down)) * np.kaiser(2 * half + 1, 5.0)
+    prototype *= up / prototype.sum()
+    lead, centres = half // up, np.arange(up) * down
+    offsets = centres // up
+    taps = aligned_zeros(up, round_up(2 * lead + 2, LANES))
+    positions = half + centres[:, None] - (offsets[:, None] - lead + np.arange(taps.shape[1])) * up
+    inside = (positions >= 0) & (positions <= 2 * half)
+    taps[inside] = prototype[positions[inside]]
+    return taps, offsets, lead

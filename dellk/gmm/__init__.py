@@ -1,0 +1,1 @@
+"""Gaussian mixtures: the model, its posteriors and its training."""

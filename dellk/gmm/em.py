@@ -1,0 +1,94 @@
+"""One EM step, as accumulate, add and update. One process and a job array use the same three."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dellk.errors import DellkError
+from dellk.gmm.model import Gmm, Shortlists, Ubm
+from dellk.gmm.posteriors import FAST_BEAM, posterior_sums
+
+_DEAD_COUNT = 2.0
+_VARIANCE_FLOOR = 1e-3  # of the data's variance
+_SPLIT_DISTANCE = 0.8  # from a Gaussian to each of its halves, in standard deviations
+FRAMES_PER_GAUSSIAN_NEEDED = 5
+
+
+@dataclass(frozen=True)
+class Accumulator:
+    """Sums over standardised frames: posterior * [1, x] or [1, x, x*x] for each Gaussian, and x*x for all."""
+
+    moments: np.ndarray
+    squares: np.ndarray
+    log_likelihood: float
+    frame_count: int
+
+    def __add__(self, other: "Accumulator") -> "Accumulator":
+        return Accumulator(
+            np.add(self.moments, other.moments, dtype=np.float64),
+            self.squares + other.squares,
+            self.log_likelihood + other.log_likelihood,
+            self.frame_count + other.frame_count,
+        )
+
+
+def accumulate(ubm: Ubm, frames: np.ndarray, cells: np.ndarray | None = None) -> Accumulator:
+    gmm = ubm.gmm
+    sums = posterior_sums(ubm, frames, 1 if gmm.tied else 2, FAST_BEAM, cells=cells)
+    if gmm.tied:
+        centred = frames - gmm.centre
+        squares = np.einsum("td,td->d", centred, centred, dtype=np.float64) * gmm.scale.astype(np.float64) ** 2
+        shared_term = -0.5 * float(squares @ (1 / (gmm.variances * gmm.scale**2)))
+    else:
+        squares, shared_term = sums.moments[0, :, 1 + gmm.dim :].sum(axis=0, dtype=np.float64), 0.0
+    return Accumulator(sums.moments[0], squares, sums.log_likelihood + shared_term, len(frames))
+
+
+def require_frames(frame_count: int, size: int) -> None:
+    if frame_count < FRAMES_PER_GAUSSIAN_NEEDED * size:
+        raise DellkError(
+            f"{frame_count} frames are too few for {size} Gaussians, which need {FRAMES_PER_GAUSSIAN_NEEDED} each "
+            "at the very least; add speech or lower --num-gauss"
+        )
+
+
+def update(ubm: Ubm, totals: Accumulator, random: np.random.Generator) -> Ubm:
+    """The M step. M stays fixed: a Gaussian without data takes half of a heavy one."""
+    gmm, moments = ubm.gmm, totals.moments.astype(np.float64)
+    require_frames(totals.frame_count, gmm.size)
+    counts = np.maximum(moments[:, :1], 1e-10)
+    means = moments[:, 1 : 1 + gmm.dim] / counts
+    mean_square = totals.squares / totals.frame_count
+    weights = counts[:, 0] / counts.sum()
+    variances = mean_square - weights @ means**2 if gmm.tied else moments[:, 1 + gmm.dim :] / counts - means**2
+    floor = np.maximum(_VARIANCE_FLOOR * (mean_square - (weights @ means) ** 2) / gmm.scale**2, 1e-10)
+    updated = Gmm(weights, means / gmm.scale + gmm.centre, np.maximum(variances / gmm.scale**2, floor))
+    dead = np.flatnonzero(counts[:, 0] < _DEAD_COUNT)
+    return split_heaviest(Ubm(updated, ubm.shortlists), dead[: gmm.size - len(dead)], random)
+
+
+def split_heaviest(ubm: Ubm, slots: np.ndarray, random: np.random.Generator) -> Ubm:
+    """Fill each slot, dead or past the end, with half of one of the heaviest Gaussians."""
+    if not len(slots):
+        return ubm
+    gmm = ubm.gmm
+    donors = np.argsort(-gmm.weights, kind="stable")[: len(slots)]
+    source = np.arange(max(gmm.size, slots.max() + 1))
+    source[slots] = donors
+    weights, means = gmm.weights[source], gmm.means[source]
+    variances = gmm.variances if gmm.tied else gmm.variances[source]
+    directions = random.standard_normal((len(slots), gmm.dim))
+    directions *= _SPLIT_DISTANCE / np.linalg.norm(directions, axis=1, keepdims=True)
+    offsets = directions * np.sqrt(variances if gmm.tied else variances[donors])
+    means[donors] -= offsets
+    means[slots] += offsets
+    weights[donors] = weights[slots] = weights[donors] / 2
+    split = Gmm(weights / weights.sum(), means, variances)
+    return Ubm(split, ubm.shortlists and _inherit_lists(ubm.shortlists, donors, slots, len(source)))
+
+
+def _inherit_lists(lists: Shortlists, donors: np.ndarray, slots: np.ndarray, size: int) -> Shortlists:
+    member = np.zeros((lists.hash_model.size, size), bool)
+    member[np.repeat(np.arange(len(member)), np.diff(lists.starts)), lists.gaussians] = True
+    member[:, slots] |= member[:, donors]
+    return Shortlists.from_lists(lists.hash_model, [np.flatnonzero(row) for row in member])

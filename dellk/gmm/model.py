@@ -1,0 +1,100 @@
+"""Diagonal Gaussian mixtures, and the UBM that adds Gaussian selection to one."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from dellk.errors import DellkError
+
+
+@dataclass(frozen=True, eq=False)
+class Gmm:
+    """weights (M,), means (M, D), and variances (M, D) or, when tied, (D,)."""
+
+    weights: np.ndarray
+    means: np.ndarray
+    variances: np.ndarray
+
+    def __post_init__(self) -> None:
+        shaped = self.means.ndim == 2 and self.means.size and self.weights.shape == self.means.shape[:1]
+        if not shaped or self.variances.shape not in (self.means.shape, (self.dim,)):
+            raise DellkError("the shapes of the mixture's weights, means and variances do not agree")
+        finite = all(np.isfinite(part).all() for part in (self.weights, self.means, self.variances))
+        if not finite or self.variances.min() <= 0 or self.weights.min() < 0 or abs(self.weights.sum() - 1) > 0.01:
+            raise DellkError("the mixture needs finite values, positive variances and weights that sum to 1")
+
+    @property
+    def size(self) -> int:
+        return len(self.weights)
+
+    @property
+    def dim(self) -> int:
+        return self.means.shape[1]
+
+    @property
+    def tied(self) -> bool:
+        return self.variances.ndim == 1
+
+    @cached_property
+    def centre(self) -> np.ndarray:
+        return (self.weights @ self.means).astype(np.float32)
+
+    @cached_property
+    def scale(self) -> np.ndarray:
+        """Frames are scored as (x - centre) * scale, which keeps float32 accurate on features of any range."""
+        return ((self.weights[:, None] * self.variances).sum(axis=0) ** -0.5).astype(np.float32)
+
+    @cached_property
+    def linear_form(self) -> np.ndarray:
+        """Rows whose product with a standardised [1, x, x*x] is a log-likelihood.
+
+        A tied mixture has no x*x columns: that term is the same for every Gaussian.
+        """
+        scale = self.scale.astype(np.float64)
+        means, precisions = (self.means - self.centre) * scale, 1 / (self.variances * scale**2)
+        spread = np.log(2 * np.pi * self.variances).sum(axis=-1) + (means**2 * precisions).sum(axis=1)
+        constants = np.log(np.maximum(self.weights, 1e-300)) - spread / 2
+        columns = [constants[:, None], means * precisions] + ([] if self.tied else [-precisions / 2])
+        return np.hstack(columns).astype(np.float32)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        digest = hashlib.sha256()
+        for part in (self.weights, self.means, self.variances):
+            digest.update(part.astype("<f4").tobytes())
+        return digest.hexdigest()[:16]
+
+
+@dataclass(frozen=True, eq=False)
+class Shortlists:
+    """A hash model, and for its Gaussian h the UBM Gaussians `gaussians[starts[h]:starts[h + 1]]`."""
+
+    hash_model: Gmm
+    starts: np.ndarray
+    gaussians: np.ndarray
+
+    @classmethod
+    def from_lists(cls, hash_model: Gmm, lists: list[np.ndarray]) -> "Shortlists":
+        return cls(hash_model, np.cumsum([0, *map(len, lists)]), np.concatenate(lists).astype(np.int32))
+
+
+@dataclass(frozen=True, eq=False)
+class Ubm:
+    gmm: Gmm
+    shortlists: Shortlists | None = None
+
+    def __post_init__(self) -> None:
+        # The compiled kernel checks no bounds.
+        if (lists := self.shortlists) is None:
+            return
+        lengths = np.diff(lists.starts)
+        if not (
+            lists.hash_model.dim == self.gmm.dim
+            and lengths.shape == (lists.hash_model.size,)
+            and (lists.starts[0], lists.starts[-1]) == (0, len(lists.gaussians))
+            and 0 < lengths.min() <= lengths.max() <= self.gmm.size
+            and 0 <= lists.gaussians.min() <= lists.gaussians.max() < self.gmm.size
+        ):
+            raise DellkError("the shortlists do not fit the mixture")

@@ -1,0 +1,140 @@
+"""Posterior-weighted sums of frames: counts (eq. 5) and first- and second-order statistics."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from dellk.errors import DellkError
+from dellk.gmm.model import Gmm, Ubm
+from dellk.native.kernel import Kernel
+from dellk.native.target import LANES, TILE_LANES, TILE_ROWS, aligned_zeros, round_up
+
+_accumulate = Kernel("dellk.gmm.posterior_kernel", "accumulate")
+
+_BLOCK_FRAMES = 8 * TILE_ROWS
+_CHUNK_GAUSSIANS = 512
+_PIECE_FRAMES = 1 << 15  # float32 sums stay accurate over this many frames
+_EXACT_LOSS = 5e-4  # the most of a frame's mass that an exact beam can drop
+FAST_BEAM = 10.0  # for EM and shortlists, which are approximate anyway
+_MAX_DEVIATIONS = 1e6  # further from the mixture than this, float32 scores mean nothing
+
+
+@dataclass(frozen=True)
+class Sums:
+    """`moments[owner, gaussian]` is the sum of posterior * [1, x, x*x] over standardised frames, cut to an order."""
+
+    moments: np.ndarray
+    log_likelihood: float  # of all frames; it lacks the x*x term that a tied mixture's Gaussians share
+
+
+def exact_beam(gmm: Gmm) -> float:
+    return math.log(gmm.size / _EXACT_LOSS)
+
+
+def check_frames(gmm: Gmm, frames: np.ndarray) -> None:
+    if frames.ndim != 2 or frames.shape[1] != gmm.dim:
+        raise DellkError(
+            f"the features have dimension {frames.shape[-1]} but the UBM has {gmm.dim}; "
+            "use the front end that the UBM was trained on"
+        )
+    reach = _MAX_DEVIATIONS / gmm.scale.min() + np.abs(gmm.centre).max()
+    if frames.size and not (-reach < frames.min() and frames.max() < reach):
+        raise DellkError("the features hold NaN, infinite or absurdly large values; extract them again")
+
+
+def best_gaussians(gmm: Gmm, frames: np.ndarray) -> np.ndarray:
+    """The most likely Gaussian of each frame: its cell, when `gmm` is a hash model."""
+    everything = np.arange(len(frames))
+    nobody = np.zeros(len(frames), np.int32)
+    return _run(Ubm(gmm), frames, everything, np.array([len(frames)]), nobody, 0.0, aligned_zeros(1, 1, 1))[1]
+
+
+def posterior_sums(
+    ubm: Ubm,
+    frames: np.ndarray,
+    order: int,
+    beam: float,
+    owners: np.ndarray | None = None,
+    owner_count: int = 1,
+    cells: np.ndarray | None = None,
+) -> Sums:
+    """Sums up to `order` (0, 1 or 2) for each owner of the float32 frames. `cells` spares hashing them again."""
+    width = 1 + order * ubm.gmm.dim
+    moments = aligned_zeros(owner_count, ubm.gmm.size, round_up(width, LANES) if order else 1)
+    if ubm.shortlists is None:
+        by_cell, cell_ends = np.arange(len(frames)), np.array([len(frames)])
+    else:
+        hash_model = ubm.shortlists.hash_model
+        cells = best_gaussians(hash_model, frames) if cells is None else cells
+        by_cell = sort_by_cell(cells)
+        cell_ends = np.cumsum(np.bincount(cells, minlength=hash_model.size))
+    owners = np.zeros(len(frames), np.int32) if owners is None else owners[by_cell].astype(np.int32)
+    log_sums, _ = _run(ubm, frames, by_cell, cell_ends, owners, beam, moments)
+    return Sums(moments[:, :, :width], float(log_sums.sum(dtype=np.float64)))
+
+
+def sort_by_cell(cells: np.ndarray) -> np.ndarray:
+    return np.argsort(cells.astype(np.uint16), kind="stable")  # NumPy radix-sorts 16-bit keys
+
+
+def utterance_statistics(
+    ubm: Ubm, utterances: Sequence[np.ndarray], *, first_order: bool = False, exact: bool = False
+) -> list[np.ndarray]:
+    """For each (frames, D) matrix, counts (M,) or, with `first_order`, rows [count, sum of frames] (M, 1 + D).
+
+    Shortlists are fastest on many utterances at once. A result does not depend on the other utterances.
+    """
+    gmm = ubm.gmm
+    for frames in utterances:
+        check_frames(gmm, frames)
+    if not utterances:
+        return []
+    if exact or ubm.shortlists is None:
+        ubm, beam = Ubm(gmm), exact_beam(gmm)
+    else:
+        beam = FAST_BEAM
+    pieces = [np.diff([0, *range(_PIECE_FRAMES, len(frames), _PIECE_FRAMES), len(frames)]) for frames in utterances]
+    lengths = np.concatenate(pieces)
+    owners = np.repeat(np.arange(len(lengths), dtype=np.int32), lengths)
+    stacked = np.ascontiguousarray(utterances[0] if len(utterances) == 1 else np.concatenate(utterances), np.float32)
+    moments = posterior_sums(ubm, stacked, int(first_order), beam, owners, len(lengths)).moments
+    results = []
+    for own in np.split(moments, np.cumsum([len(piece) for piece in pieces])[:-1]):
+        total = own[0] if len(own) == 1 else own.sum(axis=0, dtype=np.float64).astype(np.float32)
+        if first_order:
+            total = np.hstack([total[:, :1], total[:, 1:] / gmm.scale + total[:, :1] * gmm.centre])
+        results.append(total if first_order else total[:, 0])
+    return results
+
+
+def _run(
+    ubm: Ubm,
+    frames: np.ndarray,
+    by_cell: np.ndarray,
+    cell_ends: np.ndarray,
+    owners: np.ndarray,
+    beam: float,
+    moments: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    gmm, lists = ubm.gmm, ubm.shortlists
+    starts = np.array([0, gmm.size]) if lists is None else lists.starts
+    listed = np.arange(gmm.size, dtype=np.int32) if lists is None else lists.gaussians
+    slots = round_up(int(np.diff(starts).max()), TILE_LANES)
+    log_sums, best = np.zeros(len(frames), np.float32), np.zeros(len(frames), np.int32)
+    # The spare vector on each row also keeps rows from landing on the same cache sets.
+    _accumulate(
+        frames, by_cell, cell_ends, owners,
+        gmm.centre, gmm.scale, gmm.linear_form, starts, listed, beam,
+        moments, log_sums, best,
+        aligned_zeros(slots // TILE_LANES, gmm.linear_form.shape[1], TILE_LANES),
+        aligned_zeros(slots).view(np.int32),
+        aligned_zeros(_BLOCK_FRAMES, round_up(1 + 2 * gmm.dim, LANES)),
+        aligned_zeros(_BLOCK_FRAMES, _CHUNK_GAUSSIANS + LANES),
+        aligned_zeros(_BLOCK_FRAMES, slots + LANES),
+        aligned_zeros(_BLOCK_FRAMES, slots + LANES).view(np.int32),
+        np.zeros(_BLOCK_FRAMES, np.int64),
+        np.zeros(_BLOCK_FRAMES, np.float32),
+    )  # fmt: skip
+    return log_sums, best

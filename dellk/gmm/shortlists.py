@@ -1,0 +1,45 @@
+"""Gaussian selection: for each hash cell, the UBM Gaussians that take most of its frames' posterior mass."""
+
+import numpy as np
+
+from dellk.gmm.model import Gmm, Shortlists, Ubm
+from dellk.gmm.posteriors import FAST_BEAM, posterior_sums, sort_by_cell
+from dellk.parallel import ordered_map
+
+_CELLS_PER_TASK = 16
+
+
+def build_shortlists(
+    gmm: Gmm,
+    hash_model: Gmm,
+    frames: np.ndarray,
+    cells: np.ndarray,
+    *,
+    frames_per_cell: int,
+    length: int,
+    mass: float,
+    threads: int,
+) -> Shortlists:
+    """Lists of `length` Gaussians, cut short where they hold `mass`, from the first frames of each cell."""
+    members = np.split(sort_by_cell(cells), np.cumsum(np.bincount(cells, minlength=hash_model.size))[:-1])
+    means = ((gmm.means - gmm.centre) * gmm.scale).astype(np.float32)
+    half_norms = (means**2).sum(axis=1) / 2
+
+    def lists_from(first_cell: int) -> list[np.ndarray]:
+        chosen = [indices[:frames_per_cell] for indices in members[first_cell : first_cell + _CELLS_PER_TASK]]
+        owners = np.repeat(np.arange(len(chosen)), [len(indices) for indices in chosen])
+        sums = posterior_sums(Ubm(gmm), frames[np.concatenate(chosen)], 0, FAST_BEAM, owners, len(chosen))
+        lists = []
+        for cell, masses in enumerate(sums.moments[:, :, 0], first_cell):
+            # Among Gaussians that got no mass, the nearest come first.
+            distances = half_norms - means @ ((hash_model.means[cell] - gmm.centre) * gmm.scale).astype(np.float32)
+            ranked = np.argsort(np.where(masses > 0, -masses, distances - distances.min()))[:length]
+            if mass < 1:
+                enough = np.searchsorted(np.cumsum(masses[ranked]), mass * masses.sum()) + 1
+                # A cell with few frames has shown only some of the Gaussians that it needs.
+                ranked = ranked[: max(enough, gmm.size // 16 if len(members[cell]) < frames_per_cell else 1)]
+            lists.append(np.sort(ranked))
+        return lists
+
+    tasks = range(0, hash_model.size, _CELLS_PER_TASK)
+    return Shortlists.from_lists(hash_model, [one for part in ordered_map(lists_from, tasks, threads) for one in part])

@@ -1,0 +1,41 @@
+"""Ordered work on threads, with a bounded number of results in flight."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def ordered_map(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
+    """Like `map`. Unlike `Executor.map` it reads `items` lazily, so a corpus never piles up in memory."""
+    if threads == 1:
+        yield from map(function, items)
+        return
+    pool = ThreadPoolExecutor(threads)
+    pending: deque[Future[Result]] = deque()
+    try:
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > 2 * threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def batched_by_cost(items: Iterable[Item], cost: Callable[[Item], float], budget: float) -> Iterator[list[Item]]:
+    """Consecutive items, in lists that end once their costs reach the budget."""
+    batch: list[Item] = []
+    spent = 0.0
+    for item in items:
+        batch.append(item)
+        spent += cost(item)
+        if spent >= budget:
+            yield batch
+            batch, spent = [], 0.0
+    if batch:
+        yield batch

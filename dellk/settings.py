@@ -1,0 +1,118 @@
+"""Every setting, with its default, its limits and its help. The commands' options are generated from these."""
+
+import dataclasses
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from dellk.errors import DellkError
+
+
+def setting(
+    default: Any, help: str, *, low: float = -math.inf, high: float = math.inf, choices: tuple[str, ...] = ()
+) -> Any:
+    return dataclasses.field(default=default, metadata={"help": help, "low": low, "high": high, "choices": choices})
+
+
+def flag_name(field_name: str) -> str:
+    return "--" + field_name.replace("_", "-")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            value, rules, flag = getattr(self, field.name), field.metadata, flag_name(field.name)
+            if rules["choices"] and value not in rules["choices"]:
+                raise DellkError(f"{flag} is {value!r}; choose one of {', '.join(rules['choices'])}")
+            if isinstance(value, int | float) and not rules["low"] <= value <= rules["high"]:
+                raise DellkError(f"{flag} is {value}; give a value from {rules['low']:g} to {rules['high']:g}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class MfccSettings(Settings):
+    sample_frequency: float = setting(8000.0, "Rate in Hz that all audio is resampled to.", low=1000, high=192000)
+    frame_length: float = setting(25.0, "Frame length in ms.", low=5, high=500)
+    frame_shift: float = setting(10.0, "Frame shift in ms.", low=1, high=500)
+    snip_edges: bool = setting(True, "Keep whole frames only; otherwise pad to Kaldi's other frame count.")
+    window_type: str = setting("hamming", "Window.", choices=("hamming", "hanning", "povey", "rectangular"))
+    preemphasis_coefficient: float = setting(0.97, "Pre-emphasis.", low=0, high=1)
+    num_mel_bins: int = setting(24, "Mel bands.", low=3, high=512)
+    low_freq: float = setting(100.0, "Low edge of the mel bands in Hz.", low=0, high=96000)
+    high_freq: float = setting(-200.0, "High edge in Hz; 0 or less is an offset from Nyquist.", low=-96000, high=96000)
+    num_ceps: int = setting(12, "Columns before deltas: c1 onwards, after the log energy if used.", low=1, high=512)
+    use_energy: bool = setting(False, "Make the log energy the first column.")
+    cepstral_lifter: float = setting(22.0, "Liftering; 0 for none.", low=0, high=1000)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        nyquist = self.sample_frequency / 2
+        if not self.low_freq < self.top_frequency <= nyquist:
+            raise DellkError(f"--low-freq and --high-freq must give a band inside 0 to {nyquist:g} Hz")
+        if self.num_ceps - self.use_energy >= self.num_mel_bins:
+            raise DellkError(f"--num-ceps {self.num_ceps} needs more than --num-mel-bins {self.num_mel_bins}")
+        if self.frame_shift > self.frame_length:
+            raise DellkError("--frame-shift must not exceed --frame-length")
+
+    @property
+    def top_frequency(self) -> float:
+        return self.high_freq if self.high_freq > 0 else self.sample_frequency / 2 + self.high_freq
+
+
+@dataclass(frozen=True, kw_only=True)
+class VadSettings(Settings):
+    vad_range: float = setting(
+        35.0, "Keep frames within this many dB of the 99th-percentile energy; 0 keeps all.", low=0, high=200
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class FinishSettings(Settings):
+    rasta_pole: float = setting(0.98, "Pole of the RASTA filter; 0 for no filter.", low=0, high=0.9999)
+    delta_order: int = setting(2, "0 for no deltas, 1 for deltas, 2 for double deltas too.", low=0, high=3)
+    delta_window: int = setting(2, "Frames on each side of a delta.", low=1, high=20)
+    cmvn: str = setting("mean-var", "Normalisation per utterance.", choices=("mean-var", "mean", "none"))
+
+
+@dataclass(frozen=True, kw_only=True)
+class UbmSettings(Settings):
+    num_gauss: int = setting(dataclasses.MISSING, "Gaussians, M.", low=1, high=1 << 20)
+    covariance: str = setting("tied", "One diagonal covariance for all, or one each.", choices=("tied", "diag"))
+    hash_size: int = setting(0, "Gaussians in the hash model; 0 stores no shortlists.", low=0, high=1 << 14)
+    shortlist_size: int = setting(0, "Gaussians on each shortlist; 0 means M / 8.", low=0, high=1 << 20)
+    shortlist_mass: float = setting(1.0, "Cut a list where it holds this share of its cell's mass.", low=0.5, high=1)
+    em_steps: int = setting(5, "EM steps at each size as the mixture doubles.", low=1, high=1000)
+    frames_per_gauss: int = setting(100, "Train on a random sample of this many frames a Gaussian.", low=5, high=1e6)
+    min_frames: int = setting(500_000, "The sample's least size, if the data has as many.", low=1, high=1e10)
+    seed: int = setting(0, "Seed of the sample and the splits.", low=0, high=2**32 - 1)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.shortlist_size and not self.hash_size:
+            raise DellkError("--shortlist-size needs --hash-size")
+        if self.hash_size >= self.num_gauss:
+            raise DellkError(f"--hash-size {self.hash_size} must be less than --num-gauss {self.num_gauss}")
+
+    @property
+    def sample_size(self) -> int:
+        return max(self.frames_per_gauss * self.num_gauss, self.min_frames)
+
+
+@dataclass(frozen=True, kw_only=True)
+class KernelSettings(Settings):
+    kernel: str = setting(dataclasses.MISSING, "The feature map.", choices=("el", "elr", "eslr", "rank", "gsv"))
+    tau: float = setting(0.01, "Weight of the prior in the MAP estimate of eq. 2.", low=0, high=1e9)
+    relevance: float = setting(4.0, "Relevance factor of GSV's adapted means.", low=1e-6, high=1e9)
+
+
+@dataclass(frozen=True, kw_only=True)
+class NapSettings(Settings):
+    rank: int = setting(dataclasses.MISSING, "Nuisance directions to remove.", low=0, high=10_000)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SvmSettings(Settings):
+    cost: float = setting(100.0, "C of eq. 17, on vectors centred and scaled to unit mean square.", low=1e-6, high=1e9)
+    solver: str = setting(
+        "auto", "auto takes liblinear when the Gram matrix is too large.", choices=("auto", "gram", "liblinear")
+    )
