@@ -1,11 +1,25 @@
 """The one exception that users see, and the wording that its messages share."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from itertools import islice
 
 
 class DellkError(Exception):
     """Bad input or a failed operation. The message names the cause and a remedy."""
+
+
+class BadEntry(DellkError):
+    """One utterance or model cannot be used, though the others may be."""
+
+
+@contextmanager
+def naming(subject: object) -> Iterator[None]:
+    """Put the file, line or key in front of errors from code that does not know it."""
+    try:
+        yield
+    except DellkError as error:
+        raise type(error)(f"{subject}: {error}") from None
 
 
 def some(names: Collection[object], limit: int = 5) -> str:

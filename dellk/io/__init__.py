@@ -1,0 +1,1 @@
+"""Files: archives, audio, lists, trials, models and atomic writes."""

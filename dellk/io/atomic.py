@@ -1,0 +1,97 @@
+"""Outputs that appear whole or not at all, and leave earlier outputs alone until then."""
+
+import contextlib
+import glob
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO
+
+from dellk.errors import DellkError
+from dellk.io import ledger
+from dellk.io.streams import check_exit, is_stream, shell
+
+
+def is_output_stream(target: str) -> bool:
+    return target.startswith("|") or target in ("/dev/stdout", "/dev/stderr") or is_stream(target)
+
+
+@contextmanager
+def open_output(target: str) -> Iterator[IO[bytes]]:
+    """A path, `-` or `| command`. Nest these for files that belong together: the innermost lands first."""
+    try:
+        with _stream(target) if is_output_stream(target) else _replacement(target) as file:
+            yield file
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise DellkError(
+            f"cannot write {target}: {error.strerror or error}; check the path, its permissions and the free space"
+        ) from None
+
+
+def write_bytes(target: str, content: bytes) -> None:
+    with open_output(target) as file:
+        file.write(content)
+
+
+def write_text(target: str, text: str) -> None:
+    write_bytes(target, text.encode())
+
+
+@contextmanager
+def _replacement(target: str) -> Iterator[IO[bytes]]:
+    folder, name = os.path.split(path := os.path.realpath(target))
+    if os.path.isdir(path):
+        raise DellkError(f"the output {target} is a folder; give a file name")
+    os.makedirs(folder, exist_ok=True)
+    stem = os.path.join(folder, f".{name[:200]}.")
+    partial = f"{stem}{os.urandom(4).hex()}.partial"
+    try:
+        with open(partial, "xb", buffering=1 << 20) as file:
+            refuse_input(target)
+            yield file
+        refuse_input(target)
+        if os.path.exists(path):
+            shutil.copymode(path, partial)
+        os.replace(partial, path)
+    finally:
+        with contextlib.suppress(OSError):
+            os.unlink(partial)
+    ledger.note_output(target)
+    for leftover in glob.glob(f"{glob.escape(stem)}{'[0-9a-f]' * 8}.partial"):  # of runs that were killed
+        with contextlib.suppress(OSError):
+            os.unlink(leftover)
+
+
+def refuse_input(target: str) -> None:
+    if ledger.is_input(target):
+        raise DellkError(f"the output {target} is also an input; give the output another name")
+
+
+@contextmanager
+def _stream(target: str) -> Iterator[IO[bytes]]:
+    ledger.note_stream()
+    if target in ("", "-", "/dev/stdout"):
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
+    elif target.startswith("|"):
+        process = shell(target[1:], stdin=subprocess.PIPE)
+        assert process.stdin
+        try:
+            with process.stdin:
+                yield process.stdin
+        except BrokenPipeError:
+            check_exit(target[1:], process)
+            raise DellkError(f"the command `{target[1:].strip()}` stopped reading before the end") from None
+        finally:
+            process.wait()
+        check_exit(target[1:], process)
+    elif target.endswith("|"):
+        raise DellkError(f"`{target}` is an input pipe; an output pipe starts with the bar")
+    else:
+        with open(target, "ab") as file:
+            yield file

@@ -1,0 +1,55 @@
+"""Kaldi data directories: which stretch of which recording each utterance is."""
+
+import math
+import os
+from dataclasses import dataclass
+
+from dellk.errors import DellkError
+from dellk.io.specifiers import parse_read
+from dellk.io.text import Row, read_rows, unique
+from dellk.io import ledger
+
+WAV_FORM, SEGMENT_FORM = "RECORDING PATH", "UTT RECORDING START END [CHANNEL]"
+
+
+@dataclass(frozen=True)
+class Utterance:
+    key: str
+    source: str  # a path, or a command that ends in a bar
+    start: float = 0.0
+    end: float | None = None
+    channel: int | None = None
+
+
+def read_utterances(data: str, segments: str | None = None) -> list[Utterance]:
+    """`data` is a data directory or a wav.scp. A directory's segments file is used if it has one."""
+    wav_scp = os.path.join(data, "wav.scp") if os.path.isdir(data) else parse_read(data).source
+    sources = {row.fields[0]: row.fields[1] for row in unique(read_rows(wav_scp, WAV_FORM, rest=True))}
+    if os.path.isdir(data) and not segments:
+        ledger.note_input(own := os.path.join(data, "segments"), by_content=True)
+        segments = own if os.path.exists(own) else None
+    if segments:
+        return [parse_segment(row, sources) for row in unique(read_rows(segments, SEGMENT_FORM))]
+    return [Utterance(key, source) for key, source in sources.items()]
+
+
+def parse_segment(row: Row, sources: dict[str, str]) -> Utterance:
+    key, recording, start_text, end_text, *channel = row.fields
+    if recording not in sources:
+        raise DellkError(f"{row.where}: the recording {recording} is not in wav.scp")
+    try:
+        start, end = float(start_text), float(end_text)
+        side = parse_channel(channel[0]) if channel else None
+    except ValueError:
+        raise DellkError(f"{row.where}: expected {SEGMENT_FORM}, with times in seconds such as 1.25") from None
+    if not (0 <= start < 1e9 and (end == -1 or start < end < 1e9)) or math.isnan(end):
+        raise DellkError(f"{row.where}: the times {start_text} to {end_text} must ascend from 0; -1 means to the end")
+    return Utterance(key, sources[recording], start, None if end == -1 else end, side)
+
+
+def parse_channel(text: str) -> int | None:
+    """Counted from 0, or NIST's A and B. As in Kaldi, -1 chooses none."""
+    channel = "ab".index(text.lower()) if text.lower() in ("a", "b") else int(text)
+    if channel < -1:
+        raise ValueError(text)
+    return None if channel == -1 else channel

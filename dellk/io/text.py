@@ -1,0 +1,135 @@
+"""Lists as people save them: any line ending, a BOM, spaces, tabs or commas, blank lines, a header or a title."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+from dellk.errors import DellkError
+from dellk.io.streams import open_input
+
+SAMPLE_LINES = 200
+
+_COLUMN_WORD = (
+    "utt|utterance|seg|segment|rec|reco|recording|speaker|spk|model|class|label|id|key|name|file|path|wav|audio|"
+    "location|command|start|begin|end|stop|time|channel|side|sex|gender|text|symbol|enrol+|enrol+ment|test|trial|"
+    "score|llr|target|type|list|is|to|of|column|col|field|feat|ark|scp|value"
+)
+_COLUMN_NAME = re.compile(rf"(?:(?:{_COLUMN_WORD})s?)+")
+_FIRST_FIELD = r'\s*("[^"]*"|[^\s,;]+)\s*'
+
+
+@dataclass(frozen=True)
+class Row:
+    source: str
+    line: int
+    fields: list[str]
+
+    @property
+    def where(self) -> str:
+        return f"{self.source}, line {self.line}"
+
+
+def decode(raw: bytes, source: str, first_line: int = 1) -> list[tuple[int, str]]:
+    """The numbered lines that are neither blank nor comments."""
+    try:
+        text = raw.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = first_line + raw.count(b"\n", 0, error.start)
+        raise DellkError(f"{source}, line {line}: this is not UTF-8 text; save the file as UTF-8") from None
+    if "\0" in text:
+        raise DellkError(f"{source}: this is binary data or UTF-16, not a list; save the list as UTF-8 text")
+    # A BOM also turns up inside lists that were joined with cat.
+    lines = enumerate((line.lstrip("\ufeff").strip() for line in io.StringIO(text, newline=None)), first_line)
+    return [(number, line) for number, line in lines if line.strip(",;") and not re.match(r"#+(\s|$)", line)]
+
+
+def find_separator(lines: list[str]) -> str:
+    """The separator that follows the first field on most lines; a space stands for any white space."""
+    for separator in ",;":
+        if 2 * sum(bool(re.match(_FIRST_FIELD + separator, line)) for line in lines) > len(lines):
+            return separator
+    return "\t" if all(re.match(r"\S+\t\S+(\t|$)", line) for line in lines[1:] or lines) else " "
+
+
+def split_fields(line: str, separator: str, limit: int = -1) -> list[str]:
+    """At most `limit` fields, the last of which takes the rest of the line."""
+    if separator in ",;":
+        try:
+            fields = [field.strip() for field in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
+        except csv.Error:
+            return [line]
+        while fields and not fields[-1]:
+            fields.pop()
+        return fields if not 0 < limit < len(fields) else [*fields[: limit - 1], separator.join(fields[limit - 1 :])]
+    return [_unquoted(field) for field in line.split(None, limit - 1 if limit > 0 else -1)]
+
+
+def _unquoted(field: str) -> str:
+    return field[1:-1] if len(field) > 2 and field[0] == field[-1] == '"' and field.count('"') == 2 else field
+
+
+def column_name(field: str) -> str:
+    return re.sub(r"[\W_]", "", field).lower()
+
+
+def is_header(fields: list[str]) -> bool:
+    return len(fields) > 1 and all(_COLUMN_NAME.fullmatch(column_name(field)) for field in fields)
+
+
+def is_title(fields: list[str], below: list[list[str]], fits: Callable[[list[str]], bool]) -> bool:
+    """A line of prose above the data, as opposed to a damaged first entry, which shares words with the others."""
+    words = {word for row in below for word in row}
+    looks_like_id = re.search(r"\d", fields[0]) and len(fields) == 1
+    return bool(below) and not fits(fields) and not looks_like_id and not words.intersection(fields)
+
+
+def read_rows(source: str, form: str, *, rest: bool = False) -> list[Row]:
+    """The rows of a list whose columns `form` names, as in "UTT RECORDING START END [CHANNEL]".
+
+    With `rest`, the last column takes the rest of the line.
+    """
+    most = len(form.split())
+    least = most - form.count("[")
+    with open_input(source, by_content=True) as stream:
+        lines = decode(stream.read(), source)
+    separator = find_separator([line for _, line in lines[:SAMPLE_LINES]])
+    rows = [Row(source, number, split_fields(line, separator, most if rest else -1)) for number, line in lines]
+
+    def fits(fields: list[str]) -> bool:
+        return least <= len(fields) <= most and all(fields)
+
+    for _ in range(2):  # a title, then a header
+        below = [row.fields for row in rows[1:SAMPLE_LINES]]
+        if rows and (is_header(rows[0].fields) or is_title(rows[0].fields, below, fits)):
+            rows.pop(0)
+    for row in rows:
+        if not fits(row.fields):
+            raise DellkError(f"{row.where}: expected {form} but found {' '.join(row.fields)[:100]!r}")
+        if len(row.fields[0].split()) > 1:
+            raise DellkError(f"{row.where}: the id {row.fields[0]!r} holds a space; use another character")
+    return rows
+
+
+def duplicates(rows: Iterable[Row]) -> Iterator[str]:
+    first_line: dict[str, int] = {}
+    for row in rows:
+        if (line := first_line.setdefault(row.fields[0], row.line)) != row.line:
+            yield f"{row.where}: the id {row.fields[0]} is already on line {line}; ids must be unique"
+
+
+def unique(rows: list[Row]) -> list[Row]:
+    for problem in duplicates(rows):
+        raise DellkError(problem)
+    return rows
+
+
+def read_map(source: str, form: str = "UTT SPEAKER") -> dict[str, str]:
+    rows = unique(read_rows(source.removeprefix("ark:").removeprefix("ark,t:"), form))
+    if not rows:
+        raise DellkError(f"{source} is empty; it should hold lines of {form}")
+    for row in rows:
+        if len(row.fields[1].split()) > 1:
+            raise DellkError(f"{row.where}: the id {row.fields[1]!r} holds a space; use another character")
+    return {row.fields[0]: row.fields[1] for row in rows}

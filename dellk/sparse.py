@@ -1,0 +1,69 @@
+"""Sparse vectors, and stacking vectors of either kind. SciPy is imported only when something is sparse."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+Matrix = Any  # a NumPy array or a SciPy CSR array, one vector a row
+
+
+@dataclass(frozen=True, eq=False)
+class SparseVector:
+    dim: int
+    indices: np.ndarray  # ascending
+    values: np.ndarray
+
+    ndim = 1
+
+    @property
+    def shape(self) -> tuple[int]:
+        return (self.dim,)
+
+    @property
+    def nbytes(self) -> int:
+        return self.indices.nbytes + self.values.nbytes
+
+    def dense(self) -> np.ndarray:
+        vector = np.zeros(self.dim, self.values.dtype)
+        vector[self.indices] = self.values
+        return vector
+
+
+Value = np.ndarray | SparseVector
+
+
+def stored_values(value: Value) -> np.ndarray:
+    return value.values if isinstance(value, SparseVector) else value
+
+
+def stack(vectors: Sequence[Value]) -> Matrix:
+    """float32 rows; sparse if all the vectors are."""
+    sparse = [vector for vector in vectors if isinstance(vector, SparseVector)]
+    if len(sparse) < len(vectors):
+        return np.stack([each.dense() if isinstance(each, SparseVector) else each for each in vectors], dtype="f4")
+    from scipy.sparse import csr_array
+
+    values = np.concatenate([vector.values for vector in sparse], dtype=np.float32)
+    starts = np.cumsum([0] + [len(vector.values) for vector in sparse])
+    return csr_array((values, np.concatenate([each.indices for each in sparse]), starts), (len(sparse), sparse[0].dim))
+
+
+def unstack(matrix: Matrix) -> list[Value]:
+    if isinstance(matrix, np.ndarray):
+        return list(matrix)
+    matrix = matrix.tocsr().sorted_indices()
+    spans = map(slice, matrix.indptr[:-1], matrix.indptr[1:])
+    return [SparseVector(matrix.shape[1], matrix.indices[span], matrix.data[span]) for span in spans]
+
+
+def dense(matrix: Matrix) -> np.ndarray:
+    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+
+
+def row_dots(left: Matrix, right: Matrix) -> np.ndarray:
+    """The product of each row of `left` with the same row of `right`."""
+    if isinstance(left, np.ndarray) and isinstance(right, np.ndarray):
+        return np.vecdot(left, right)
+    return np.asarray((left * right).sum(axis=1))
