@@ -1,6 +1,6 @@
 """Vectors of float32 for Numba kernels. LLVM maps them to the registers of any processor.
 
-`+`, `-` and `*` work on vectors, and a scalar operand is repeated across the lanes. Loads and stores take an array
+`+`, `-`, `*` and `/` work on vectors, and a scalar operand is repeated across the lanes. Loads and stores take an array
 and an index tuple, and check no bounds.
 """
 
@@ -119,6 +119,7 @@ def _define_operator(operations: tuple[Any, ...], instruction: str) -> None:
 _define_operator((operator.add, operator.iadd), "fadd")
 _define_operator((operator.sub, operator.isub), "fsub")
 _define_operator((operator.mul, operator.imul), "fmul")
+_define_operator((operator.truediv,), "fdiv")
 
 
 def _larger(builder: Any, left: Any, right: Any) -> Any:
@@ -170,6 +171,24 @@ def exp(_: Any, vector: Any) -> Any:
     return vector(vector), generate
 
 
+def _reaching(context: Any, builder: Any, floor_type: Any, floor: Any, vector: Any) -> Any:
+    return builder.fcmp_ordered(">=", vector, _as_vector(context, builder, floor, floor_type, LANES))
+
+
+def _mask_bits(builder: Any, mask: Any) -> Any:
+    return builder.zext(builder.bitcast(mask, ir.IntType(LANES)), ir.IntType(64))
+
+
+@intrinsic
+def first_at_least(_: Any, floor: Any, vector: Any) -> Any:
+    """The first lane that reaches `floor`, or 64."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.cttz(_mask_bits(builder, _reaching(context, builder, floor, *values)), cgutils.false_bit)
+
+    return types.int64(floor, vector), generate
+
+
 def _front_loaded(context: Any, builder: Any, vector: Any, mask: Any) -> Any:
     """The lanes of an int32 vector that the mask selects, moved to the front."""
     if HAS_AVX512:
@@ -179,8 +198,7 @@ def _front_loaded(context: Any, builder: Any, vector: Any, mask: Any) -> Any:
     selected = np.arange(1 << LANES)[:, None] >> np.arange(LANES) & 1
     orders = np.argsort(-selected, axis=1, kind="stable").astype(np.int32)
     table = builder.bitcast(context.insert_const_bytes(builder.module, orders.tobytes()), vector.type.as_pointer())
-    row = builder.zext(builder.bitcast(mask, ir.IntType(LANES)), _INT)
-    order, result = builder.load(builder.gep(table, [row]), align=1), vector
+    order, result = builder.load(builder.gep(table, [_mask_bits(builder, mask)]), align=1), vector
     for lane in map(_INT, range(LANES)):  # LLVM turns this into one permute
         moved = builder.extract_element(vector, builder.extract_element(order, lane))
         result = builder.insert_element(result, moved, lane)
@@ -195,10 +213,10 @@ def append_at_least(_: Any, floor: Any, vector: Any, tags: Any, values_out: Any,
     """
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        mask = builder.fcmp_ordered(">=", values[1], _as_vector(context, builder, values[0], floor, LANES))
+        mask = _reaching(context, builder, floor, values[0], values[1])
         for source, out in ((1, 3), (2, 4)):
             packed = _front_loaded(context, builder, builder.bitcast(values[source], ir.VectorType(_INT, LANES)), mask)
             _store(builder, packed, _address(context, builder, signature.args[out], values[out], index, values[5]))
-        return builder.ctpop(builder.zext(builder.bitcast(mask, ir.IntType(LANES)), ir.IntType(64)))
+        return builder.ctpop(_mask_bits(builder, mask))
 
     return types.int64(floor, vector, tags, values_out, tags_out, index), generate

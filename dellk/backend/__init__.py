@@ -1,0 +1,1 @@
+"""From counts to models: supervectors, NAP and the SVM."""

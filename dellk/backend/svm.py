@@ -1,0 +1,121 @@
+"""One linear SVM a model against a shared background (eq. 17), collapsed to (w, b) with NAP folded in (eq. 19)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from dellk.backend.nap import project
+from dellk.errors import DellkError
+from dellk.native.kernel import Kernel
+from dellk.native.target import LANES, aligned_zeros, round_up
+from dellk.parallel import ordered_map
+from dellk.settings import SvmSettings
+from dellk.sparse import Matrix, Value, dense, row_dots, stack
+
+_solve_dual = Kernel("dellk.backend.kernels", "solve_dual")
+
+_SMALL_GRAM_BYTES = 1 << 30
+_LIBLINEAR_BYTES_PER_VALUE = 16
+_ROWS_AT_ONCE = 512
+
+
+@dataclass(frozen=True)
+class Enrolment:
+    vectors: Sequence[Value]
+    own_background_rows: Sequence[int] = ()  # these are the model's own utterances, so not negatives
+
+
+class Background:
+    """Negatives, centred and with the NAP and the scale that give them a mean square norm of 1."""
+
+    def __init__(self, vectors: Matrix, nap: np.ndarray | None = None, overwrite: bool = False) -> None:
+        self.count, self.dim = vectors.shape
+        self.nap = np.zeros((0, self.dim), np.float32) if nap is None else nap
+        self.is_sparse = not isinstance(vectors, np.ndarray)
+        self.vectors = vectors.astype(np.float32, copy=not overwrite)
+        mean = np.asarray(self.vectors.mean(axis=0, dtype=np.float64), np.float32)
+        # Sparse vectors stay uncentred. With a free bias that changes nothing but rounding.
+        self.centre, leftover = (np.zeros_like(mean), mean) if self.is_sparse else (mean, np.zeros_like(mean))
+        if not self.is_sparse:
+            self.vectors -= self.centre
+        self.nuisance = self.vectors @ self.nap.T
+        squares = row_dots(self.vectors, self.vectors) - row_dots(self.nuisance, self.nuisance)
+        self.mean_square = float(squares.mean(dtype=np.float64) - leftover @ project(leftover, self.nap))
+        if not 1e-12 * float(mean @ mean) + 1e-30 < self.mean_square < 1e30:
+            raise DellkError("the background vectors do not differ, or are absurdly large; use many speakers' vectors")
+
+    def centred(self, vectors: Matrix) -> Matrix:
+        return vectors if self.is_sparse else dense(vectors) - self.centre
+
+    def kernel(self, left: Matrix, right: Matrix) -> np.ndarray:
+        """Inner products of centred vectors, after NAP and scaling."""
+        products = np.ascontiguousarray(dense(left @ right.T))
+        own, other = (self.nuisance if side is self.vectors else side @ self.nap.T for side in (left, right))
+        for start in range(0, len(products), _ROWS_AT_ONCE):
+            rows = products[start : start + _ROWS_AT_ONCE]
+            if len(self.nap):
+                rows -= own[start : start + _ROWS_AT_ONCE] @ other.T
+            rows *= np.float32(1 / self.mean_square)
+        return products
+
+    def models(self, directions: np.ndarray, biases: np.ndarray) -> np.ndarray:
+        """Rows [w, b] that score raw vectors, from weighted sums of centred ones."""
+        weights = project(directions, self.nap) / np.float32(self.mean_square)
+        return np.hstack([weights, (biases - weights @ self.centre)[:, None]], dtype=np.float32)
+
+
+class GramSolver:
+    """Computes the background's Gram matrix once and solves every model on it."""
+
+    def __init__(self, background: Background, cost: float, threads: int = 1, gram: np.ndarray | None = None) -> None:
+        self.background, self.cost, self.threads = background, cost, threads
+        self.gram = background.kernel(background.vectors, background.vectors) if gram is None else gram
+
+    def train(self, enrolments: Sequence[Enrolment]) -> np.ndarray:
+        """One row [w, b] for each enrolment."""
+        background = self.background
+        positives = background.centred(stack([vector for one in enrolments for vector in one.vectors]))
+        cross = background.kernel(positives, background.vectors)
+        ends = np.cumsum([len(one.vectors) for one in enrolments])
+        spans = [slice(end - len(one.vectors), end) for one, end in zip(enrolments, ends, strict=True)]
+        problems = [
+            (cross[span], background.kernel(positives[span], positives[span]), one.own_background_rows)
+            for one, span in zip(enrolments, spans, strict=True)
+        ]
+        solved = list(ordered_map(lambda problem: self._solve(*problem), problems, self.threads))
+        directions = np.stack([weights[: background.count] for weights, _ in solved]) @ background.vectors
+        for direction, span, (weights, _) in zip(directions, spans, solved, strict=True):
+            direction += weights[background.count :] @ positives[span]
+        return background.models(directions, np.array([bias for _, bias in solved]))
+
+    def _solve(self, cross: np.ndarray, own: np.ndarray, excluded: Sequence[int]) -> tuple[np.ndarray, float]:
+        negatives, total = len(self.gram), len(self.gram) + len(own)
+        size = round_up(total, LANES)
+        low, high, coefficients, bias = np.zeros(size), np.zeros(size), np.zeros(size), np.zeros(1)
+        low[:negatives], high[negatives:total] = -self.cost, self.cost
+        low[list(excluded)] = 0
+        if not low.any():
+            raise DellkError("a model's own utterances are the whole background; add other speakers to it")
+        gradient, diagonal = aligned_zeros(2, size)
+        gradient[:negatives], gradient[negatives:total] = -1, 1
+        diagonal[:negatives], diagonal[negatives:total] = self.gram.diagonal(), own.diagonal()
+        work = aligned_zeros(5, size)
+        if not _solve_dual(self.gram, cross, own, diagonal, low, high, coefficients, gradient, bias, work):
+            raise DellkError("the SVM did not converge; lower --cost, and check the vectors' scale")
+        return coefficients[:total].astype(np.float32), float(bias[0])
+
+
+def choose_solver(background: Background, settings: SvmSettings) -> str:
+    """liblinear keeps its own copy of the vectors, so it wins only where the Gram matrix is larger still."""
+    if settings.solver != "auto":
+        return settings.solver
+    if background.is_sparse and len(background.nap):
+        return "gram"
+    copy_bytes = _LIBLINEAR_BYTES_PER_VALUE * background.vectors.size
+    return "liblinear" if 4 * background.count**2 > max(_SMALL_GRAM_BYTES, copy_bytes) else "gram"
+
+
+def score(models: np.ndarray, vectors: Matrix) -> np.ndarray:
+    """(models, vectors) scores of rows [w, b]."""
+    return np.asarray(models[:, :-1] @ vectors.T) + models[:, -1:]

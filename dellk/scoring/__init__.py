@@ -1,0 +1,1 @@
+"""What is done with scores: cohort normalisation, calibration and error rates."""

@@ -1,0 +1,120 @@
+"""The error curve under every metric. Thresholds lie only between distinct scores, so ties cannot flatter it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from dellk.errors import DellkError
+
+OperatingPoint = tuple[float, float, float]  # Ptarget, Cmiss, Cfa
+
+
+@dataclass(frozen=True, eq=False)
+class ErrorCurve:
+    """The weight of targets and of nontargets in ascending bins of score.
+
+    Odd bins are the distinct target scores and even bins the gaps around them, where only nontargets lie.
+    """
+
+    targets: np.ndarray
+    nontargets: np.ndarray
+
+    @classmethod
+    def from_scores(cls, scores: np.ndarray, is_target: np.ndarray) -> "ErrorCurve":
+        scores, is_target = np.asarray(scores), np.asarray(is_target, bool)
+        require_both_classes(is_target)
+        if np.isnan(scores).any():
+            raise DellkError("some scores are NaN; score those trials again")
+        levels, counts = np.unique(scores[is_target], return_counts=True)
+        others = scores[~is_target]
+        others.sort()
+        edges = np.stack([np.searchsorted(others, levels, "left"), np.searchsorted(others, levels, "right")], axis=1)
+        targets = np.zeros(2 * len(levels) + 1)
+        targets[1::2] = counts
+        return cls(targets, np.diff(edges.ravel(), prepend=0, append=len(others)).astype(float))
+
+    @staticmethod
+    def bins(scores: np.ndarray, is_target: np.ndarray) -> np.ndarray:
+        """Each trial's bin, for curves of the same scores under other weights."""
+        levels = np.unique(scores[is_target])
+        return np.searchsorted(levels, scores, "left") + np.searchsorted(levels, scores, "right")
+
+    @cached_property
+    def miss(self) -> np.ndarray:
+        """From accepting everything to rejecting everything."""
+        return np.append(0, np.cumsum(self.targets)) / self.targets.sum()
+
+    @cached_property
+    def false_alarm(self) -> np.ndarray:
+        return np.append(np.cumsum(self.nontargets[::-1])[::-1], 0) / self.nontargets.sum()
+
+    @cached_property
+    def hull(self) -> "ErrorCurve":
+        """The convex hull of the curve: bins pooled until their share of targets ascends."""
+        from scipy.optimize import isotonic_regression
+
+        totals = self.targets + self.nontargets
+        targets, nontargets, totals = self.targets[totals > 0], self.nontargets[totals > 0], totals[totals > 0]
+        starts = isotonic_regression(targets / totals, weights=totals).blocks[:-1]
+        return ErrorCurve(np.add.reduceat(targets, starts), np.add.reduceat(nontargets, starts))
+
+    def eer(self, method: str = "interpolated") -> float:
+        """As a fraction."""
+        if method == "rocch":
+            return self.hull.eer()
+        if method == "kaldi":
+            return self._kaldi_eer()
+        gap = self.miss - self.false_alarm
+        after = int(np.searchsorted(gap, 0))
+        return float(np.interp(0, gap[after - 1 : after + 1], self.miss[after - 1 : after + 1]))
+
+    def _kaldi_eer(self) -> float:
+        """compute-eer: the first target that beats the nontarget as far from the top as it is from the bottom."""
+        target_count, other_count = int(self.targets.sum()), int(self.nontargets.sum())
+        places = np.arange(target_count)
+        from_top = (other_count * places.astype(np.float64) / target_count).astype(int)
+        target_bins = np.searchsorted(np.cumsum(self.targets), places, "right")
+        beats = target_bins > np.searchsorted(np.cumsum(self.nontargets), other_count - 1 - from_top, "right")
+        return (int(beats.argmax()) if beats.any() else target_count - 1) / target_count
+
+    def min_dcf(self, point: OperatingPoint) -> float:
+        """Not normalised."""
+        return float(np.min(detection_cost(self.miss, self.false_alarm, point)))
+
+    def min_cllr(self) -> float:
+        targets, nontargets = self.hull.targets / self.targets.sum(), self.hull.nontargets / self.nontargets.sum()
+        both = targets + nontargets
+        bits = [share[share > 0] @ np.log2(both[share > 0] / share[share > 0]) for share in (targets, nontargets)]
+        return float(sum(bits) / 2)
+
+
+def require_both_classes(is_target: np.ndarray) -> None:
+    if is_target.all() or not is_target.any():
+        absent = "nontarget" if is_target.any() else "target"
+        raise DellkError(f"there is no {absent} trial among {len(is_target)}; error rates need both kinds")
+
+
+def detection_cost(miss: np.ndarray, false_alarm: np.ndarray, point: OperatingPoint) -> np.ndarray:
+    prior, miss_cost, false_alarm_cost = point
+    return miss_cost * prior * miss + false_alarm_cost * (1 - prior) * false_alarm
+
+
+def default_cost(point: OperatingPoint) -> float:
+    """Of always accepting or always rejecting, whichever is less. Normalised costs are divided by it."""
+    return float(detection_cost(np.array([0, 1]), np.array([1, 0]), point).min())
+
+
+def bayes_threshold(point: OperatingPoint) -> float:
+    """The log-likelihood ratio from which accepting costs least."""
+    prior, miss_cost, false_alarm_cost = point
+    return float(np.log(false_alarm_cost * (1 - prior) / (miss_cost * prior)))
+
+
+def actual_dcf(llrs: np.ndarray, is_target: np.ndarray, point: OperatingPoint) -> float:
+    accepted = llrs >= bayes_threshold(point)
+    return float(detection_cost(1 - accepted[is_target].mean(), accepted[~is_target].mean(), point))
+
+
+def cllr(llrs: np.ndarray, is_target: np.ndarray) -> float:
+    return float((np.logaddexp(0, -llrs[is_target]).mean() + np.logaddexp(0, llrs[~is_target]).mean()) / np.log(4))

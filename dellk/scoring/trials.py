@@ -1,0 +1,131 @@
+"""Trials as integer codes, and the join on ids that every command shares."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from dellk.errors import DellkError, some
+
+_EXTENSION = re.compile(r"\.(sph|wav|flac|m4a|mp3|opus|ogg)(?=$|[:_][AB]$)", re.IGNORECASE)
+_SIDE = re.compile(r"[:_]([ABab])$")
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """Row i holds `names[codes[i]]`."""
+
+    names: list[str]
+    codes: np.ndarray
+
+    def __getitem__(self, rows: np.ndarray) -> "Column":
+        return Column(self.names, self.codes[rows])
+
+
+@dataclass(frozen=True, eq=False)
+class Trials:
+    """A trial list, with its labels if it is a key and its scores if it is a score file."""
+
+    source: str
+    models: Column
+    tests: Column  # a NIST side is part of the name, as in segment:A
+    scores: np.ndarray | None = None
+    is_target: np.ndarray | None = None
+    conditions: dict[str, Column] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.models.codes)
+
+    def pairs(self) -> np.ndarray:
+        return _pairs(self.models.codes, self.tests.codes, len(self.tests.names))
+
+    def describe(self, rows: np.ndarray) -> str:
+        shown = [f"{self.models.names[self.models.codes[i]]} {self.tests.names[self.tests.codes[i]]}" for i in rows[:5]]
+        return ", ".join(shown) + (f" and {len(rows) - len(shown)} more" if len(rows) > len(shown) else "")
+
+    def require_unique(self) -> None:
+        pairs = self.pairs()
+        pairs.sort()
+        if len(repeated := pairs[1:][pairs[1:] == pairs[:-1]]):
+            found, rows = np.unique(self.pairs(), return_index=True)
+            listed = self.describe(rows[np.isin(found, repeated)])
+            raise DellkError(f"{self.source} has duplicate trials: {listed}; keep one line for each")
+
+
+def kaldi_spelling(name: str) -> str:
+    """id1/video/01.wav becomes id1-video-01, and segment.sph:a becomes segment_A."""
+    return _SIDE.sub(lambda side: "_" + side[1].upper(), _EXTENSION.sub("", name)).replace("/", "-")
+
+
+def _without_folder(name: str) -> str:
+    return kaldi_spelling(name.rpartition("/")[2] if re.search(r":[ABab]$", name) else name)
+
+
+def _without_side_a(name: str) -> str:
+    return _without_folder(name).removesuffix("_A")
+
+
+def match_names(wanted: Sequence[str], available: Sequence[str]) -> np.ndarray:
+    """The position in `available` of each wanted id, or -1.
+
+    Ids that differ only as Kaldi's differ from VoxCeleb's and NIST's match too, where that leaves no doubt.
+    """
+    spellings: list[Callable[[str], str]] = [str, kaldi_spelling, _without_folder]
+    one_sided = not any(name.endswith((":B", ":b", "_B", "_b")) for names in (wanted, available) for name in names)
+    if one_sided and any(name.endswith((":A", ":a")) for names in (wanted, available) for name in names):
+        spellings.append(_without_side_a)  # single-channel data, whose lists say side A throughout
+    found = np.full(len(wanted), -1, np.int32)
+    for spell in spellings:
+        asked = {row: spell(wanted[row]) for row in np.flatnonzero(found < 0).tolist()}
+        if not asked:
+            break
+        taken = set(found.tolist())
+        offered = [(spell(name), row) for row, name in enumerate(available) if row not in taken]
+        askers, offers, place = Counter(asked.values()), Counter(name for name, _ in offered), dict(offered)
+        for row, name in asked.items():
+            if askers[name] == offers[name] == 1:
+                found[row] = place[name]
+    return found
+
+
+def require_names(wanted: Sequence[str], found: np.ndarray, what: str, source: str, remedy: str) -> None:
+    if missing := [name for name, place in zip(wanted, found, strict=True) if place < 0]:
+        raise DellkError(f"{source} lacks {len(missing)} of the {len(wanted)} {what}: {some(missing)}; {remedy}")
+
+
+def join(wanted: Trials, available: Trials) -> np.ndarray:
+    """The row of `available` for each trial of `wanted`, or -1."""
+    models = match_names(wanted.models.names, available.models.names)[wanted.models.codes]
+    tests = match_names(wanted.tests.names, available.tests.names)[wanted.tests.codes]
+    if np.array_equal(models, available.models.codes) and np.array_equal(tests, available.tests.codes):
+        return np.arange(len(wanted), dtype=np.int32)
+    asked = _pairs(models, tests, len(available.tests.names))
+    asked[(models < 0) | (tests < 0)] = -1
+    del models, tests
+    (asked, asked_rows), (offered, offered_rows) = _sorted(asked), _sorted(available.pairs())
+    places = np.searchsorted(offered, asked).clip(max=len(offered) - 1).astype(np.int32)
+    rows = np.empty(len(wanted), np.int32)
+    rows[asked_rows] = np.where(offered[places] == asked, offered_rows[places], -1)
+    return rows
+
+
+def _pairs(models: np.ndarray, tests: np.ndarray, test_count: int) -> np.ndarray:
+    pairs = np.multiply(models, test_count, dtype=np.int64)
+    pairs += tests
+    return pairs
+
+
+def _sorted(pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The pairs in order, and their rows. It sorts in place."""
+    bits = len(pairs).bit_length()
+    if int(pairs.max()).bit_length() + bits > 62:
+        rows = np.argsort(pairs)
+        return pairs[rows], rows
+    pairs <<= bits  # carrying the row in the low bits is several times faster than argsort
+    pairs |= np.arange(len(pairs), dtype=np.int32)
+    pairs.sort()
+    rows = (pairs & (1 << bits) - 1).astype(np.int32)
+    pairs >>= bits
+    return pairs, rows
