@@ -13,11 +13,17 @@ class BadEntry(DellkError):
     """One utterance or model cannot be used, though the others may be."""
 
 
+def refuse(problem: str) -> None:
+    raise DellkError(problem)
+
+
 @contextmanager
-def naming(subject: object) -> Iterator[None]:
-    """Put the file, line or key in front of errors from code that does not know it."""
+def naming(subject: object, keep: type[DellkError] | tuple[()] = ()) -> Iterator[None]:
+    """Put the file, line or key in front of errors from code that does not know it, but for those to `keep`."""
     try:
         yield
+    except keep:
+        raise
     except DellkError as error:
         raise type(error)(f"{subject}: {error}") from None
 

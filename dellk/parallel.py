@@ -1,5 +1,6 @@
-"""Ordered work on threads, with a bounded number of results in flight."""
+"""How many cores to use, and ordered work on that many threads."""
 
+import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -7,6 +8,16 @@ from typing import TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+
+_GRANTS = ("OMP_NUM_THREADS", "SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE", "NSLOTS")
+
+
+def granted_cores(unless_stated: int | None = None) -> int:
+    """The fewest cores that the affinity mask or a scheduler allows; `unless_stated` applies when no scheduler says."""
+    stated = [int(value) for name in _GRANTS if (value := os.environ.get(name, "")).isdecimal() and int(value)]
+    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min([usable, *(stated or [unless_stated or usable])])
 
 
 def ordered_map(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:

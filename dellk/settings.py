@@ -18,6 +18,15 @@ def flag_name(field_name: str) -> str:
     return "--" + field_name.replace("_", "-")
 
 
+@dataclass(frozen=True)
+class Run:
+    """How to run a step, as opposed to what it computes."""
+
+    threads: int = 1
+    job: tuple[int, int] | None = None
+    skip_failed: bool = False
+
+
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     def __post_init__(self) -> None:
@@ -105,7 +114,10 @@ UBM_TAU = 0.01
 class KernelSettings(Settings):
     kernel: str = setting(dataclasses.MISSING, "The feature map.", choices=("el", "elr", "eslr", "rank", "gsv"))
     tau: float | None = setting(
-        None, f"Weight of the prior in eq. 2. Unless given, {UBM_TAU} for a UBM and 0 for a vocabulary.", low=0, high=1e9
+        None,
+        f"Weight of the prior in eq. 2. Unless given, {UBM_TAU} for a UBM and 0 for a vocabulary.",
+        low=0,
+        high=1e9,
     )
     relevance: float = setting(4.0, "Relevance factor of GSV's adapted means.", low=1e-6, high=1e9)
 
@@ -155,7 +167,9 @@ class CostSettings(Settings):
 
     @property
     def operating_points(self) -> list[tuple[float, float, float]]:
-        points = [(self.p_target or p, self.c_miss or miss, self.c_fa or fa) for p, miss, fa in COST_PRESETS[self.costs]]
+        points = [
+            (self.p_target or p, self.c_miss or miss, self.c_fa or fa) for p, miss, fa in COST_PRESETS[self.costs]
+        ]
         return list(dict.fromkeys(points))
 
 
@@ -187,3 +201,15 @@ class VocabularySettings(Settings):
         super().__post_init__()
         if self.min_order > self.order:
             raise DellkError(f"--min-order {self.min_order} must not exceed --order {self.order}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class LaunchSettings(Settings):
+    slurm: bool = setting(False, "Submit a Slurm job array and wait for it, in place of running here.")
+    num_threads: int = setting(
+        0, "Cores for each task; 0 shares out this machine's, or means 1 on Slurm.", low=0, high=4096
+    )
+    max_jobs_run: int = setting(0, "Most tasks at once; 0 fills the cores, or leaves it to Slurm.", low=0, high=1e6)
+    mem: str = setting("", "Slurm: memory for each task, such as 4G.")
+    time: str = setting("", "Slurm: time limit for each task, such as 1:00:00.")
+    partition: str = setting("", "Slurm: the partition.")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dellk.errors import DellkError
+from dellk.errors import BadEntry, DellkError
 from dellk.gmm.model import Gmm, Ubm
 from dellk.native.kernel import Kernel
 from dellk.native.target import LANES, TILE_LANES, TILE_ROWS, aligned_zeros, round_up
@@ -41,7 +41,7 @@ def check_frames(gmm: Gmm, frames: np.ndarray) -> None:
         )
     reach = _MAX_DEVIATIONS / gmm.scale.min() + np.abs(gmm.centre).max()
     if frames.size and not (-reach < frames.min() and frames.max() < reach):
-        raise DellkError("the features hold NaN, infinite or absurdly large values; extract them again")
+        raise BadEntry("the features hold NaN, infinite or absurdly large values; extract them again")
 
 
 def best_gaussians(gmm: Gmm, frames: np.ndarray) -> np.ndarray:

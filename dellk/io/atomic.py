@@ -1,6 +1,7 @@
 """Outputs that appear whole or not at all, and leave earlier outputs alone until then."""
 
 import contextlib
+import fcntl
 import glob
 import os
 import shutil
@@ -52,18 +53,23 @@ def _replacement(target: str) -> Iterator[IO[bytes]]:
     partial = f"{stem}{os.urandom(4).hex()}.partial"
     try:
         with open(partial, "xb", buffering=1 << 20) as file:
+            with contextlib.suppress(OSError):  # some cluster file systems have no locks
+                fcntl.flock(file, fcntl.LOCK_EX)
             refuse_input(target)
             yield file
-        refuse_input(target)
-        if os.path.exists(path):
-            shutil.copymode(path, partial)
-        os.replace(partial, path)
+            file.flush()
+            refuse_input(target)
+            if os.path.exists(path):
+                shutil.copymode(path, partial)
+            os.close(os.dup(file.fileno()))  # NFS reports a full disk only on a close
+            os.replace(partial, path)
     finally:
         with contextlib.suppress(OSError):
             os.unlink(partial)
     ledger.note_output(target)
-    for leftover in glob.glob(f"{glob.escape(stem)}{'[0-9a-f]' * 8}.partial"):  # of runs that were killed
-        with contextlib.suppress(OSError):
+    for leftover in glob.glob(f"{glob.escape(stem)}{'[0-9a-f]' * 8}.partial"):
+        with contextlib.suppress(OSError), open(leftover, "r+b") as file:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)  # succeeds only if its writer was killed
             os.unlink(leftover)
 
 

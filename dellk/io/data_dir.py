@@ -5,9 +5,9 @@ import os
 from dataclasses import dataclass
 
 from dellk.errors import DellkError
+from dellk.io import ledger
 from dellk.io.specifiers import parse_read
 from dellk.io.text import Row, read_rows, unique
-from dellk.io import ledger
 
 WAV_FORM, SEGMENT_FORM = "RECORDING PATH", "UTT RECORDING START END [CHANNEL]"
 

@@ -68,3 +68,14 @@ def is_input(path: str) -> bool:
         name for ledger in _active for name, seen in list(ledger.inputs.items()) if seen.startswith((size, "sha256:"))
     )
     return any(os.path.exists(name) and os.path.samefile(name, path) for name in candidates)
+
+
+@contextmanager
+def untraced() -> Iterator[None]:
+    """For a command's own working files."""
+    ledgers = _active.copy()
+    _active.clear()
+    try:
+        yield
+    finally:
+        _active.extend(ledgers)

@@ -26,7 +26,8 @@ class Record:
     failed: dict[str, str] = field(default_factory=dict)  # key -> why it was skipped, here or upstream
 
     def derived(self, kind: str, job: tuple[int, int] | None = None, **lineage: Any) -> "Record":
-        return Record(kind, self.lineage | lineage, {}, job and list(job), dict(self.failed))
+        """The record of an output made from this input. What is made from a whole shard is a shard too."""
+        return Record(kind, self.lineage | lineage, {}, list(job) if job else self.job, dict(self.failed))
 
 
 def record_path(path: str) -> str:
@@ -40,8 +41,11 @@ def write_record(path: str, record: Record, content_path: str) -> None:
     write_text(record_path(path), json.dumps(body, indent=1, ensure_ascii=False) + "\n")
 
 
-def read_record(path: str) -> Record:
-    """An empty record if there is none, or if another tool has since replaced the file."""
+def read_record(path: str, editable: bool = False) -> Record:
+    """An empty record if there is none, or if another tool has since replaced the file.
+
+    A file that has only lost its end is refused, unless it is an `editable` list, which people do cut.
+    """
     ledger.note_input(sidecar := record_path(path), by_content=True)
     if not (os.path.isfile(sidecar) and os.path.isfile(path)):
         return Record()
@@ -56,7 +60,7 @@ def read_record(path: str) -> Record:
         cut_short = found["bytes"] < recorded["bytes"] and (found["head"] == recorded["head"] or not found["bytes"])
     except (ValueError, KeyError, TypeError):
         raise DellkError(f"{sidecar} is damaged; make {path} again, or delete the record to use it unchecked") from None
-    if cut_short and record.kind != "scores":  # people filter score lists, and missing trials are caught anyway
+    if cut_short and not editable:
         raise DellkError(
             f"{path} has {found['bytes']} bytes but was written with {recorded['bytes']}; it is truncated, "
             f"so copy or make it again (or delete {sidecar} if it was cut on purpose)"
@@ -82,6 +86,20 @@ def common_lineage(*sources: tuple[str, Lineage]) -> Lineage:
                 )
             origin.setdefault(topic, name)
     return merged
+
+
+def combined_record(records: dict[str, Record]) -> Record:
+    """The record of several files' entries together, by file name."""
+    kinds = {record.kind: name for name, record in records.items() if record.kind}
+    if len(kinds) > 1:
+        raise DellkError(f"{' but '.join(f'{name} holds {kind}' for kind, name in kinds.items())}; do not mix them")
+    return Record(
+        next(iter(kinds), None),
+        common_lineage(*((name, record.lineage) for name, record in records.items())),
+        next((record.settings for record in records.values() if record.settings), {}),
+        None,
+        {key: why for record in records.values() for key, why in record.failed.items()},
+    )
 
 
 def _difference(left: Any, right: Any) -> str:

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO
 
@@ -15,7 +15,7 @@ from dellk.errors import BadEntry, DellkError, naming
 from dellk.io import ledger
 from dellk.io.htk import read_htk
 from dellk.io.objects import read_object
-from dellk.io.records import Record, common_lineage, read_record
+from dellk.io.records import Record, combined_record, read_record
 from dellk.io.specifiers import parse_read
 from dellk.io.streams import is_stream, open_file, open_input, seekable_input
 from dellk.io.text import read_rows, unique
@@ -125,14 +125,9 @@ def _read_scp(source: str, parser: Parser) -> tuple[list[Entry], Record]:
         entries.append(Entry(key, functools.partial(_load, path, offset, match["ranges"], parser), location))
         if offset is not None:
             archives[path] = None
-    records = {path: read_record(path) for path in archives}
-    kinds = {record.kind for record in records.values()} - {None}
-    if len(kinds) > 1:
-        raise DellkError(f"{source} mixes {' and '.join(sorted(map(str, kinds)))}; list one kind of entry")
-    lineage = common_lineage(*((path, record.lineage) for path, record in records.items()))
-    failed = {key: why for record in records.values() for key, why in record.failed.items()}
-    record = next(iter(records.values())) if len(records) == 1 else Record()
-    return entries, Record(kinds.pop() if kinds else None, lineage, record.settings, record.job, failed)
+    own = Record() if is_stream(source) else read_record(source, editable=True)
+    whole = combined_record({source: own} | {path: read_record(path) for path in archives})
+    return entries, replace(whole, job=own.job)
 
 
 def _load(path: str, offset: int | None, ranges: str | None, parser: Parser) -> Value:

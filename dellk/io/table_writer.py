@@ -41,7 +41,7 @@ def table_writer(specifier: str, record: Record) -> Iterator[Callable[[str, Valu
     # Kaldi keeps the path as typed. A plain x.scp gets an absolute one, and so works from any folder.
     ark_name = os.path.abspath(spec.ark) if spec.ark_is_implied else spec.ark
     with ExitStack() as stack:
-        scp = stack.enter_context(open_output(spec.scp)) if spec.scp else None
+        scp = stack.enter_context(recorded_output(spec.scp, record)) if spec.scp else None
         ark = stack.enter_context(recorded_output(spec.ark, record))
 
         def write(key: str, value: Value) -> None:
@@ -62,6 +62,12 @@ def table_writer(specifier: str, record: Record) -> Iterator[Callable[[str, Valu
             refuse_input(spec.ark)
             refuse_input(spec.scp)
             Path(spec.scp).resolve().unlink(missing_ok=True)
+
+
+def write_index(path: str, locations: dict[str, str], record: Record) -> None:
+    """An scp that points into existing archives."""
+    with recorded_output(path, record) as file:
+        file.writelines(os.fsencode(f"{key} {location}\n") for key, location in locations.items())
 
 
 def write_table(specifier: str, entries: Iterable[tuple[str, Value]]) -> None:

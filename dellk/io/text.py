@@ -3,10 +3,10 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
-from dellk.errors import DellkError
+from dellk.errors import DellkError, refuse
 from dellk.io.streams import open_input
 
 SAMPLE_LINES = 200
@@ -90,10 +90,16 @@ def read_rows(source: str, form: str, *, rest: bool = False) -> list[Row]:
 
     With `rest`, the last column takes the rest of the line.
     """
+    with open_input(source, by_content=True) as stream:
+        return parse_rows(decode(stream.read(), source), source, form, rest=rest)
+
+
+def parse_rows(
+    lines: list[tuple[int, str]], source: str, form: str, *, rest: bool = False, report: Callable[[str], None] = refuse
+) -> list[Row]:
+    """If `report` returns, the bad row is left out."""
     most = len(form.split())
     least = most - form.count("[")
-    with open_input(source, by_content=True) as stream:
-        lines = decode(stream.read(), source)
     separator = find_separator([line for _, line in lines[:SAMPLE_LINES]])
     rows = [Row(source, number, split_fields(line, separator, most if rest else -1)) for number, line in lines]
 
@@ -104,32 +110,27 @@ def read_rows(source: str, form: str, *, rest: bool = False) -> list[Row]:
         below = [row.fields for row in rows[1:SAMPLE_LINES]]
         if rows and (is_header(rows[0].fields) or is_title(rows[0].fields, below, fits)):
             rows.pop(0)
+    sound = []
     for row in rows:
         if not fits(row.fields):
-            raise DellkError(f"{row.where}: expected {form} but found {' '.join(row.fields)[:100]!r}")
-        if len(row.fields[0].split()) > 1:
-            raise DellkError(f"{row.where}: the id {row.fields[0]!r} holds a space; use another character")
-    return rows
+            report(f"{row.where}: expected {form} but found {' '.join(row.fields)[:100]!r}")
+        elif separator != " " and any(len(field.split()) > 1 for field in row.fields[: most - rest]):
+            report(f"{row.where}: an id holds a space; use another character")
+        else:
+            sound.append(row)
+    return sound
 
 
-def duplicates(rows: Iterable[Row]) -> Iterator[str]:
-    first_line: dict[str, int] = {}
+def unique(rows: list[Row], report: Callable[[str], None] = refuse) -> list[Row]:
+    first: dict[str, Row] = {}
     for row in rows:
-        if (line := first_line.setdefault(row.fields[0], row.line)) != row.line:
-            yield f"{row.where}: the id {row.fields[0]} is already on line {line}; ids must be unique"
-
-
-def unique(rows: list[Row]) -> list[Row]:
-    for problem in duplicates(rows):
-        raise DellkError(problem)
-    return rows
+        if (earlier := first.setdefault(row.fields[0], row)) is not row:
+            report(f"{row.where}: the id {row.fields[0]} is already on line {earlier.line}; ids must be unique")
+    return list(first.values())
 
 
 def read_map(source: str, form: str = "UTT SPEAKER") -> dict[str, str]:
     rows = unique(read_rows(source.removeprefix("ark:").removeprefix("ark,t:"), form))
     if not rows:
         raise DellkError(f"{source} is empty; it should hold lines of {form}")
-    for row in rows:
-        if len(row.fields[1].split()) > 1:
-            raise DellkError(f"{row.where}: the id {row.fields[1]!r} holds a space; use another character")
     return {row.fields[0]: row.fields[1] for row in rows}

@@ -13,7 +13,9 @@ import numpy as np
 import polars as pl
 
 from dellk.errors import DellkError
-from dellk.io.streams import open_input
+from dellk.io.records import Record, read_record
+from dellk.io.streams import is_stream, open_input
+from dellk.io.table_writer import recorded_output
 from dellk.io.text import SAMPLE_LINES, decode
 from dellk.io.trial_layout import LABELS, SIDES, Layout, find_layout, is_number
 from dellk.scoring.trials import Column, Trials
@@ -26,6 +28,17 @@ _ALLOWED = {"label": LABELS, "side": SIDES}
 
 def read_scores(source: str) -> Trials:
     return _read(source, True, ())
+
+
+def read_recorded_scores(source: str) -> tuple[Trials, np.ndarray, Record]:
+    trials = read_scores(source)
+    assert trials.scores is not None
+    return trials, trials.scores, Record() if is_stream(source) else read_record(source, editable=True)
+
+
+def write_scores(target: str, models: Column, tests: Column, scores: np.ndarray, record: Record) -> None:
+    with recorded_output(target, record) as file:
+        write_columns(file, [models, tests, scores])
 
 
 def read_trials(source: str, conditions: Collection[str] | None = ()) -> Trials:
@@ -164,5 +177,8 @@ def _frames(columns: list[Column | np.ndarray]) -> Iterator[pl.DataFrame]:
     for start in range(0, len(arrays[0]), _ROWS_AT_ONCE):
         parts = [array[start : start + _ROWS_AT_ONCE] for array in arrays]
         yield pl.DataFrame(
-            {str(i): part if text is None else text.gather(part) for i, (text, part) in enumerate(zip(names, parts, strict=True))}
+            {
+                str(i): part if text is None else text.gather(part)
+                for i, (text, part) in enumerate(zip(names, parts, strict=True))
+            }
         )

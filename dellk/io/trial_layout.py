@@ -88,7 +88,9 @@ def _split(line: str, separator: str, width: int) -> list[str]:
 
 def _named_roles(fields: list[str]) -> dict[str, int]:
     names = [column_name(field) for field in fields]
-    matches = [(role, i) for role, form in _ROLE_NAMES.items() for i, name in enumerate(names) if re.fullmatch(form, name)]
+    matches = [
+        (role, i) for role, form in _ROLE_NAMES.items() for i, name in enumerate(names) if re.fullmatch(form, name)
+    ]
     return dict(reversed(matches))
 
 
@@ -113,7 +115,9 @@ def _inferred_roles(columns: list[list[str]], scored: bool) -> dict[str, int]:
     if width < 2:
         return {}
     if scored and width >= 8 and mostly(width - 2, ("t", "f")) and mostly(width - 3, SIDES):  # SRE06 to SRE10 results
-        return dict(zip(("sex", "model", "test", "side", "score"), [*range(width - 6, width - 2), width - 1], strict=True))
+        return dict(
+            zip(("sex", "model", "test", "side", "score"), [*range(width - 6, width - 2), width - 1], strict=True)
+        )
     if scored:
         whole = re.compile(r"\d+").fullmatch
         leads = mostly(0, is_number) and (not mostly(0, whole) or not mostly(width - 1, is_number))

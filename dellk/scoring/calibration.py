@@ -1,11 +1,10 @@
 """Linear fusion and calibration into log-likelihood ratios, by prior-weighted logistic regression."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from dellk.errors import DellkError
 from dellk.scoring.curve import require_both_classes
 from dellk.settings import CalibrationSettings
 
@@ -15,13 +14,9 @@ class Fusion:
     weights: list[float]
     offset: float = 0.0
 
-    def __call__(self, systems: Sequence[np.ndarray]) -> np.ndarray:
-        if len(systems) != len(self.weights):
-            raise DellkError(f"there are {len(self.weights)} weights for {len(systems)} score files; give one each")
-        total = np.full(np.shape(systems[0]), self.offset)
-        for weight, scores in zip(self.weights, systems, strict=True):
-            total += weight * scores
-        return total
+    def __call__(self, systems: Iterable[np.ndarray]) -> np.ndarray:
+        weighted = (weight * scores for weight, scores in zip(self.weights, systems, strict=True))
+        return np.asarray(sum(weighted, start=np.float64(self.offset)))
 
 
 def train_fusion(

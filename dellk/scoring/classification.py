@@ -11,4 +11,7 @@ def classification_figures(truth: np.ndarray, chosen: np.ndarray, class_count: i
     rates = confusion[tested][:, tested] / confusion[tested].sum(axis=1, keepdims=True)
     miss = 1 - rates.diagonal()
     false_alarm = (rates.sum(axis=0) - rates.diagonal()) / max(len(rates) - 1, 1)
-    return {"accuracy": float(100 * (truth == chosen).mean()), "cavg_x100": float(100 * (miss + false_alarm).mean() / 2)}
+    return {
+        "accuracy": float(100 * (truth == chosen).mean()),
+        "cavg_x100": float(100 * (miss + false_alarm).mean() / 2),
+    }

@@ -11,19 +11,19 @@ class CohortMoments:
     deviations: np.ndarray
 
     @classmethod
-    def of(cls, scores: np.ndarray, groups: np.ndarray, top: int = 0) -> "CohortMoments":
+    def of(cls, scores: np.ndarray, groups: np.ndarray, group_count: int, top: int = 0) -> "CohortMoments":
         """Of each group's scores, or of its `top` highest. Groups are numbered from 0."""
-        sizes = np.bincount(groups)
+        sizes = np.bincount(groups, minlength=group_count)
         if 0 < top < sizes.max():
             by_group = np.split(scores[np.argsort(groups, kind="stable")], np.cumsum(sizes)[:-1])
             scores = np.concatenate([np.sort(own)[-top:] for own in by_group])
             sizes = np.minimum(sizes, top)
             groups = np.repeat(np.arange(len(sizes)), sizes)
-        means = np.bincount(groups, scores) / np.maximum(sizes, 1)
+        means = np.bincount(groups, scores, group_count) / np.maximum(sizes, 1)
         squares = means[groups]
         squares -= scores
         squares *= squares
-        return cls(means, np.sqrt(np.bincount(groups, squares) / np.maximum(sizes, 1)))
+        return cls(means, np.sqrt(np.bincount(groups, squares, group_count) / np.maximum(sizes, 1)))
 
     @property
     def usable(self) -> np.ndarray:

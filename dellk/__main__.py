@@ -1,0 +1,3 @@
+from dellk.cli.main import main
+
+main()

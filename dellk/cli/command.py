@@ -1,0 +1,147 @@
+"""What all commands share: options made from settings, --config, --threads, --job, --resume, and clean errors."""
+
+import dataclasses
+import inspect
+import logging
+import os
+import re
+import sys
+import typing
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from dellk.cli.kaldi_options import plain_arguments
+from dellk.errors import DellkError
+from dellk.io import ledger
+from dellk.parallel import granted_cores
+from dellk.settings import Run, Settings, flag_name
+
+Decorator = Callable[[Callable[..., None]], Any]
+
+_MOST_DEFAULT_THREADS = 16  # each holds a batch in memory
+_BLAS_VARIABLES = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
+_NOT_RESULTS = ("config", "threads", "resume")  # options that do not change what is written
+
+
+class _Job(click.ParamType):
+    name = "I/N"
+
+    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> tuple[int, int]:
+        match = re.fullmatch(r"(\d{1,9})/(\d{1,9})", value)
+        if not match or not 1 <= int(match[1]) <= int(match[2]):
+            self.fail(f"{value!r} must be I/N with I from 1 to N, such as 2/8", param, ctx)
+        return int(match[1]), int(match[2])
+
+
+class Command(click.Command):
+    """A callback's parameters that are annotated with a settings class or `Run` are built from their options."""
+
+    def __init__(
+        self, *arguments: Any, example: str, shards: bool = False, skips: bool = False, blas: bool = False,
+        output: str | None = "output", **keywords: Any,
+    ) -> None:  # fmt: skip
+        super().__init__(*arguments, epilog=f"\b\nExample:\n  {example}", **keywords)
+        assert self.callback
+        self.blas, self.output = blas, output
+        self.hints = {
+            name: parameter.annotation for name, parameter in inspect.signature(self.callback).parameters.items()
+        }
+        self.settings = {name: hint for name, hint in self.hints.items() if hint in Settings.__subclasses__()}
+        self.params += [_option(field) for kind in self.settings.values() for field in dataclasses.fields(kind)]
+        if shards:
+            self._add("--job", "Do only shard I of N, counted from 1.", type=_Job())
+        if shards or skips:
+            self._add("--skip-failed", "Go on without entries that fail; they are listed and recorded.", is_flag=True)
+        if output:
+            self._add("--resume", "Do nothing if the output is up to date with these inputs and options.", is_flag=True)
+        self._add(
+            "--threads",
+            "Threads. [default: the cores granted; 1 with --job]",
+            type=click.IntRange(1, 1024),
+            metavar="N",
+        )
+        self._add("--config", "Read --name=value lines first.", multiple=True, metavar="FILE")
+
+    def _add(self, name: str, help: str, **keywords: Any) -> None:
+        self.params.append(click.Option([name], help=help, **keywords))
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if not ctx.resilient_parsing:
+            options = [param for param in self.params if isinstance(param, click.Option)]
+            named = {name: option for option in options for name in option.opts + option.secondary_opts}
+            args = plain_arguments(args, named, ctx.allow_interspersed_args)
+        return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> None:
+        given = ctx.params
+        job = given.get("job")
+        threads = given["threads"] or granted_cores(1 if job and job[1] > 1 else _MOST_DEFAULT_THREADS)
+        if "numpy" not in sys.modules and self.name != "run":  # libraries read these once, when they load
+            os.environ.update(
+                dict.fromkeys(_BLAS_VARIABLES, str(threads if self.blas else 1)), POLARS_MAX_THREADS=str(threads)
+            )
+        logging.basicConfig(format=f"dellk {self.name}: %(message)s", force=True)
+        logging.getLogger("dellk").setLevel(logging.INFO)
+        arguments = {name: given[name] for name in self.hints if name in given}
+        for name, kind in self.settings.items():
+            arguments[name] = kind(**{field.name: given[field.name] for field in dataclasses.fields(kind)})
+        if "run" in self.hints:
+            arguments["run"] = Run(threads, job, given.get("skip_failed", False))
+
+        def action() -> None:
+            assert self.callback
+            with ledger.tracing():
+                self.callback(**arguments)
+
+        if given.get("resume"):
+            from dellk.steps.resume import run_unless_done
+
+            parameters = {name: value for name, value in given.items() if name not in _NOT_RESULTS}
+            run_unless_done(action, str(self.name), parameters, given[str(self.output)])
+        else:
+            action()
+
+
+def command(name: str, **keywords: Any) -> Callable[[Callable[..., None]], Command]:
+    """`shards` adds --job, `skips` --skip-failed, and `blas` gives the threads to matrix products."""
+    return typing.cast(Any, click.command(name, cls=Command, no_args_is_help=True, **keywords))
+
+
+def arguments(*names: str) -> Decorator:
+    """`NAME` is passed as `name`, and `NAME...` as a tuple. `NAME>` is the output, passed as `output`."""
+
+    def decorate(function: Callable[..., None]) -> Any:
+        for name in reversed(names):
+            variable = "output" if name.endswith(">") else re.split(r"\W", name)[0].lower()
+            many = {"nargs": -1, "required": True} if name.endswith("...") else {}
+            function = click.argument(variable, metavar=name.rstrip(">"), type=click.Path(readable=False), **many)(
+                function
+            )
+        return function
+
+    return decorate
+
+
+def parse_numbers(text: str, flag: str) -> list[float]:
+    try:
+        numbers = [float(word) for word in re.split(r"[,\s]+", text.strip())]
+    except ValueError:
+        numbers = []
+    if not numbers or not all(abs(number) < 1e30 for number in numbers):
+        raise DellkError(f"{flag} is {text!r}; give numbers with commas between, such as 0.3,0.7")
+    return numbers
+
+
+def _option(field: dataclasses.Field[Any]) -> click.Option:
+    name, help, choices = flag_name(field.name), field.metadata["help"], field.metadata["choices"]
+    if field.type is bool:
+        names = f"{name}/--no-{name[2:]}" if field.default else name
+        return click.Option([names], is_flag=True, default=field.default, help=help, show_default=bool(field.default))
+    kind = click.Choice(choices, case_sensitive=False) if choices else (typing.get_args(field.type) or [field.type])[0]
+    if field.default is dataclasses.MISSING:
+        return click.Option([name], type=kind, required=True, help=help)
+    return click.Option(
+        [name], type=kind, default=field.default, help=help, show_default=field.default not in ("", None)
+    )

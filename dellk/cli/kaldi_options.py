@@ -1,0 +1,72 @@
+"""Kaldi's habits with options: --config files, `_` for `-`, any case, and booleans with values."""
+
+import re
+
+import click
+
+from dellk.errors import DellkError
+from dellk.io.streams import open_input
+from dellk.io.text import decode
+
+_BOOLEANS = {"true": True, "t": True, "1": True, "yes": True, "false": False, "f": False, "0": False, "no": False}
+
+
+def plain_arguments(arguments: list[str], options: dict[str, click.Option], interspersed: bool) -> list[str]:
+    """The arguments as click wants them. Config files come first, so the command line wins wherever it stands."""
+    given: list[tuple[str, str | None]] = []
+    others: list[str] = []
+    remaining = list(arguments)
+    while remaining:
+        word = remaining.pop(0)
+        spelled, equals, value = word.partition("=")
+        option = options.get(name := _normal(spelled)) if word.startswith("--") else None
+        if option is None:
+            others.append(word)
+            if word == "--" or not interspersed:
+                break
+            continue
+        follows = not equals and bool(remaining) and (not option.is_flag or remaining[0].lower() in ("true", "false"))
+        if not (equals or follows or option.is_flag):
+            raise click.UsageError(f"Option '{name}' requires a value.")
+        given.append((name, remaining.pop(0) if follows else value if equals else None))
+    configured = [pair for name, path in given if name == "--config" for pair in _read_config(str(path), options)]
+    flags, valued = {}, []
+    for name, setting in configured + given:
+        option = options[name]
+        if option.is_flag:
+            flags[option] = _truth(name, setting) == (name in option.opts)
+        else:
+            valued += [name, str(setting)]
+    switches = [word for option, on in flags.items() for word in (option.opts if on else option.secondary_opts)[-1:]]
+    return valued + switches + others + remaining
+
+
+def _normal(name: str) -> str:
+    return name.lower().replace("_", "-")
+
+
+def _truth(name: str, text: str | None) -> bool:
+    if text and text.lower() not in _BOOLEANS:
+        raise DellkError(f"{name} is {text!r}; give true or false")
+    return _BOOLEANS[text.lower()] if text else True
+
+
+def _read_config(path: str, options: dict[str, click.Option]) -> list[tuple[str, str | None]]:
+    with open_input(path) as file:
+        lines = [(number, line.partition("#")[0].strip()) for number, line in decode(file.read(), path)]
+    pairs: list[tuple[str, str | None]] = []
+    for number, line in lines:
+        if not line:
+            continue
+        match = re.fullmatch(r"(?:--)?([\w-]+)(?:\s*=\s*|\s+|$)(.*)", line)
+        name, value = (
+            (_normal(f"--{match[1]}"), re.sub(r"""^(["'])(.*)\1$""", r"\2", match[2])) if match else (line, "")
+        )
+        try:
+            if name not in options or name in ("--config", "--help"):
+                raise DellkError(f"this command has no option {name} to configure; see its --help")
+            _truth(name, value) if options[name].is_flag else options[name].type.convert(value, None, None)
+        except (DellkError, click.BadParameter) as error:
+            raise DellkError(f"{path}, line {number}: {error}") from None
+        pairs.append((name, value))
+    return pairs

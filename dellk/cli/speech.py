@@ -1,0 +1,110 @@
+"""Commands from audio to statistics."""
+
+import click
+
+from dellk.cli.command import arguments, command
+from dellk.settings import FinishSettings, MfccSettings, Run, UbmSettings, VadSettings
+
+channel_option = click.option(
+    "--channel", type=click.Choice([*map(str, range(-1, 64)), "a", "b"], case_sensitive=False), metavar="N|A|B",
+    callback=lambda _, __, text: None if text in (None, "-1") else "ab".index(text) if text in "ab" else int(text),
+    help="The channel of multi-channel audio, counted from 0.",
+)  # fmt: skip
+_vad_option = click.option("--vad", "vad_table", metavar="TABLE", help="Take decisions from a table such as vad.scp.")
+
+
+@command("extract-mfcc", shards=True, example="dellk extract-mfcc data/train feats.scp")
+@arguments("DATA_DIR|WAV_SCP", "FEATS>")
+@click.option("--segments", metavar="FILE", help="Cut the recordings by this file. [default: DATA_DIR's own]")
+@channel_option
+@_vad_option
+@click.option("--dither", type=float, default=0.0, hidden=True)
+@click.option("--allow-downsample", is_flag=True, hidden=True)
+@click.option("--allow-upsample", is_flag=True, hidden=True)
+def extract_mfcc(
+    data_dir: str, output: str, segments: str | None, channel: int | None, vad_table: str | None,
+    mfcc: MfccSettings, vad: VadSettings, finish: FinishSettings, run: Run,
+) -> None:  # fmt: skip
+    """Turn audio into finished features.
+
+    The stages are resampling, MFCCs, RASTA, deltas, dropping silence and CMVN. A wav.scp line that ends in a bar runs
+    in bash. Kaldi's --dither, --allow-downsample and --allow-upsample are accepted and change nothing.
+    """
+    from dellk.steps import features
+
+    features.extract_mfcc(data_dir, output, segments, channel, vad_table, mfcc, vad, finish, run)
+
+
+@command("finish-feats", shards=True, example="dellk finish-feats --vad scp:vad.scp scp:feats.scp finished.scp")
+@arguments("CEPSTRA", "FEATS>")
+@_vad_option
+def finish_feats(cepstra: str, output: str, vad_table: str | None, finish: FinishSettings, run: Run) -> None:
+    """Finish cepstra made by Kaldi or HTK.
+
+    Applies RASTA, deltas, the VAD decisions if any are given, and CMVN.
+    """
+    from dellk.steps import features
+
+    features.finish_feats(cepstra, output, vad_table, finish, run)
+
+
+@command(
+    "train-ubm", skips=True,
+    example="dellk train-ubm --num-gauss 16384 --hash-size 512 --shortlist-size 2048 feats.scp ubm",
+)  # fmt: skip
+@arguments("FEATS", "UBM>")
+def train_ubm(feats: str, output: str, settings: UbmSettings, run: Run) -> None:
+    """Train a UBM, and its shortlists, by EM.
+
+    FEATS is read once, so it may be a pipe. After an interruption, the same command goes on from UBM.checkpoint.
+    """
+    from dellk.steps import ubm
+
+    ubm.train_ubm(feats, output, settings, run)
+
+
+@command("accumulate-ubm", shards=True, example="dellk accumulate-ubm --job 2/8 ubm feats.scp acc.2")
+@arguments("UBM", "FEATS", "ACC>")
+def accumulate_ubm(ubm: str, feats: str, output: str, run: Run) -> None:
+    """Gather one shard's sums for an EM step."""
+    from dellk.steps.ubm import accumulate_ubm
+
+    accumulate_ubm(ubm, feats, output, run)
+
+
+@command("sum-ubm-accs", example="dellk sum-ubm-accs acc.1 acc.2 acc.sum")
+@arguments("ACCS...", "SUM>")
+def sum_ubm_accs(accs: tuple[str, ...], output: str) -> None:
+    """Add up the sums of all shards."""
+    from dellk.steps import ubm
+
+    ubm.sum_ubm_accs(list(accs), output)
+
+
+@command("update-ubm", example="dellk update-ubm ubm acc.1 acc.2 ubm.next")
+@arguments("UBM", "ACCS...", "NEW_UBM>")
+def update_ubm(ubm: str, accs: tuple[str, ...], output: str) -> None:
+    """Finish an EM step from its sums.
+
+    ACCS is the output of sum-ubm-accs, or all the shards. The shortlists are kept.
+    """
+    from dellk.steps.ubm import update_ubm
+
+    update_ubm(ubm, list(accs), output)
+
+
+@command("accumulate-stats", shards=True, example="dellk accumulate-stats ubm feats.scp counts.scp")
+@arguments("UBM", "FEATS", "STATS>")
+@click.option("--first-order", is_flag=True, help="Write matrices of [count, sum of frames], which GSV needs.")
+@click.option("--exact", is_flag=True, help="Score every Gaussian, even if the UBM has shortlists.")
+def accumulate_stats(ubm: str, feats: str, output: str, first_order: bool, exact: bool, run: Run) -> None:
+    """Count each utterance's Gaussians (eq. 5).
+
+    UBM is dellk's own or a Kaldi DiagGMM.
+    """
+    from dellk.steps import statistics
+
+    statistics.accumulate_stats(ubm, feats, output, first_order, exact, run)
+
+
+COMMANDS = [extract_mfcc, finish_feats, train_ubm, accumulate_ubm, sum_ubm_accs, update_ubm, accumulate_stats]

@@ -1,0 +1,61 @@
+"""Commands on files of any kind, and the launcher."""
+
+import click
+
+from dellk.cli.command import arguments, command
+from dellk.cli.scores import json_option
+from dellk.settings import LaunchSettings, Run
+
+
+@command("copy", shards=True, example="dellk copy scp:feats.scp ark,t:-\n  dellk copy ubm final.dubm")
+@arguments("SOURCE", "TARGET>")
+@click.option(
+    "--format", "form", type=click.Choice(["dellk", "kaldi", "kaldi-text"]),
+    help="For a UBM or NAP. [default: kaldi if TARGET ends in .dubm, .mdl or .mat]",
+)  # fmt: skip
+@click.option("--keys", metavar="FILE", help="Copy only the entries named in this file's first column.")
+def copy(source: str, output: str, form: str | None, keys: str | None, run: Run) -> None:
+    """Copy or convert a table, a model or scores."""
+    from dellk.steps import files
+
+    files.copy(source, output, form, keys, run)
+
+
+@command("info", output=None, example="dellk info ubm")
+@arguments("FILE")
+@json_option
+def info(file: str, as_json: bool) -> None:
+    """Say what a file holds and what made it."""
+    from dellk.steps import files
+
+    files.info(file, as_json)
+
+
+@command("merge", example="dellk merge feats.*.ark feats.scp")
+@arguments("SHARDS...", "MERGED>")
+def merge(shards: tuple[str, ...], output: str, run: Run) -> None:
+    """Join the tables or scores of a job array.
+
+    Missing shards and duplicate keys are refused. A MERGED that ends in .scp points into the shards, without copying.
+    """
+    from dellk.steps import files
+
+    files.merge(shards, output, run)
+
+
+@command(
+    "run", output=None, context_settings={"allow_interspersed_args": False},
+    example="dellk run --slurm --mem 2G JOB=1:8 log/mfcc.JOB.log dellk extract-mfcc --job JOB/8 data feats.JOB.ark",
+)  # fmt: skip
+@click.argument("words", nargs=-1, required=True, metavar="[JOB=1:N] LOG COMMAND...")
+def run_array(words: tuple[str, ...], settings: LaunchSettings) -> None:
+    """Run a job array here or on Slurm, as Kaldi's run.pl does.
+
+    JOB is replaced by the task's number in LOG and COMMAND. Escaped operators such as \\| work between words.
+    """
+    from dellk.steps.launch import launch
+
+    launch(words, settings)
+
+
+COMMANDS = [copy, info, merge, run_array]

@@ -1,0 +1,167 @@
+"""eval and eval-classes."""
+
+import json
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from dellk.errors import DellkError, naming, some
+from dellk.io.atomic import write_bytes, write_text
+from dellk.io.text import read_map
+from dellk.io.trial_files import read_key, read_recorded_scores
+from dellk.reporting.results import Figures, System, as_text, method_notes, sections
+from dellk.scoring import metrics
+from dellk.scoring.classification import classification_figures
+from dellk.scoring.curve import require_both_classes
+from dellk.scoring.trials import Column, Trials, join, match_names, require_names
+from dellk.settings import CostSettings, EvalSettings
+from dellk.steps.loop import log
+
+_MAX_CONDITION_VALUES = 200
+
+
+def evaluate(
+    sources: Sequence[str], key_source: str, target: str, det: str | None, as_json: bool,
+    by: Sequence[str], spk2gender: str | None, costs: CostSettings, settings: EvalSettings,
+) -> None:  # fmt: skip
+    systems = evaluate_systems(sources, key_source, by, spk2gender, costs, settings)
+    if det:
+        from dellk.reporting.plots import det_plot, plot_format
+
+        write_bytes(det, det_plot(systems, plot_format(det)))
+    if as_json:
+        described = [_described(system) for system in systems]
+        method = {"eer_method": settings.eer_method, "operating_points": costs.operating_points}
+        text = json.dumps(described[0] | method | ({"systems": described} if len(systems) > 1 else {}))
+    else:
+        text = "\n".join([*map(as_text, sections(systems)), *method_notes(costs, settings)])
+    write_text(target, text + "\n")
+
+
+def evaluate_systems(
+    sources: Sequence[str], key_source: str, by: Sequence[str], spk2gender: str | None,
+    costs: CostSettings, settings: EvalSettings,
+) -> list[System]:  # fmt: skip
+    key, is_target = read_key(key_source, None if by else ())
+    with naming(key_source):
+        require_both_classes(is_target)
+    conditions = _conditions(key, by, spk2gender)
+    columns = [_scores(key, source, settings) for source in sources]
+    gaps = [int(np.isnan(scores).sum()) for scores in columns]
+    # Systems are compared on the same trials, so one that any of them lacks is dropped from all.
+    kept = ~np.isnan(sum(columns)) if settings.missing == "drop" else slice(None)
+    systems = []
+    for name, scores, gap in zip(_system_names(sources), columns, gaps, strict=True):
+        if gap:
+            scores[np.isnan(scores)] = min(np.nanmin(scores), 0) - 100  # below every score and every Bayes threshold
+        with naming(key_source):
+            figures: Figures = metrics.evaluate(scores[kept], is_target[kept], costs, settings)
+        system = System(name, scores[kept], is_target[kept], figures | ({"missing": gap} if any(gaps) else {}))
+        for condition, column in conditions.items():
+            for code, value in enumerate(column.names):
+                chosen = column.codes[kept] == code
+                system.conditions[f"{condition} = {value}"] = _part(system, chosen, costs, settings)
+        systems.append(system)
+    if settings.bootstrap:
+        _add_intervals(systems, key.models[kept], key.tests[kept], costs, settings)
+    return systems
+
+
+def evaluate_classes(source: str, utt2class: str, target: str, decisions: str | None, as_json: bool) -> None:
+    trials, scores, _ = read_recorded_scores(source)
+    truth, classes, tests = read_map(utt2class, "UTT CLASS"), trials.models.names, trials.tests.names
+    if len(trials) != len(classes) * len(tests):
+        raise DellkError(f"{source} lacks some classes' scores for some tests; run score without --trials")
+    rows, labels = match_names(list(truth), tests), sorted(set(truth.values()))
+    require_names(list(truth), rows, "tests", source, "score them, or take them out of the list")
+    require_names(labels, places := match_names(labels, classes), "classes", source, "train a model for each")
+    table = np.empty((len(tests), len(classes)))
+    table[trials.tests.codes, trials.models.codes] = scores
+    chosen, place_of = table[rows].argmax(axis=1), dict(zip(labels, places, strict=True))
+    figures = classification_figures(np.array([place_of[name] for name in truth.values()]), chosen, len(classes))
+    figures |= {"classes": len(classes), "tests": len(truth)}
+    if decisions:
+        write_text(decisions, "".join(f"{test} {classes[code]}\n" for test, code in zip(truth, chosen, strict=True)))
+    form = "accuracy {accuracy:.2f}%  Cavg x100 {cavg_x100:.2f}  ({tests} tests, {classes} classes)"
+    write_text(target, (json.dumps(figures) if as_json else form.format(**figures)) + "\n")
+
+
+def _scores(key: Trials, source: str, settings: EvalSettings) -> np.ndarray:
+    """In the key's order, with NaN for a missing trial."""
+    scored, scores, record = read_recorded_scores(source)
+    rows = join(key, scored)
+    missing = np.flatnonzero(rows < 0)
+    if len(missing):
+        problem = f"{source} lacks {len(missing)} of the {len(key)} trials in {key.source}: {key.describe(missing)}"
+        problem += f" (skipped earlier: {some(record.failed)})" if record.failed else ""
+        if len(missing) == len(key):
+            raise DellkError(f"{problem}; check that both use the same ids, with the model first")
+        if settings.missing == "error":
+            raise DellkError(f"{problem}; score them, or choose --missing reject or --missing drop")
+        log.warning("%s", problem)
+    if extra := len(scored) - len(key) + len(missing):
+        log.warning("%s: %d scored trials are not in %s and are not counted", source, extra, key.source)
+    ordered = scores[rows]
+    ordered[missing] = np.nan
+    return ordered
+
+
+def _system_names(sources: Sequence[str]) -> list[str]:
+    if len(set(sources)) < len(sources):
+        raise DellkError("a score file is listed twice; list each once")
+    stems = [Path(source).stem if os.path.isfile(source) else source for source in sources]
+    return stems if len(set(stems)) == len(stems) else list(sources)
+
+
+def _conditions(key: Trials, by: Sequence[str], spk2gender: str | None) -> dict[str, Column]:
+    available = dict(key.conditions)
+    if spk2gender:
+        sexes = {model: sex.lower() for model, sex in read_map(spk2gender, "MODEL SEX").items()}
+        places = match_names(key.models.names, list(sexes))
+        require_names(key.models.names, places, "models", spk2gender, "give each model's sex")
+        names, codes = np.unique(np.array(list(sexes.values()))[places], return_inverse=True)
+        available["sex"], by = Column(names.tolist(), codes[key.models.codes]), [*by, "sex"]
+    for name in by:
+        if name not in available:
+            known = ", ".join(available) or "none (--spk2gender gives sex)"
+            raise DellkError(f"{key.source} has no column {name}; its condition columns are: {known}")
+        if len(available[name].names) > _MAX_CONDITION_VALUES:
+            raise DellkError(f"the column {name} has more than {_MAX_CONDITION_VALUES} values; choose a coarser one")
+    return {name: available[name] for name in by}
+
+
+def _part(system: System, chosen: np.ndarray, costs: CostSettings, settings: EvalSettings) -> Figures:
+    """A condition with only one class of trial has counts but no error rates."""
+    is_target = system.is_target[chosen]
+    if is_target.all() or not is_target.any():
+        return {"eer": None, "targets": int(is_target.sum()), "nontargets": int((~is_target).sum())}
+    return metrics.evaluate(system.scores[chosen], is_target, costs, settings)
+
+
+def _add_intervals(
+    systems: list[System], models: Column, tests: Column, costs: CostSettings, settings: EvalSettings
+) -> None:
+    # One numbering for both sides: in VoxCeleb lists an utterance is a model in one trial and a test in another.
+    shared = match_names(tests.names, models.names)
+    nodes = np.where(shared >= 0, shared, len(models.names) + np.arange(len(shared)))
+    is_target = systems[0].is_target
+    speakers = metrics.trial_speakers(models.codes, nodes[tests.codes], is_target)
+    if (count := len(np.unique(speakers[0][is_target]))) < 3:
+        raise DellkError(f"the target trials link everything into {count} speakers, too few to resample")
+    draws = metrics.resample([system.scores for system in systems], is_target, speakers, costs, settings)
+    for index, system in enumerate(systems):
+        system.figures |= {f"{name}_interval": metrics.interval(draws[name][:, index]) for name in draws}
+        if index:
+            change: Figures = {name: system.figures[name] - systems[0].figures[name] for name in draws}
+            change |= {
+                f"{name}_interval": metrics.interval(draws[name][:, index] - draws[name][:, 0]) for name in draws
+            }
+            low, high = change["eer_interval"]
+            system.difference = change | {"verdict": "lower" if high < 0 else "higher" if low > 0 else "within noise"}
+
+
+def _described(system: System) -> Figures:
+    optional = {"conditions": system.conditions, "difference": system.difference}
+    return {"system": system.name} | system.figures | {name: value for name, value in optional.items() if value}

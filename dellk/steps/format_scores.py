@@ -1,0 +1,36 @@
+"""format-scores: the layouts that evaluations want their submissions in."""
+
+import numpy as np
+
+from dellk.errors import DellkError
+from dellk.io.atomic import open_output
+from dellk.io.trial_files import read_trials, split_side, write_columns
+from dellk.scoring.trials import Column, kaldi_spelling
+from dellk.steps.fuse import scores_for
+
+
+def format_scores(
+    source: str, trials_source: str, target: str, layout: str, threshold: float | None, test_type: str
+) -> None:
+    """In the order of the trial list, with its spelling of the ids."""
+    trials = read_trials(trials_source, ["sex", "gender"])
+    scores, _, _ = scores_for(trials, source, "score them first")
+    segment_names, side_names = map(list, zip(*map(split_side, trials.tests.names), strict=True))
+    segments, sides = Column(segment_names, trials.tests.codes), Column(side_names, trials.tests.codes)
+    with open_output(target) as file:
+        if layout == "voxsrc":
+            write_columns(file, [scores, trials.models, trials.tests])
+        elif layout == "sre21":
+            file.write(b"modelid\tsegmentid\tLLR\n")
+            write_columns(file, [trials.models, segments, scores], "\t")
+        elif layout in ("sre16", "sre18"):
+            file.write(f"modelid\t{'segment' if layout == 'sre16' else 'segmentid'}\tside\tLLR\n".encode())
+            write_columns(file, [trials.models, segments, sides, scores], "\t")
+        else:
+            sex = trials.conditions.get("sex") or trials.conditions.get("gender")
+            if threshold is None or sex is None:
+                raise DellkError(f"--layout {layout} needs --threshold, and a trial list with sexes, such as an .ndx")
+            fixed = Column([test_type], np.zeros(len(trials), np.int8))
+            bare = Column([kaldi_spelling(name.rpartition("/")[2]) for name in segment_names], segments.codes)
+            decisions = Column(["f", "t"], (scores >= threshold).astype(np.int8))
+            write_columns(file, [fixed, sex, trials.models, bare, sides, decisions, scores])

@@ -1,0 +1,63 @@
+"""fuse and train-calibration."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from dellk.errors import DellkError, naming
+from dellk.io.models import load_calibration, save_calibration
+from dellk.io.records import Record, common_lineage
+from dellk.io.trial_files import read_key, read_recorded_scores, write_scores
+from dellk.scoring.calibration import Fusion, train_fusion
+from dellk.scoring.trials import Trials, join
+from dellk.settings import CalibrationSettings
+from dellk.steps.loop import log
+
+
+def scores_for(trials: Trials, source: str, remedy: str) -> tuple[np.ndarray, Record, int]:
+    """A file's scores in the order of `trials`, its record, and how many more trials it has."""
+    scored, scores, record = read_recorded_scores(source)
+    rows = join(trials, scored)
+    if len(missing := np.flatnonzero(rows < 0)):
+        raise DellkError(
+            f"{source} lacks {len(missing)} trials of {trials.source}: {trials.describe(missing)}; {remedy}"
+        )
+    return scores[rows], record, len(scored) - len(trials)
+
+
+def fuse(sources: Sequence[str], target: str, weights: list[float] | None, calibration: str | None) -> None:
+    if weights and calibration:
+        raise DellkError("give --weights or --calibration, not both")
+    if len(sources) < 2 and not (calibration or weights):
+        raise DellkError("give two or more score files and then the output; nothing was written")
+    fusion, lineages = (
+        load_calibration(calibration) if calibration else (Fusion(weights or [1 / len(sources)] * len(sources)), [])
+    )
+    if len(fusion.weights) != len(sources):
+        raise DellkError(f"there are {len(fusion.weights)} weights for {len(sources)} score files; give one for each")
+    trials, first, first_record = read_recorded_scores(sources[0])
+    fused = Record("scores", settings={"weights": fusion.weights, "offset": fusion.offset})
+
+    def systems() -> Iterator[np.ndarray]:
+        for index, source in enumerate(sources):
+            scores, record, extra = (
+                scores_for(trials, source, "score the same list") if index else (first, first_record, 0)
+            )
+            if extra:
+                raise DellkError(f"{sources[0]} lacks {extra} trials of {source}; score the same list")
+            if lineages:
+                common_lineage((f"system {index + 1} of {calibration}", lineages[index]), (source, record.lineage))
+            fused.failed |= record.failed
+            yield scores
+
+    write_scores(target, trials.models, trials.tests, fusion(systems()).astype(np.float32), fused)
+    log.info("%d trials done", len(trials))
+
+
+def train_calibration(sources: Sequence[str], key_source: str, target: str, settings: CalibrationSettings) -> None:
+    key, is_target = read_key(key_source)
+    found = [scores_for(key, source, "score them, or take them out of the key") for source in sources]
+    with naming(key_source):
+        fusion = train_fusion([scores for scores, _, _ in found], is_target, settings)
+    log.info("weights %s, offset %.4f", " ".join(f"{weight:.4f}" for weight in fusion.weights), fusion.offset)
+    save_calibration(target, fusion, [record.lineage for _, record, _ in found])

@@ -1,0 +1,109 @@
+"""make-supervectors."""
+
+import functools
+import zlib
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from dellk.backend.supervectors import FeatureMap, RankTable, map_estimate
+from dellk.errors import BadEntry, DellkError
+from dellk.gmm.model import Ubm
+from dellk.io.models import load_quantizer
+from dellk.io.records import Lineage, Record, common_lineage
+from dellk.io.table_reader import open_table
+from dellk.io.table_writer import table_writer
+from dellk.parallel import batched_by_cost
+from dellk.settings import UBM_TAU, KernelSettings, Run
+from dellk.sparse import SparseVector, Value, stack, stored_values, unstack
+from dellk.steps.loop import Loop
+from dellk.steps.values import describe, require_finite
+
+_BATCH_BYTES = 8 << 20
+_RANK_TABLE_VECTORS = 8000
+
+
+def make_supervectors(
+    quantizer_path: str, stats: str, target: str, background: str | None, settings: KernelSettings, run: Run
+) -> None:
+    feature_map, lineage = load_feature_map(quantizer_path, background, settings, run)
+    check = functools.partial(_check, feature_map, quantizer_path)
+
+    def compute(batch: list[Any]) -> list[Value]:
+        return unstack(feature_map(np.stack(batch, dtype=np.float32) if settings.kernel == "gsv" else stack(batch)))
+
+    with open_table(stats, "statistics", one_pass=not run.job) as table:
+        record = table.record.derived(
+            "vectors", run.job, **common_lineage((quantizer_path, lineage), (table.name, table.record.lineage))
+        )
+        with table_writer(target, record) as write, Loop(run, record) as loop:
+            cost = functools.partial(_mapped_bytes, feature_map)
+            for key, vector in loop.map_batches(compute, loop.values(table, check), cost, _BATCH_BYTES):
+                write(key, vector)
+
+
+def load_feature_map(
+    quantizer_path: str, background: str | None, settings: KernelSettings, run: Run
+) -> tuple[FeatureMap, Lineage]:
+    quantizer, lineage = load_quantizer(quantizer_path, "ubm", "vocabulary")
+    gmm, prior = (quantizer.gmm, quantizer.gmm.weights) if isinstance(quantizer, Ubm) else (None, quantizer.prior)
+    tau = settings.tau if settings.tau is not None else UBM_TAU if gmm else 0.0
+    feature_map = FeatureMap(settings.kernel, prior, tau, settings.relevance, gmm)
+    kernel = {"name": settings.kernel} | (
+        {"relevance": settings.relevance} if settings.kernel == "gsv" else {"tau": tau}
+    )
+    if settings.kernel == "gsv" and not gmm:
+        raise DellkError(f"--kernel gsv needs a UBM, but {quantizer_path} is a vocabulary; choose another kernel")
+    if settings.kernel == "rank":
+        if not background:
+            raise DellkError("--kernel rank needs --background STATS, the counts to rank against")
+        ranks = _rank_table(background, feature_map, quantizer_path, lineage, run)
+        feature_map = replace(feature_map, rank_table=ranks)
+        kernel["background"] = f"{zlib.crc32(ranks.values.data):08x}"
+    return feature_map, lineage | {"kernel": kernel}
+
+
+def _rank_table(source: str, feature_map: FeatureMap, quantizer_path: str, lineage: Lineage, run: Run) -> RankTable:
+    """From evenly spaced vectors if there are very many, which bounds its memory."""
+    with (
+        open_table(source, "statistics") as table,
+        Loop(replace(run, job=None), Record(), "background vectors") as loop,
+    ):
+        common_lineage((quantizer_path, lineage), (table.name, table.record.lineage))
+        entries = list(table.entries)
+        entries = entries[:: max(-(-len(entries) // _RANK_TABLE_VECTORS), 1)]
+        check = functools.partial(_check, feature_map, quantizer_path)
+        usable = {key for key, _ in loop.values(replace(table, entries=entries), check)}
+        loop.stop_if_failed()
+        counts = (check(entry.load()) for entry in entries if entry.key in usable)
+        batches = batched_by_cost(counts, functools.partial(_mapped_bytes, feature_map), _BATCH_BYTES)
+        weights = (map_estimate(stack(batch), feature_map.prior, feature_map.tau) for batch in batches)
+        loop.done = len(usable)
+        return RankTable.from_batches(weights, len(usable), len(feature_map.prior))
+
+
+def _mapped_bytes(feature_map: FeatureMap, statistics: Value) -> int:
+    return max(statistics.nbytes, 4 * len(feature_map.prior) if feature_map.tau else 0)
+
+
+def _check(feature_map: FeatureMap, quantizer_path: str, value: Value) -> Value:
+    """Counts, which first-order statistics also hold, or for GSV the whole statistics."""
+    size, gmm = len(feature_map.prior), feature_map.gmm
+    first_order = gmm is not None and value.shape == (size, 1 + gmm.dim)
+    if feature_map.kernel == "gsv" and not first_order:
+        raise DellkError(
+            f"--kernel gsv needs first-order statistics of {quantizer_path} ({size} rows) but found {describe(value)}; "
+            "run accumulate-stats --first-order with that UBM"
+        )
+    if not first_order and value.shape != (size,):
+        raise DellkError(
+            f"expected the {size} counts of {quantizer_path} but found {describe(value)}; check both files"
+        )
+    require_finite(value)
+    counts = value[:, 0] if first_order and not isinstance(value, SparseVector) else value
+    if stored_values(counts).min(initial=0) < 0:
+        raise DellkError("a count is negative, so these are not statistics; check the order of the arguments")
+    if not (feature_map.tau or stored_values(counts).any()):
+        raise BadEntry("it has no counts, and with --tau 0 there is no prior to fall back on")
+    return value if feature_map.kernel == "gsv" else counts

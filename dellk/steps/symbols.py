@@ -1,0 +1,72 @@
+"""train-vocab and count-symbols: counts from symbol sequences or from Kaldi posteriors."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from dellk.backend.ngrams import Vocabulary
+from dellk.errors import BadEntry, DellkError
+from dellk.io.models import load_quantizer, save_vocabulary
+from dellk.io.objects import read_posteriors
+from dellk.io.records import Record
+from dellk.io.symbol_file import open_sequences
+from dellk.io.table_reader import Table, open_table
+from dellk.io.table_writer import table_writer
+from dellk.settings import Run, VocabularySettings
+from dellk.sparse import SparseVector
+from dellk.steps.loop import Loop, log
+from dellk.steps.values import require_finite
+
+_MAX_EVENTS = 100_000_000
+
+
+def train_vocab(source: str, target: str, posteriors: bool, settings: VocabularySettings, run: Run) -> None:
+    with _open(source, posteriors, one_pass=True) as table, Loop(run, Record(), "sequences") as loop:
+
+        def sequences() -> Iterator[Any]:
+            for _, sequence in loop.values(table, _checked):
+                loop.done += 1
+                yield sequence
+
+        vocabulary = (
+            Vocabulary.from_posteriors(sequences()) if posteriors else Vocabulary.from_texts(sequences(), settings)
+        )
+    log.info("the vocabulary has %d events", len(vocabulary.prior))
+    save_vocabulary(target, vocabulary)
+
+
+def count_symbols(vocabulary_path: str, source: str, target: str, run: Run) -> None:
+    vocabulary, lineage = load_quantizer(vocabulary_path, "vocabulary")
+    assert isinstance(vocabulary, Vocabulary)
+
+    def count(sequence: Any) -> SparseVector:
+        counts = vocabulary.count(_checked(sequence))
+        if not counts.values.any():
+            raise BadEntry("none of its events is in the vocabulary")
+        return counts
+
+    record = Record(lineage=lineage).derived("statistics", run.job)
+    with (
+        _open(source, vocabulary.settings is None, one_pass=not run.job) as table,
+        table_writer(target, record) as write,
+        Loop(run, record, "sequences") as loop,
+    ):
+        for key, counts in loop.values(table, count):
+            write(key, counts)
+            loop.done += 1
+
+
+@contextmanager
+def _open(source: str, posteriors: bool, one_pass: bool) -> Iterator[Table]:
+    with (
+        open_table(source, one_pass=one_pass, parser=read_posteriors) if posteriors else open_sequences(source) as table
+    ):
+        yield table
+
+
+def _checked(sequence: Any) -> Any:
+    if isinstance(sequence, SparseVector):
+        require_finite(sequence)
+        if sequence.values.min(initial=0) < 0 or sequence.dim > _MAX_EVENTS:
+            raise DellkError(f"posteriors must not be negative, and their indices must be below {_MAX_EVENTS}")
+    return sequence

@@ -1,0 +1,113 @@
+"""train-ubm, and the EM step that is spread over jobs: accumulate-ubm, sum-ubm-accs and update-ubm."""
+
+import contextlib
+import functools
+import operator
+import os
+import zlib
+from dataclasses import asdict
+
+import numpy as np
+
+from dellk.errors import DellkError, naming
+from dellk.gmm import em, training
+from dellk.gmm.posteriors import check_frames
+from dellk.gmm.sampling import FrameSample
+from dellk.io import ledger, models
+from dellk.io.atomic import is_output_stream
+from dellk.io.container import open_container
+from dellk.io.records import Lineage, Record, common_lineage
+from dellk.io.table_reader import open_table
+from dellk.parallel import batched_by_cost, ordered_map
+from dellk.settings import Run, UbmSettings
+from dellk.sparse import Value
+from dellk.steps.loop import Loop, check_shards, log
+from dellk.steps.values import as_features
+
+_BLOCK_FRAMES = 1 << 17
+
+
+def train_ubm(feats: str, target: str, settings: UbmSettings, run: Run) -> None:
+    sample = FrameSample(settings.sample_size, settings.seed)
+    with open_table(feats, "features", one_pass=True) as table, Loop(run, Record()) as loop:
+        loop.done = sum(1 for _ in loop.values(table, lambda value: sample.add(as_features(value, may_be_empty=True))))
+    frames = sample.frames()
+    log.info("training on %d of %d frames", len(frames), sample.seen)
+    checkpoint = None if is_output_stream(target) else f"{target}.checkpoint"
+    identity = {"settings": asdict(settings), "frames": [len(frames), zlib.crc32(frames.data)]}
+
+    def on_step(progress: training.Progress) -> None:
+        log.info(
+            "step %d/%d: %d Gaussians, log-likelihood %.4f per frame",
+            progress.steps_done, progress.step_count, progress.ubm.gmm.size, progress.log_likelihood,
+        )  # fmt: skip
+        if checkpoint:
+            with ledger.untraced():
+                state = [progress.steps_done, progress.step_count, progress.log_likelihood]
+                models.save_ubm(checkpoint, progress.ubm, identity=identity, progress=state)
+
+    with naming(table.name):
+        earlier = _read_checkpoint(checkpoint, identity) if checkpoint else None
+        ubm = training.train_ubm(frames, settings, threads=run.threads, on_step=on_step, resume_from=earlier)
+    models.save_ubm(target, ubm, table.record.lineage, settings=asdict(settings))
+    if checkpoint:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(checkpoint)
+
+
+def _read_checkpoint(path: str, identity: dict[str, object]) -> training.Progress | None:
+    """Only that of the same frames and settings counts."""
+    with ledger.untraced(), contextlib.suppress(DellkError), open_container(path, "ubm") as container:
+        if container.header["identity"] == identity:
+            log.info("going on after step %d, from %s", container.header["progress"][0], path)
+            return training.Progress(models.ubm_from_arrays(container.arrays), *container.header["progress"])
+    return None
+
+
+def accumulate_ubm(ubm_path: str, feats: str, target: str, run: Run) -> None:
+    ubm, ubm_lineage = models.load_ubm_with_lineage(ubm_path)
+
+    def check(value: Value) -> np.ndarray:
+        frames = as_features(value, may_be_empty=True)
+        check_frames(ubm.gmm, frames := frames if frames.size else nothing)
+        return frames
+
+    def accumulate(batch: list[tuple[str, np.ndarray]]) -> tuple[int, em.Accumulator]:
+        frames = np.concatenate([frames for _, frames in batch])
+        blocks = np.array_split(frames, len(frames) // (2 * _BLOCK_FRAMES) + 1)
+        return len(batch), functools.reduce(operator.add, (em.accumulate(ubm, block) for block in blocks))
+
+    nothing = np.zeros((0, ubm.gmm.dim), np.float32)
+    totals = em.accumulate(ubm, nothing)
+    with open_table(feats, "features", one_pass=not run.job) as table, Loop(run, Record()) as loop:
+        lineage = common_lineage((ubm_path, ubm_lineage), (table.name, table.record.lineage))
+        batches = batched_by_cost(loop.values(table, check), lambda item: len(item[1]), _BLOCK_FRAMES)
+        for count, part in ordered_map(accumulate, batches, run.threads):
+            totals += part
+            loop.done += count
+    models.save_accumulator(target, totals, lineage, list(run.job) if run.job else table.record.job)
+
+
+def sum_ubm_accs(sources: list[str], target: str) -> None:
+    models.save_accumulator(target, *_summed(sources), None)
+
+
+def update_ubm(ubm_path: str, sources: list[str], target: str) -> None:
+    ubm, ubm_lineage = models.load_ubm_with_lineage(ubm_path)
+    totals, lineage = _summed(sources)
+    lineage = common_lineage((ubm_path, ubm_lineage), (sources[0], lineage))
+    updated = em.update(ubm, totals, np.random.default_rng(totals.frame_count))
+    log.info(
+        "log-likelihood %.4f per frame on %d frames", totals.log_likelihood / totals.frame_count, totals.frame_count
+    )
+    models.save_ubm(target, updated, {topic: value for topic, value in lineage.items() if topic != "UBM"})
+
+
+def _summed(sources: list[str]) -> tuple[em.Accumulator, Lineage]:
+    if len(set(map(os.path.realpath, sources))) < len(sources):
+        raise DellkError("an accumulator is listed twice; list each once")
+    jobs, lineages = {}, {}
+    for source in sources:
+        _, lineages[source], jobs[source] = models.load_accumulator(source)
+    lineage = common_lineage(*lineages.items())
+    return functools.reduce(operator.add, (models.load_accumulator(name)[0] for name in check_shards(jobs))), lineage

@@ -1,0 +1,72 @@
+"""Check that a table's entries are what a step needs, and gather vectors into a matrix."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from dellk.errors import BadEntry, DellkError
+from dellk.sparse import Matrix, SparseVector, Value, stack, stored_values
+
+_LARGEST = 1e15  # its square still fits float32
+
+
+def describe(value: Value) -> str:
+    if value.ndim == 2:
+        return "a {} x {} matrix".format(*value.shape)
+    kind = "a sparse" if isinstance(value, SparseVector) else "an integer" if value.dtype.kind == "i" else "a"
+    return f"{kind} vector of length {value.shape[0]}"
+
+
+def wrong_kind(wanted: str, value: Value) -> DellkError:
+    return DellkError(f"expected {wanted} but found {describe(value)}; check the order of the arguments")
+
+
+def require_finite(value: Value) -> None:
+    numbers = stored_values(value)
+    if numbers.size and not (numbers.min() > -_LARGEST and numbers.max() < _LARGEST):
+        raise BadEntry("it holds NaN, infinite or absurdly large values; make it again")
+
+
+def as_features(value: Value, may_be_empty: bool = False) -> np.ndarray:
+    if isinstance(value, SparseVector) or (value.ndim != 2 and value.size):
+        raise wrong_kind("a matrix of features", value)
+    if not value.size:
+        if may_be_empty:
+            return np.zeros((0, 0), np.float32)
+        raise BadEntry("it has no frames; check its audio and VAD")
+    require_finite(value)
+    return value.astype(np.float32, copy=False)
+
+
+class VectorCheck:
+    """Accepts finite float vectors of one length: that of `origin`, or else of the first vector."""
+
+    def __init__(self, dim: int | None = None, origin: str = "") -> None:
+        self.dim, self.origin = dim, origin or "earlier vectors"
+
+    def __call__(self, value: Value) -> Value:
+        if value.ndim != 1 or stored_values(value).dtype.kind != "f" or not value.shape[0]:
+            raise wrong_kind("a vector of floats", value)
+        self.dim = self.dim or value.shape[0]
+        if value.shape[0] != self.dim:
+            raise DellkError(
+                f"it has dimension {value.shape[0]}, against {self.dim} for {self.origin}; "
+                "make all vectors with the same kernel and UBM"
+            )
+        require_finite(value)
+        return value
+
+
+def gather(items: Iterable[tuple[str, Value]], most: int) -> tuple[list[str], Matrix]:
+    """Keys and a float32 matrix, without holding dense vectors twice. `most` bounds their number."""
+    keys: list[str] = []
+    sparse: list[Value] = []
+    matrix = np.zeros((0, 0), np.float32)
+    for key, vector in items:
+        if sparse or (not keys and isinstance(vector, SparseVector)):
+            sparse.append(vector)
+        else:
+            matrix = matrix if keys else np.empty((most, vector.shape[0]), np.float32)
+            matrix[len(keys)] = vector.dense() if isinstance(vector, SparseVector) else vector
+        keys.append(key)
+    return keys, stack(sparse) if sparse else matrix[: len(keys)]
