@@ -8,10 +8,11 @@ from typing import Any
 import click
 
 from dellk import __version__
-from dellk.cli import backend, scores, speech, tools
+from dellk.cli import backend, data, scores, speech, tools
 from dellk.errors import DellkError
 
 _SECTIONS = {
+    "Setting up": data.COMMANDS,
     "Speech to counts": speech.COMMANDS,
     "Counts to scores": backend.COMMANDS,
     "Scores to results": scores.COMMANDS,

@@ -9,6 +9,7 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import IO
 
 from dellk.errors import DellkError
@@ -101,3 +102,19 @@ def _stream(target: str) -> Iterator[IO[bytes]]:
     else:
         with open(target, "ab") as file:
             yield file
+
+
+@contextmanager
+def new_folder(target: str) -> Iterator[Path]:
+    """A folder that appears complete. One that already holds something is never replaced."""
+    if os.path.exists(target) and (not os.path.isdir(target) or os.listdir(target)):
+        raise DellkError(f"{target} already exists; remove it or choose another name")
+    final = Path(target).resolve()
+    partial = final.with_name(f".{final.name}.{os.urandom(4).hex()}.partial")
+    try:
+        partial.mkdir(parents=True)
+        with ledger.untraced():
+            yield partial
+        partial.replace(final)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)

@@ -33,6 +33,7 @@ class Recording:
 
     def __init__(self, sound: soundfile.SoundFile, exact_length: bool) -> None:
         self.rate: int = sound.samplerate
+        self.channels: int = sound.channels
         self._sound = sound
         self._exact_length = exact_length
         self._held: deque[tuple[int, np.ndarray]] = deque()  # (first sample, block)
@@ -43,7 +44,7 @@ class Recording:
         self, start: float = 0, end: float | None = None, channel: int | None = None, next_start: float = np.inf
     ) -> Iterator[np.ndarray]:
         """Blocks of one channel between two times. Audio before `next_start` is let go as it passes."""
-        channels = self._sound.channels
+        channels = self.channels
         if channel is None and channels > 1:
             raise DellkError(f"the audio has {channels} channels; choose one with --channel or a fifth segments field")
         if (channel or 0) >= channels:

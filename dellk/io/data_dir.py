@@ -4,6 +4,7 @@ import math
 import os
 from dataclasses import dataclass
 
+from dellk.corpus.protocol import Clip
 from dellk.errors import DellkError
 from dellk.io import ledger
 from dellk.io.specifiers import parse_read
@@ -53,3 +54,22 @@ def parse_channel(text: str) -> int | None:
     if channel < -1:
         raise ValueError(text)
     return None if channel == -1 else channel
+
+
+def part_files(labelled: list[tuple[Clip, str]]) -> dict[str, str]:
+    """The text of each file of a data directory, sorted as Kaldi wants."""
+    clips = {clip.key: clip for clip, _ in labelled}.values()
+    lines = {"utt2spk": [f"{clip.key} {label}" for clip, label in labelled]}
+    if all(clip.sex for clip in clips):
+        lines["spk2gender"] = list({f"{label} {clip.sex}" for clip, label in labelled})
+    if any(clip.start or clip.end or clip.channel is not None for clip in clips):
+        recordings = {clip.source: clip.key for clip in reversed(clips)}
+        lines["wav.scp"] = [f"{name} {source}" for source, name in recordings.items()]
+        lines["segments"] = [
+            f"{clip.key} {recordings[clip.source]} {clip.start} {clip.end or -1}"
+            + ("" if clip.channel is None else f" {clip.channel}")
+            for clip in clips
+        ]
+    else:
+        lines["wav.scp"] = [f"{clip.key} {clip.source}" for clip in clips]
+    return {name: "".join(f"{line}\n" for line in sorted(own, key=str.encode)) for name, own in lines.items()}

@@ -6,13 +6,13 @@ people type and names the line that is wrong.
 
 import math
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import IO
 
 import numpy as np
 import polars as pl
 
-from dellk.errors import DellkError
+from dellk.errors import DellkError, refuse
 from dellk.io.records import Record, read_record
 from dellk.io.streams import is_stream, open_input
 from dellk.io.table_writer import recorded_output
@@ -46,14 +46,18 @@ def read_trials(source: str, conditions: Collection[str] | None = ()) -> Trials:
     return _read(source, False, conditions)
 
 
-def read_key(source: str, conditions: Collection[str] | None = ()) -> tuple[Trials, np.ndarray]:
-    key = read_trials(source, conditions)
+def read_key(
+    source: str, conditions: Collection[str] | None = (), duplicates: Callable[[str], None] = refuse
+) -> tuple[Trials, np.ndarray]:
+    key = _read(source, False, conditions, duplicates)
     if key.is_target is None:
         raise DellkError(f"{source} has no target or nontarget labels; give the key, not the bare trial list")
     return key, key.is_target
 
 
-def _read(source: str, scored: bool, conditions: Collection[str] | None) -> Trials:
+def _read(
+    source: str, scored: bool, conditions: Collection[str] | None, duplicates: Callable[[str], None] = refuse
+) -> Trials:
     frames = []
     with open_input(source, by_content=True) as stream:
         head = stream.read(_HEAD_BYTES) + stream.readline()
@@ -87,7 +91,7 @@ def _read(source: str, scored: bool, conditions: Collection[str] | None) -> Tria
         labels and np.array([LABELS[name.lower()] for name in labels.names])[labels.codes],
         {name: columns[f"condition {name}"] for name in kept},
     )
-    trials.require_unique()
+    trials.check_unique(duplicates)
     return trials
 
 

@@ -45,13 +45,13 @@ class Trials:
         shown = [f"{self.models.names[self.models.codes[i]]} {self.tests.names[self.tests.codes[i]]}" for i in rows[:5]]
         return ", ".join(shown) + (f" and {len(rows) - len(shown)} more" if len(rows) > len(shown) else "")
 
-    def require_unique(self) -> None:
+    def check_unique(self, report: Callable[[str], None]) -> None:
         pairs = self.pairs()
         pairs.sort()
         if len(repeated := pairs[1:][pairs[1:] == pairs[:-1]]):
             found, rows = np.unique(self.pairs(), return_index=True)
             listed = self.describe(rows[np.isin(found, repeated)])
-            raise DellkError(f"{self.source} has duplicate trials: {listed}; keep one line for each")
+            report(f"{self.source} has duplicate trials: {listed}; keep one line for each")
 
 
 def kaldi_spelling(name: str) -> str:

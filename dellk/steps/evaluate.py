@@ -149,7 +149,8 @@ def _add_intervals(
     is_target = systems[0].is_target
     speakers = metrics.trial_speakers(models.codes, nodes[tests.codes], is_target)
     if (count := len(np.unique(speakers[0][is_target]))) < 3:
-        raise DellkError(f"the target trials link everything into {count} speakers, too few to resample")
+        log.warning("no intervals: the target trials show only %d speakers, too few to resample", count)
+        return
     draws = metrics.resample([system.scores for system in systems], is_target, speakers, costs, settings)
     for index, system in enumerate(systems):
         system.figures |= {f"{name}_interval": metrics.interval(draws[name][:, index]) for name in draws}

@@ -1,0 +1,1 @@
+"""Making experiments: corpus layouts, the split into parts, and synthetic voices."""

@@ -1,0 +1,43 @@
+"""report."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from dellk.errors import DellkError
+from dellk.io import ledger
+from dellk.io.atomic import write_text
+from dellk.reporting.page import StepCost, report_page
+from dellk.reporting.results import System, method_notes
+from dellk.settings import CostSettings, EvalSettings, flag_name
+from dellk.steps.resume import STAMP_SUFFIX
+
+
+def write_report(
+    systems: list[System], target: str, exp: str | None, title: str, costs: CostSettings, settings: EvalSettings
+) -> None:
+    write_text(target, report_page(title, systems, method_notes(costs, settings), _step_costs(exp) if exp else []))
+
+
+def _step_costs(exp: str) -> list[StepCost]:
+    """From the stamps of --resume: one row for each command and set of options, in the order that they ran."""
+    if not os.path.isdir(exp):
+        raise DellkError(f"--exp {exp} is not a folder")
+    rows: dict[tuple[str, str], StepCost] = {}
+    for path in sorted(Path(exp).rglob(f".*{STAMP_SUFFIX}"), key=os.path.getmtime):
+        try:
+            stamp = json.loads(path.read_text())
+        except ValueError:  # of a step that has not finished, such as this one
+            continue
+        if all(ledger.unchanged(name, seen) for name, seen in stamp["files"].items()):
+            step = stamp["request"]["command"], _options(stamp["request"]["parameters"])
+            rows.setdefault(step, StepCost(*step)).add(stamp["seconds"], stamp["peak_mb"])
+    return [row for row in rows.values() if row.command != "report"]
+
+
+def _options(parameters: dict[str, Any]) -> str:
+    """Without file names and shards, which differ from run to run of one step."""
+    files = [name for name, value in parameters.items() if isinstance(value, list) or "/" in str(value)]
+    chosen = {name: value for name, value in parameters.items() if name not in files and value not in (None, False)}
+    return " ".join(flag_name(name) + ("" if value is True else f"={value}") for name, value in sorted(chosen.items()))
