@@ -83,35 +83,37 @@ class GramSolver:
             (cross[span], background.kernel(positives[span], positives[span]), one.own_background_rows)
             for one, span in zip(enrolments, spans, strict=True)
         ]
-        solved = list(ordered_map(lambda problem: self._solve(*problem), problems, self.threads))
+        solved = list(ordered_map(lambda problem: solve_dual(self.gram, self.cost, *problem), problems, self.threads))
         directions = np.stack([weights[: background.count] for weights, _ in solved]) @ background.vectors
         for direction, span, (weights, _) in zip(directions, spans, solved, strict=True):
             direction += weights[background.count :] @ positives[span]
         return background.models(directions, np.array([bias for _, bias in solved]))
 
-    def _solve(self, cross: np.ndarray, own: np.ndarray, excluded: Sequence[int]) -> tuple[np.ndarray, float]:
-        negatives, total = len(self.gram), len(self.gram) + len(own)
-        size = round_up(total, LANES)
-        low, high, coefficients, bias = np.zeros(size), np.zeros(size), np.zeros(size), np.zeros(1)
-        low[:negatives], high[negatives:total] = -self.cost, self.cost
-        low[list(excluded)] = 0
-        if not low.any():
-            raise DellkError("a model's own utterances are the whole background; add other speakers to it")
-        gradient, diagonal = aligned_zeros(2, size)
-        gradient[:negatives], gradient[negatives:total] = -1, 1
-        diagonal[:negatives], diagonal[negatives:total] = self.gram.diagonal(), own.diagonal()
-        work = aligned_zeros(5, size)
-        if not _solve_dual(self.gram, cross, own, diagonal, low, high, coefficients, gradient, bias, work):
-            raise DellkError("the SVM did not converge; lower --cost, and check the vectors' scale")
-        return coefficients[:total].astype(np.float32), float(bias[0])
+
+def solve_dual(
+    gram: np.ndarray, cost: float, cross: np.ndarray, own: np.ndarray, excluded: Sequence[int]
+) -> tuple[np.ndarray, float]:
+    """alpha * y for the negatives and then the positives, and the bias, from the three blocks of the kernel."""
+    negatives, total = len(gram), len(gram) + len(own)
+    size = round_up(total, LANES)
+    low, high, coefficients, bias = np.zeros(size), np.zeros(size), np.zeros(size), np.zeros(1)
+    low[:negatives], high[negatives:total] = -cost, cost
+    low[list(excluded)] = 0
+    if not low.any():
+        raise DellkError("a model's own utterances are the whole background; add other speakers to it")
+    gradient, diagonal = aligned_zeros(2, size)
+    gradient[:negatives], gradient[negatives:total] = -1, 1
+    diagonal[:negatives], diagonal[negatives:total] = gram.diagonal(), own.diagonal()
+    work = aligned_zeros(5, size)
+    if not _solve_dual(gram, cross, own, diagonal, low, high, coefficients, gradient, bias, work):
+        raise DellkError("the SVM did not converge; lower --cost, and check the vectors' scale")
+    return coefficients[:total].astype(np.float32), float(bias[0])
 
 
 def choose_solver(background: Background, settings: SvmSettings) -> str:
     """liblinear keeps its own copy of the vectors, so it wins only where the Gram matrix is larger still."""
     if settings.solver != "auto":
         return settings.solver
-    if background.is_sparse and len(background.nap):
-        return "gram"
     copy_bytes = _LIBLINEAR_BYTES_PER_VALUE * background.vectors.size
     return "liblinear" if 4 * background.count**2 > max(_SMALL_GRAM_BYTES, copy_bytes) else "gram"
 

@@ -122,7 +122,7 @@ def read_audio(path: str, channel: int | None = None) -> tuple[np.ndarray, int]:
 
 def _file(path: str) -> IO[bytes]:
     ledger.note_input(path)
-    return open_file(path)
+    return open_file(path, buffering=0)  # libsndfile moves the same file position
 
 
 @contextmanager
@@ -130,7 +130,7 @@ def _piped(command: str) -> Iterator[IO[bytes]]:
     for word in _words(command):
         if os.path.isfile(word):
             ledger.note_input(word)
-    with tempfile.TemporaryFile() as audio, tempfile.TemporaryFile() as remarks:
+    with tempfile.TemporaryFile(buffering=0) as audio, tempfile.TemporaryFile() as remarks:
         process = shell(command, stdin=subprocess.DEVNULL, stdout=audio, stderr=remarks)
         process.wait()
         remarks.seek(0)

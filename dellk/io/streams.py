@@ -32,9 +32,9 @@ def is_stream(source: str) -> bool:
     return source in ("", "-", "/dev/stdin") or source.endswith("|") or special
 
 
-def open_file(path: str) -> IO[bytes]:
+def open_file(path: str, buffering: int = -1) -> IO[bytes]:
     try:
-        return open(path, "rb")
+        return open(path, "rb", buffering)
     except OSError as error:
         hint = "; relative paths start from the working directory" if not os.path.isabs(path) else ""
         raise DellkError(f"cannot read {path}: {error.strerror}{hint}") from None

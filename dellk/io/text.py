@@ -70,6 +70,10 @@ def _unquoted(field: str) -> str:
     return field[1:-1] if len(field) > 2 and field[0] == field[-1] == '"' and field.count('"') == 2 else field
 
 
+def is_number(text: str) -> bool:
+    return bool(re.fullmatch(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf(inity)?)", text, re.ASCII | re.IGNORECASE))
+
+
 def column_name(field: str) -> str:
     return re.sub(r"[\W_]", "", field).lower()
 
@@ -80,9 +84,11 @@ def is_header(fields: list[str]) -> bool:
 
 def is_title(fields: list[str], below: list[list[str]], fits: Callable[[list[str]], bool]) -> bool:
     """A line of prose above the data, as opposed to a damaged first entry, which shares words with the others."""
-    words = {word for row in below for word in row}
-    looks_like_id = re.search(r"\d", fields[0]) and len(fields) == 1
-    return bool(below) and not fits(fields) and not looks_like_id and not words.intersection(fields)
+    words, fields = {word for row in below for word in row}, fields or [""]
+    looks_like_id = len(fields) == 1 and re.search(r"\d", fields[0])
+    has_numbers = [any(map(is_number, row)) for row in [fields, *below]]
+    out_of_place = not fits(fields) or (len(fields) > 2 and all(has_numbers[1:]) and not has_numbers[0])
+    return bool(below) and out_of_place and not looks_like_id and not words.intersection(fields)
 
 
 def read_rows(source: str, form: str, *, rest: bool = False) -> list[Row]:

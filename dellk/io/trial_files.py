@@ -16,8 +16,8 @@ from dellk.errors import DellkError, refuse
 from dellk.io.records import Record, read_record
 from dellk.io.streams import is_stream, open_input
 from dellk.io.table_writer import recorded_output
-from dellk.io.text import SAMPLE_LINES, decode
-from dellk.io.trial_layout import LABELS, SIDES, Layout, find_layout, is_number
+from dellk.io.text import SAMPLE_LINES, decode, is_number
+from dellk.io.trial_layout import LABELS, SIDES, Layout, find_layout
 from dellk.scoring.trials import Column, Trials
 
 _CHUNK_BYTES = 1 << 24

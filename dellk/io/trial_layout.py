@@ -1,15 +1,17 @@
 """Work out from its first lines which column of a trial list, key or score file is which."""
 
 import re
+from collections.abc import Container
 from dataclasses import dataclass
 
 from dellk.errors import DellkError
-from dellk.io.text import column_name, find_separator, is_header, is_title, split_fields
+from dellk.io.text import column_name, find_separator, is_header, is_number, is_title, split_fields
 
 _WORD_LABELS = {"target": True, "tgt": True, "nontarget": False, "non-target": False, "non_target": False}
 _WORD_LABELS |= {"nontgt": False, "imp": False, "impostor": False, "imposter": False, "true": True, "false": False}
 LABELS = _WORD_LABELS | {"1": True, "0": False}
 SIDES = ("a", "b")
+_SEXES = ("m", "f")
 
 _ROLE_NAMES = {
     "model": r"(model|enrol+(ment)?)(id|utt|name|path|file)?",
@@ -30,10 +32,6 @@ class Layout:
 
     def split(self, line: str) -> list[str]:
         return _split(line, self.separator, self.width if self.conditions else 0)
-
-
-def is_number(text: str) -> bool:
-    return bool(re.fullmatch(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf(inity)?)", text, re.ASCII | re.IGNORECASE))
 
 
 def find_layout(lines: list[tuple[int, str]], source: str, scored: bool) -> Layout:
@@ -105,37 +103,31 @@ def _heads(fields: list[str], below: list[list[str]]) -> bool:
 
 
 def _inferred_roles(columns: list[list[str]], scored: bool) -> dict[str, int]:
-    def mostly(index: int, allowed: object) -> bool:
-        """One bad line must not change how the others are read; it is reported later."""
+    def mostly(index: int, allowed: Container[str] | None = None) -> bool:
+        """Words of a set, or else numbers. One bad line must not change how the others are read."""
         column = columns[index] if index < len(columns) else []
-        check = allowed if callable(allowed) else allowed.__contains__  # type: ignore[attr-defined]
-        return 2 * sum(map(check, column)) > len(column)
+        return 2 * sum(cell in allowed if allowed else is_number(cell) for cell in column) > len(column)
 
-    width, roles = len(columns), {}
+    width, value, values = len(columns), "score" if scored else "label", None if scored else LABELS
     if width < 2:
         return {}
     if scored and width >= 8 and mostly(width - 2, ("t", "f")) and mostly(width - 3, SIDES):  # SRE06 to SRE10 results
-        return dict(
-            zip(("sex", "model", "test", "side", "score"), [*range(width - 6, width - 2), width - 1], strict=True)
-        )
+        return {"sex": width - 6, "model": width - 5, "test": width - 4, "side": width - 3, "score": width - 1}
+    # VoxCeleb and VoxSRC put the value first. Where ids are numbers too, only a score has a sign or a fraction.
     if scored:
-        whole = re.compile(r"\d+").fullmatch
-        leads = mostly(0, is_number) and (not mostly(0, whole) or not mostly(width - 1, is_number))
-        leads = leads and width == 3
+        leads = width == 3 and mostly(0) and not (mostly(2) and all(cell.isdigit() for cell in columns[0]))
     else:
-        binary = width >= 3 and set(columns[0]) <= set(LABELS) and not mostly(1, ("m", "f"))
-        leads = width >= 3 and (mostly(0, _WORD_LABELS) or binary or (mostly(0, LABELS) and width == 3))
-        leads = leads and not any(mostly(index, LABELS) for index in (2, 3))
-    at = int(leads)
-    value = "score" if scored else "label"
-    roles |= {value: 0} if leads else {}
-    roles["model"] = at
-    if not leads and mostly(1, ("m", "f")) and width >= 3 and not mostly(2, is_number if scored else LABELS):
-        roles["sex"], at = 1, 1
-    roles["test"] = at = at + 1
-    if mostly(at + 1, SIDES):
-        roles["side"] = at = at + 1
-    if not leads and at + 1 < width and (not scored or mostly(at + 1, is_number)):
-        later = [index for index in range(at + 1, width) if mostly(index, _WORD_LABELS)]
-        roles[value] = at + 1 if scored or mostly(at + 1, LABELS) or not later else later[0]
-    return roles
+        leads = width == 3 and mostly(0, LABELS) and not any(mostly(2, words) for words in (LABELS, SIDES))
+    if leads and not mostly(1, _SEXES):
+        return {value: 0, "model": 1, "test": 2}
+    order = ["model"]
+    if mostly(1, _SEXES) and width >= 3 and not (width == 3 and mostly(2, values)):
+        order.append("sex")
+    order.append("test")
+    if mostly(len(order), SIDES):
+        order.append("side")
+    roles = {role: index for index, role in enumerate(order)}
+    later = [index for index in range(len(order), width) if mostly(index, None if scored else _WORD_LABELS)]
+    if scored:
+        return roles | ({value: len(order)} if len(order) in later else {})
+    return roles | ({value: (later or [len(order)])[0]} if len(order) < width else {})

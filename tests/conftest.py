@@ -1,0 +1,137 @@
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+from hypothesis import HealthCheck, settings
+
+from dellk.cli.main import program
+from dellk.io.table_writer import write_table
+
+ROOT = Path(__file__).resolve().parent.parent
+SHARED = ROOT.parent / "shared"
+
+settings.register_profile(
+    "quick", derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)
+)
+settings.register_profile("fuzz", settings.get_profile("quick"), derandomize=False, max_examples=10_000)
+settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
+os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+
+
+def need(present, reason):
+    """CI sets DELLK_REQUIRE_TOOLS, so that a missing tool cannot pass as a skip there."""
+    if not present:
+        (pytest.fail if os.environ.get("DELLK_REQUIRE_TOOLS") else pytest.skip)(reason)
+
+
+def dellk(*arguments):
+    """Run a command in this process. It must succeed."""
+    result = CliRunner().invoke(program, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result
+
+
+def refused(*arguments):
+    """The message of a command that must fail, without a traceback and without touching any file."""
+    before = _snapshot()
+    result = CliRunner().invoke(program, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code != 0, result.output
+    assert _snapshot() == before
+    return result.stderr
+
+
+def _snapshot():
+    return {path: path.stat().st_mtime_ns for path in Path.cwd().rglob("*") if path.is_file()}
+
+
+def sh(script, check=True, **keywords):
+    done = subprocess.run(["bash", "-euo", "pipefail", "-c", script], capture_output=True, text=True, **keywords)
+    assert not check or done.returncode == 0, done.stderr
+    assert "Traceback" not in done.stderr
+    return done
+
+
+def write(path, text):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Path(path).write_bytes(text if isinstance(text, bytes) else text.encode())
+    return str(path)
+
+
+def scores_in(path):
+    return {(model, test): float(score) for model, test, score in map(str.split, Path(path).read_text().splitlines())}
+
+
+@pytest.fixture(autouse=True)
+def in_temporary_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def random():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture(scope="session")
+def formats():
+    if not (SHARED / "formats").is_dir():
+        pytest.skip("the format samples in ../shared are not here")
+    return SHARED / "formats"
+
+
+@pytest.fixture(scope="session")
+def kaldi():
+    need(shutil.which("gmm-global-acc-stats"), "Kaldi's programs are not on the PATH")
+
+
+@pytest.fixture(scope="session")
+def corpus(tmp_path_factory):
+    """Synthetic voices in `audio`, and their DATA directory in `data`."""
+    folder = tmp_path_factory.mktemp("corpus")
+    dellk("synthesize", "--speakers", 24, "--recordings", 4, "--seconds", 6, folder / "audio")
+    dellk("prepare-data", folder / "audio", folder / "data")
+    return folder
+
+
+@pytest.fixture
+def feats(random):
+    """feats.scp: 12 utterances of 5-dimensional frames around 6 centres."""
+    centres = 3 * random.standard_normal((6, 5))
+    table = {
+        f"utt{i:02d}": (centres[random.integers(6, size=n)] + random.standard_normal((n, 5))).astype("f4")
+        for i, n in enumerate(random.integers(100, 400, 12))
+    }
+    write_table("feats.scp", table.items())
+    return table
+
+
+@pytest.fixture
+def ubm(feats):
+    dellk("train-ubm", "--num-gauss", 32, "--hash-size", 4, "--shortlist-size", 16, "feats.scp", "ubm")
+    return "ubm"
+
+
+@pytest.fixture
+def vectors(random):
+    """background.ark, enroll.ark and test.ark of 40-dimensional speakers, with utt2spk, utt2model and trials."""
+    voices = random.standard_normal((36, 40))
+
+    def take(speaker):
+        return (5 + voices[speaker] + 0.7 * random.standard_normal(40)).astype("f4")
+
+    tables = {
+        "background": {f"b{s}-{i}": take(s) for s in range(6, 36) for i in range(4)},
+        "enroll": {f"e{s}-{i}": take(s) for s in range(6) for i in range(1 + s % 3)},
+        "test": {f"t{s}-{i}": take(s) for s in range(6) for i in range(5)},
+    }
+    for name, table in tables.items():
+        write_table(f"{name}.ark", table.items())
+    write("utt2spk", "".join(f"{key} {key.split('-')[0]}\n" for key in tables["background"]))
+    write("utt2model", "".join(f"{key} m{key[1]}\n" for key in tables["enroll"]))
+    label = {True: "target", False: "nontarget"}
+    write("trials", "".join(f"m{s} {key} {label[key[1] == str(s)]}\n" for s in range(6) for key in tables["test"]))
+    return tables
