@@ -15,7 +15,7 @@ from dellk.backend.nap import project
 from dellk.backend.svm import Background, Enrolment, solve_dual
 from dellk.sparse import Matrix, stack
 
-_BIAS_FEATURE = 3.0  # larger weakens the penalty on the bias, but slows convergence
+_BIAS_FEATURE = 2.0  # larger weakens the penalty on the bias, but slows convergence
 _ROWS_AT_ONCE = 1024
 _NEAR_MARGIN, _INSIDE_MARGIN = -1.03, -0.999
 
@@ -25,7 +25,7 @@ class LiblinearSolver:
 
     def __init__(self, background: Background, cost: float) -> None:
         self.background, self.cost = background, cost
-        self.parameter = liblinear.parameter(f"-s 3 -c {cost} -e 0.01 -q")  # the hinge loss
+        self.parameter = liblinear.parameter(f"-s 3 -c {cost} -e 0.1 -q")  # the hinge loss
         self._nodes: list[np.ndarray] = []
         starts = range(0, background.count, _ROWS_AT_ONCE)
         self.negatives = np.concatenate([self._rows(background.vectors[at : at + _ROWS_AT_ONCE]) for at in starts])
