@@ -39,6 +39,20 @@ class Settings:
 
 
 @dataclass(frozen=True, kw_only=True)
+class AudioSettings(Settings):
+    segments: str = setting("", "Cut the recordings by this file, in place of DATA_DIR's own.")
+    limit: int = setting(
+        0, "Take only this many utterances, spread over the recordings; 0 takes all.", low=0, high=1e12
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class PerturbSettings(Settings):
+    speed: float = setting(1.0, "Play the audio this much faster.", low=0.5, high=2)
+    room: bool = setting(False, "Add random reverberation and noise, seeded by each utterance's id.")
+
+
+@dataclass(frozen=True, kw_only=True)
 class MfccSettings(Settings):
     sample_frequency: float = setting(8000.0, "Rate in Hz that all audio is resampled to.", low=1000, high=192000)
     frame_length: float = setting(25.0, "Frame length in ms.", low=5, high=500)
@@ -46,6 +60,7 @@ class MfccSettings(Settings):
     snip_edges: bool = setting(True, "Keep whole frames only; otherwise pad to Kaldi's other frame count.")
     window_type: str = setting("hamming", "Window.", choices=("hamming", "hanning", "povey", "rectangular"))
     preemphasis_coefficient: float = setting(0.97, "Pre-emphasis.", low=0, high=1)
+    frequency_scale: str = setting("mel", "Spacing of the bands.", choices=("mel", "linear"))
     num_mel_bins: int = setting(24, "Mel bands.", low=3, high=512)
     low_freq: float = setting(100.0, "Low edge of the mel bands in Hz.", low=0, high=96000)
     high_freq: float = setting(-200.0, "High edge in Hz; 0 or less is an offset from Nyquist.", low=-96000, high=96000)
@@ -226,6 +241,16 @@ class ProtocolSettings(Settings):
     )
     nontargets: int = setting(200, "Most nontarget models to try on each test.", low=1, high=1e9)
     seed: int = setting(0, "Seed of the split.", low=0, high=2**32 - 1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class HoldOutSettings(Settings):
+    folds: int = setting(3, "Groups of speakers, each held out in turn.", low=1, high=1000)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SpeechSettings(Settings):
+    min_speech: float = setting(3.0, "Refuse audio with fewer seconds of speech than this.", low=0.1, high=3600)
 
 
 @dataclass(frozen=True, kw_only=True)

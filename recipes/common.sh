@@ -61,6 +61,7 @@ start() {
     PATH=$root/.venv/bin:$PATH
   fi
   mkdir -p "$exp/log"
+  rm -f "$exp/systems.txt" # it marks a finished experiment
 }
 
 # step COMMAND ARGUMENTS...: a dellk command that does nothing if its output is up to date.
@@ -82,7 +83,7 @@ array() {
   {
     echo "set -euo pipefail"
     printf 'cd %q\nPATH=%q\n' "$PWD" "$PATH"
-    for variable in "${option_names[@]}" data exp; do printf '%s=%q\n' "$variable" "${!variable}"; done
+    for variable in "${option_names[@]}" root data exp; do printf '%s=%q\n' "$variable" "${!variable}"; done
     declare -f
     echo "job=\$1"
     printf '%q ' "$@"
@@ -103,10 +104,10 @@ shards() {
 
 # merge_shards PREFIX...: PREFIX.1.ark to PREFIX.$nj.ark become PREFIX.scp.
 merge_shards() {
-  local prefix
+  local prefix said
   for prefix; do
     shards "$prefix" .ark
-    step merge "${files[@]}" "$prefix.scp" 2>"$exp/log/merge.log" || die "$(<"$exp/log/merge.log")"
+    said=$(step merge "${files[@]}" "$prefix.scp" 2>&1) || die "$said"
   done
 }
 
@@ -117,7 +118,7 @@ word() {
   echo "${words[$1 - 1]}"
 }
 
-# results SCORES... [-- OPTIONS...]: EXP/results.txt, EXP/det.png and EXP/report.html.
+# results [OPTIONS...] SCORES...: EXP/results.txt, EXP/det.png and EXP/report.html.
 results() {
   local options=()
   [[ $skip_failed == false ]] || options+=(--missing reject)

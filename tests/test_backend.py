@@ -76,7 +76,7 @@ def test_nap_spans_the_leading_within_speaker_directions(random, count, dim, kin
 def test_the_svm_reaches_scikit_learns_optimum(seed, count, dim, positives, cost):
     random = np.random.default_rng(seed)
     negatives, own = 50 + random.standard_normal((count, dim)), 50.5 + random.standard_normal((positives, dim))
-    model = GramSolver(Background(negatives), cost).train([Enrolment(list(own))])
+    model = GramSolver(Background(negatives), SvmSettings(cost=cost)).train([Enrolment(list(own))])
     scale = np.sqrt(negatives.var(axis=0).sum())
     points, labels = np.vstack([negatives, own]), np.repeat([-1, 1], [count, positives])
     standard = (points - negatives.mean(axis=0)) / scale
@@ -190,5 +190,7 @@ def test_liblinear_agrees_where_the_classes_overlap(random):
         [Enrolment(list(0.5 + random.standard_normal((300, 10))))],
     )
     np.testing.assert_allclose(
-        LiblinearSolver(background, 1).train(own), GramSolver(background, 1).train(own), atol=0.01
+        LiblinearSolver(background, SvmSettings(cost=1)).train(own),
+        GramSolver(background, SvmSettings(cost=1)).train(own),
+        atol=0.01,
     )

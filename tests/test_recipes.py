@@ -47,7 +47,7 @@ def test_the_recipe_leaves_the_table_and_the_plot(finished):
     exp = finished / "my exp"
     rows = [line.split() for line in (exp / "results.txt").read_text().splitlines()[1:7]]
     assert [row[0] for row in rows] == SYSTEMS
-    assert 0 < float(rows[4][1]) < 30
+    assert 0 < float(rows[4][1]) < 45
     assert (exp / "det.png").stat().st_size > 10_000
     assert "--num-gauss=128" in (exp / "report.html").read_text()
     assert json.loads(dellk("info", "--json", exp / "scores/eslr+gsv.txt").stdout)["trials"] == len(

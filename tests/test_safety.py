@@ -76,7 +76,7 @@ class TestMismatches:
             "make-supervectors --kernel rank ubm counts.scp out.ark": "needs --background",
             "make-supervectors --kernel el ubm el.scp out.ark": "holds vectors, not statistics",
             "make-supervectors --kernel el ubm feats.scp out.ark": "expected the 32 counts",
-            "train-svm el.scp eslr.scp utt2spk out.ark": "name el against eslr",
+            "train-svm el.scp eslr.scp utt2spk out.ark": "kernel el against eslr",
             "train-svm --nap el.nap eslr.scp eslr.scp utt2spk out.ark": "the kernel differs",
             "train-svm --nap ubm el.scp el.scp utt2spk out.ark": "this is a ubm file",
             "score eslr.models.ark part.scp out.txt": "the kernel differs",

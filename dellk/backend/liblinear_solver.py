@@ -13,6 +13,7 @@ from scipy.sparse import csr_matrix
 
 from dellk.backend.nap import project
 from dellk.backend.svm import Background, Enrolment, solve_dual
+from dellk.settings import SvmSettings
 from dellk.sparse import Matrix, stack
 
 _BIAS_FEATURE = 2.0  # larger weakens the penalty on the bias, but slows convergence
@@ -23,9 +24,9 @@ _NEAR_MARGIN, _INSIDE_MARGIN = -1.03, -0.999
 class LiblinearSolver:
     """Converts the background to liblinear's form once; each model's problem only points at those rows."""
 
-    def __init__(self, background: Background, cost: float) -> None:
-        self.background, self.cost = background, cost
-        self.parameter = liblinear.parameter(f"-s 3 -c {cost} -e 0.1 -q")  # the hinge loss
+    def __init__(self, background: Background, settings: SvmSettings) -> None:
+        self.background, self.cost = background, settings.cost
+        self.parameter = liblinear.parameter(f"-s 3 -c {self.cost} -e 0.1 -q")  # the hinge loss
         self._nodes: list[np.ndarray] = []
         starts = range(0, background.count, _ROWS_AT_ONCE)
         self.negatives = np.concatenate([self._rows(background.vectors[at : at + _ROWS_AT_ONCE]) for at in starts])

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dellk.backend.ngrams import Vocabulary
 from dellk.errors import DellkError
-from dellk.gmm.model import Gmm
+from dellk.gmm.model import Gmm, Ubm
 from dellk.native.kernel import Kernel
+from dellk.settings import UBM_TAU, KernelSettings
 from dellk.sparse import Matrix, dense
 
 _count_smaller = Kernel("dellk.backend.kernels", "count_smaller")
@@ -91,23 +93,33 @@ class RankTable:
 class FeatureMap:
     """A kernel with all that it needs. Call it on stacked statistics to get one supervector a row."""
 
-    kernel: str
-    prior: np.ndarray
-    tau: float
-    relevance: float
-    gmm: Gmm | None = None
+    settings: KernelSettings
+    quantizer: Ubm | Vocabulary
     rank_table: RankTable | None = None
 
+    @property
+    def gmm(self) -> Gmm | None:
+        return self.quantizer.gmm if isinstance(self.quantizer, Ubm) else None
+
+    @property
+    def prior(self) -> np.ndarray:
+        return self.quantizer.gmm.weights if isinstance(self.quantizer, Ubm) else self.quantizer.prior
+
+    @property
+    def tau(self) -> float:
+        return self.settings.tau if self.settings.tau is not None else UBM_TAU if self.gmm else 0.0
+
     def __call__(self, statistics: Matrix) -> Matrix:
-        if self.kernel == "gsv" and self.gmm:
-            return gsv(statistics, self.gmm, self.relevance)
+        kernel = self.settings.kernel
+        if kernel == "gsv" and self.gmm:
+            return gsv(statistics, self.gmm, self.settings.relevance)
         weights = map_estimate(statistics, self.prior, self.tau)
-        if self.kernel == "rank" and self.rank_table:
+        if kernel == "rank" and self.rank_table:
             return self.rank_table.ranks(weights)
-        if self.kernel == "elr":
+        if kernel == "elr":
             return elr(weights, self.prior)
-        if self.kernel == "eslr":
+        if kernel == "eslr":
             return eslr(weights)
-        if self.kernel != "el":
-            raise DellkError("gsv needs a UBM, and rank needs --background statistics")
+        if kernel != "el":
+            raise DellkError("gsv needs a UBM, and rank needs a table of the background")
         return weights

@@ -68,9 +68,9 @@ class Background:
 class GramSolver:
     """Computes the background's Gram matrix once and solves every model on it."""
 
-    def __init__(self, background: Background, cost: float, threads: int = 1, gram: np.ndarray | None = None) -> None:
-        self.background, self.cost, self.threads = background, cost, threads
-        self.gram = background.kernel(background.vectors, background.vectors) if gram is None else gram
+    def __init__(self, background: Background, settings: SvmSettings | None = None, threads: int = 1) -> None:
+        self.background, self.cost, self.threads = background, (settings or SvmSettings()).cost, threads
+        self.gram = background.kernel(background.vectors, background.vectors)
 
     def train(self, enrolments: Sequence[Enrolment]) -> np.ndarray:
         """One row [w, b] for each enrolment."""

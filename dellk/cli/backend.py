@@ -45,11 +45,19 @@ def make_supervectors(
 
 @command("train-nap", skips=True, blas=True, example="dellk train-nap --rank 40 train.scp data/train/utt2spk nap")
 @arguments("VECTORS", "UTT2SPK", "NAP>")
-def train_nap(vectors: str, utt2spk: str, output: str, settings: NapSettings, run: Run) -> None:
-    """Find the directions in which one speaker varies (eq. 18)."""
+@click.option(
+    "--copies", multiple=True, metavar="VECTORS", help="Perturbed copies of the utterances, with the same keys."
+)
+def train_nap(
+    vectors: str, utt2spk: str, output: str, copies: tuple[str, ...], settings: NapSettings, run: Run
+) -> None:
+    """Find the directions in which one speaker varies (eq. 18).
+
+    Only the utterances in UTT2SPK are used.
+    """
     from dellk.steps import models
 
-    models.train_nap(vectors, utt2spk, output, settings, run)
+    models.train_nap([vectors, *copies], utt2spk, output, settings, run)
 
 
 @command(

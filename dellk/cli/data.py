@@ -4,7 +4,7 @@ import click
 
 from dellk.cli.command import arguments, command
 from dellk.cli.speech import channel_option
-from dellk.settings import ProtocolSettings, Run, SynthesisSettings
+from dellk.settings import HoldOutSettings, ProtocolSettings, Run, SynthesisSettings
 
 
 @command("init", output=None, example="dellk init my-experiments")
@@ -84,4 +84,17 @@ def validate(data: str, skip_failed: bool) -> None:
     validate(data, skip_failed)
 
 
-COMMANDS = [init, synthesize, prepare_data, prepare_sre06, validate]
+@command("hold-out", example="dellk hold-out data exp/dev")
+@arguments("DATA", "DIR>")
+def hold_out(data: str, output: str, settings: HoldOutSettings) -> None:
+    """Make trials among training speakers, for calibration and tuning.
+
+    Each fold gets DIR/N/trials and an utt2spk for train, background and enroll, the first two without its speakers.
+    The enrolment and test utterances are train's own. DIR/trials holds all the folds' trials.
+    """
+    from dellk.steps.hold_out import hold_out
+
+    hold_out(data, output, settings)
+
+
+COMMANDS = [init, synthesize, prepare_data, prepare_sre06, validate, hold_out]

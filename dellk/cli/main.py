@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from dellk import __version__
-from dellk.cli import backend, data, scores, speech, tools
+from dellk.cli import backend, data, deploy, scores, speech, tools
 from dellk.errors import DellkError
 
 _SECTIONS = {
@@ -16,6 +16,7 @@ _SECTIONS = {
     "Speech to counts": speech.COMMANDS,
     "Counts to scores": backend.COMMANDS,
     "Scores to results": scores.COMMANDS,
+    "Using a trained model": deploy.COMMANDS,
     "Files and jobs": tools.COMMANDS,
 }
 

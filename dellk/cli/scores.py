@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from dellk.cli.command import arguments, command, parse_numbers
-from dellk.settings import CalibrationSettings, CostSettings, EvalSettings, NormSettings
+from dellk.settings import CalibrationSettings, CostSettings, EvalSettings, NormSettings, Run
 
 _output_option = click.option("--output", default="-", metavar="FILE", help="Write here, not to standard output.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
@@ -77,16 +77,20 @@ def ztnorm(
     )
 
 
-@command("train-calibration", example="dellk train-calibration dev_eslr.txt dev_gsv.txt dev/trials calibration")
+@command(
+    "train-calibration", skips=True, example="dellk train-calibration dev_eslr.txt dev_gsv.txt dev/trials calibration"
+)
 @arguments("SCORES...", "TRIALS", "CALIBRATION>")
-def train_calibration(scores: tuple[str, ...], trials: str, output: str, settings: CalibrationSettings) -> None:
+def train_calibration(
+    scores: tuple[str, ...], trials: str, output: str, settings: CalibrationSettings, run: Run
+) -> None:
     """Learn to turn one or more systems into log-likelihood ratios.
 
     Use trials of speakers who are not in the evaluation. Apply the result with fuse --calibration.
     """
     from dellk.steps.fuse import train_calibration
 
-    train_calibration(scores, trials, output, settings)
+    train_calibration(scores, trials, output, settings, run)
 
 
 @command("fuse", example="dellk fuse eslr.txt gsv.txt fused.txt")

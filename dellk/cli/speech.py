@@ -3,27 +3,29 @@
 import click
 
 from dellk.cli.command import arguments, command
-from dellk.settings import FinishSettings, MfccSettings, Run, UbmSettings, VadSettings
+from dellk.settings import AudioSettings, FinishSettings, MfccSettings, PerturbSettings, Run, UbmSettings, VadSettings
 
 channel_option = click.option(
     "--channel", type=click.Choice([*map(str, range(-1, 64)), "a", "b"], case_sensitive=False), metavar="N|A|B",
     callback=lambda _, __, text: None if text in (None, "-1") else "ab".index(text) if text in "ab" else int(text),
     help="The channel of multi-channel audio, counted from 0.",
 )  # fmt: skip
+_first_order_option = click.option(
+    "--first-order", is_flag=True, help="Write matrices of [count, sum of frames], for GSV."
+)
 _vad_option = click.option("--vad", "vad_table", metavar="TABLE", help="Take decisions from a table such as vad.scp.")
 
 
 @command("extract-mfcc", shards=True, example="dellk extract-mfcc data/train feats.scp")
 @arguments("DATA_DIR|WAV_SCP", "FEATS>")
-@click.option("--segments", metavar="FILE", help="Cut the recordings by this file. [default: DATA_DIR's own]")
 @channel_option
 @_vad_option
 @click.option("--dither", type=float, default=0.0, hidden=True)
 @click.option("--allow-downsample", is_flag=True, hidden=True)
 @click.option("--allow-upsample", is_flag=True, hidden=True)
 def extract_mfcc(
-    data_dir: str, output: str, segments: str | None, channel: int | None, vad_table: str | None,
-    mfcc: MfccSettings, vad: VadSettings, finish: FinishSettings, run: Run,
+    data_dir: str, output: str, channel: int | None, vad_table: str | None,
+    mfcc: MfccSettings, vad: VadSettings, finish: FinishSettings, audio: AudioSettings, perturb: PerturbSettings, run: Run,
 ) -> None:  # fmt: skip
     """Turn audio into finished features.
 
@@ -32,7 +34,7 @@ def extract_mfcc(
     """
     from dellk.steps import features
 
-    features.extract_mfcc(data_dir, output, segments, channel, vad_table, mfcc, vad, finish, run)
+    features.extract_mfcc(data_dir, output, channel, vad_table, audio, perturb, mfcc, vad, finish, run)
 
 
 @command("finish-feats", shards=True, example="dellk finish-feats --vad scp:vad.scp scp:feats.scp finished.scp")
@@ -95,7 +97,7 @@ def update_ubm(ubm: str, accs: tuple[str, ...], output: str) -> None:
 
 @command("accumulate-stats", shards=True, example="dellk accumulate-stats ubm feats.scp counts.scp")
 @arguments("UBM", "FEATS", "STATS>")
-@click.option("--first-order", is_flag=True, help="Write matrices of [count, sum of frames], which GSV needs.")
+@_first_order_option
 @click.option("--exact", is_flag=True, help="Score every Gaussian, even if the UBM has shortlists.")
 def accumulate_stats(ubm: str, feats: str, output: str, first_order: bool, exact: bool, run: Run) -> None:
     """Count each utterance's Gaussians (eq. 5).
@@ -107,4 +109,33 @@ def accumulate_stats(ubm: str, feats: str, output: str, first_order: bool, exact
     statistics.accumulate_stats(ubm, feats, output, first_order, exact, run)
 
 
-COMMANDS = [extract_mfcc, finish_feats, train_ubm, accumulate_ubm, sum_ubm_accs, update_ubm, accumulate_stats]
+@command(
+    "extract-stats", shards=True, example="dellk extract-stats --first-order mel.ubm linear.ubm data/test {}/test.ark"
+)
+@arguments("UBMS...", "DATA_DIR|WAV_SCP", "STATS>")
+@channel_option
+@_first_order_option
+def extract_stats(
+    ubms: tuple[str, ...], data_dir: str, output: str, channel: int | None, first_order: bool,
+    audio: AudioSettings, perturb: PerturbSettings, run: Run,
+) -> None:  # fmt: skip
+    """Go from audio to several UBMs' statistics in one pass.
+
+    Each UBM brings the front end that it was trained on. In STATS, {} stands for the UBM's file name without its
+    extension. No features are stored.
+    """
+    from dellk.steps.extract_stats import extract_stats
+
+    extract_stats(ubms, data_dir, output, channel, first_order, audio, perturb, run)
+
+
+COMMANDS = [
+    extract_mfcc,
+    finish_feats,
+    train_ubm,
+    accumulate_ubm,
+    sum_ubm_accs,
+    update_ubm,
+    accumulate_stats,
+    extract_stats,
+]

@@ -1,6 +1,6 @@
 """The whole front end."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -22,11 +22,26 @@ class FrontEnd:
         self.finish = finish or FinishSettings()
 
     def __call__(self, samples: np.ndarray, rate: float) -> np.ndarray:
-        if samples.ndim != 1:
-            raise DellkError(f"the samples have shape {samples.shape}; pass one channel, such as samples[:, 0]")
-        return self.from_blocks([samples], rate)
+        return self.from_blocks([mono(samples)], rate)
 
     def from_blocks(self, blocks: Iterable[np.ndarray], rate: float, voiced: np.ndarray | None = None) -> np.ndarray:
         """`voiced`, one decision a frame, replaces the energy VAD."""
         cepstra, energies = self.mfcc(resampled(blocks, rate, self.mfcc.settings.sample_frequency))
         return finish_features(cepstra, detect_voice(energies, self.vad) if voiced is None else voiced, self.finish)
+
+
+def mono(samples: np.ndarray) -> np.ndarray:
+    """float32 on a full scale of 1, from floats or signed integers."""
+    if samples.ndim != 1:
+        raise DellkError(f"the samples have shape {samples.shape}; pass one channel, such as samples[:, 0]")
+    return samples.astype(np.float32, copy=False) / (-np.iinfo(samples.dtype).min if samples.dtype.kind == "i" else 1)
+
+
+def features_of_all(front_ends: Sequence[FrontEnd], blocks: Iterable[np.ndarray], rate: float) -> Iterator[np.ndarray]:
+    """Each front end's features in turn. The audio is resampled once for each rate that they want."""
+    rates = {front_end.mfcc.settings.sample_frequency for front_end in front_ends}
+    blocks = blocks if len(rates) == 1 else list(blocks)
+    signals = {wanted: list(resampled(blocks, rate, wanted)) for wanted in rates}
+    for front_end in front_ends:
+        own_rate = front_end.mfcc.settings.sample_frequency
+        yield front_end.from_blocks(signals[own_rate], own_rate)

@@ -10,6 +10,7 @@ _filter_frames = Kernel("dellk.frontend.kernels", "filter_frames")
 _normalise = Kernel("dellk.frontend.kernels", "normalise")
 
 _RASTA_TAPS = np.array([-0.2, -0.1, 0, 0.1, 0.2], np.float32)
+_ABOVE_FLOOR_DB = 6
 _FRAME_SLACK = 2  # front ends count the frames at the edges differently
 
 
@@ -22,6 +23,14 @@ def detect_voice(energies: np.ndarray, settings: VadSettings) -> np.ndarray:
         return np.ones(len(energies), bool)
     rank = int(0.99 * (len(sounding) - 1))
     return energies >= np.partition(sounding, rank)[rank] * 10 ** (-settings.vad_range / 10)
+
+
+def speech_frames(energies: np.ndarray) -> int:
+    """Voiced frames that also stand out from the quiet ones, as those of steady noise or a tone do not."""
+    if not (energies > 0).any():
+        return 0
+    floor = np.percentile(energies[energies > 0], 5)
+    return int((detect_voice(energies, VadSettings()) & (energies > floor * 10 ** (_ABOVE_FLOOR_DB / 10))).sum())
 
 
 def rasta(cepstra: np.ndarray, pole: float) -> np.ndarray:

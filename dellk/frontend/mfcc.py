@@ -23,6 +23,11 @@ _WINDOWS = {
 }
 
 
+def _linear_bank(bands: int, size: int, rate: float, low: float, high: float) -> np.ndarray:
+    edges, lines = np.linspace(low, high, bands + 2), np.fft.rfftfreq(size, 1 / rate)
+    return np.array([np.interp(lines, edges[band : band + 3], [0, 1, 0]) for band in range(bands)])
+
+
 class Mfcc:
     def __init__(self, settings: MfccSettings) -> None:
         self.settings = settings
@@ -33,7 +38,8 @@ class Mfcc:
         half = 1 << (self.length - 1).bit_length() - 1
         self.bit_reversal = np.arange(half).reshape([2] * (half.bit_length() - 1)).T.ravel()
         self.twiddles = np.exp(-1j * np.pi * np.arange(half + 1) / half).astype(np.complex64)[:, None].view(np.float32)
-        bank = get_filterbanks(bands, 2 * half, rate, settings.low_freq, settings.top_frequency)
+        make_bank = get_filterbanks if settings.frequency_scale == "mel" else _linear_bank
+        bank = make_bank(bands, 2 * half, rate, settings.low_freq, settings.top_frequency)
         if not bank.any(axis=1).all():
             raise DellkError(f"some of the {bands} mel bands are empty; lower --num-mel-bins or raise --frame-length")
         self.bank = (bank / (2 * half)).astype(np.float32)

@@ -36,11 +36,14 @@ def train_ubm(
     settings: UbmSettings,
     *,
     threads: int = 1,
+    shuffled: bool = False,
     on_step: Callable[[Progress], None] | None = None,
     resume_from: Progress | None = None,
 ) -> Ubm:
-    """Train on (frames, D). Small sizes use the first frames only, so give them in random order, as a `FrameSample` does."""
+    """Train on (frames, D). Small sizes use only the first frames, so they are shuffled unless they already are."""
     frames = np.ascontiguousarray(frames, np.float32)
+    if not shuffled:
+        frames = np.random.default_rng(settings.seed).permutation(frames)
     em.require_frames(len(frames), settings.num_gauss)
     hash_size = settings.hash_size or _own_hash_size(settings.num_gauss)
     plan = [size for size in _sizes(settings.num_gauss, hash_size) for _ in range(settings.em_steps)]

@@ -50,7 +50,7 @@ def is_container(file: IO[bytes]) -> bool:
 
 
 @contextmanager
-def parsing(file: IO[bytes], name: str, *kinds: str) -> Iterator[Container]:
+def parsing(file: IO[bytes], name: str, *kinds: str, leave_out: str | None = None) -> Iterator[Container]:
     """A missing or misshapen part that the caller meets is reported as damage too."""
     wanted = f"a dellk {' or '.join(kinds)} file"
     with naming(name):
@@ -63,13 +63,14 @@ def parsing(file: IO[bytes], name: str, *kinds: str) -> Iterator[Container]:
                 check_version("it", header["version"])
                 if kinds and kind not in kinds:
                     raise DellkError(f"this is a {kind} file, not {wanted}; check the order of the arguments")
-                arrays = {member: archive[member] for member in archive.files if member != "header"}
+                wanted_members = (name for name in archive.files if not (leave_out and name.endswith(leave_out)))
+                arrays = {member: archive[member] for member in wanted_members if member != "header"}
             yield Container(kind, header, arrays)
         except _DAMAGE:
             raise DellkError("the file is truncated, damaged or not dellk's; copy or make it again") from None
 
 
 @contextmanager
-def open_container(path: str, *kinds: str) -> Iterator[Container]:
-    with seekable_input(path, by_content=True) as file, parsing(file, path, *kinds) as container:
+def open_container(path: str, *kinds: str, leave_out: str | None = None) -> Iterator[Container]:
+    with seekable_input(path, by_content=True) as file, parsing(file, path, *kinds, leave_out=leave_out) as container:
         yield container

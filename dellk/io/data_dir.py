@@ -4,7 +4,7 @@ import math
 import os
 from dataclasses import dataclass
 
-from dellk.corpus.protocol import Clip
+from dellk.corpus.protocol import Clip, Trial
 from dellk.errors import DellkError
 from dellk.io import ledger
 from dellk.io.specifiers import parse_read
@@ -56,10 +56,16 @@ def parse_channel(text: str) -> int | None:
     return None if channel == -1 else channel
 
 
+def trial_lines(trials: list[Trial]) -> str:
+    return "".join(f"{model} {test} {'target' if same else 'nontarget'}\n" for model, test, same in trials)
+
+
 def part_files(labelled: list[tuple[Clip, str]]) -> dict[str, str]:
     """The text of each file of a data directory, sorted as Kaldi wants."""
     clips = {clip.key: clip for clip, _ in labelled}.values()
     lines = {"utt2spk": [f"{clip.key} {label}" for clip, label in labelled]}
+    if any(clip.recording != clip.key for clip in clips):
+        lines["utt2recording"] = [f"{clip.key} {clip.recording}" for clip in clips]
     if all(clip.sex for clip in clips):
         lines["spk2gender"] = list({f"{label} {clip.sex}" for clip, label in labelled})
     if any(clip.start or clip.end or clip.channel is not None for clip in clips):

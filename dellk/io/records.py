@@ -10,11 +10,13 @@ from dellk import __version__
 from dellk.errors import DellkError
 from dellk.io import ledger
 from dellk.io.atomic import write_text
+from dellk.settings import FinishSettings, MfccSettings, VadSettings
 
 FORMAT_VERSION = 1
 _END_BYTES = 4096
 
 Lineage = dict[str, Any]  # things that must agree wherever two inputs both name them
+FRONT_END_TOPICS = {MfccSettings: "front end", VadSettings: "VAD", FinishSettings: "feature finishing"}
 
 
 @dataclass
@@ -28,6 +30,13 @@ class Record:
     def derived(self, kind: str, job: tuple[int, int] | None = None, **lineage: Any) -> "Record":
         """The record of an output made from this input. What is made from a whole shard is a shard too."""
         return Record(kind, self.lineage | lineage, {}, list(job) if job else self.job, dict(self.failed))
+
+
+def front_end_settings(name: str, lineage: Lineage) -> list[Any]:
+    """The settings of extract-mfcc, in the order that `FrontEnd` takes them."""
+    if not lineage.keys() >= set(FRONT_END_TOPICS.values()) or "finish-feats setting" in lineage:
+        raise DellkError(f"{name} does not say how to make its features; train it on a file from extract-mfcc alone")
+    return [kind(**lineage[topic]) for kind, topic in FRONT_END_TOPICS.items()]
 
 
 def record_path(path: str) -> str:

@@ -33,3 +33,10 @@ class CohortMoments:
         result = scores - self.means[groups]
         result /= self.deviations[groups]
         return result
+
+
+def t_norm(scores: np.ndarray, cohort_scores: np.ndarray, top: int = 0) -> np.ndarray:
+    """(models, tests) scores, standardised by (cohort models, tests) scores. Transpose all three for Z-norm."""
+    tests = np.arange(scores.shape[1])
+    moments = CohortMoments.of(cohort_scores.ravel(), np.tile(tests, len(cohort_scores)), len(tests), top)
+    return moments.normalised(scores, tests)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from dellk.errors import DellkError, naming, some
+from dellk.errors import DellkError, naming
 from dellk.io.atomic import write_bytes, write_text
 from dellk.io.text import read_map
 from dellk.io.trial_files import read_key, read_recorded_scores
@@ -15,8 +15,9 @@ from dellk.reporting.results import Figures, System, as_text, method_notes, sect
 from dellk.scoring import metrics
 from dellk.scoring.classification import classification_figures
 from dellk.scoring.curve import require_both_classes
-from dellk.scoring.trials import Column, Trials, join, match_names, require_names
+from dellk.scoring.trials import Column, Trials, match_names, require_names
 from dellk.settings import CostSettings, EvalSettings
+from dellk.steps.fuse import scores_for
 from dellk.steps.loop import log
 
 _MAX_CONDITION_VALUES = 200
@@ -90,22 +91,11 @@ def evaluate_classes(source: str, utt2class: str, target: str, decisions: str | 
 
 def _scores(key: Trials, source: str, settings: EvalSettings) -> np.ndarray:
     """In the key's order, with NaN for a missing trial."""
-    scored, scores, record = read_recorded_scores(source)
-    rows = join(key, scored)
-    missing = np.flatnonzero(rows < 0)
-    if len(missing):
-        problem = f"{source} lacks {len(missing)} of the {len(key)} trials in {key.source}: {key.describe(missing)}"
-        problem += f" (skipped earlier: {some(record.failed)})" if record.failed else ""
-        if len(missing) == len(key):
-            raise DellkError(f"{problem}; check that both use the same ids, with the model first")
-        if settings.missing == "error":
-            raise DellkError(f"{problem}; score them, or choose --missing reject or --missing drop")
-        log.warning("%s", problem)
-    if extra := len(scored) - len(key) + len(missing):
+    remedy = "score them, or choose --missing reject or --missing drop" if settings.missing == "error" else None
+    scores, _, extra = scores_for(key, source, remedy)
+    if extra:
         log.warning("%s: %d scored trials are not in %s and are not counted", source, extra, key.source)
-    ordered = scores[rows]
-    ordered[missing] = np.nan
-    return ordered
+    return scores
 
 
 def _system_names(sources: Sequence[str]) -> list[str]:

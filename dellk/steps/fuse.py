@@ -4,25 +4,36 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from dellk.errors import DellkError, naming
+from dellk.errors import DellkError, naming, some
 from dellk.io.models import load_calibration, save_calibration
 from dellk.io.records import Record, common_lineage
 from dellk.io.trial_files import read_key, read_recorded_scores, write_scores
 from dellk.scoring.calibration import Fusion, train_fusion
 from dellk.scoring.trials import Trials, join
-from dellk.settings import CalibrationSettings
+from dellk.settings import CalibrationSettings, Run
 from dellk.steps.loop import log
 
 
-def scores_for(trials: Trials, source: str, remedy: str) -> tuple[np.ndarray, Record, int]:
-    """A file's scores in the order of `trials`, its record, and how many more trials it has."""
+def scores_for(trials: Trials, source: str, remedy: str | None) -> tuple[np.ndarray, Record, int]:
+    """A file's scores in the order of `trials`, its record, and how many more trials it has.
+
+    A missing trial is refused with the remedy or, without one, gets NaN.
+    """
     scored, scores, record = read_recorded_scores(source)
     rows = join(trials, scored)
     if len(missing := np.flatnonzero(rows < 0)):
-        raise DellkError(
-            f"{source} lacks {len(missing)} trials of {trials.source}: {trials.describe(missing)}; {remedy}"
+        problem = (
+            f"{source} lacks {len(missing)} of the {len(trials)} trials in {trials.source}: {trials.describe(missing)}"
         )
-    return scores[rows], record, len(scored) - len(trials)
+        problem += f" (skipped earlier: {some(record.failed)})" if record.failed else ""
+        if len(missing) == len(trials):
+            remedy = "check that both use the same ids, with the model first"
+        if remedy:
+            raise DellkError(f"{problem}; {remedy}")
+        log.warning("%s", problem)
+    ordered = scores[rows]
+    ordered[missing] = np.nan
+    return ordered, record, len(scored) - len(trials) + len(missing)
 
 
 def fuse(sources: Sequence[str], target: str, weights: list[float] | None, calibration: str | None) -> None:
@@ -54,10 +65,16 @@ def fuse(sources: Sequence[str], target: str, weights: list[float] | None, calib
     log.info("%d trials done", len(trials))
 
 
-def train_calibration(sources: Sequence[str], key_source: str, target: str, settings: CalibrationSettings) -> None:
+def train_calibration(
+    sources: Sequence[str], key_source: str, target: str, settings: CalibrationSettings, run: Run
+) -> None:
     key, is_target = read_key(key_source)
-    found = [scores_for(key, source, "score them, or take them out of the key") for source in sources]
+    found = [
+        scores_for(key, source, None if run.skip_failed else "score them, or pass --skip-failed") for source in sources
+    ]
+    table = np.array([scores for scores, _, _ in found])
+    scored = ~np.isnan(table).any(axis=0)
     with naming(key_source):
-        fusion = train_fusion([scores for scores, _, _ in found], is_target, settings)
+        fusion = train_fusion(list(table[:, scored]), is_target[scored], settings)
     log.info("weights %s, offset %.4f", " ".join(f"{weight:.4f}" for weight in fusion.weights), fusion.offset)
     save_calibration(target, fusion, [record.lineage for _, record, _ in found])

@@ -1,7 +1,9 @@
 """train-nap and train-svm."""
 
+import itertools
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import ExitStack
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -26,24 +28,28 @@ from dellk.steps.values import VectorCheck, gather
 _BATCH_BYTES = 32 << 20
 
 
-def train_nap(vectors: str, utt2spk: str, target: str, settings: NapSettings, run: Run) -> None:
-    speakers = read_map(utt2spk)
-    with open_table(vectors, "vectors") as table, Loop(run, Record(), "vectors") as loop:
-        entries = table.by_key()
-        for key in speakers:
-            if key not in entries:
+def train_nap(sources: list[str], utt2spk: str, target: str, settings: NapSettings, run: Run) -> None:
+    speakers, check = read_map(utt2spk), VectorCheck()
+    with ExitStack() as stack:
+        tables = [stack.enter_context(open_table(source, "vectors")) for source in sources]
+        lineage = common_lineage(*((table.name, table.record.lineage) for table in tables))
+        loop = stack.enter_context(Loop(run, Record(), "vectors"))
+        indexes = [table.by_key() for table in tables]
+        for table, index in zip(tables, indexes, strict=True):
+            for key in (key for key in speakers if key not in index):
                 loop.fail_absent(key, table)
-        if unlisted := len(entries.keys() - speakers.keys()):
+        if unlisted := len(indexes[0].keys() - speakers.keys()):
             log.warning("%d vectors are not in %s and are not used", unlisted, utt2spk)
-        sizes = Counter(speakers[key] for key in entries if key in speakers)
-        useful = [entry for key, entry in entries.items() if key in speakers and sizes[speakers[key]] > 1]
-        keys, matrix = gather(loop.values(table, VectorCheck(), useful), len(useful))
+        sizes = Counter(speakers[key] for index in indexes for key in index if key in speakers)
+        useful = [[entry for key, entry in index.items() if sizes[speakers.get(key, "")] > 1] for index in indexes]
+        values = (loop.values(table, check, entries) for table, entries in zip(tables, useful, strict=True))
+        keys, matrix = gather(itertools.chain.from_iterable(values), sum(map(len, useful)))
         loop.done = len(keys)
     if not keys:
-        raise DellkError(f"no speaker in {utt2spk} has two vectors in {table.name}; NAP needs such speakers")
-    with naming(table.name):
+        raise DellkError(f"no speaker in {utt2spk} has two vectors in {tables[0].name}; NAP needs such speakers")
+    with naming(tables[0].name):
         nap = nap_maths.train_nap(matrix, [speakers[key] for key in keys], settings.rank, overwrite=True)
-    save_nap(target, nap, table.record.lineage)
+    save_nap(target, nap, lineage)
 
 
 def load_background(source: str, nap_path: str | None, run: Run) -> tuple[Background, list[str], Lineage]:
@@ -66,7 +72,7 @@ def train_svm(
     with open_table(enrol, "vectors") as table:
         lineage = common_lineage((background_source, lineage), (table.name, table.record.lineage))
         record = table.record.derived("models", run.job, **lineage)
-        record.settings = asdict(replace(settings, solver=choose_solver(background, settings)))
+        record.settings = asdict(settings := replace(settings, solver=choose_solver(background, settings)))
         with table_writer(target, record) as write, Loop(run, record, "models") as loop:
             enrolments = _enrolments(listed, table, background, background_keys, background_source, loop)
             solver = None
@@ -74,19 +80,19 @@ def train_svm(
                 loop.progress(enrolments), lambda item: _bytes(item[1], background), _BATCH_BYTES
             ):
                 loop.stop_if_failed()
-                solver = solver or _solver(background, record.settings["solver"], settings.cost, run.threads)
+                solver = solver or _solver(background, settings, run.threads)
                 for (model, _), vector in zip(batch, solver.train([one for _, one in batch]), strict=True):
                     write(model, vector)
                 loop.done += len(batch)
 
 
-def _solver(background: Background, name: str, cost: float, threads: int) -> Any:
-    log.info("solving with %s against %d vectors of dimension %d", name, background.count, background.dim)
-    if name == "gram":
-        return GramSolver(background, cost, threads)
+def _solver(background: Background, settings: SvmSettings, threads: int) -> Any:
+    log.info("solving with %s against %d vectors of dimension %d", settings.solver, background.count, background.dim)
+    if settings.solver == "gram":
+        return GramSolver(background, settings, threads)
     from dellk.backend.liblinear_solver import LiblinearSolver
 
-    return LiblinearSolver(background, cost)
+    return LiblinearSolver(background, settings)
 
 
 def _bytes(enrolment: Enrolment, background: Background) -> int:

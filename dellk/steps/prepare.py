@@ -14,7 +14,7 @@ from dellk.errors import DellkError, naming, some
 from dellk.io.atomic import new_folder, write_text
 from dellk.io.audio import open_recording
 from dellk.io.corpora import SphereFiles, folder_clips
-from dellk.io.data_dir import part_files
+from dellk.io.data_dir import part_files, trial_lines
 from dellk.io.enrolment_list import read_enrolments
 from dellk.io.records import Record
 from dellk.io.text import read_rows
@@ -74,8 +74,7 @@ def write_protocol(protocol: Protocol, target: str) -> None:
             log.info(
                 "%s: %d utterances of %d speakers", part, len(labelled), len({clip.speaker for clip, _ in labelled})
             )
-        labels = {True: "target", False: "nontarget"}
-        write_text(str(folder / "trials"), "".join(f"{m} {t} {labels[same]}\n" for m, t, same in protocol.trials))
+        write_text(str(folder / "trials"), trial_lines(protocol.trials))
     log.info("%d trials, %d of them target", len(protocol.trials), sum(same for _, _, same in protocol.trials))
 
 

@@ -23,7 +23,7 @@ def run_unless_done(action: Callable[[], None], command: str, parameters: dict[s
     spec = parse_write(output)
     if is_output_stream(path := spec.scp or spec.ark):
         return action()
-    folder, name = os.path.split(os.path.abspath(path))
+    folder, name = os.path.split(os.path.abspath(path.replace("{}/", "")))  # {} stands for several folders
     os.makedirs(folder, exist_ok=True)
     request = json.loads(json.dumps({"dellk": __version__, "command": command, "parameters": parameters}))
     with open(os.path.join(folder, f".{name}{STAMP_SUFFIX}"), "a+") as stamp:

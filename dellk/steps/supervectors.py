@@ -9,13 +9,12 @@ import numpy as np
 
 from dellk.backend.supervectors import FeatureMap, RankTable, map_estimate
 from dellk.errors import BadEntry, DellkError
-from dellk.gmm.model import Ubm
 from dellk.io.models import load_quantizer
 from dellk.io.records import Lineage, Record, common_lineage
 from dellk.io.table_reader import open_table
 from dellk.io.table_writer import table_writer
 from dellk.parallel import batched_by_cost
-from dellk.settings import UBM_TAU, KernelSettings, Run
+from dellk.settings import KernelSettings, Run
 from dellk.sparse import SparseVector, Value, stack, stored_values, unstack
 from dellk.steps.loop import Loop
 from dellk.steps.values import describe, require_finite
@@ -27,7 +26,7 @@ _RANK_TABLE_VECTORS = 8000
 def make_supervectors(
     quantizer_path: str, stats: str, target: str, background: str | None, settings: KernelSettings, run: Run
 ) -> None:
-    feature_map, lineage = load_feature_map(quantizer_path, background, settings, run)
+    feature_map, lineage = _feature_map(quantizer_path, background, settings, run)
     check = functools.partial(_check, feature_map, quantizer_path)
 
     def compute(batch: list[Any]) -> list[Value]:
@@ -37,23 +36,21 @@ def make_supervectors(
         record = table.record.derived(
             "vectors", run.job, **common_lineage((quantizer_path, lineage), (table.name, table.record.lineage))
         )
+        record.settings = table.record.settings
         with table_writer(target, record) as write, Loop(run, record) as loop:
             cost = functools.partial(_mapped_bytes, feature_map)
             for key, vector in loop.map_batches(compute, loop.values(table, check), cost, _BATCH_BYTES):
                 write(key, vector)
 
 
-def load_feature_map(
+def _feature_map(
     quantizer_path: str, background: str | None, settings: KernelSettings, run: Run
 ) -> tuple[FeatureMap, Lineage]:
     quantizer, lineage = load_quantizer(quantizer_path, "ubm", "vocabulary")
-    gmm, prior = (quantizer.gmm, quantizer.gmm.weights) if isinstance(quantizer, Ubm) else (None, quantizer.prior)
-    tau = settings.tau if settings.tau is not None else UBM_TAU if gmm else 0.0
-    feature_map = FeatureMap(settings.kernel, prior, tau, settings.relevance, gmm)
-    kernel = {"name": settings.kernel} | (
-        {"relevance": settings.relevance} if settings.kernel == "gsv" else {"tau": tau}
-    )
-    if settings.kernel == "gsv" and not gmm:
+    feature_map = FeatureMap(settings, quantizer)
+    kernel: Lineage = {"kernel": settings.kernel}
+    kernel |= {"relevance": settings.relevance} if settings.kernel == "gsv" else {"tau": feature_map.tau}
+    if settings.kernel == "gsv" and not feature_map.gmm:
         raise DellkError(f"--kernel gsv needs a UBM, but {quantizer_path} is a vocabulary; choose another kernel")
     if settings.kernel == "rank":
         if not background:
@@ -91,7 +88,7 @@ def _check(feature_map: FeatureMap, quantizer_path: str, value: Value) -> Value:
     """Counts, which first-order statistics also hold, or for GSV the whole statistics."""
     size, gmm = len(feature_map.prior), feature_map.gmm
     first_order = gmm is not None and value.shape == (size, 1 + gmm.dim)
-    if feature_map.kernel == "gsv" and not first_order:
+    if feature_map.settings.kernel == "gsv" and not first_order:
         raise DellkError(
             f"--kernel gsv needs first-order statistics of {quantizer_path} ({size} rows) but found {describe(value)}; "
             "run accumulate-stats --first-order with that UBM"
@@ -106,4 +103,4 @@ def _check(feature_map: FeatureMap, quantizer_path: str, value: Value) -> Value:
         raise DellkError("a count is negative, so these are not statistics; check the order of the arguments")
     if not (feature_map.tau or stored_values(counts).any()):
         raise BadEntry("it has no counts, and with --tau 0 there is no prior to fall back on")
-    return value if feature_map.kernel == "gsv" else counts
+    return value if feature_map.settings.kernel == "gsv" else counts

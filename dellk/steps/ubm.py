@@ -48,7 +48,9 @@ def train_ubm(feats: str, target: str, settings: UbmSettings, run: Run) -> None:
 
     with naming(table.name):
         earlier = _read_checkpoint(checkpoint, identity) if checkpoint else None
-        ubm = training.train_ubm(frames, settings, threads=run.threads, on_step=on_step, resume_from=earlier)
+        ubm = training.train_ubm(
+            frames, settings, threads=run.threads, shuffled=True, on_step=on_step, resume_from=earlier
+        )
     models.save_ubm(target, ubm, table.record.lineage, settings=asdict(settings))
     if checkpoint:
         with contextlib.suppress(FileNotFoundError):

@@ -66,4 +66,5 @@ array "$nj" statistics
 merge_shards "$exp"/{counts,means}/{train,background,cohort,enroll,test}
 array 5 back_end
 step fuse "$exp"/scores/{eslr,gsv}.txt "$exp/scores/eslr+gsv.txt"
+printf '%s\n' "eslr counts/ubm.$ubm_passes" "gsv means/ubm.$ubm_passes" >"$exp/systems.txt" # for dellk export
 results "$exp"/scores/{el,elr,eslr,rank,gsv,eslr+gsv}.txt

@@ -1,0 +1,68 @@
+"""hold-out: trials among training speakers, for calibration and for choosing settings."""
+
+import os
+import statistics
+from collections import Counter
+
+from dellk.corpus.protocol import Clip, cross_recording_trials, grouped
+from dellk.errors import DellkError
+from dellk.io import ledger
+from dellk.io.atomic import write_text
+from dellk.io.data_dir import read_utterances, trial_lines
+from dellk.io.enrolment_list import read_enrolments
+from dellk.io.text import read_map
+from dellk.settings import HoldOutSettings, ProtocolSettings
+from dellk.steps.loop import log
+
+_TESTS_PER_RECORDING = 10
+
+
+def hold_out(data: str, target: str, settings: HoldOutSettings) -> None:
+    """Of the evaluation parts it reads only how many utterances enrol a model, so as to enrol as many."""
+    clips, background = _clips(f"{data}/train"), read_map(f"{data}/background/utt2spk")
+    cohort_audio = {(one.source, one.channel) for one in read_utterances(f"{data}/cohort")}
+    in_cohort = {clip.speaker for clip in clips if (clip.source, clip.channel) in cohort_audio}
+    recordings = grouped(clips, lambda clip: clip.recording)
+    firsts = [own[0] for own in recordings.values() if own[0].speaker not in in_cohort]
+    sexes = {clip.speaker: clip.sex or "" for clip in firsts}
+    speakers = [name for name, count in Counter(clip.speaker for clip in firsts).items() if count > 1]
+    speakers.sort(key=lambda name: (sexes[name], name))
+    if len(speakers) < 2 * settings.folds:
+        raise DellkError(
+            f"{data}/train has {len(speakers)} speakers outside the cohort with two or more recordings; "
+            f"{settings.folds} folds need {2 * settings.folds}, so add speakers or lower --folds"
+        )
+    per_model = round(statistics.median(map(len, read_enrolments(f"{data}/enroll/utt2spk").values())))
+    everything = []
+    for fold in range(settings.folds):
+        held = set(speakers[fold :: settings.folds])
+        tests = [clip for own in recordings.values() if own[0].speaker in held for clip in own[:_TESTS_PER_RECORDING]]
+        enrolled, trials = cross_recording_trials(tests, ProtocolSettings())
+        models = grouped((clip for clip, _ in enrolled), lambda clip: clip.recording)
+        for name, pairs in {
+            "train": [(clip.key, clip.speaker) for clip in clips if clip.speaker not in held],
+            "background": [(key, speaker) for key, speaker in background.items() if speaker not in held],
+            "enroll": [(clip.key, model) for model, own in models.items() for clip in own[:per_model]],
+        }.items():
+            write_text(f"{target}/{fold + 1}/{name}/utt2spk", "".join(f"{key} {label}\n" for key, label in pairs))
+        write_text(f"{target}/{fold + 1}/trials", trial_lines(trials))
+        everything += trials
+    write_text(f"{target}/trials", trial_lines(everything))
+    log.info("%d speakers in %d folds, %d trials", len(speakers), settings.folds, len(everything))
+
+
+def _clips(folder: str) -> list[Clip]:
+    """A recording is one speaker's part of an audio file, unless utt2recording groups several files."""
+
+    def optional(name: str, form: str) -> dict[str, str]:
+        ledger.note_input(path := f"{folder}/{name}", by_content=True)
+        return read_map(path, form) if os.path.exists(path) else {}
+
+    speakers, sexes = read_map(f"{folder}/utt2spk"), optional("spk2gender", "SPEAKER SEX")
+    groups, clips = optional("utt2recording", "UTT RECORDING"), []
+    names: dict[tuple[str, str], str] = {}
+    for one in read_utterances(folder):
+        if speaker := speakers.get(one.key):
+            recording = names.setdefault((speaker, groups.get(one.key, one.source)), one.key)
+            clips.append(Clip(one.key, speaker, recording, one.source, sexes.get(speaker), channel=one.channel))
+    return clips
