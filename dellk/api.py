@@ -34,7 +34,8 @@ from dellk.verifier import Speaker, Verdict, Verifier
 __all__ = [
     "Background", "CalibrationSettings", "CostSettings", "DellkError", "Enrolment", "EvalSettings", "FeatureMap",
     "FinishSettings", "FrontEnd", "Fusion", "Gmm", "GramSolver", "KernelSettings", "MfccSettings", "RankTable",
-    "SparseVector", "Speaker", "SpeechSettings", "SvmSettings", "Ubm", "UbmSettings", "VadSettings", "Verdict", "Verifier",
-    "evaluate", "load_speaker", "load_ubm", "load_verifier", "read_audio", "read_table", "save_speaker", "save_ubm",
-    "score", "t_norm", "train_fusion", "train_nap", "train_ubm", "utterance_statistics", "write_table",
+    "SparseVector", "Speaker", "SpeechSettings", "SvmSettings", "Ubm", "UbmSettings", "VadSettings", "Verdict",
+    "Verifier", "evaluate", "load_speaker", "load_ubm", "load_verifier", "read_audio", "read_table",
+    "save_speaker", "save_ubm", "score", "t_norm", "train_fusion", "train_nap", "train_ubm", "utterance_statistics",
+    "write_table",
 ]  # fmt: skip

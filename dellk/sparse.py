@@ -8,6 +8,8 @@ import numpy as np
 
 Matrix = Any  # a NumPy array or a SciPy CSR array, one vector a row
 
+_COMMON_COLUMN = 0.002  # the share of pairs of rows in which both have the column
+
 
 @dataclass(frozen=True, eq=False)
 class SparseVector:
@@ -60,6 +62,19 @@ def unstack(matrix: Matrix) -> list[Value]:
 
 def dense(matrix: Matrix) -> np.ndarray:
     return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+
+
+def inner_products(left: Matrix, right: Matrix) -> np.ndarray:
+    """left @ right.T, dense. The columns that many sparse rows share go through BLAS, which is far faster on them."""
+    if isinstance(left, np.ndarray) or isinstance(right, np.ndarray):
+        return np.ascontiguousarray(left @ right.T)
+    left, right = left.tocsc(), right.tocsc()
+    common = np.diff(left.indptr) / left.shape[0] * np.diff(right.indptr) / right.shape[0] > _COMMON_COLUMN
+    products = left[:, common].toarray() @ right[:, common].toarray().T
+    rare_left, rare_right = left[:, ~common].tocsr(), right[:, ~common].T
+    for start in range(0, len(products), 1024):
+        products[start : start + 1024] += (rare_left[start : start + 1024] @ rare_right).toarray()
+    return products
 
 
 def row_dots(left: Matrix, right: Matrix) -> np.ndarray:

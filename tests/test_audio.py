@@ -166,7 +166,8 @@ def test_pipes_cannot_eat_the_list_on_standard_input(speech):
 
 
 def test_a_kaldi_mfcc_conf(speech):
-    conf = "--sample-frequency=8000 \n--frame-length=20 # ms\n--low-freq=20\n--high-freq=3700\n--num-ceps=20\n--snip-edges=false\n"
+    conf = "--sample-frequency=8000 \n--frame-length=20 # ms\n--low-freq=20\n--high-freq=3700\n"
+    conf += "--num-ceps=20\n--snip-edges=false\n"
     write("mfcc.conf", conf + "--use_energy=true\n--dither=0\n--allow-downsample=true\n--num-mel-bins=23\n")
     found = extracted("--vad-range=0", "--config=mfcc.conf", write("wav.scp", f"u {write('a.wav', encoded(speech))}"))
     assert found["u"].shape == (800, 60)
@@ -216,7 +217,8 @@ class TestSampleFiles:
         ],
     )
     def test_wav_encodings(self, formats, pattern, frames, channels, peak):
-        assert (paths := list((formats / "wav").glob(pattern)))
+        paths = list((formats / "wav").glob(pattern))
+        assert paths
         for path in paths:
             samples = np.array([read_audio(path, channel)[0] for channel in range(channels)])
             assert samples.shape == (channels, frames)

@@ -41,7 +41,8 @@ def test_htk_files_written_by_kaldi(feats):
 
 def test_both_toolkits_in_one_pipe(feats):
     sh(
-        "copy-feats ark:feats.ark ark,t:- | dellk finish-feats --rasta-pole=0 --cmvn=none - - | copy-feats ark:- ark:out.ark"
+        "copy-feats ark:feats.ark ark,t:- | dellk finish-feats --rasta-pole=0 --cmvn=none - - |"
+        " copy-feats ark:- ark:out.ark"
     )
     assert_close("out.ark", "ark:add-deltas ark:feats.ark ark:- |", 1e-4)
 

@@ -154,7 +154,6 @@ def test_progress_shows_on_a_terminal_only(corpus):
     write("wav.scp", "".join(f"u{i} sleep 0.4{i}; cat {next((corpus / 'audio').rglob('*.wav'))} |\n" for i in range(3)))
     assert "utterances/s" not in sh("dellk extract-mfcc --threads 1 wav.scp f.ark").stderr
     screen, terminal = pty.openpty()
-    sh(
-        f"stty cols 100 rows 20 <{os.ttyname(terminal)}; dellk extract-mfcc --threads 1 wav.scp f.ark 2>{os.ttyname(terminal)}"
-    )
+    name = os.ttyname(terminal)
+    sh(f"stty cols 100 rows 20 <{name}; dellk extract-mfcc --threads 1 wav.scp f.ark 2>{name}")
     assert "/3 [" in os.read(screen, 9999).decode()

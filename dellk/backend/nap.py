@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from dellk.errors import DellkError
-from dellk.sparse import Matrix, dense
+from dellk.sparse import Matrix, inner_products
 
 _GRAM_VECTORS = 6000  # beyond this, products with the vectors themselves cost less than their Gram matrix
 
@@ -35,7 +35,7 @@ def train_nap(vectors: Matrix, speakers: Sequence[str], rank: int, overwrite: bo
     if isinstance(vectors, np.ndarray):  # centring first keeps float32 accurate
         vectors = vectors.astype(np.float32, copy=not overwrite)
         vectors -= vectors.mean(axis=0, dtype=np.float64).astype(np.float32)
-    gram = dense(vectors @ vectors.T) if count <= min(_GRAM_VECTORS, dim) else None
+    gram = inner_products(vectors, vectors) if count <= min(_GRAM_VECTORS, dim) else None
 
     def scatter(mix: np.ndarray) -> np.ndarray:
         return within(vectors @ (within(mix) @ vectors) if gram is None else gram @ within(mix))

@@ -11,7 +11,7 @@ from dellk.native.kernel import Kernel
 from dellk.native.target import LANES, aligned_zeros, round_up
 from dellk.parallel import ordered_map
 from dellk.settings import SvmSettings
-from dellk.sparse import Matrix, Value, dense, row_dots, stack
+from dellk.sparse import Matrix, Value, dense, inner_products, row_dots, stack
 
 _solve_dual = Kernel("dellk.backend.kernels", "solve_dual")
 
@@ -50,7 +50,7 @@ class Background:
 
     def kernel(self, left: Matrix, right: Matrix) -> np.ndarray:
         """Inner products of centred vectors, after NAP and scaling."""
-        products = np.ascontiguousarray(dense(left @ right.T))
+        products = inner_products(left, right)
         own, other = (self.nuisance if side is self.vectors else side @ self.nap.T for side in (left, right))
         for start in range(0, len(products), _ROWS_AT_ONCE):
             rows = products[start : start + _ROWS_AT_ONCE]

@@ -39,10 +39,10 @@ class Command(click.Command):
     """A callback's parameters that are annotated with a settings class or `Run` are built from their options."""
 
     def __init__(
-        self, *arguments: Any, example: str, shards: bool = False, skips: bool = False, blas: bool = False,
+        self, name: str, *, example: str, shards: bool = False, skips: bool = False, blas: bool = False,
         output: str | None = "output", **keywords: Any,
     ) -> None:  # fmt: skip
-        super().__init__(*arguments, epilog=f"\b\nExample:\n  {example}", **keywords)
+        super().__init__(name, epilog=f"\b\nExample:\n  {example}", **keywords)
         assert self.callback
         self.blas, self.output = blas, output
         self.hints = {
@@ -115,7 +115,7 @@ def arguments(*names: str) -> Decorator:
     def decorate(function: Callable[..., None]) -> Any:
         for name in reversed(names):
             variable = "output" if name.endswith(">") else re.split(r"\W", name)[0].lower()
-            many = {"nargs": -1, "required": True} if name.endswith("...") else {}
+            many: dict[str, Any] = {"nargs": -1, "required": True} if name.endswith("...") else {}
             function = click.argument(variable, metavar=name.rstrip(">"), type=click.Path(readable=False), **many)(
                 function
             )

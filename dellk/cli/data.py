@@ -53,7 +53,7 @@ def prepare_data(
 
 @command(
     "prepare-sre06", output=None,
-    example="dellk prepare-sre06 --audio sre06 --audio sre04 --trn m/1conv4w.trn --trn f/1conv4w.trn key sre04.list data",
+    example="dellk prepare-sre06 --audio sre06 --audio sre04 --trn male.trn --trn female.trn key sre04.list data",
 )  # fmt: skip
 @arguments("KEY", "TRAINING_LIST", "DATA")
 @click.option("--audio", multiple=True, required=True, metavar="DIR", help="A folder to search for SPHERE files.")

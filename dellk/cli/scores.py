@@ -63,7 +63,8 @@ def ztnorm(
 ) -> None:
     """ZT-norm: Z-norm, then T-norm by a Z-normed cohort.
 
-    COHORT_IMPOSTOR_SCORES holds the cohort's models scored on the impostors; pairs with one id on both sides are left out.
+    COHORT_IMPOSTOR_SCORES holds the cohort's models scored on the impostors. A pair with one id on both sides
+    is left out.
     """
     from dellk.steps.normalise import normalise
 

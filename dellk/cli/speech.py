@@ -25,7 +25,8 @@ _vad_option = click.option("--vad", "vad_table", metavar="TABLE", help="Take dec
 @click.option("--allow-upsample", is_flag=True, hidden=True)
 def extract_mfcc(
     data_dir: str, output: str, channel: int | None, vad_table: str | None,
-    mfcc: MfccSettings, vad: VadSettings, finish: FinishSettings, audio: AudioSettings, perturb: PerturbSettings, run: Run,
+    mfcc: MfccSettings, vad: VadSettings, finish: FinishSettings, audio: AudioSettings, perturb: PerturbSettings,
+    run: Run,
 ) -> None:  # fmt: skip
     """Turn audio into finished features.
 

@@ -47,7 +47,7 @@ class Voice:
     ) -> np.ndarray:
         source = random.standard_normal(length)
         if phone < _VOICED_PHONES:
-            cycles = np.cumsum(pitch * np.linspace(*random.uniform(0.9, 1.1, 2), length)) / RATE
+            cycles = np.cumsum(pitch * np.linspace(random.uniform(0.9, 1.1), random.uniform(0.9, 1.1), length)) / RATE
             source = np.diff(np.floor(cycles), prepend=-1) + 0.02 * source
         poles = np.exp((2j * np.minimum(formants, 3900) - _BANDWIDTHS) * np.pi / RATE)
         sound = lfilter([1, -0.95], np.poly([*poles, *poles.conj(), self.softness]).real, source)

@@ -1,6 +1,6 @@
 """Cepstra and frame energies, on python_speech_features' mel filter bank and lifter."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 from python_speech_features import get_filterbanks, lifter
@@ -15,7 +15,7 @@ _mel_energies = Kernel("dellk.frontend.kernels", "mel_energies")
 
 _FULL_SCALE = 32768  # Kaldi's sample scale; only the log energy depends on it
 _DYNAMIC_RANGE = 1e-11  # digital silence is floored this far below the peak, whatever the gain
-_WINDOWS = {
+_WINDOWS: dict[str, Callable[[int], np.ndarray]] = {
     "hamming": np.hamming,
     "hanning": np.hanning,
     "povey": lambda length: np.hanning(length) ** 0.85,

@@ -49,7 +49,7 @@ def train_ubm(
     plan = [size for size in _sizes(settings.num_gauss, hash_size) for _ in range(settings.em_steps)]
     plan += plan[-settings.em_steps :] * (settings.covariance == "diag")  # variances need longer to settle
     ubm, steps_done = (resume_from.ubm, resume_from.steps_done) if resume_from else (_one_gaussian(frames, settings), 0)
-    cells = ubm.shortlists and _hash(ubm.shortlists.hash_model, frames, threads)
+    cells = _hash(ubm.shortlists.hash_model, frames, threads) if ubm.shortlists else None
 
     def lists(gmm: Gmm, hash_model: Gmm, per_cell: int, length: int, mass: float) -> Shortlists:
         assert cells is not None
@@ -59,12 +59,13 @@ def train_ubm(
 
     for step in range(steps_done, len(plan)):
         size, random = plan[step], np.random.default_rng([settings.seed, step])
-        hash_model = ubm.shortlists and ubm.shortlists.hash_model
+        hash_model = ubm.shortlists.hash_model if ubm.shortlists else None
         if size > hash_size == ubm.gmm.size:
             hash_model, cells = ubm.gmm, _hash(ubm.gmm, frames, threads)
         if step % settings.em_steps == 0:
             gmm = em.split_heaviest(Ubm(ubm.gmm), np.arange(ubm.gmm.size, size), random).gmm
-            ubm = Ubm(gmm, hash_model and lists(gmm, hash_model, _TRAINING_FRAMES_PER_CELL, size, _TRAINING_LIST_MASS))
+            rough = lists(gmm, hash_model, _TRAINING_FRAMES_PER_CELL, size, _TRAINING_LIST_MASS) if hash_model else None
+            ubm = Ubm(gmm, rough)
         used = max(min(len(frames), settings.sample_size * size // settings.num_gauss), _LEAST_FRAMES)
         totals = _accumulate(ubm, frames[:used], None if cells is None else cells[:used], threads)
         ubm = em.update(ubm, totals, random)

@@ -70,7 +70,7 @@ def _sexes(root: str, layout: str) -> dict[str, str]:
     if layout == "folders":
         listed = read_rows(path, "SPEAKER SEX") if os.path.exists(path := os.path.join(root, "spk2gender")) else []
         return {row.fields[0]: row.fields[1].lower()[0] for row in listed}
-    sexes = {}
+    sexes: dict[str, str] = {}
     for folder in (Path(root), Path(root).resolve().parent):
         for table in sorted(folder.glob("SPEAKERS.TXT" if layout == "librispeech" else "vox*_meta.csv")):
             with open_input(str(table)) as file:

@@ -116,12 +116,13 @@ def _index_ark(file: IO[bytes], name: str, parser: Parser, lasting: bool) -> Ite
 
 
 def _read_scp(source: str, parser: Parser) -> tuple[list[Entry], Record]:
-    entries, archives = [], {}
+    entries = []
+    archives: dict[str, None] = {}
     for row in unique(read_rows(source, "KEY LOCATION", rest=True)):
         key, location = row.fields
         match = _LOCATION.fullmatch(location)
         assert match
-        path, offset = match["path"], match["offset"] and int(match["offset"])
+        path, offset = match["path"], int(match["offset"]) if match["offset"] else None
         entries.append(Entry(key, functools.partial(_load, path, offset, match["ranges"], parser), location))
         if offset is not None:
             archives[path] = None

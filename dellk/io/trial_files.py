@@ -88,7 +88,7 @@ def _read(
         columns["model"],
         _with_sides(columns["test"], columns["side"]) if "side" in columns else columns["test"],
         scores,
-        labels and np.array([LABELS[name.lower()] for name in labels.names])[labels.codes],
+        np.array([LABELS[name.lower()] for name in labels.names])[labels.codes] if labels else None,
         {name: columns[f"condition {name}"] for name in kept},
     )
     trials.check_unique(duplicates)

@@ -3,6 +3,8 @@
 import os
 from dataclasses import asdict
 
+import numpy as np
+
 from dellk.errors import DellkError
 from dellk.frontend.features import FrontEnd
 from dellk.io.container import Container, is_container, open_container, prefixed, write_container
@@ -13,7 +15,8 @@ from dellk.verifier import Speaker, Subsystem, Verifier
 
 
 def save_verifier(path: str, verifier: Verifier) -> None:
-    described, arrays = [], {}
+    described = []
+    arrays: dict[str, np.ndarray] = {}
     for index, one in enumerate(verifier.subsystems):
         stages = {"mfcc": one.front_end.mfcc.settings, "vad": one.front_end.vad, "finish": one.front_end.finish}
         stages |= {"kernel": one.kernel, "svm": one.svm}

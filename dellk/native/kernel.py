@@ -90,7 +90,8 @@ def _cache_folder() -> Path:
 
 def _pack(arguments: tuple[Argument, ...]) -> tuple[Signature, bytes]:
     """One 8-byte word for a scalar; an address and then the shape for an array."""
-    signature, words = [], []
+    signature: list[tuple[str, int]] = []
+    words = []
     for argument in arguments:
         if isinstance(argument, np.ndarray):
             if not argument.flags.c_contiguous:

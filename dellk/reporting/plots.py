@@ -2,6 +2,7 @@
 
 import io
 import warnings
+from typing import Any
 
 import matplotlib as mpl
 import numpy as np
@@ -16,7 +17,7 @@ FORMATS = ("png", "svg", "pdf")
 
 _TICKS = np.array([0.001, 0.01, 0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 40, 60, 80, 95])
 # Names are text, never maths; and no date or random id goes into a file.
-_STYLE = {"text.parse_math": False, "svg.hashsalt": "dellk"}
+_STYLE: Any = {"text.parse_math": False, "svg.hashsalt": "dellk"}
 _METADATA = {"png": {}, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
 
 

@@ -20,7 +20,7 @@ class Column:
     names: list[str]
     codes: np.ndarray
 
-    def __getitem__(self, rows: np.ndarray) -> "Column":
+    def __getitem__(self, rows: np.ndarray | slice) -> "Column":
         return Column(self.names, self.codes[rows])
 
 

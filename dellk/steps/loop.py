@@ -92,7 +92,7 @@ class Loop:
     def values(
         self, table: Table, check: Callable[[Value], Any], entries: Iterable[Entry] | None = None
     ) -> Iterator[tuple[str, Any]]:
-        """What `check` makes of each entry, by default of this job's shard. It raises BadEntry to fail just that one."""
+        """What `check` makes of each entry, by default of this job's shard. A BadEntry fails just that one."""
         everything, seen = entries is None, False
         entries = shard(table.entries, self.run.job) if entries is None else entries
         for entry in self.progress(entries):

@@ -34,7 +34,7 @@ def train_ubm(feats: str, target: str, settings: UbmSettings, run: Run) -> None:
     frames = sample.frames()
     log.info("training on %d of %d frames", len(frames), sample.seen)
     checkpoint = None if is_output_stream(target) else f"{target}.checkpoint"
-    identity = {"settings": asdict(settings), "frames": [len(frames), zlib.crc32(frames.data)]}
+    identity: dict[str, object] = {"settings": asdict(settings), "frames": [len(frames), zlib.crc32(frames.data)]}
 
     def on_step(progress: training.Progress) -> None:
         log.info(
