@@ -167,7 +167,8 @@ def svm():
     Path("utt2model").write_text("".join(f"{key} {key}\n" for key in keys))
     for part in ("background", "enroll"):
         timed(
-            f"dellk accumulate-stats ubm16384.npz {part}.scp - | dellk make-supervectors --kernel eslr ubm16384.npz - {part}.vec.ark",
+            f"dellk accumulate-stats ubm16384.npz {part}.scp - |"
+            f"dellk make-supervectors --kernel eslr ubm16384.npz - {part}.vec.ark",
             2,
         )
     sample = timed('python "$PEERS" liblinear_models background.vec.ark enroll.vec.ark 8')
@@ -177,7 +178,8 @@ def svm():
         tests, ours = (
             np.array([vector for _, vector in dellk.read_table(name)]) for name in ("enroll.vec.ark", "out.ark")
         )
-        return f"scores within {np.abs(dellk.score(ours, tests) - dellk.score(np.load('python.npy'), tests)).max():.0e} of SVC's"
+        gap = np.abs(dellk.score(ours, tests) - dellk.score(np.load("python.npy"), tests)).max()
+        return f"scores within {gap:.0e} of SVC's"
 
     peers = {"liblinear": (type(sample)(float(sample.output), sample.megabytes, ""), 1), "NumPy + SVC": (svc, 810)}
     report(

@@ -48,8 +48,9 @@ class AudioSettings(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class PerturbSettings(Settings):
-    speed: float = setting(1.0, "Play the audio this much faster.", low=0.5, high=2)
-    room: bool = setting(False, "Add random reverberation and noise, seeded by each utterance's id.")
+    speed_change: float = setting(0.0, "Play each utterance this share faster or slower.", low=0, high=0.5)
+    room: bool = setting(False, "Add random reverberation, colouring and noise.")
+    perturb_seed: int = setting(0, "Seed of those two, together with each utterance's id.", low=0, high=2**32 - 1)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,7 +96,11 @@ class FinishSettings(Settings):
     rasta_pole: float = setting(0.98, "Pole of the RASTA filter; 0 for no filter.", low=0, high=0.9999)
     delta_order: int = setting(2, "0 for no deltas, 1 for deltas, 2 for double deltas too.", low=0, high=3)
     delta_window: int = setting(2, "Frames on each side of a delta.", low=1, high=20)
-    cmvn: str = setting("mean-var", "Normalisation per utterance.", choices=("mean-var", "mean", "none"))
+    cmvn: str = setting(
+        "mean-var",
+        "Normalisation per utterance; warp makes each column Gaussian.",
+        choices=("mean-var", "mean", "warp", "none"),
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -93,7 +93,8 @@ def test_sparse_and_integer_vectors_round_trip(mode):
 
 def test_standard_streams_and_pipes(feats):
     sh(
-        "dellk copy scp:feats.scp - | dellk copy ark,p,o:- 'ark,t,f:| gzip >t.gz'; dellk copy 'ark:gunzip <t.gz|' back.ark"
+        "dellk copy scp:feats.scp - | dellk copy ark,p,o:- 'ark,t,f:| gzip >t.gz';"
+        "dellk copy 'ark:gunzip <t.gz|' back.ark"
     )
     assert Path("back.ark").read_bytes() == Path("feats.ark").read_bytes()
     assert "status 3" in refused("copy", "ark:cat feats.ark; exit 3 |", "out.ark")

@@ -7,7 +7,7 @@ import numpy as np
 from dellk.errors import DellkError
 from dellk.sparse import Matrix, inner_products
 
-_GRAM_VECTORS = 6000  # beyond this, products with the vectors themselves cost less than their Gram matrix
+_GRAM_VECTORS = 8000  # beyond this, products with the vectors themselves cost less than their Gram matrix
 
 
 def train_nap(vectors: Matrix, speakers: Sequence[str], rank: int, overwrite: bool = False) -> np.ndarray:

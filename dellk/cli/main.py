@@ -11,7 +11,7 @@ from dellk import __version__
 from dellk.cli import backend, data, deploy, scores, speech, tools
 from dellk.errors import DellkError
 
-_SECTIONS = {
+SECTIONS = {
     "Setting up": data.COMMANDS,
     "Speech to counts": speech.COMMANDS,
     "Counts to scores": backend.COMMANDS,
@@ -23,7 +23,7 @@ _SECTIONS = {
 
 class _Program(click.Group):
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        for title, commands in _SECTIONS.items():
+        for title, commands in SECTIONS.items():
             with formatter.section(title):
                 formatter.write_dl([(str(one.name).ljust(17), one.get_short_help_str(200)) for one in commands])
 
@@ -47,7 +47,7 @@ class _Program(click.Group):
 
 
 @click.group(
-    "dellk", cls=_Program, commands=[one for commands in _SECTIONS.values() for one in commands],
+    "dellk", cls=_Program, commands=[one for commands in SECTIONS.values() for one in commands],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )  # fmt: skip
 @click.version_option(__version__, prog_name="dellk")

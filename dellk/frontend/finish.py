@@ -58,6 +58,18 @@ def finish_features(cepstra: np.ndarray, voiced: np.ndarray | None, settings: Fi
     for order in range(1 + settings.delta_order):
         _filter_frames(cepstra, taps.astype(np.float32), 0.0, wanted, out, order * dim)
         taps = np.convolve(taps, slope / (slope @ slope))
+    if settings.cmvn == "warp":
+        return _warped(out)
     if settings.cmvn != "none":
         _normalise(out, int(settings.cmvn == "mean-var"), np.zeros((2, out.shape[1])))
     return out
+
+
+def _warped(frames: np.ndarray) -> np.ndarray:
+    """Feature warping over the whole utterance: each value becomes the normal quantile of its rank."""
+    from scipy.special import ndtri
+
+    columns = np.ascontiguousarray(frames.T)
+    quantiles = ndtri((np.arange(len(frames)) + 0.5) / len(frames)).astype(np.float32)
+    np.put_along_axis(columns, columns.argsort(axis=1), quantiles[None], axis=1)
+    return np.ascontiguousarray(columns.T)

@@ -13,23 +13,22 @@ ubms() {
   step train-ubm --num-gauss "$num_gauss" --covariance diag "$exp/$system/ubm_feats.ark" "$exp/ubms/$system"
 }
 
-# extract SYSTEMS PART NAME [OPTIONS...]: one pass over the audio serves all the systems.
+# extract PART NAME [OPTIONS...]: one pass over the audio serves all the systems.
 extract() {
   local paths=()
-  for system in $1; do paths+=("$exp/ubms/$system"); done
-  each extract-stats --job "$job/$nj" --first-order --channel "$channel" "${@:4}" \
-    "${paths[@]}" "$data/$2" "$exp/{}/stats/$3.$job.ark"
+  for system in $systems; do paths+=("$exp/ubms/$system"); done
+  each extract-stats --job "$job/$nj" --first-order --channel "$channel" "${@:3}" \
+    "${paths[@]}" "$data/$1" "$exp/{}/stats/$2.$job.ark"
 }
 
 statistics() {
-  for part in train background cohort enroll test; do extract "$systems" "$part" "$part"; done
-  for speed in $speeds; do extract "$systems" train "speed$speed" --speed "$speed"; done
-  [[ ! $room_systems ]] || extract "$room_systems" train room --room
+  for part in train background cohort enroll test; do extract "$part" "$part"; done
+  for copy in $copies; do extract train "$copy" --config "$root/conf/copies/$copy.conf"; done
 }
 
 # trials OUT LISTS BACKGROUND ENROLL TEST: NAP, SVMs and T-normed scores, by the lists of a DATA directory.
 trials() {
-  each train-nap --rank "$nap_rank" "${copies[@]}" "$dir/train.ark" "$2/train/utt2spk" "$1/nap"
+  each train-nap --rank "$nap_rank" "${nap_options[@]}" "$dir/train.ark" "$2/train/utt2spk" "$1/nap"
   each train-svm --nap "$1/nap" "$3" "$4" "$2/enroll/utt2spk" "$1/enroll_models.ark"
   each train-svm --nap "$1/nap" "$3" "$dir/cohort.ark" "$data/cohort/utt2spk" "$1/cohort_models.ark"
   each score --trials "$2/trials" "$1/enroll_models.ark" "$5" "$1/raw_scores.txt"
@@ -40,14 +39,12 @@ trials() {
 # One task for each system: the evaluation's trials, then those of each fold of held-out training speakers.
 back_end() {
   system=$(word "$job" "$systems")
-  dir=$exp/$system perturbed=() copies=()
-  for speed in $speeds; do perturbed+=("speed$speed"); done
-  [[ " $room_systems " != *" $system "* ]] || perturbed+=(room)
-  for name in train background cohort enroll test "${perturbed[@]}"; do
+  dir=$exp/$system nap_options=()
+  for copy in $copies; do nap_options+=(--copies "$dir/$copy.ark"); done
+  for name in train background cohort enroll test $copies; do
     merge_shards "$dir/stats/$name"
     step make-supervectors --kernel gsv --relevance "$relevance" "$exp/ubms/$system" "$dir/stats/$name.scp" "$dir/$name.ark"
   done
-  for name in "${perturbed[@]}"; do copies+=(--copies "$dir/$name.ark"); done
   trials "$dir" "$data" "$dir/background.ark" "$dir/enroll.ark" "$dir/test.ark"
   step copy "$dir/scores.txt" "$exp/scores/$system.txt"
   for fold in $(seq "$folds"); do
