@@ -151,9 +151,9 @@ def test_inputs_are_never_overwritten(feats, ubm):
 
 
 def test_progress_shows_on_a_terminal_only(corpus):
-    write("wav.scp", "".join(f"u{i} sleep 0.4{i}; cat {next((corpus / 'audio').rglob('*.wav'))} |\n" for i in range(3)))
-    assert "utterances/s" not in sh("dellk extract-mfcc --threads 1 wav.scp f.ark").stderr
+    write("wav.scp", "".join(f"u{i} sleep 0.0{i}; cat {next((corpus / 'audio').rglob('*.wav'))} |\n" for i in range(3)))
+    assert "/3" not in sh("dellk extract-mfcc --threads 1 wav.scp f.ark").stderr
     screen, terminal = pty.openpty()
     name = os.ttyname(terminal)
-    sh(f"stty cols 100 rows 20 <{name}; dellk extract-mfcc --threads 1 wav.scp f.ark 2>{name}")
-    assert "/3 [" in os.read(screen, 9999).decode()
+    sh(f"export TERM=xterm; stty cols 100 rows 20 <{name}; dellk extract-mfcc --threads 1 wav.scp f.ark 2>{name}")
+    assert "3/3" in os.read(screen, 9999).decode(errors="replace")

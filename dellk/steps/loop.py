@@ -3,6 +3,7 @@
 import logging
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+from contextlib import ExitStack
 from typing import Any, Self, TypeVar
 
 from dellk.errors import BadEntry, DellkError, naming, some
@@ -53,11 +54,14 @@ class Loop:
         self.done = 0
         self._failed: dict[str, str] = {}
         self._must_stop = False
+        self._shows_bar = False
+        self._bars = ExitStack()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: object, *_: object) -> None:
+        self._bars.close()
         if kind:
             return
         if self._must_stop or (self._failed and not self.done and not self.run.job):
@@ -82,12 +86,20 @@ class Loop:
         if self._must_stop:
             raise self._failure()
 
-    def progress(self, items: Iterable[Item], total: int | None = None) -> Iterable[Item]:
-        if not sys.stderr.isatty():
-            return items
-        from tqdm import tqdm
+    def progress(self, items: Iterable[Item], total: int | None = None) -> Iterator[Item]:
+        """A bar on a terminal, for the outermost loop only."""
+        if self._shows_bar or not sys.stderr.isatty():
+            yield from items
+            return
+        from rich.console import Console
+        from rich.progress import MofNCompleteColumn, Progress
 
-        return tqdm(items, total=total, unit=f" {self.noun}", leave=False, delay=0.5)
+        self._shows_bar = True
+        columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+        self._bars.callback(setattr, self, "_shows_bar", False)
+        with self._bars:
+            bar = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
+            yield from self._bars.enter_context(bar).track(items, total, description=self.noun)
 
     def values(
         self, table: Table, check: Callable[[Value], Any], entries: Iterable[Entry] | None = None
