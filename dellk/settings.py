@@ -109,7 +109,6 @@ class UbmSettings(Settings):
     covariance: str = setting("tied", "One diagonal covariance for all, or one each.", choices=("tied", "diag"))
     hash_size: int = setting(0, "Gaussians in the hash model; 0 stores no shortlists.", low=0, high=1 << 14)
     shortlist_size: int = setting(0, "Gaussians on each shortlist; 0 means M / 8.", low=0, high=1 << 20)
-    shortlist_mass: float = setting(1.0, "Cut a list where it holds this share of its cell's mass.", low=0.5, high=1)
     em_steps: int = setting(5, "EM steps at each size as the mixture doubles.", low=1, high=1000)
     frames_per_gauss: int = setting(100, "Train on a random sample of this many frames a Gaussian.", low=5, high=1e6)
     min_frames: int = setting(500_000, "The sample's least size, if the data has as many.", low=1, high=1e10)

@@ -10,14 +10,13 @@ from scipy.special import softmax
 from scipy.stats import norm
 from sklearn.mixture import GaussianMixture
 
-from dellk.gmm import em, training
+from dellk.gmm import em
 from dellk.gmm.model import Gmm, Ubm
 from dellk.gmm.posteriors import utterance_statistics
 from dellk.gmm.sampling import FrameSample
 from dellk.io.models import load_ubm, save_ubm
 from dellk.io.table_reader import read_table
 from dellk.io.table_writer import write_table
-from dellk.settings import UbmSettings
 
 
 def random_gmm(random, size, dim, tied, offset=0.0):
@@ -58,14 +57,6 @@ def test_shortlists_renormalise_on_the_best_cells_list(feats, ubm):
     np.testing.assert_array_equal(together[0], utterance_statistics(model, [frames])[0])
     exact = utterance_statistics(model, [frames], exact=True)[0]
     assert np.abs(together[0] - exact).sum() < 0.05 * len(frames)
-
-
-def test_lists_cut_by_mass_are_shorter(feats):
-    frames = np.random.default_rng(0).permutation(np.vstack(list(feats.values()) * 3))
-    ubm = training.train_ubm(frames, UbmSettings(num_gauss=64, hash_size=4, shortlist_size=64, shortlist_mass=0.99))
-    assert len(ubm.shortlists.gaussians) < 0.7 * 4 * 64
-    fast, exact = (utterance_statistics(ubm, [frames], exact=flag)[0] for flag in (False, True))
-    assert np.abs(fast - exact).sum() / 2 < 0.02 * len(frames)
 
 
 @pytest.mark.filterwarnings("ignore:Best performing")

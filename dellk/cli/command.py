@@ -3,7 +3,6 @@
 import dataclasses
 import inspect
 import logging
-import os
 import re
 import sys
 import typing
@@ -21,7 +20,6 @@ from dellk.settings import Run, Settings, flag_name
 Decorator = Callable[[Callable[..., None]], Any]
 
 _MOST_DEFAULT_THREADS = 16  # each holds a batch in memory
-_BLAS_VARIABLES = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 _NOT_RESULTS = ("config", "threads", "resume")  # options that do not change what is written
 
 
@@ -78,10 +76,10 @@ class Command(click.Command):
         given = ctx.params
         job = given.get("job")
         threads = given["threads"] or granted_cores(1 if job and job[1] > 1 else _MOST_DEFAULT_THREADS)
-        if "numpy" not in sys.modules and self.name != "run":  # libraries read these once, when they load
-            os.environ.update(
-                dict.fromkeys(_BLAS_VARIABLES, str(threads if self.blas else 1)), POLARS_MAX_THREADS=str(threads)
-            )
+        if "numpy" not in sys.modules and self.name != "run":  # the launcher's tasks choose for themselves
+            from dellk.cli.process import configure
+
+            configure(threads, threads if self.blas else 1)
         logging.basicConfig(format=f"dellk {self.name}: %(message)s", force=True)
         logging.getLogger("dellk").setLevel(logging.INFO)
         arguments = {name: given[name] for name in self.hints if name in given}

@@ -13,8 +13,8 @@ from dellk.native.target import LANES, TILE_LANES, TILE_ROWS, aligned_zeros, rou
 
 _accumulate = Kernel("dellk.gmm.posterior_kernel", "accumulate")
 
-_BLOCK_FRAMES = 8 * TILE_ROWS
-_CHUNK_GAUSSIANS = 512
+_BLOCK_FRAMES = 4 * TILE_ROWS
+_CHUNK_GAUSSIANS = 2048
 _PIECE_FRAMES = 1 << 15  # float32 sums stay accurate over this many frames
 _EXACT_LOSS = 5e-4  # the most of a frame's mass that an exact beam can drop
 FAST_BEAM = 10.0  # for EM and shortlists, which are approximate anyway

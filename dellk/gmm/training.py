@@ -74,7 +74,7 @@ def train_ubm(
     if not (settings.hash_size and ubm.shortlists):
         return Ubm(ubm.gmm)
     length = settings.shortlist_size or -(-settings.num_gauss // 8)
-    final = lists(ubm.gmm, ubm.shortlists.hash_model, _FINAL_FRAMES_PER_CELL, length, settings.shortlist_mass)
+    final = lists(ubm.gmm, ubm.shortlists.hash_model, _FINAL_FRAMES_PER_CELL, length, 1.0)
     return Ubm(ubm.gmm, final)
 
 

@@ -20,7 +20,7 @@ from dellk.io.text import SAMPLE_LINES, decode, is_number
 from dellk.io.trial_layout import LABELS, SIDES, Layout, find_layout
 from dellk.scoring.trials import Column, Trials
 
-_CHUNK_BYTES = 1 << 24
+_CHUNK_BYTES = 1 << 22
 _HEAD_BYTES = 1 << 16
 _ROWS_AT_ONCE = 1 << 18
 _ALLOWED = {"label": LABELS, "side": SIDES}

@@ -9,6 +9,7 @@ import numpy as np
 
 from dellk.errors import DellkError, some
 
+_ROWS_AT_ONCE = 1 << 18
 _EXTENSION = re.compile(r"\.(sph|wav|flac|m4a|mp3|opus|ogg)(?=$|[:_][AB]$)", re.IGNORECASE)
 _SIDE = re.compile(r"[:_]([ABab])$")
 
@@ -105,9 +106,11 @@ def join(wanted: Trials, available: Trials) -> np.ndarray:
     asked[(models < 0) | (tests < 0)] = -1
     del models, tests
     (asked, asked_rows), (offered, offered_rows) = _sorted(asked), _sorted(available.pairs())
-    places = np.searchsorted(offered, asked).clip(max=len(offered) - 1).astype(np.int32)
     rows = np.empty(len(wanted), np.int32)
-    rows[asked_rows] = np.where(offered[places] == asked, offered_rows[places], -1)
+    for start in range(0, len(rows), _ROWS_AT_ONCE):
+        part = slice(start, start + _ROWS_AT_ONCE)
+        places = np.searchsorted(offered, asked[part]).clip(max=len(offered) - 1)
+        rows[asked_rows[part]] = np.where(offered[places] == asked[part], offered_rows[places], -1)
     return rows
 
 
@@ -126,6 +129,7 @@ def _sorted(pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     pairs <<= bits  # carrying the row in the low bits is several times faster than argsort
     pairs |= np.arange(len(pairs), dtype=np.int32)
     pairs.sort()
-    rows = (pairs & (1 << bits) - 1).astype(np.int32)
+    rows = pairs.astype(np.int32)
+    rows &= (1 << bits) - 1
     pairs >>= bits
     return pairs, rows

@@ -1,0 +1,17 @@
+"""Settings of the whole process, which a library must not touch but a command may."""
+
+import ctypes
+import os
+import sys
+
+_BLAS_VARIABLES = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # glibc's malloc.h
+
+
+def configure(threads: int, blas_threads: int) -> None:
+    """Call it before NumPy and Polars load: they read their thread counts once."""
+    os.environ.update(dict.fromkeys(_BLAS_VARIABLES, str(blas_threads)), POLARS_MAX_THREADS=str(threads))
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        # By default each utterance's arrays go back to the system, and faulting them in again costs a third of the run.
+        mallopt(_MMAP_THRESHOLD, 8 << 20)
+        mallopt(_TRIM_THRESHOLD, 32 << 20)
