@@ -18,7 +18,7 @@ pytestmark = pytest.mark.xdist_group("best")
 def finished(corpus, tmp_path_factory):
     """A folder with the finished `exp`, and `model` exported from it."""
     folder = tmp_path_factory.mktemp("best")
-    small = "--systems 'warped linear' --copies both --num-gauss 16 --nap-rank 8 --folds 2"
+    small = "--systems 'warped mel' --copies both --num-gauss 16 --nap-rank 8 --folds 2"
     sh(f"'{ROOT}/recipes/best/run.sh' {small} --nj 2 {corpus}/data exp", cwd=folder)
     dellk("export", folder / "exp", folder / "model")
     return folder
@@ -93,11 +93,11 @@ def test_a_speaker_belongs_to_one_model(finished, audio):
 
 
 def test_one_pass_equals_two_steps_and_perturbations_follow_the_key(finished, corpus):
-    ubm, data, options = finished / "exp/ubms/linear", corpus / "data/cohort", ["--room", "--speed-change", 0.1]
-    dellk("extract-mfcc", "--config", ROOT / "conf/front_ends/linear.conf", *options, data, "feats.ark")
+    ubm, data, options = finished / "exp/ubms/mel", corpus / "data/cohort", ["--room", "--speed-change", 0.1]
+    dellk("extract-mfcc", "--config", ROOT / "conf/front_ends/mel.conf", *options, data, "feats.ark")
     dellk("accumulate-stats", ubm, "feats.ark", "two.ark")
     for job in (1, 2):
         dellk("extract-stats", "--job", f"{job}/2", *options, ubm, data, f"{{}}.{job}.ark")
-    assert Path("linear.1.ark").read_bytes() + Path("linear.2.ark").read_bytes() == Path("two.ark").read_bytes()
+    assert Path("mel.1.ark").read_bytes() + Path("mel.2.ark").read_bytes() == Path("two.ark").read_bytes()
     dellk("extract-mfcc", "--vad-range", 0, "--limit", 8, *options, data, "all.ark")
     assert {round(len(frames) / 600, 1) for _, frames in api.read_table("all.ark")} == {0.9, 1.1}
