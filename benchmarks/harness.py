@@ -33,7 +33,7 @@ def timed(script, cores=1, repeats=1):
             started = time.perf_counter()
             done = subprocess.run(command, env=environment, capture_output=True, text=True)
             if done.returncode:
-                sys.exit(f"{script}\n{done.stderr[-3000:]}")
+                sys.exit(f"status {done.returncode}: {script}\n{done.stderr[-3000:]}")
             costs.append(Cost(time.perf_counter() - started, int(memory.read()) / 1024, done.stdout))
     return min(costs, key=lambda cost: cost.seconds)
 

@@ -8,6 +8,7 @@ import numpy as np
 
 Matrix = Any  # a NumPy array or a SciPy CSR array, one vector a row
 
+_SYMMETRIC_ROWS = 8192
 _COMMON_COLUMN = 0.002  # the share of pairs of rows in which both have the column
 
 
@@ -66,6 +67,8 @@ def dense(matrix: Matrix) -> np.ndarray:
 
 def inner_products(left: Matrix, right: Matrix) -> np.ndarray:
     """left @ right.T, dense. The columns that many sparse rows share go through BLAS, which is far faster on them."""
+    if left is right and isinstance(left, np.ndarray) and len(left) > _SYMMETRIC_ROWS:
+        return _large_gram(left)
     if isinstance(left, np.ndarray) or isinstance(right, np.ndarray):
         return np.ascontiguousarray(left @ right.T)
     left, right = left.tocsc(), right.tocsc()
@@ -75,6 +78,16 @@ def inner_products(left: Matrix, right: Matrix) -> np.ndarray:
     for start in range(0, len(products), 1024):
         products[start : start + 1024] += (rare_left[start : start + 1024] @ rare_right).toarray()
     return products
+
+
+def _large_gram(vectors: np.ndarray) -> np.ndarray:
+    """In bands: OpenBLAS's symmetric product crashes on tens of thousands of rows."""
+    gram = np.empty((len(vectors), len(vectors)), vectors.dtype)
+    for start in range(0, len(vectors), _SYMMETRIC_ROWS // 4):
+        band = slice(start, start + _SYMMETRIC_ROWS // 4)
+        gram[band, : band.stop] = vectors[band] @ vectors[: band.stop].T
+        gram[:start, band] = gram[band, :start].T
+    return gram
 
 
 def row_dots(left: Matrix, right: Matrix) -> np.ndarray:

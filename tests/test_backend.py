@@ -1,3 +1,5 @@
+from unittest import mock
+
 import numpy as np
 import pytest
 from conftest import dellk, refused, scores_in, write
@@ -14,7 +16,7 @@ from dellk.io.models import load_nap, load_ubm
 from dellk.io.table_reader import read_table
 from dellk.io.table_writer import write_table
 from dellk.settings import SvmSettings
-from dellk.sparse import dense, unstack
+from dellk.sparse import dense, inner_products, unstack
 
 seeds = st.integers(0, 10_000)
 
@@ -194,3 +196,10 @@ def test_liblinear_agrees_where_the_classes_overlap(random):
         GramSolver(background, SvmSettings(cost=1)).train(own),
         atol=0.01,
     )
+
+
+@given(seeds, st.integers(1, 30), st.sampled_from([np.asarray, csr_array]))
+def test_gram_matrices_in_bands_and_from_sparse_rows(seed, count, kind):
+    vectors = np.random.default_rng(seed).poisson(np.geomspace(0.01, 3, 40), (count, 40)).astype("f4")
+    with mock.patch("dellk.sparse._SYMMETRIC_ROWS", 16), mock.patch("dellk.sparse._COMMON_COLUMN", 0.1):
+        np.testing.assert_array_equal(inner_products(matrix := kind(vectors), matrix), vectors @ vectors.T)

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import python_speech_features as reference
 import scipy.signal
+import scipy.stats
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -119,3 +120,15 @@ def test_vad_keeps_loud_frames_however_much_digital_silence_there_is():
 def test_unusable_audio_is_refused(samples, message):
     with pytest.raises(DellkError, match=message):
         FrontEnd()(samples, 8000)
+
+
+def test_warping_keeps_each_columns_order_and_makes_it_normal(random):
+    cepstra = random.exponential(size=(500, 3)).astype("f4")
+    warped = finish_features(cepstra, None, FinishSettings(rasta_pole=0, delta_order=0, cmvn="warp"))
+    expected = scipy.stats.norm.ppf((scipy.stats.rankdata(cepstra, axis=0) - 0.5) / 500)
+    np.testing.assert_allclose(warped, expected, atol=1e-5)
+
+
+def test_linear_bands_are_evenly_spaced():
+    bank = Mfcc(MfccSettings(frequency_scale="linear", num_mel_bins=15, low_freq=0, high_freq=0)).bank
+    assert (bank.argmax(axis=1) * 8000 / 256).tolist() == list(range(250, 4000, 250))

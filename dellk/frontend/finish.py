@@ -1,5 +1,7 @@
 """From cepstra to finished features: RASTA, deltas on unbroken frames, dropping silence, then CMVN."""
 
+import functools
+
 import numpy as np
 
 from dellk.errors import DellkError
@@ -53,16 +55,19 @@ def finish_features(cepstra: np.ndarray, voiced: np.ndarray | None, settings: Fi
         raise DellkError("no frame is voiced; check the audio and the VAD decisions")
     cepstra = rasta(cepstra, settings.rasta_pole) if settings.rasta_pole else np.ascontiguousarray(cepstra, np.float32)
     out = np.zeros((len(wanted), dim * (1 + settings.delta_order)), np.float32)
-    slope = np.arange(-settings.delta_window, settings.delta_window + 1)
-    taps = np.ones(1)
     for order in range(1 + settings.delta_order):
-        _filter_frames(cepstra, taps.astype(np.float32), 0.0, wanted, out, order * dim)
-        taps = np.convolve(taps, slope / (slope @ slope))
+        _filter_frames(cepstra, _delta_taps(order, settings.delta_window), 0.0, wanted, out, order * dim)
     if settings.cmvn == "warp":
         return _warped(out)
     if settings.cmvn != "none":
         _normalise(out, int(settings.cmvn == "mean-var"), np.zeros((2, out.shape[1])))
     return out
+
+
+@functools.cache
+def _delta_taps(order: int, window: int) -> np.ndarray:
+    slope = np.arange(-window, window + 1)
+    return functools.reduce(np.convolve, [slope / (slope @ slope)] * order, np.ones(1)).astype(np.float32)
 
 
 def _warped(frames: np.ndarray) -> np.ndarray:

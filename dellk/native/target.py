@@ -1,5 +1,6 @@
 """The processor that kernels are compiled for, and the vector widths that suit it."""
 
+import math
 import os
 
 import llvmlite.binding as llvm
@@ -25,7 +26,7 @@ def round_up(count: int, multiple: int) -> int:
 
 def aligned_zeros(*shape: int) -> np.ndarray:
     """float32 zeros that start on a cache line: a vector load across two lines costs double."""
-    size = int(np.prod(shape))
+    size = math.prod(shape)
     buffer = np.zeros(size + 16, np.float32)
     start = -buffer.ctypes.data % 64 // 4
     return buffer[start : start + size].reshape(shape)
