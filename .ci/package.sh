@@ -26,10 +26,10 @@ try() {
 "$uv" build --quiet --wheel --out-dir "$work" "$checkout"
 mapfile -t oldest < <(sed -n '/^dependencies/,/^]/s/ *"\(.*\)>=\(.*\)",/\1==\2/p' "$checkout/pyproject.toml")
 try wheel "$work"/dellk-*.whl "${oldest[@]}" >"$work/wheel.log" 2>&1 &
-wheel=$!
+declare -A started=([wheel]=$!)
 try git "git+file://${checkout// /%20}" >"$work/git.log" 2>&1 &
-git=$!
+started[git]=$!
 for name in wheel git; do
-  wait "${!name}" || { tail -n 40 "$work/$name.log" && exit 1; }
+  wait "${started[$name]}" || { tail -n 40 "$work/$name.log" && exit 1; }
   echo "installed from $name: $(grep -m 1 '^eslr+gsv' "$work/$name.log")"
 done
