@@ -19,7 +19,7 @@ try() {
   cd "my experiments"
   recipes/demo/run.sh "first demo"
   test -s "first demo/synthetic/det.png"
-  recipes/best/run.sh --systems warped --copies both --num-gauss 8 --folds 1 "first demo/data" "best demo"
+  recipes/best/run.sh --systems warped --copies both --num-gauss 8 --folds 2 "first demo/data" "best demo"
   dellk train-svm --solver liblinear "best demo"/warped/{background,enroll}.ark "first demo/data/enroll/utt2spk" models.ark
 }
 

@@ -249,7 +249,7 @@ class ProtocolSettings(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class HoldOutSettings(Settings):
-    folds: int = setting(3, "Groups of speakers, each held out in turn.", low=1, high=1000)
+    folds: int = setting(3, "Groups of speakers, each held out in turn.", low=2, high=1000)
 
 
 @dataclass(frozen=True, kw_only=True)

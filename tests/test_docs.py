@@ -16,6 +16,8 @@ def blocks(page, language):
 
 def test_the_tutorial_and_the_api_page_run():
     printed = sh(blocks("docs/tutorial.md", "sh")).stdout
+    rows = Path("work/exp/paper/results.txt").read_text().splitlines()[1:7]
+    assert [row.split()[0] for row in rows] == ["el", "elr", "eslr", "rank", "gsv", "eslr+gsv"]
     assert "Paired against eslr" in printed and re.search(r"^-?[\d.]+ (accept|reject)$", printed, re.MULTILINE)
     assert scores_agree("work/scores.txt", "work/exp/paper/scores/eslr.txt")
     printed = sh(f"cd work; python ../{write('page.py', blocks('docs/api.md', 'python'))}").stdout

@@ -12,9 +12,9 @@ from pathlib import Path
 import pytest
 from conftest import ROOT, dellk, need, scores_in, sh, write
 
-SMALL = "--num-gauss 128 --hash-size 8 --shortlist-size 48 --nap-rank 5 --gsv-num-gauss 16"
+SMALL = "--num-gauss 128 --hash-size 8 --shortlist-size 48 --nap-rank 5 --gsv-num-gauss 16 --kernels 'eslr gsv'"
 RECIPE = f"'{ROOT}/recipes/paper/run.sh' {SMALL}"
-SYSTEMS = ["el", "elr", "eslr", "rank", "gsv", "eslr+gsv"]
+SYSTEMS = ["eslr", "gsv", "eslr+gsv"]
 
 pytestmark = pytest.mark.xdist_group("recipes")
 
@@ -45,9 +45,9 @@ def outputs(exp):
 
 def test_the_recipe_leaves_the_table_and_the_plot(finished):
     exp = finished / "my exp"
-    rows = [line.split() for line in (exp / "results.txt").read_text().splitlines()[1:7]]
+    rows = [line.split() for line in (exp / "results.txt").read_text().splitlines()[1:4]]
     assert [row[0] for row in rows] == SYSTEMS
-    assert 0 < float(rows[4][1]) < 45
+    assert 0 < float(rows[1][1]) < 45
     assert (exp / "det.png").stat().st_size > 10_000
     assert "--num-gauss=128" in (exp / "report.html").read_text()
     assert json.loads(dellk("info", "--json", exp / "scores/eslr+gsv.txt").stdout)["trials"] == len(
@@ -67,9 +67,9 @@ def test_twenty_kills_change_nothing(finished):
         recipe = subprocess.Popen(
             f"exec {RECIPE} --nj 2 data exp", shell=True, start_new_session=True, stderr=subprocess.DEVNULL
         )
-        while recipe.poll() is None and len(stamps()) < 4 * kill:
+        while recipe.poll() is None and len(stamps()) < 3 * kill:
             time.sleep(0.05)
-        time.sleep(moments.uniform(0, 0.5))
+        time.sleep(moments.uniform(0, 0.3))
         assert recipe.poll() is None
         for entry in Path("/proc").glob("[0-9]*"):  # tasks have process groups of their own, so go by session
             try:
@@ -138,7 +138,7 @@ def test_a_change_redoes_exactly_what_depends_on_it(finished):
         return {
             name
             for name, moment in outputs(exp).items()
-            if before[name] != moment and "/." not in f"/{name}" and not name.endswith(".json")
+            if before[name] != moment and "/." not in f"/{name}" and not name.endswith((".json", "systems.txt"))
         }
 
     assert redone() == set()
@@ -149,7 +149,7 @@ def test_a_change_redoes_exactly_what_depends_on_it(finished):
     write(finished / "data/trials", trials.partition("\n")[2])
     changed = redone("--gsv-relevance 16")
     assert changed == summaries | {
-        name for system in SYSTEMS[:5] for name in (f"{system}/raw_scores.txt", f"scores/{system}.txt")
+        name for system in SYSTEMS[:2] for name in (f"{system}/raw_scores.txt", f"scores/{system}.txt")
     }
     write(finished / "data/trials", trials)
     redone()

@@ -35,7 +35,7 @@ statistics() {
 
 # One task for each kernel: supervectors, NAP, SVMs, scores and T-norm.
 back_end() {
-  kernel=$(word "$job" "gsv rank eslr elr el")
+  kernel=$(word "$job" "$kernels")
   dir=$exp/$kernel stats=$exp/counts options=(--tau "$tau")
   [[ $kernel != rank ]] || options+=(--background "$stats/background.scp")
   [[ $kernel != gsv ]] || stats=$exp/means options=(--relevance "$gsv_relevance")
@@ -51,6 +51,7 @@ back_end() {
   step tnorm "$dir/raw_scores.txt" "$dir/cohort_scores.txt" "$exp/scores/$kernel.txt"
 }
 
+[[ " $kernels " == *" eslr "* && " $kernels " == *" gsv "* ]] || die "kernels must include eslr and gsv"
 dellk validate --skip-failed="$skip_failed" "$data"
 array "$nj" features
 merge_shards "$exp"/feats/{train,background,cohort,enroll,test}
@@ -64,7 +65,9 @@ for ((pass = 1; pass <= ubm_passes; pass++)); do
 done
 array "$nj" statistics
 merge_shards "$exp"/{counts,means}/{train,background,cohort,enroll,test}
-array 5 back_end
+array "$(wc -w <<<"$kernels")" back_end
 step fuse "$exp"/scores/{eslr,gsv}.txt "$exp/scores/eslr+gsv.txt"
 printf '%s\n' "eslr counts/ubm.$ubm_passes" "gsv means/ubm.$ubm_passes" >"$exp/systems.txt" # for dellk export
-results "$exp"/scores/{el,elr,eslr,rank,gsv,eslr+gsv}.txt
+files=()
+for system in $kernels eslr+gsv; do files+=("$exp/scores/$system.txt"); done
+results "${files[@]}"
