@@ -9,6 +9,7 @@ from dellk.settings import ProtocolSettings
 
 Trial = tuple[str, str, bool]
 
+_FEW_COHORT_SPEAKERS = 8  # T-norm needs a spread of voices even in a small corpus
 _MOST_COHORT_MODELS = 1000
 
 
@@ -62,7 +63,8 @@ def training_parts(clips: list[Clip], settings: ProtocolSettings) -> dict[str, l
     speakers = list(grouped(clips, lambda clip: clip.speaker))
     if len(speakers) < 3:
         raise DellkError(f"only {len(speakers)} speakers are left for training; add speakers who are not evaluated")
-    count = min(max(round(settings.cohort_share * len(speakers)), 2), len(speakers) - 1)
+    fewest = max(min(_FEW_COHORT_SPEAKERS, len(speakers) // 2), 2)
+    count = min(max(round(settings.cohort_share * len(speakers)), fewest), len(speakers) - 1)
     cohort = set(chance.sample(speakers, count))
     models = _models([clip for clip in clips if clip.speaker in cohort], settings, chance)
     kept = chance.sample(list(models), min(len(models), _MOST_COHORT_MODELS))

@@ -39,5 +39,9 @@ def _step_costs(exp: str) -> list[StepCost]:
 def _options(parameters: dict[str, Any]) -> str:
     """Without file names and shards, which differ from run to run of one step."""
     files = [name for name, value in parameters.items() if isinstance(value, list) or "/" in str(value)]
-    chosen = {name: value for name, value in parameters.items() if name not in files and value not in (None, False)}
+    chosen = {
+        name: value
+        for name, value in parameters.items()
+        if name not in files and value is not None and value is not False and value != ""
+    }
     return " ".join(flag_name(name) + ("" if value is True else f"={value}") for name, value in sorted(chosen.items()))

@@ -55,7 +55,7 @@ back_end() {
 dellk validate --skip-failed="$skip_failed" "$data"
 array "$nj" features
 merge_shards "$exp"/feats/{train,background,cohort,enroll,test}
-array 1 start_ubms
+array 1 start_ubms || die "if there is too little speech for these settings, try --conf $root/conf/demo.conf"
 for ((pass = 1; pass <= ubm_passes; pass++)); do
   array "$nj" em_pass "$pass"
   for dir in "$exp"/{counts,means}; do
