@@ -149,7 +149,7 @@ def ubm():
         ours, theirs = (re.findall(r"per frame = (\S+)", log)[-1] for log in logs)
         return f"held-out log-likelihood {float(ours):.3f}, Kaldi {float(theirs):.3f}"
 
-    command = "dellk train-ubm --num-gauss 2048 --covariance diag train.scp out.ubm"
+    command = "dellk train-ubm --num-gauss 2048 --covariance diag --frames-per-gauss 600 train.scp out.ubm"
     report("train-ubm, M = 2048, diagonal", command, 1, {"Kaldi": (kaldi, 1)}, agreement)
 
 

@@ -156,6 +156,7 @@ def test_all_failures_are_listed_and_skipping_is_explicit(speech):
     for line, reason in reasons.items():
         assert any(said.startswith(f"  {line.split()[0]}:") and reason in said for said in error.splitlines())
     assert list(extracted("--skip-failed", "wav.scp")) == ["good"]
+    assert list(extracted("scp,p:wav.scp")) == ["good"]
     assert "quiet" in dellk("info", "feats.ark").stdout
 
 

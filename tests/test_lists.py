@@ -142,6 +142,11 @@ def test_bad_scores_and_keys(scores, key, message, head_bytes, monkeypatch):
     assert message in refused("eval", write("scores", scores), write("key", key))
 
 
+def test_a_damaged_first_entry_is_not_taken_for_a_title():
+    with pytest.raises(DellkError, match="line 1"):
+        read_map(write("utt2spk", "u1 Ann Lee\nu2 Bo\nu3 Cy\n"))
+
+
 def test_missing_trials_are_counted_in_the_way_asked_for():
     fewer = KALDI_SCORES.replace("1001 aaa_A 4\n", "")
     assert eer(fewer, KALDI_KEY, "--missing", "reject") == eer(KALDI_SCORES.replace(" 4", " -99"), KALDI_KEY)

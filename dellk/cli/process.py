@@ -14,4 +14,4 @@ def configure(threads: int, blas_threads: int) -> None:
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
         # By default each utterance's arrays go back to the system, and faulting them in again costs a third of the run.
         mallopt(_MMAP_THRESHOLD, 8 << 20)
-        mallopt(_TRIM_THRESHOLD, 32 << 20)
+        mallopt(_TRIM_THRESHOLD, 96 << 20)

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import logging
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -82,13 +83,17 @@ def is_header(fields: list[str]) -> bool:
     return len(fields) > 1 and all(_COLUMN_NAME.fullmatch(column_name(field)) for field in fields)
 
 
-def is_title(fields: list[str], below: list[list[str]], fits: Callable[[list[str]], bool]) -> bool:
-    """A line of prose above the data, as opposed to a damaged first entry, which shares words with the others."""
-    words, fields = {word for row in below for word in row}, fields or [""]
-    looks_like_id = len(fields) == 1 and re.search(r"\d", fields[0])
-    has_numbers = [any(map(is_number, row)) for row in [fields, *below]]
+def is_title(row: Row, below: list[list[str]], fits: Callable[[list[str]], bool]) -> bool:
+    """A line of prose above the data. A damaged first entry is none: it shares words, or an id's form, with the rest."""
+    fields, others = row.fields or [""], [other for other in below if other]
+    has_numbers = [any(map(is_number, each)) for each in [fields, *others]]
     out_of_place = not fits(fields) or (len(fields) > 2 and all(has_numbers[1:]) and not has_numbers[0])
-    return bool(below) and out_of_place and not looks_like_id and not words.intersection(fields)
+    forms = [re.sub(r"\d+", "0", each[0]) for each in [fields, *others]]
+    like_data = forms[0] in forms[1:] or (len(fields) == 1 and "0" in forms[0])
+    if not others or not out_of_place or like_data or any(set(fields).intersection(other) for other in others):
+        return False
+    logging.getLogger("dellk").warning("%s: taking %r for a title", row.where, " ".join(fields)[:60])
+    return True
 
 
 def read_rows(source: str, form: str, *, rest: bool = False) -> list[Row]:
@@ -114,7 +119,7 @@ def parse_rows(
 
     for _ in range(2):  # a title, then a header
         below = [row.fields for row in rows[1:SAMPLE_LINES]]
-        if rows and (is_header(rows[0].fields) or is_title(rows[0].fields, below, fits)):
+        if rows and (is_header(rows[0].fields) or is_title(rows[0], below, fits)):
             rows.pop(0)
     sound = []
     for row in rows:

@@ -135,7 +135,7 @@ def _parse_lines(lines: list[tuple[int, str]], layout: Layout, wanted: dict[str,
         columns[name] = texts = [fields[index] for fields in rows]
         for text in dict.fromkeys(texts):
             if name == "score" and not (is_number(text) and math.isfinite(float(text))):
-                raise refuse(texts.index(text), "the score is not a finite number")
+                raise refuse(texts.index(text), "the score is not a finite number with a decimal point")
             if name in _ALLOWED and text.lower() not in _ALLOWED[name]:
                 choices = "target or nontarget (or 1 or 0)" if name == "label" else "A or B"
                 raise refuse(texts.index(text), f"the {name} must be {choices}")

@@ -5,7 +5,7 @@ from collections.abc import Container
 from dataclasses import dataclass
 
 from dellk.errors import DellkError
-from dellk.io.text import column_name, find_separator, is_header, is_number, is_title, split_fields
+from dellk.io.text import Row, column_name, find_separator, is_header, is_number, is_title, split_fields
 
 _WORD_LABELS = {"target": True, "tgt": True, "nontarget": False, "non-target": False, "non_target": False}
 _WORD_LABELS |= {"nontgt": False, "imp": False, "impostor": False, "imposter": False, "true": True, "false": False}
@@ -52,7 +52,7 @@ def find_layout(lines: list[tuple[int, str]], source: str, scored: bool) -> Layo
             header = rows[start] if not set(rows[start]) & set(rows[start + 1]) else None
             start += bool(header)
             break
-        if not is_title(rows[start], rows[start + 1 :], fits):
+        if not is_title(Row(source, lines[start][0], rows[start]), rows[start + 1 :], fits):
             break
         start += 1
     width = len(header or rows[start])

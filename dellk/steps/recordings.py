@@ -12,6 +12,7 @@ from dellk.errors import DellkError, naming
 from dellk.frontend.perturb import perturbed
 from dellk.io.audio import open_recording
 from dellk.io.data_dir import Utterance, read_utterances
+from dellk.io.specifiers import parse_read
 from dellk.parallel import batched_by_cost, ordered_map
 from dellk.settings import AudioSettings, PerturbSettings
 from dellk.steps.loop import Loop, shard
@@ -55,7 +56,7 @@ def map_utterances(
     outcomes = (outcome for task in ordered_map(one_task, tasks, loop.run.threads) for outcome in task)
     for key, result in loop.progress(_in_order(outcomes, [one.key for one in utterances]), len(utterances)):
         if isinstance(result, DellkError):
-            loop.fail(key, result)
+            loop.fail(key, result, parse_read(data).permissive)
         else:
             loop.done += 1
             yield key, result
