@@ -84,7 +84,7 @@ def is_header(fields: list[str]) -> bool:
 
 
 def is_title(row: Row, below: list[list[str]], fits: Callable[[list[str]], bool]) -> bool:
-    """A line of prose above the data. A damaged first entry is none: it shares words, or an id's form, with the rest."""
+    """A line of prose above the data. A damaged first entry is none: it shares words or an id's form with it."""
     fields, others = row.fields or [""], [other for other in below if other]
     has_numbers = [any(map(is_number, each)) for each in [fields, *others]]
     out_of_place = not fits(fields) or (len(fields) > 2 and all(has_numbers[1:]) and not has_numbers[0])
