@@ -90,8 +90,7 @@ class Command(click.Command):
 
         def action() -> None:
             assert self.callback
-            with ledger.tracing():
-                self.callback(**arguments)
+            self.callback(**arguments)
 
         if given.get("resume"):
             from dellk.steps.resume import run_unless_done
@@ -99,7 +98,8 @@ class Command(click.Command):
             parameters = {name: value for name, value in given.items() if name not in _NOT_RESULTS}
             run_unless_done(action, str(self.name), parameters, given[str(self.output)])
         else:
-            action()
+            with ledger.tracing():
+                action()
 
 
 def command(name: str, **keywords: Any) -> Callable[[Callable[..., None]], Command]:

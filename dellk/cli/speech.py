@@ -3,11 +3,12 @@
 import click
 
 from dellk.cli.command import arguments, command
+from dellk.io.text import parse_channel
 from dellk.settings import AudioSettings, FinishSettings, MfccSettings, PerturbSettings, Run, UbmSettings, VadSettings
 
 channel_option = click.option(
     "--channel", type=click.Choice([*map(str, range(-1, 64)), "a", "b"], case_sensitive=False), metavar="N|A|B",
-    callback=lambda _, __, text: None if text in (None, "-1") else "ab".index(text) if text in "ab" else int(text),
+    callback=lambda _, __, text: None if text is None else parse_channel(text),
     help="The channel of multi-channel audio, counted from 0.",
 )  # fmt: skip
 _first_order_option = click.option(

@@ -1,6 +1,5 @@
 """Kaldi data directories: which stretch of which recording each utterance is."""
 
-import math
 import os
 from dataclasses import dataclass
 
@@ -8,7 +7,7 @@ from dellk.corpus.protocol import Clip, Trial
 from dellk.errors import DellkError
 from dellk.io import ledger
 from dellk.io.specifiers import parse_read
-from dellk.io.text import Row, read_rows, unique
+from dellk.io.text import Row, parse_channel, read_rows, unique
 
 WAV_FORM, SEGMENT_FORM = "RECORDING PATH", "UTT RECORDING START END [CHANNEL]"
 
@@ -43,17 +42,9 @@ def parse_segment(row: Row, sources: dict[str, str]) -> Utterance:
         side = parse_channel(channel[0]) if channel else None
     except ValueError:
         raise DellkError(f"{row.where}: expected {SEGMENT_FORM}, with times in seconds such as 1.25") from None
-    if not (0 <= start < 1e9 and (end == -1 or start < end < 1e9)) or math.isnan(end):
+    if not (0 <= start < 1e9 and (end == -1 or start < end < 1e9)):
         raise DellkError(f"{row.where}: the times {start_text} to {end_text} must ascend from 0; -1 means to the end")
     return Utterance(key, sources[recording], start, None if end == -1 else end, side)
-
-
-def parse_channel(text: str) -> int | None:
-    """Counted from 0, or NIST's A and B. As in Kaldi, -1 chooses none."""
-    channel = "ab".index(text.lower()) if text.lower() in ("a", "b") else int(text)
-    if channel < -1:
-        raise ValueError(text)
-    return None if channel == -1 else channel
 
 
 def trial_lines(trials: list[Trial]) -> str:

@@ -3,7 +3,7 @@
 import re
 
 from dellk.errors import DellkError
-from dellk.io.streams import seekable_input
+from dellk.io.streams import open_input
 from dellk.io.text import column_name, decode, parse_rows
 
 _NIST_SEGMENTS = re.compile(r"([^\s,]+(\.sph|:[ABab]),?)+")
@@ -11,7 +11,7 @@ _NIST_SEGMENTS = re.compile(r"([^\s,]+(\.sph|:[ABab]),?)+")
 
 def read_enrolments(source: str) -> dict[str, list[str]]:
     """Model -> utterances. A NIST side stays in the utterance's name, as in segment:A."""
-    with seekable_input(source.removeprefix("ark:"), by_content=True) as file:
+    with open_input(source.removeprefix("ark:"), by_content=True) as file:
         lines = decode(file.read(), source)
     rows = [re.split(r"[\s,]+", line) for _, line in lines]
     names = [column_name(field).removesuffix("id") for field in rows[0]] if rows else []

@@ -75,6 +75,14 @@ def is_number(text: str) -> bool:
     return bool(re.fullmatch(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf(inity)?)", text, re.ASCII | re.IGNORECASE))
 
 
+def parse_channel(text: str) -> int | None:
+    """Counted from 0, or NIST's A and B. As in Kaldi, -1 chooses none."""
+    channel = "ab".index(text.lower()) if text.lower() in ("a", "b") else int(text)
+    if channel < -1:
+        raise ValueError(text)
+    return None if channel == -1 else channel
+
+
 def column_name(field: str) -> str:
     return re.sub(r"[\W_]", "", field).lower()
 

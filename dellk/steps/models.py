@@ -7,8 +7,6 @@ from contextlib import ExitStack
 from dataclasses import asdict, replace
 from typing import Any
 
-import numpy as np
-
 from dellk.backend import nap as nap_maths
 from dellk.backend.svm import Background, Enrolment, GramSolver, choose_solver
 from dellk.errors import DellkError, naming
@@ -21,7 +19,7 @@ from dellk.io.text import read_map
 from dellk.parallel import batched_by_cost
 from dellk.scoring.trials import match_names
 from dellk.settings import NapSettings, Run, SvmSettings
-from dellk.sparse import dense, stack
+from dellk.sparse import row_dots, stack
 from dellk.steps.loop import Loop, log, shard
 from dellk.steps.values import VectorCheck, gather
 
@@ -129,4 +127,4 @@ def _enrolments(
 def _is_row(background: Background, row: int, vector: Any) -> bool:
     stored = background.vectors[row : row + 1]
     difference = background.centred(stack([vector])) - stored
-    return bool(np.sum(dense((difference * difference).sum(axis=1))) < 1e-6 * background.mean_square)
+    return bool(row_dots(difference, difference)[0] < 1e-6 * background.mean_square)

@@ -22,7 +22,8 @@ def run_unless_done(action: Callable[[], None], command: str, parameters: dict[s
     """The stamp lies hidden beside `output`, and is written only after every output."""
     spec = parse_write(output)
     if is_output_stream(path := spec.scp or spec.ark):
-        return action()
+        with ledger.tracing():
+            return action()
     folder, name = os.path.split(os.path.abspath(path.replace("{}/", "")))  # {} stands for several folders
     os.makedirs(folder, exist_ok=True)
     request = json.loads(json.dumps({"dellk": __version__, "command": command, "parameters": parameters}))
