@@ -15,7 +15,7 @@ import soundfile
 from harness import enter, heading, make, row, timed
 
 import dellk
-from dellk.io.data_dir import read_utterances
+from dellk.io.lists.data_dir import read_utterances
 
 KALDI_MFCC = "--sample-frequency=8000 --dither=0 --num-mel-bins=24 --low-freq=100 --high-freq=3800 --num-ceps=12"
 COPIES = 8  # of the training speech, so that start-up is a small part of dellk's time

@@ -1,35 +1,29 @@
 """The public Python API. Everything here is also an attribute of `dellk`."""
 
 from dellk.backend.nap import train_nap
-from dellk.backend.supervectors import FeatureMap, RankTable
 from dellk.backend.svm import Background, Enrolment, GramSolver, score
 from dellk.errors import DellkError
+from dellk.extractors.supervectors import FeatureMap, RankTable
 from dellk.frontend.features import FrontEnd
 from dellk.gmm.model import Gmm, Ubm
 from dellk.gmm.posteriors import utterance_statistics
 from dellk.gmm.training import train_ubm
 from dellk.io.audio import read_audio
-from dellk.io.models import load_ubm, save_ubm
-from dellk.io.table_reader import read_table
-from dellk.io.table_writer import write_table
-from dellk.io.verifier_file import load_speaker, load_verifier, save_speaker
+from dellk.io.kaldi.table_reader import read_table
+from dellk.io.kaldi.table_writer import write_table
+from dellk.io.store.trained import load_ubm, save_ubm
+from dellk.io.store.verifier_file import load_speaker, load_verifier, save_speaker
 from dellk.scoring.calibration import Fusion, train_fusion
 from dellk.scoring.metrics import evaluate
 from dellk.scoring.normalise import t_norm
-from dellk.settings import (
-    CalibrationSettings,
-    CostSettings,
-    EvalSettings,
-    FinishSettings,
-    KernelSettings,
-    MfccSettings,
-    SpeechSettings,
-    SvmSettings,
-    UbmSettings,
-    VadSettings,
-)
+from dellk.settings.backend import SvmSettings
+from dellk.settings.deploy import SpeechSettings
+from dellk.settings.extractors import KernelSettings
+from dellk.settings.frontend import FinishSettings, MfccSettings, VadSettings
+from dellk.settings.gmm import UbmSettings
+from dellk.settings.scoring import CalibrationSettings, CostSettings, EvalSettings
 from dellk.sparse import SparseVector
-from dellk.verifier import Speaker, Verdict, Verifier
+from dellk.system.verifier import Speaker, Verdict, Verifier
 
 __all__ = [
     "Background", "CalibrationSettings", "CostSettings", "DellkError", "Enrolment", "EvalSettings", "FeatureMap",

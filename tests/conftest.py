@@ -1,19 +1,14 @@
 import os
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
 
-from dellk.cli.main import program
-from dellk.io.table_writer import write_table
-
-ROOT = Path(__file__).resolve().parent.parent
-SHARED = ROOT.parent / "shared"
+from dellk.io.kaldi.table_writer import write_table
+from support import dellk, need, shared, write
 
 settings.register_profile(
     "quick", derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)
@@ -21,49 +16,6 @@ settings.register_profile(
 settings.register_profile("fuzz", settings.get_profile("quick"), derandomize=False, max_examples=10_000)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-
-
-def need(present, reason):
-    """CI sets DELLK_REQUIRE_TOOLS, so that a missing tool cannot pass as a skip there."""
-    if not present:
-        (pytest.fail if os.environ.get("DELLK_REQUIRE_TOOLS") else pytest.skip)(reason)
-
-
-def dellk(*arguments):
-    """Run a command in this process. It must succeed."""
-    result = CliRunner().invoke(program, list(map(str, arguments)), catch_exceptions=False)
-    assert result.exit_code == 0, result.output
-    return result
-
-
-def refused(*arguments):
-    """The message of a command that must fail, without a traceback and without touching any file."""
-    before = _snapshot()
-    result = CliRunner().invoke(program, list(map(str, arguments)), catch_exceptions=False)
-    assert result.exit_code != 0, result.output
-    assert _snapshot() == before
-    return result.stderr
-
-
-def _snapshot():
-    return {path: path.stat().st_mtime_ns for path in Path.cwd().rglob("*") if path.is_file()}
-
-
-def sh(script, check=True, **keywords):
-    done = subprocess.run(["bash", "-euo", "pipefail", "-c", script], capture_output=True, text=True, **keywords)
-    assert not check or done.returncode == 0, done.stderr
-    assert "Traceback" not in done.stderr
-    return done
-
-
-def write(path, text):
-    Path(path).parent.mkdir(parents=True, exist_ok=True)
-    Path(path).write_bytes(text if isinstance(text, bytes) else text.encode())
-    return str(path)
-
-
-def scores_in(path):
-    return {(model, test): float(score) for model, test, score in map(str.split, Path(path).read_text().splitlines())}
 
 
 @pytest.fixture(autouse=True)
@@ -78,9 +30,7 @@ def random():
 
 @pytest.fixture(scope="session")
 def formats():
-    if not (SHARED / "formats").is_dir():
-        pytest.skip("the format samples in ../shared are not here")
-    return SHARED / "formats"
+    return shared("formats")
 
 
 @pytest.fixture(scope="session")

@@ -1,1 +1,1 @@
-"""From counts to models: supervectors, NAP and the SVM."""
+"""From vectors to scores: transforms and scorers."""

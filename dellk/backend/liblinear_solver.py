@@ -13,7 +13,7 @@ from scipy.sparse import csr_matrix
 
 from dellk.backend.nap import project
 from dellk.backend.svm import Background, Enrolment, solve_dual
-from dellk.settings import SvmSettings
+from dellk.settings.backend import SvmSettings
 from dellk.sparse import Matrix, stack
 
 _BIAS_FEATURE = 2.0  # larger weakens the penalty on the bias, but slows convergence

@@ -7,13 +7,13 @@ import numpy as np
 
 from dellk.backend.nap import project
 from dellk.errors import DellkError
-from dellk.native.kernel import Kernel
+from dellk.native.routine import Routine
 from dellk.native.target import LANES, aligned_zeros, round_up
 from dellk.parallel import ordered_map
-from dellk.settings import SvmSettings
+from dellk.settings.backend import SvmSettings
 from dellk.sparse import Matrix, Value, dense, inner_products, row_dots, stack
 
-_solve_dual = Kernel("dellk.backend.kernels", "solve_dual")
+_solve_dual = Routine("dellk.backend.routines", "solve_dual")
 
 _SMALL_GRAM_BYTES = 1 << 30
 _LIBLINEAR_BYTES_PER_VALUE = 16

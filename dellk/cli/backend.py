@@ -3,7 +3,9 @@
 import click
 
 from dellk.cli.command import arguments, command
-from dellk.settings import KernelSettings, NapSettings, Run, SvmSettings, VocabularySettings
+from dellk.settings.backend import NapSettings, SvmSettings
+from dellk.settings.base import Run
+from dellk.settings.extractors import KernelSettings, VocabularySettings
 
 
 @command("train-vocab", skips=True, example="dellk train-vocab --unit char --order 4 train/text vocab")
@@ -55,9 +57,9 @@ def train_nap(
 
     Only the utterances in UTT2SPK are used.
     """
-    from dellk.steps import models
+    from dellk.steps.nap import train_nap
 
-    models.train_nap([vectors, *copies], utt2spk, output, settings, run)
+    train_nap([vectors, *copies], utt2spk, output, settings, run)
 
 
 @command(
@@ -75,9 +77,9 @@ def train_svm(
     UTT2MODEL may also be a NIST .trn file. A model's own utterances are never its negatives, so giving the same
     vectors twice trains each class against the rest.
     """
-    from dellk.steps import models
+    from dellk.steps.svm import train_svm
 
-    models.train_svm(background_vectors, enroll_vectors, utt2model, output, nap, settings, run)
+    train_svm(background_vectors, enroll_vectors, utt2model, output, nap, settings, run)
 
 
 @command("score", shards=True, blas=True, example="dellk score --trials data/trials models.ark test.scp scores.txt")

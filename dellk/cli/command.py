@@ -13,9 +13,9 @@ import click
 
 from dellk.cli.kaldi_options import plain_arguments
 from dellk.errors import DellkError
-from dellk.io import ledger
+from dellk.io.store import ledger
 from dellk.parallel import granted_cores
-from dellk.settings import Run, Settings, flag_name
+from dellk.settings.base import Run, Settings, flag_name
 
 Decorator = Callable[[Callable[..., None]], Any]
 
@@ -93,7 +93,7 @@ class Command(click.Command):
             self.callback(**arguments)
 
         if given.get("resume"):
-            from dellk.steps.resume import run_unless_done
+            from dellk.runner.resume import run_unless_done
 
             parameters = {name: value for name, value in given.items() if name not in _NOT_RESULTS}
             run_unless_done(action, str(self.name), parameters, given[str(self.output)])

@@ -4,7 +4,8 @@ import click
 
 from dellk.cli.command import arguments, command
 from dellk.cli.speech import channel_option
-from dellk.settings import HoldOutSettings, ProtocolSettings, Run, SynthesisSettings
+from dellk.settings.base import Run
+from dellk.settings.corpus import HoldOutSettings, ProtocolSettings, SynthesisSettings
 
 
 @command("init", output=None, example="dellk init my-experiments")

@@ -5,7 +5,7 @@ import click
 from dellk.cli.command import arguments, command
 from dellk.cli.scores import json_option
 from dellk.cli.speech import channel_option
-from dellk.settings import SpeechSettings
+from dellk.settings.deploy import SpeechSettings
 
 
 @command("export", example="dellk export exp/best voices.dellk")

@@ -5,8 +5,8 @@ import re
 import click
 
 from dellk.errors import DellkError
+from dellk.io.lists.text import decode
 from dellk.io.streams import open_input
-from dellk.io.text import decode
 
 _BOOLEANS = {"true": True, "t": True, "1": True, "yes": True, "false": False, "f": False, "0": False, "no": False}
 

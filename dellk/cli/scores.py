@@ -6,7 +6,8 @@ from typing import Any
 import click
 
 from dellk.cli.command import arguments, command, parse_numbers
-from dellk.settings import CalibrationSettings, CostSettings, EvalSettings, NormSettings, Run
+from dellk.settings.base import Run
+from dellk.settings.scoring import CalibrationSettings, CostSettings, EvalSettings, NormSettings
 
 _output_option = click.option("--output", default="-", metavar="FILE", help="Write here, not to standard output.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")

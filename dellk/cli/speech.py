@@ -3,8 +3,10 @@
 import click
 
 from dellk.cli.command import arguments, command
-from dellk.io.text import parse_channel
-from dellk.settings import AudioSettings, FinishSettings, MfccSettings, PerturbSettings, Run, UbmSettings, VadSettings
+from dellk.io.lists.text import parse_channel
+from dellk.settings.base import Run
+from dellk.settings.frontend import AudioSettings, FinishSettings, MfccSettings, PerturbSettings, VadSettings
+from dellk.settings.gmm import UbmSettings
 
 channel_option = click.option(
     "--channel", type=click.Choice([*map(str, range(-1, 64)), "a", "b"], case_sensitive=False), metavar="N|A|B",
@@ -126,7 +128,7 @@ def extract_stats(
     Each UBM brings the front end that it was trained on. In STATS, {} stands for the UBM's file name without its
     extension. No features are stored.
     """
-    from dellk.steps.extract_stats import extract_stats
+    from dellk.steps.statistics import extract_stats
 
     extract_stats(ubms, data_dir, output, channel, first_order, audio, perturb, run)
 

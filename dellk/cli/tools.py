@@ -4,7 +4,8 @@ import click
 
 from dellk.cli.command import arguments, command
 from dellk.cli.scores import json_option
-from dellk.settings import LaunchSettings, Run
+from dellk.settings.base import Run
+from dellk.settings.launch import LaunchSettings
 
 
 @command("copy", shards=True, example="dellk copy scp:feats.scp ark,t:-\n  dellk copy ubm final.dubm")
@@ -53,7 +54,7 @@ def run_array(words: tuple[str, ...], settings: LaunchSettings) -> None:
 
     JOB is replaced by the task's number in LOG and COMMAND. Escaped operators such as \\| work between words.
     """
-    from dellk.steps.launch import launch
+    from dellk.runner.launch import launch
 
     launch(words, settings)
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from dellk.errors import DellkError
-from dellk.settings import ProtocolSettings
+from dellk.settings.corpus import ProtocolSettings
 
 Trial = tuple[str, str, bool]
 

@@ -8,7 +8,7 @@ from dellk.errors import DellkError
 from dellk.frontend.finish import detect_voice, finish_features
 from dellk.frontend.mfcc import Mfcc
 from dellk.frontend.resample import resampled
-from dellk.settings import FinishSettings, MfccSettings, VadSettings
+from dellk.settings.frontend import FinishSettings, MfccSettings, VadSettings
 
 
 class FrontEnd:

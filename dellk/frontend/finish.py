@@ -5,11 +5,11 @@ import functools
 import numpy as np
 
 from dellk.errors import DellkError
-from dellk.native.kernel import Kernel
-from dellk.settings import FinishSettings, VadSettings
+from dellk.native.routine import Routine
+from dellk.settings.frontend import FinishSettings, VadSettings
 
-_filter_frames = Kernel("dellk.frontend.kernels", "filter_frames")
-_normalise = Kernel("dellk.frontend.kernels", "normalise")
+_filter_frames = Routine("dellk.frontend.routines", "filter_frames")
+_normalise = Routine("dellk.frontend.routines", "normalise")
 
 _RASTA_TAPS = np.array([-0.2, -0.1, 0, 0.1, 0.2], np.float32)
 _ABOVE_FLOOR_DB = 6

@@ -7,11 +7,11 @@ from python_speech_features import get_filterbanks, lifter
 
 from dellk.errors import DellkError
 from dellk.frontend.blocks import sliding
-from dellk.native.kernel import Kernel
+from dellk.native.routine import Routine
 from dellk.native.target import LANES, aligned_zeros, round_up
-from dellk.settings import MfccSettings
+from dellk.settings.frontend import MfccSettings
 
-_mel_energies = Kernel("dellk.frontend.kernels", "mel_energies")
+_mel_energies = Routine("dellk.frontend.routines", "mel_energies")
 
 _FULL_SCALE = 32768  # Kaldi's sample scale; only the log energy depends on it
 _DYNAMIC_RANGE = 1e-11  # digital silence is floored this far below the peak, whatever the gain

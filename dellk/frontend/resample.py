@@ -8,10 +8,10 @@ import numpy as np
 
 from dellk.errors import DellkError
 from dellk.frontend.blocks import sliding
-from dellk.native.kernel import Kernel
+from dellk.native.routine import Routine
 from dellk.native.target import LANES, aligned_zeros, round_up
 
-_resample = Kernel("dellk.frontend.kernels", "resample")
+_resample = Routine("dellk.frontend.routines", "resample")
 
 _RATES = (1000, 768_000)
 

@@ -86,7 +86,7 @@ class Ubm:
     shortlists: Shortlists | None = None
 
     def __post_init__(self) -> None:
-        # The compiled kernel checks no bounds.
+        # The compiled routine checks no bounds.
         if (lists := self.shortlists) is None:
             return
         lengths = np.diff(lists.starts)

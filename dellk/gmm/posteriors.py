@@ -8,10 +8,10 @@ import numpy as np
 
 from dellk.errors import BadEntry, DellkError
 from dellk.gmm.model import Gmm, Ubm
-from dellk.native.kernel import Kernel
+from dellk.native.routine import Routine
 from dellk.native.target import LANES, TILE_LANES, TILE_ROWS, aligned_zeros, round_up
 
-_accumulate = Kernel("dellk.gmm.posterior_kernel", "accumulate")
+_accumulate = Routine("dellk.gmm.posterior_routine", "accumulate")
 
 _BLOCK_FRAMES = 4 * TILE_ROWS
 _CHUNK_GAUSSIANS = 2048

@@ -13,7 +13,7 @@ from dellk.gmm.model import Gmm, Shortlists, Ubm
 from dellk.gmm.posteriors import best_gaussians, check_frames, sort_by_cell
 from dellk.gmm.shortlists import build_shortlists
 from dellk.parallel import ordered_map
-from dellk.settings import UbmSettings
+from dellk.settings.gmm import UbmSettings
 
 _LEAST_FRAMES = 20_000  # for a step at a small size
 _BLOCK_FRAMES = (4096, 65536)

@@ -16,7 +16,7 @@ import numpy as np
 import soundfile
 
 from dellk.errors import DellkError, naming
-from dellk.io import ledger
+from dellk.io.store import ledger
 from dellk.io.streams import check_exit, open_file, shell
 
 _BLOCK_SAMPLES = 1 << 18

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from typing import IO, Any
 
 from dellk.errors import DellkError
-from dellk.io import ledger
+from dellk.io.store import ledger
 
 
 def shell(command: str, **streams: Any) -> "subprocess.Popen[bytes]":

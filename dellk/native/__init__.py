@@ -1,1 +1,1 @@
-"""Numba kernels as cached machine code, and the SIMD operations that they are written in."""
+"""Numba routines as cached machine code, and the SIMD operations that they are written in."""

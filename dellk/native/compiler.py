@@ -14,7 +14,7 @@ from dellk.native import target
 compiled = numba.njit(_nrt=False, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
 
-def compile_kernel(module: str, name: str, signature: tuple[tuple[str, int], ...], symbol: str) -> bytes:
+def compile_routine(module: str, name: str, signature: tuple[tuple[str, int], ...], symbol: str) -> bytes:
     """Machine code for `symbol(block)`, which calls the function on the arguments packed in the block."""
     function = getattr(importlib.import_module(module), name)
     scalars = [(numba.from_dtype(np.dtype(code)), axes) for code, axes in signature]

@@ -1,4 +1,4 @@
-"""Vectors of float32 for Numba kernels. LLVM maps them to the registers of any processor.
+"""Vectors of float32 for Numba routines. LLVM maps them to the registers of any processor.
 
 `+`, `-`, `*` and `/` work on vectors, and a scalar operand is repeated across the lanes. Loads and stores take an array
 and an index tuple, and check no bounds.

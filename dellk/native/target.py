@@ -1,4 +1,4 @@
-"""The processor that kernels are compiled for, and the vector widths that suit it."""
+"""The processor that routines are compiled for, and the vector widths that suit it."""
 
 import math
 import os

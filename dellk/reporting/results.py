@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from dellk.settings import CostSettings, EvalSettings
+from dellk.settings.scoring import CostSettings, EvalSettings
 
 Figures = dict[str, Any]
 

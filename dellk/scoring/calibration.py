@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dellk.scoring.curve import require_both_classes
-from dellk.settings import CalibrationSettings
+from dellk.settings.scoring import CalibrationSettings
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from dellk.scoring.curve import ErrorCurve, actual_dcf, cllr, default_cost
-from dellk.settings import CostSettings, EvalSettings
+from dellk.settings.scoring import CostSettings, EvalSettings
 
 
 def evaluate(

@@ -1,1 +1,1 @@
-"""One function for each command: files in, files out."""
+"""One module for each group of commands: files in, files out."""

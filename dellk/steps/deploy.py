@@ -11,18 +11,20 @@ import numpy as np
 from dellk.errors import DellkError, naming
 from dellk.frontend.features import FrontEnd
 from dellk.gmm.model import Ubm
-from dellk.io.atomic import write_text
 from dellk.io.audio import read_audio
-from dellk.io.models import load_calibration, load_nap, load_ubm_with_lineage
-from dellk.io.records import Lineage, Record, common_lineage, front_end_settings
-from dellk.io.table_reader import open_table
-from dellk.io.text import read_rows
-from dellk.io.verifier_file import load_speaker, load_verifier, save_speaker, save_verifier
+from dellk.io.kaldi.table_reader import open_table
+from dellk.io.lists.text import read_rows
+from dellk.io.store.atomic import write_text
+from dellk.io.store.records import Lineage, Record, common_lineage, front_end_settings
+from dellk.io.store.trained import load_calibration, load_nap, load_ubm_with_lineage
+from dellk.io.store.verifier_file import load_speaker, load_verifier, save_speaker, save_verifier
+from dellk.runner.loop import log
+from dellk.runner.values import gather
 from dellk.scoring.calibration import Fusion
-from dellk.settings import KernelSettings, SpeechSettings, SvmSettings
-from dellk.steps.loop import log
-from dellk.steps.values import gather
-from dellk.verifier import Subsystem, Verifier
+from dellk.settings.backend import SvmSettings
+from dellk.settings.deploy import SpeechSettings
+from dellk.settings.extractors import KernelSettings
+from dellk.system.verifier import Subsystem, Verifier
 
 
 def export(exp: str, target: str, calibration: str | None) -> None:

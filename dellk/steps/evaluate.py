@@ -8,17 +8,17 @@ from pathlib import Path
 import numpy as np
 
 from dellk.errors import DellkError, naming
-from dellk.io.atomic import write_bytes, write_text
-from dellk.io.text import read_map
-from dellk.io.trial_files import read_key, read_recorded_scores
+from dellk.io.lists.text import read_map
+from dellk.io.lists.trial_files import read_key, read_recorded_scores
+from dellk.io.store.atomic import write_bytes, write_text
 from dellk.reporting.results import Figures, System, as_text, method_notes, sections
+from dellk.runner.loop import log
 from dellk.scoring import metrics
 from dellk.scoring.classification import classification_figures
 from dellk.scoring.curve import require_both_classes
 from dellk.scoring.trials import Column, Trials, match_names, require_names
-from dellk.settings import CostSettings, EvalSettings
+from dellk.settings.scoring import CostSettings, EvalSettings
 from dellk.steps.fuse import scores_for
-from dellk.steps.loop import log
 
 _MAX_CONDITION_VALUES = 200
 

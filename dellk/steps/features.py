@@ -8,12 +8,13 @@ import numpy as np
 
 from dellk.errors import BadEntry, DellkError
 from dellk.frontend.finish import finish_features
-from dellk.io.records import FRONT_END_TOPICS, Record
-from dellk.io.table_reader import open_table
-from dellk.io.table_writer import table_writer
-from dellk.settings import AudioSettings, FinishSettings, MfccSettings, PerturbSettings, Run, VadSettings
-from dellk.steps.loop import Loop
-from dellk.steps.values import as_features, wrong_kind
+from dellk.io.kaldi.table_reader import open_table
+from dellk.io.kaldi.table_writer import table_writer
+from dellk.io.store.records import FRONT_END_TOPICS, Record
+from dellk.runner.loop import Loop
+from dellk.runner.values import as_features, wrong_kind
+from dellk.settings.base import Run
+from dellk.settings.frontend import AudioSettings, FinishSettings, MfccSettings, PerturbSettings, VadSettings
 
 
 def extract_mfcc(
@@ -21,7 +22,7 @@ def extract_mfcc(
     mfcc: MfccSettings, vad: VadSettings, finish: FinishSettings, run: Run,
 ) -> None:  # fmt: skip
     from dellk.frontend.features import FrontEnd
-    from dellk.steps.recordings import map_utterances
+    from dellk.runner.recordings import map_utterances
 
     front_end = FrontEnd(mfcc, vad, finish)
     stages = (mfcc, finish) if vad_table else (mfcc, vad, finish)

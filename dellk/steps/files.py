@@ -9,21 +9,21 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from dellk.errors import DellkError, naming, some
-from dellk.io import ledger, models
-from dellk.io.atomic import write_bytes, write_text
-from dellk.io.container import MAGIC, open_container, write_container
-from dellk.io.htk import read_htk
-from dellk.io.kaldi_gmm import kaldi_gmm_bytes
-from dellk.io.objects import BINARY, binary_object, text_object
-from dellk.io.records import Record, combined_record, read_record
-from dellk.io.specifiers import parse_read, parse_write
+from dellk.io.kaldi.gmm import kaldi_gmm_bytes
+from dellk.io.kaldi.htk import read_htk
+from dellk.io.kaldi.objects import BINARY, binary_object, text_object
+from dellk.io.kaldi.specifiers import parse_read, parse_write
+from dellk.io.kaldi.table_reader import Entry, Table, open_table
+from dellk.io.kaldi.table_writer import recorded_output, table_writer, write_index
+from dellk.io.lists.text import read_rows
+from dellk.io.store import ledger, trained
+from dellk.io.store.atomic import write_bytes, write_text
+from dellk.io.store.container import MAGIC, open_container, write_container
+from dellk.io.store.records import Record, combined_record, read_record
 from dellk.io.streams import is_stream, open_file, open_input
-from dellk.io.table_reader import Entry, Table, open_table
-from dellk.io.table_writer import recorded_output, table_writer, write_index
-from dellk.io.text import read_rows
-from dellk.settings import Run
-from dellk.steps.loop import Loop, check_shards, log, shard
-from dellk.steps.values import describe
+from dellk.runner.loop import Loop, check_shards, log, shard
+from dellk.runner.values import describe
+from dellk.settings.base import Run
 
 
 def file_family(specifier: str) -> str:
@@ -56,7 +56,7 @@ def copy(source: str, target: str, form: str | None, keys: str | None, run: Run)
             record = replace(table.record, job=list(run.job) if run.job else None if keys else table.record.job)
             _write_entries(_selected(table, keys, run) if keys else table, target, record, run)
     elif family == "list":
-        from dellk.io.trial_files import read_recorded_scores, write_scores
+        from dellk.io.lists.trial_files import read_recorded_scores, write_scores
 
         trials, scores, record = read_recorded_scores(source)
         write_scores(target, trials.models, trials.tests, scores, record)
@@ -132,7 +132,7 @@ def _refuse_shard_as_output(target: str) -> None:
 
 
 def _merge_scores(sources: Sequence[str], target: str) -> None:
-    from dellk.io.trial_files import read_scores
+    from dellk.io.lists.trial_files import read_scores
 
     records = {source: read_record(source) for source in sources}
     _refuse_shard_as_output(target)
@@ -158,15 +158,15 @@ def _copy_model(source: str, family: str, target: str, form: str) -> None:
         if form == "dellk":
             return write_container(target, container)
         if container.kind == "nap":
-            nap = models.load_nap(source)[0]
+            nap = trained.load_nap(source)[0]
             return write_bytes(
                 target, text_object(nap) if form == "kaldi-text" else b"".join([BINARY, *binary_object(nap)])
             )
         if container.kind != "ubm":
             raise DellkError(f"Kaldi has no form for a {container.kind} file; leave --format out")
-    ubm = models.load_ubm(source)
+    ubm = trained.load_ubm(source)
     if form == "dellk":
-        return models.save_ubm(target, ubm)
+        return trained.save_ubm(target, ubm)
     if ubm.shortlists:
         log.warning("a DiagGMM cannot hold the shortlists; they are left out")
     return write_bytes(target, kaldi_gmm_bytes(ubm.gmm, text=form == "kaldi-text"))
@@ -186,7 +186,7 @@ def _table_facts(source: str) -> dict[str, Any]:
 
 
 def _list_facts(source: str) -> dict[str, Any]:
-    from dellk.io.trial_files import read_recorded_scores, read_trials
+    from dellk.io.lists.trial_files import read_recorded_scores, read_trials
 
     try:
         trials, record = read_trials(source, None), Record("trials")
@@ -209,7 +209,7 @@ def _model_facts(source: str, family: str) -> dict[str, Any]:
             facts = {"kind": container.kind} | container.header
         if container.kind != "ubm":
             return facts | {"arrays": {name: array.shape for name, array in container.arrays.items()}}
-    ubm = models.load_ubm(source)
+    ubm = trained.load_ubm(source)
     gmm, lists = ubm.gmm, ubm.shortlists
     facts |= {
         "num_gauss": gmm.size,

@@ -3,8 +3,8 @@
 import numpy as np
 
 from dellk.errors import DellkError
-from dellk.io.atomic import open_output
-from dellk.io.trial_files import read_trials, split_side, write_columns
+from dellk.io.lists.trial_files import read_trials, split_side, write_columns
+from dellk.io.store.atomic import open_output
 from dellk.scoring.trials import Column, kaldi_spelling
 from dellk.steps.fuse import scores_for
 

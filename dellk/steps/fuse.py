@@ -5,13 +5,14 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from dellk.errors import DellkError, naming, some
-from dellk.io.models import load_calibration, save_calibration
-from dellk.io.records import Record, common_lineage
-from dellk.io.trial_files import read_key, read_recorded_scores, write_scores
+from dellk.io.lists.trial_files import read_key, read_recorded_scores, write_scores
+from dellk.io.store.records import Record, common_lineage
+from dellk.io.store.trained import load_calibration, save_calibration
+from dellk.runner.loop import log
 from dellk.scoring.calibration import Fusion, train_fusion
 from dellk.scoring.trials import Trials, join
-from dellk.settings import CalibrationSettings, Run
-from dellk.steps.loop import log
+from dellk.settings.base import Run
+from dellk.settings.scoring import CalibrationSettings
 
 
 def scores_for(trials: Trials, source: str, remedy: str | None) -> tuple[np.ndarray, Record, int]:

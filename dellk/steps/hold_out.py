@@ -6,13 +6,13 @@ from collections import Counter
 
 from dellk.corpus.protocol import Clip, cross_recording_trials, grouped
 from dellk.errors import DellkError
-from dellk.io import ledger
-from dellk.io.atomic import write_text
-from dellk.io.data_dir import read_utterances, trial_lines
-from dellk.io.enrolment_list import read_enrolments
-from dellk.io.text import read_map
-from dellk.settings import HoldOutSettings, ProtocolSettings
-from dellk.steps.loop import log
+from dellk.io.lists.data_dir import read_utterances, trial_lines
+from dellk.io.lists.enrolments import read_enrolments
+from dellk.io.lists.text import read_map
+from dellk.io.store import ledger
+from dellk.io.store.atomic import write_text
+from dellk.runner.loop import log
+from dellk.settings.corpus import HoldOutSettings, ProtocolSettings
 
 _TESTS_PER_RECORDING = 10
 

@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from dellk.errors import DellkError, some
-from dellk.io.records import common_lineage
-from dellk.io.trial_files import read_recorded_scores, write_scores
+from dellk.io.lists.trial_files import read_recorded_scores, write_scores
+from dellk.io.store.records import common_lineage
+from dellk.runner.loop import log
 from dellk.scoring.normalise import CohortMoments
 from dellk.scoring.trials import Column, Trials, match_names, require_names
-from dellk.settings import NormSettings
-from dellk.steps.loop import log
+from dellk.settings.scoring import NormSettings
 
 
 def normalise(

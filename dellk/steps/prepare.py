@@ -11,16 +11,17 @@ import soundfile
 import dellk
 from dellk.corpus.protocol import Clip, Protocol, split_speakers, training_parts
 from dellk.errors import DellkError, naming, some
-from dellk.io.atomic import new_folder, write_text
 from dellk.io.audio import open_recording
-from dellk.io.corpora import SphereFiles, folder_clips
-from dellk.io.data_dir import part_files, trial_lines
-from dellk.io.enrolment_list import read_enrolments
-from dellk.io.records import Record
-from dellk.io.text import read_rows
+from dellk.io.lists.corpora import SphereFiles, folder_clips
+from dellk.io.lists.data_dir import part_files, trial_lines
+from dellk.io.lists.enrolments import read_enrolments
+from dellk.io.lists.text import read_rows
+from dellk.io.store.atomic import new_folder, write_text
+from dellk.io.store.records import Record
+from dellk.runner.loop import Loop, log
 from dellk.scoring.trials import Trials, match_names, require_names
-from dellk.settings import ProtocolSettings, Run, SynthesisSettings
-from dellk.steps.loop import Loop, log
+from dellk.settings.base import Run
+from dellk.settings.corpus import ProtocolSettings, SynthesisSettings
 
 
 def prepare_data(
@@ -41,7 +42,7 @@ def prepare_data(
 def prepare_sre06(
     audio: Sequence[str], trn: Sequence[str], key_source: str, training: str, target: str, settings: ProtocolSettings
 ) -> None:
-    from dellk.io.trial_files import read_key
+    from dellk.io.lists.trial_files import read_key
 
     files, (key, is_target) = SphereFiles(audio), read_key(key_source, ["sex", "gender"])
     models = {model: names for source in trn for model, names in read_enrolments(source).items()}
@@ -118,7 +119,7 @@ def _opened(clip: Clip, channel: int | None) -> Clip:
 
 def _given_trials(clips: list[Clip], source: str, settings: ProtocolSettings) -> Protocol:
     """Trials between single utterances, as VoxCeleb's are. All other speakers train."""
-    from dellk.io.trial_files import read_key
+    from dellk.io.lists.trial_files import read_key
 
     key, is_target = read_key(source)
     sides = []

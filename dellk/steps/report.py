@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from dellk.errors import DellkError
-from dellk.io import ledger
-from dellk.io.atomic import write_text
+from dellk.io.store import ledger
+from dellk.io.store.atomic import write_text
 from dellk.reporting.page import StepCost, report_page
 from dellk.reporting.results import System, method_notes
-from dellk.settings import CostSettings, EvalSettings, flag_name
-from dellk.steps.resume import STAMP_SUFFIX
+from dellk.runner.resume import STAMP_SUFFIX
+from dellk.settings.base import flag_name
+from dellk.settings.scoring import CostSettings, EvalSettings
 
 
 def write_report(

@@ -8,15 +8,15 @@ import numpy as np
 
 from dellk.backend.svm import score as score_all
 from dellk.errors import DellkError
-from dellk.io.records import common_lineage
-from dellk.io.table_reader import Entry, Table, open_table
-from dellk.io.table_writer import recorded_output
-from dellk.io.trial_files import read_trials, write_columns
+from dellk.io.kaldi.table_reader import Entry, Table, open_table
+from dellk.io.kaldi.table_writer import recorded_output
+from dellk.io.lists.trial_files import read_trials, write_columns
+from dellk.io.store.records import common_lineage
+from dellk.runner.loop import Loop, log, shard
+from dellk.runner.values import VectorCheck, gather
 from dellk.scoring.trials import Column, Trials, match_names
-from dellk.settings import Run
+from dellk.settings.base import Run
 from dellk.sparse import Matrix, dense, row_dots
-from dellk.steps.loop import Loop, log, shard
-from dellk.steps.values import VectorCheck, gather
 
 _MODEL_BYTES, _TEST_BYTES, _SCORE_BYTES, _PAIR_BYTES = 256 << 20, 32 << 20, 128 << 20, 1 << 19
 _DENSE_FROM = 0.01  # the share of all pairs above which one matrix product beats a product for each trial

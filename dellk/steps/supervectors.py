@@ -7,17 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from dellk.backend.supervectors import FeatureMap, RankTable, map_estimate
 from dellk.errors import BadEntry, DellkError
-from dellk.io.models import load_quantizer
-from dellk.io.records import Lineage, Record, common_lineage
-from dellk.io.table_reader import open_table
-from dellk.io.table_writer import table_writer
+from dellk.extractors.supervectors import FeatureMap, RankTable, map_estimate
+from dellk.io.kaldi.table_reader import open_table
+from dellk.io.kaldi.table_writer import table_writer
+from dellk.io.store.records import Lineage, Record, common_lineage
+from dellk.io.store.trained import load_quantizer
 from dellk.parallel import batched_by_cost
-from dellk.settings import KernelSettings, Run
+from dellk.runner.loop import Loop
+from dellk.runner.values import describe, require_finite
+from dellk.settings.base import Run
+from dellk.settings.extractors import KernelSettings
 from dellk.sparse import SparseVector, Value, stack, stored_values, unstack
-from dellk.steps.loop import Loop
-from dellk.steps.values import describe, require_finite
 
 _BATCH_BYTES = 8 << 20
 _RANK_TABLE_VECTORS = 8000

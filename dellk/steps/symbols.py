@@ -4,18 +4,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from dellk.backend.ngrams import Vocabulary
 from dellk.errors import BadEntry, DellkError
-from dellk.io.models import load_quantizer, save_vocabulary
-from dellk.io.objects import read_posteriors
-from dellk.io.records import Record
-from dellk.io.symbol_file import open_sequences
-from dellk.io.table_reader import Table, open_table
-from dellk.io.table_writer import table_writer
-from dellk.settings import Run, VocabularySettings
+from dellk.extractors.ngrams import Vocabulary
+from dellk.io.kaldi.objects import read_posteriors
+from dellk.io.kaldi.table_reader import Table, open_table
+from dellk.io.kaldi.table_writer import table_writer
+from dellk.io.lists.symbols import open_sequences
+from dellk.io.store.records import Record
+from dellk.io.store.trained import load_quantizer, save_vocabulary
+from dellk.runner.loop import Loop, log
+from dellk.runner.values import require_finite
+from dellk.settings.base import Run
+from dellk.settings.extractors import VocabularySettings
 from dellk.sparse import SparseVector
-from dellk.steps.loop import Loop, log
-from dellk.steps.values import require_finite
 
 _MAX_EVENTS = 100_000_000
 

@@ -13,16 +13,17 @@ from dellk.errors import DellkError, naming
 from dellk.gmm import em, training
 from dellk.gmm.posteriors import check_frames
 from dellk.gmm.sampling import FrameSample
-from dellk.io import ledger, models
-from dellk.io.atomic import is_output_stream
-from dellk.io.container import open_container
-from dellk.io.records import Lineage, Record, common_lineage
-from dellk.io.table_reader import open_table
+from dellk.io.kaldi.table_reader import open_table
+from dellk.io.store import ledger, trained
+from dellk.io.store.atomic import is_output_stream
+from dellk.io.store.container import open_container
+from dellk.io.store.records import Lineage, Record, common_lineage
 from dellk.parallel import batched_by_cost, ordered_map
-from dellk.settings import Run, UbmSettings
+from dellk.runner.loop import Loop, check_shards, log
+from dellk.runner.values import as_features
+from dellk.settings.base import Run
+from dellk.settings.gmm import UbmSettings
 from dellk.sparse import Value
-from dellk.steps.loop import Loop, check_shards, log
-from dellk.steps.values import as_features
 
 _BLOCK_FRAMES = 1 << 17
 
@@ -44,14 +45,14 @@ def train_ubm(feats: str, target: str, settings: UbmSettings, run: Run) -> None:
         if checkpoint:
             with ledger.untraced():
                 state = [progress.steps_done, progress.step_count, progress.log_likelihood]
-                models.save_ubm(checkpoint, progress.ubm, identity=identity, progress=state)
+                trained.save_ubm(checkpoint, progress.ubm, identity=identity, progress=state)
 
     with naming(table.name):
         earlier = _read_checkpoint(checkpoint, identity) if checkpoint else None
         ubm = training.train_ubm(
             frames, settings, threads=run.threads, shuffled=True, on_step=on_step, resume_from=earlier
         )
-    models.save_ubm(target, ubm, table.record.lineage, settings=asdict(settings))
+    trained.save_ubm(target, ubm, table.record.lineage, settings=asdict(settings))
     if checkpoint:
         with contextlib.suppress(FileNotFoundError):
             os.unlink(checkpoint)
@@ -62,12 +63,12 @@ def _read_checkpoint(path: str, identity: dict[str, object]) -> training.Progres
     with ledger.untraced(), contextlib.suppress(DellkError), open_container(path, "ubm") as container:
         if container.header["identity"] == identity:
             log.info("going on after step %d, from %s", container.header["progress"][0], path)
-            return training.Progress(models.ubm_from_arrays(container.arrays), *container.header["progress"])
+            return training.Progress(trained.ubm_from_arrays(container.arrays), *container.header["progress"])
     return None
 
 
 def accumulate_ubm(ubm_path: str, feats: str, target: str, run: Run) -> None:
-    ubm, ubm_lineage = models.load_ubm_with_lineage(ubm_path)
+    ubm, ubm_lineage = trained.load_ubm_with_lineage(ubm_path)
 
     def check(value: Value) -> np.ndarray:
         frames = as_features(value, may_be_empty=True)
@@ -87,22 +88,22 @@ def accumulate_ubm(ubm_path: str, feats: str, target: str, run: Run) -> None:
         for count, part in ordered_map(accumulate, batches, run.threads):
             totals += part
             loop.done += count
-    models.save_accumulator(target, totals, lineage, list(run.job) if run.job else table.record.job)
+    trained.save_accumulator(target, totals, lineage, list(run.job) if run.job else table.record.job)
 
 
 def sum_ubm_accs(sources: list[str], target: str) -> None:
-    models.save_accumulator(target, *_summed(sources), None)
+    trained.save_accumulator(target, *_summed(sources), None)
 
 
 def update_ubm(ubm_path: str, sources: list[str], target: str) -> None:
-    ubm, ubm_lineage = models.load_ubm_with_lineage(ubm_path)
+    ubm, ubm_lineage = trained.load_ubm_with_lineage(ubm_path)
     totals, lineage = _summed(sources)
     lineage = common_lineage((ubm_path, ubm_lineage), (sources[0], lineage))
     updated = em.update(ubm, totals, np.random.default_rng(totals.frame_count))
     log.info(
         "log-likelihood %.4f per frame on %d frames", totals.log_likelihood / totals.frame_count, totals.frame_count
     )
-    models.save_ubm(target, updated, {topic: value for topic, value in lineage.items() if topic != "UBM"})
+    trained.save_ubm(target, updated, {topic: value for topic, value in lineage.items() if topic != "UBM"})
 
 
 def _summed(sources: list[str]) -> tuple[em.Accumulator, Lineage]:
@@ -110,6 +111,6 @@ def _summed(sources: list[str]) -> tuple[em.Accumulator, Lineage]:
         raise DellkError("an accumulator is listed twice; list each once")
     jobs, lineages = {}, {}
     for source in sources:
-        _, lineages[source], jobs[source] = models.load_accumulator(source)
+        _, lineages[source], jobs[source] = trained.load_accumulator(source)
     lineage = common_lineage(*lineages.items())
-    return functools.reduce(operator.add, (models.load_accumulator(name)[0] for name in check_shards(jobs))), lineage
+    return functools.reduce(operator.add, (trained.load_accumulator(name)[0] for name in check_shards(jobs))), lineage

@@ -6,13 +6,13 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 
 from dellk.errors import DellkError, some
-from dellk.io.data_dir import SEGMENT_FORM, WAV_FORM, Utterance, parse_segment
+from dellk.io.lists.data_dir import SEGMENT_FORM, WAV_FORM, Utterance, parse_segment
+from dellk.io.lists.text import Row, decode, parse_rows, unique
+from dellk.io.lists.trial_files import read_key
 from dellk.io.streams import open_input
-from dellk.io.text import Row, decode, parse_rows, unique
-from dellk.io.trial_files import read_key
+from dellk.runner.loop import log
 from dellk.scoring.curve import require_both_classes
 from dellk.scoring.trials import match_names
-from dellk.steps.loop import log
 
 TRAINING_PARTS, EVALUATION_PARTS = ("train", "background", "cohort"), ("enroll", "test")
 _MODEL_PARTS = ("cohort", "enroll")

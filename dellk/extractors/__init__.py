@@ -1,0 +1,1 @@
+"""From frames or symbols to one vector an utterance."""

@@ -1,0 +1,125 @@
+"""The feature maps whose inner products are the paper's kernels."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from dellk.errors import DellkError
+from dellk.extractors.ngrams import Vocabulary
+from dellk.gmm.model import Gmm, Ubm
+from dellk.native.routine import Routine
+from dellk.settings.extractors import UBM_TAU, KernelSettings
+from dellk.sparse import Matrix, dense
+
+_count_smaller = Routine("dellk.extractors.routines", "count_smaller")
+
+
+def map_estimate(counts: Matrix, prior: np.ndarray, tau: float) -> Matrix:
+    """Eq. 2 with the prior of eq. 6, for each row: (n + tau M prior) / (T + tau M). Sparse stays sparse at tau 0."""
+    prior_mass = tau * len(prior)
+    totals = np.asarray(counts.sum(axis=1, dtype=np.float64)) + prior_mass
+    if not totals.all():
+        raise DellkError("there are no counts, and with --tau 0 no prior to fall back on")
+    scales = (1 / totals).astype(np.float32)[:, None]
+    if tau:
+        return (dense(counts) + (prior_mass * prior).astype(np.float32)) * scales
+    return counts * scales if isinstance(counts, np.ndarray) else (counts * scales).tocsr()
+
+
+def elr(weights: Matrix, prior: np.ndarray) -> Matrix:
+    """Eq. 13. An event that the prior rules out is left out."""
+    return weights * np.divide(1, np.sqrt(prior), out=np.zeros(len(prior)), where=prior > 0).astype(np.float32)
+
+
+def eslr(weights: Matrix) -> Matrix:
+    """Eq. 16."""
+    return np.sqrt(weights)
+
+
+def gsv(statistics: np.ndarray, gmm: Gmm, relevance: float) -> np.ndarray:
+    """GMM supervectors (utterances, M * D) from first-order statistics (utterances, M, 1 + D)."""
+    means = statistics[:, :, 1:] + (relevance * gmm.means).astype(np.float32)
+    means /= statistics[:, :, :1] + np.float32(relevance)
+    means *= np.sqrt(gmm.weights[:, None] / gmm.variances).astype(np.float32)
+    return means.reshape(len(statistics), -1)
+
+
+@dataclass(frozen=True, eq=False)
+class RankTable:
+    """The background's values, sorted within each dimension. A sparse table leaves its zeros out."""
+
+    starts: np.ndarray
+    values: np.ndarray
+    vector_count: int
+
+    @classmethod
+    def from_batches(cls, batches: Iterable[Matrix], vector_count: int, dim: int) -> "RankTable":
+        table, filled, sparse_batches = np.empty((0, 0), np.float32), 0, []
+        for batch in batches:
+            if not isinstance(batch, np.ndarray):
+                sparse_batches.append(batch)
+                continue
+            table = table if filled else np.empty((dim, vector_count), np.float32)
+            table[:, filled : filled + len(batch)] = batch.T
+            filled += len(batch)
+        if not sparse_batches:
+            table.sort(axis=1)
+            return cls(np.arange(dim + 1) * vector_count, table.ravel(), vector_count)
+        from scipy.sparse import csr_array, vstack
+
+        columns = vstack(sparse_batches + ([csr_array(table[:, :filled].T)] if filled else [])).tocsc()
+        order = np.lexsort((columns.data, np.repeat(np.arange(dim), np.diff(columns.indptr))))
+        return cls(columns.indptr.astype(np.int64), columns.data[order], vector_count)
+
+    def ranks(self, weights: Matrix) -> Matrix:
+        """For each value, the fraction of background vectors with a smaller one."""
+        if isinstance(weights, np.ndarray):
+            starts = np.arange(len(self.starts)) * len(weights)
+            return self._fractions(starts, np.ascontiguousarray(weights.T).ravel()).reshape(-1, len(weights)).T
+        columns = weights.tocsc(copy=True)
+        columns.data = self._fractions(columns.indptr.astype(np.int64), columns.data)
+        return columns
+
+    def _fractions(self, starts: np.ndarray, values: np.ndarray) -> np.ndarray:
+        smaller = np.zeros(len(values), np.int32)
+        _count_smaller(self.starts, self.values, starts, values, smaller)
+        if (zeros := self.vector_count - np.diff(self.starts)).any():
+            smaller += np.repeat(zeros, np.diff(starts)) * (values > 0)
+        return smaller.astype(np.float32) / np.float32(self.vector_count)
+
+
+@dataclass(frozen=True, eq=False)
+class FeatureMap:
+    """A kernel with all that it needs. Call it on stacked statistics to get one supervector a row."""
+
+    settings: KernelSettings
+    quantizer: Ubm | Vocabulary
+    rank_table: RankTable | None = None
+
+    @property
+    def gmm(self) -> Gmm | None:
+        return self.quantizer.gmm if isinstance(self.quantizer, Ubm) else None
+
+    @property
+    def prior(self) -> np.ndarray:
+        return self.quantizer.gmm.weights if isinstance(self.quantizer, Ubm) else self.quantizer.prior
+
+    @property
+    def tau(self) -> float:
+        return self.settings.tau if self.settings.tau is not None else UBM_TAU if self.gmm else 0.0
+
+    def __call__(self, statistics: Matrix) -> Matrix:
+        kernel = self.settings.kernel
+        if kernel == "gsv" and self.gmm:
+            return gsv(statistics, self.gmm, self.settings.relevance)
+        weights = map_estimate(statistics, self.prior, self.tau)
+        if kernel == "rank" and self.rank_table:
+            return self.rank_table.ranks(weights)
+        if kernel == "elr":
+            return elr(weights, self.prior)
+        if kernel == "eslr":
+            return eslr(weights)
+        if kernel != "el":
+            raise DellkError("gsv needs a UBM, and rank needs a table of the background")
+        return weights

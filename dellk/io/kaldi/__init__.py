@@ -1,0 +1,1 @@
+"""Kaldi's tables and model files, and HTK's features."""

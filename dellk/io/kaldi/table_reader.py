@@ -1,0 +1,162 @@
+"""Read Kaldi tables. Files are indexed first and loaded entry by entry; pipes are read as they come."""
+
+import functools
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from dellk.errors import BadEntry, DellkError, naming
+from dellk.io.kaldi.htk import read_htk
+from dellk.io.kaldi.objects import read_object
+from dellk.io.kaldi.specifiers import parse_read
+from dellk.io.lists.text import read_rows, unique
+from dellk.io.store import ledger
+from dellk.io.store.records import Record, combined_record, read_record
+from dellk.io.streams import is_stream, open_file, open_input, seekable_input
+from dellk.sparse import SparseVector, Value
+
+Parser = Callable[[IO[bytes], bool], Value]
+
+_MAX_KEY_BYTES = 4096
+_ROW_SLACK = 3  # Kaldi lets a row range run this far past the last row
+_LOCATION = re.compile(r"(?P<path>.*?)(?::(?P<offset>\d{1,18}))?(?:\[(?P<ranges>[\d:, -]*)\])?", re.ASCII | re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Entry:
+    key: str
+    load: Callable[[], Value]  # safe on any thread; raises BadEntry
+    location: str | None = None  # as an scp would give it
+
+
+@dataclass
+class Table:
+    name: str
+    entries: Iterable[Entry]  # a list, unless the table is a stream that was opened for one pass
+    record: Record
+    permissive: bool = False
+
+    def by_key(self) -> dict[str, Entry]:
+        return {entry.key: entry for entry in self.entries}
+
+
+@contextmanager
+def open_table(
+    specifier: str, kind: str | None = None, *, one_pass: bool = False, parser: Parser = read_object
+) -> Iterator[Table]:
+    """`kind` is checked against the table's record, if it has one."""
+    spec = parse_read(specifier)
+    name = spec.source if spec.source not in ("", "-") else "standard input"
+    with ExitStack() as stack:
+        entries: Iterable[Entry]
+        if spec.is_scp:
+            entries, record = _read_scp(spec.source, parser)
+        elif one_pass and is_stream(spec.source):
+            entries, record = _stream_ark(spec.source, name, parser), Record()
+        else:
+            file = stack.enter_context(seekable_input(spec.source))
+            entries = list(_index_ark(file, name, parser, lasting=not is_stream(spec.source)))
+            record = Record() if is_stream(spec.source) else read_record(spec.source)
+        if kind and record.kind not in (kind, None):
+            raise DellkError(f"{name} holds {record.kind}, not {kind}; check the order of the arguments")
+        yield Table(name, entries, record, spec.permissive)
+
+
+def read_table(specifier: str) -> Iterator[tuple[str, Value]]:
+    """The keys and values of a table, in order."""
+    with open_table(os.fspath(specifier), one_pass=True) as table:
+        for entry in table.entries:
+            with naming(entry.key):
+                yield entry.key, entry.load()
+
+
+def _keys(stream: IO[bytes], name: str) -> Iterator[str]:
+    """Yield each key with the stream at its object, which the caller must consume."""
+    seen: dict[str, None] = {}
+    while True:
+        raw = b""
+        while (byte := stream.read(1)) and (byte > b" " or (not raw and byte.isspace())) and len(raw) < _MAX_KEY_BYTES:
+            raw += byte.strip()
+        if not raw and not byte:
+            return
+        key = raw.decode("utf-8-sig", errors="replace")
+        if byte not in (b" ", b"\t") or "\ufffd" in key or not key:
+            place = f"after the entry {next(reversed(seen))}" if seen else "at the start"
+            raise DellkError(f"{name}: no key {place}; the file is truncated, damaged or not a Kaldi archive")
+        if key in seen:
+            raise DellkError(f"{name}: the key {key} occurs twice; keys must be unique")
+        seen[key] = None
+        yield key
+
+
+def _stream_ark(source: str, name: str, parser: Parser) -> Iterator[Entry]:
+    with open_input(source) as stream:
+        for key in _keys(stream, name):
+            with naming(f"{name}, key {key}"):
+                value = parser(stream, False)
+            yield Entry(key, lambda value=value: value)  # type: ignore[misc]
+
+
+def _index_ark(file: IO[bytes], name: str, parser: Parser, lasting: bool) -> Iterator[Entry]:
+    path = os.path.abspath(file.name)
+    if (matrix := read_htk(file)) is not None:
+        yield Entry(Path(path).stem, lambda: matrix, path if lasting else None)
+        return
+    for key in _keys(file, name):
+        offset = file.tell()
+        with naming(f"{name}, key {key}"):
+            parser(file, True)
+        yield Entry(key, functools.partial(_load, path, offset, None, parser), f"{path}:{offset}" if lasting else None)
+
+
+def _read_scp(source: str, parser: Parser) -> tuple[list[Entry], Record]:
+    entries = []
+    archives: dict[str, None] = {}
+    for row in unique(read_rows(source, "KEY LOCATION", rest=True)):
+        key, location = row.fields
+        match = _LOCATION.fullmatch(location)
+        assert match
+        path, offset = match["path"], int(match["offset"]) if match["offset"] else None
+        entries.append(Entry(key, functools.partial(_load, path, offset, match["ranges"], parser), location))
+        if offset is not None:
+            archives[path] = None
+    own = Record() if is_stream(source) else read_record(source, editable=True)
+    whole = combined_record({source: own} | {path: read_record(path) for path in archives})
+    return entries, replace(whole, job=own.job)
+
+
+def _load(path: str, offset: int | None, ranges: str | None, parser: Parser) -> Value:
+    try:
+        if offset is None:
+            with seekable_input(path) as file, naming(path):
+                matrix = read_htk(file)
+                value = parser(file, False) if matrix is None else matrix
+        else:
+            ledger.note_input(path)
+            with open_file(path) as file, naming(f"{path}:{offset}"):
+                file.seek(min(offset, os.fstat(file.fileno()).st_size))
+                value = parser(file, False)
+        return value if ranges is None else _select(value, ranges)
+    except DellkError as error:
+        raise BadEntry(str(error)) from None
+
+
+def _select(value: Value, ranges: str) -> np.ndarray:
+    """Kaldi's ranges count from zero and include both ends."""
+    array = value.dense() if isinstance(value, SparseVector) else value
+    parts = [re.fullmatch(r"(\d{1,10}):(\d{1,10})|:", part.strip()) for part in ranges.split(",")]
+    slices = []
+    for part, length, slack in zip(parts, array.shape, (_ROW_SLACK, 0), strict=False):
+        first, last = (int(part[1]), int(part[2])) if part and part[1] else (0, length - 1)
+        if part and first <= last < length + slack and first < length:
+            slices.append(slice(first, last + 1))
+    if len(slices) < len(parts):
+        shape = " x ".join(map(str, array.shape))
+        raise DellkError(f"the range [{ranges}] does not fit {shape}; ranges count from 0 and include both ends")
+    return np.ascontiguousarray(array[tuple(slices)])

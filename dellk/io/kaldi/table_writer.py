@@ -1,0 +1,77 @@
+"""Write Kaldi tables, with a record beside the archive."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from dellk.errors import DellkError
+from dellk.io.kaldi.objects import BINARY, binary_object, text_object
+from dellk.io.kaldi.specifiers import parse_write
+from dellk.io.store.atomic import is_output_stream, open_output, refuse_input
+from dellk.io.store.records import Record, record_path, write_record
+from dellk.sparse import SparseVector, Value
+
+
+@contextmanager
+def recorded_output(target: str, record: Record) -> Iterator[IO[bytes]]:
+    """The record is written at the end, so it may be filled in meanwhile.
+
+    It lands before the data: a run killed in between leaves a record that describes no file, which readers ignore.
+    """
+    with open_output(target) as file:
+        yield file
+        if not is_output_stream(target):
+            file.flush()
+            refuse_input(target)
+            write_record(target, record, file.name)
+
+
+@contextmanager
+def table_writer(specifier: str, record: Record) -> Iterator[Callable[[str, Value], None]]:
+    """Yields `write(key, value)`."""
+    spec = parse_write(specifier)
+    if spec.scp and (is_output_stream(spec.ark) or os.path.realpath(spec.ark) == os.path.realpath(spec.scp)):
+        raise DellkError(f"`{specifier}`: an scp needs an archive in a file of its own")
+    if spec.ark_is_implied and os.path.exists(spec.ark) and not os.path.exists(record_path(spec.ark)):
+        raise DellkError(f"writing {spec.scp} would replace {spec.ark}, which dellk did not make; use ark,scp:ARK,SCP")
+    # Kaldi keeps the path as typed. A plain x.scp gets an absolute one, and so works from any folder.
+    ark_name = os.path.abspath(spec.ark) if spec.ark_is_implied else spec.ark
+    with ExitStack() as stack:
+        scp = stack.enter_context(recorded_output(spec.scp, record)) if spec.scp else None
+        ark = stack.enter_context(recorded_output(spec.ark, record))
+
+        def write(key: str, value: Value) -> None:
+            if key.split() != [key]:
+                raise DellkError(f"the key {key!r} is empty or holds white space, which archives cannot store")
+            ark.write(key.encode() + b" ")
+            if scp:
+                scp.write(os.fsencode(f"{key} {ark_name}:{ark.tell()}\n"))
+            ark.writelines([text_object(value)] if spec.text else [BINARY, *binary_object(value)])
+            if spec.flush:
+                ark.flush()
+
+        yield write
+        ark.flush()
+        if scp and spec.scp and not is_output_stream(spec.scp):
+            scp.flush()
+            # Old offsets must never meet the new archive, even if the run is killed between the two renames.
+            refuse_input(spec.ark)
+            refuse_input(spec.scp)
+            Path(spec.scp).resolve().unlink(missing_ok=True)
+
+
+def write_index(path: str, locations: dict[str, str], record: Record) -> None:
+    """An scp that points into existing archives."""
+    with recorded_output(path, record) as file:
+        file.writelines(os.fsencode(f"{key} {location}\n") for key, location in locations.items())
+
+
+def write_table(specifier: str, entries: Iterable[tuple[str, Value]]) -> None:
+    with table_writer(os.fspath(specifier), Record()) as write:
+        for key, value in entries:
+            stored = isinstance(value, SparseVector) or value.dtype in (np.float32, np.float64, np.int32)
+            write(key, value if stored else np.asarray(value, np.float32))

@@ -1,0 +1,1 @@
+"""Text that people type: data directories, trials, scores and corpora's lists."""

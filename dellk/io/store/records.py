@@ -1,0 +1,126 @@
+"""The record beside each output, which says what made it, so that artefacts that do not belong together are refused."""
+
+import hashlib
+import json
+import os
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from dellk import __version__
+from dellk.errors import DellkError
+from dellk.io.store import ledger
+from dellk.io.store.atomic import write_text
+from dellk.settings.frontend import FinishSettings, MfccSettings, VadSettings
+
+FORMAT_VERSION = 1
+_END_BYTES = 4096
+
+Lineage = dict[str, Any]  # things that must agree wherever two inputs both name them
+FRONT_END_TOPICS = {MfccSettings: "front end", VadSettings: "VAD", FinishSettings: "feature finishing"}
+
+
+@dataclass
+class Record:
+    kind: str | None = None  # features, statistics, vectors, models or scores; None for other tools' tables
+    lineage: Lineage = field(default_factory=dict)
+    settings: dict[str, Any] = field(default_factory=dict)
+    job: list[int] | None = None
+    failed: dict[str, str] = field(default_factory=dict)  # key -> why it was skipped, here or upstream
+
+    def derived(self, kind: str, job: tuple[int, int] | None = None, **lineage: Any) -> "Record":
+        """The record of an output made from this input. What is made from a whole shard is a shard too."""
+        return Record(kind, self.lineage | lineage, {}, list(job) if job else self.job, dict(self.failed))
+
+
+def front_end_settings(name: str, lineage: Lineage) -> list[Any]:
+    """The settings of extract-mfcc, in the order that `FrontEnd` takes them."""
+    if not lineage.keys() >= set(FRONT_END_TOPICS.values()) or "finish-feats setting" in lineage:
+        raise DellkError(f"{name} does not say how to make its features; train it on a file from extract-mfcc alone")
+    return [kind(**lineage[topic]) for kind, topic in FRONT_END_TOPICS.items()]
+
+
+def record_path(path: str) -> str:
+    return os.path.realpath(path) + ".json"
+
+
+def write_record(path: str, record: Record, content_path: str) -> None:
+    """`content_path` holds the bytes that are about to become `path`."""
+    header = {"format": "dellk-record", "version": FORMAT_VERSION, "dellk": __version__}
+    body = header | asdict(record) | {"content": _content(content_path)}
+    write_text(record_path(path), json.dumps(body, indent=1, ensure_ascii=False) + "\n")
+
+
+def read_record(path: str, editable: bool = False) -> Record:
+    """An empty record if there is none, or if another tool has since replaced the file.
+
+    A file that has only lost its end is refused, unless it is an `editable` list, which people do cut.
+    """
+    ledger.note_input(sidecar := record_path(path), by_content=True)
+    if not (os.path.isfile(sidecar) and os.path.isfile(path)):
+        return Record()
+    try:
+        with open(sidecar, "rb") as file:
+            body = json.load(file)
+        if not isinstance(body, dict) or body.get("format") != "dellk-record":
+            return Record()
+        check_version(sidecar, body["version"])
+        recorded, found = body["content"], _content(path)
+        record = Record(body["kind"], dict(body["lineage"]), dict(body["settings"]), body["job"], dict(body["failed"]))
+        cut_short = found["bytes"] < recorded["bytes"] and (found["head"] == recorded["head"] or not found["bytes"])
+    except (ValueError, KeyError, TypeError):
+        raise DellkError(f"{sidecar} is damaged; make {path} again, or delete the record to use it unchecked") from None
+    if cut_short and not editable:
+        raise DellkError(
+            f"{path} has {found['bytes']} bytes but was written with {recorded['bytes']}; it is truncated, "
+            f"so copy or make it again (or delete {sidecar} if it was cut on purpose)"
+        )
+    return record if found == recorded else Record()
+
+
+def check_version(path: str, version: int) -> None:
+    if version > FORMAT_VERSION:
+        raise DellkError(f"{path} has format version {version}, from a newer dellk; upgrade dellk to read it")
+
+
+def common_lineage(*sources: tuple[str, Lineage]) -> Lineage:
+    """All the lineages in one, given as (file name, lineage). They must agree."""
+    merged: Lineage = {}
+    origin: dict[str, str] = {}
+    for name, lineage in sources:
+        for topic, value in lineage.items():
+            if (earlier := merged.setdefault(topic, value)) != value:
+                raise DellkError(
+                    f"{origin[topic]} and {name} do not belong together: the {topic} differs "
+                    f"({_difference(earlier, value)}); make both with the same {topic}"
+                )
+            origin.setdefault(topic, name)
+    return merged
+
+
+def combined_record(records: dict[str, Record]) -> Record:
+    """The record of several files' entries together, by file name."""
+    kinds = {record.kind: name for name, record in records.items() if record.kind}
+    if len(kinds) > 1:
+        raise DellkError(f"{' but '.join(f'{name} holds {kind}' for kind, name in kinds.items())}; do not mix them")
+    return Record(
+        next(iter(kinds), None),
+        common_lineage(*((name, record.lineage) for name, record in records.items())),
+        next((record.settings for record in records.values() if record.settings), {}),
+        None,
+        {key: why for record in records.values() for key, why in record.failed.items()},
+    )
+
+
+def _difference(left: Any, right: Any) -> str:
+    if not (isinstance(left, dict) and isinstance(right, dict)):
+        return f"{left} against {right}"
+    names = [name for name in left | right if left.get(name) != right.get(name)]
+    return ", ".join(f"{name} {left.get(name)} against {right.get(name)}" for name in names)
+
+
+def _content(path: str) -> dict[str, Any]:
+    with open(path, "rb") as file:
+        head, size = file.read(_END_BYTES), file.seek(0, os.SEEK_END)
+        file.seek(max(size - _END_BYTES, 0))
+        ends = {"head": head, "tail": file.read()}
+    return {"bytes": size} | {name: hashlib.sha256(part).hexdigest()[:16] for name, part in ends.items()}

@@ -1,0 +1,109 @@
+"""Store and load UBMs, EM accumulators, NAP bases, vocabularies and calibrations."""
+
+import hashlib
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from dellk.errors import DellkError, naming
+from dellk.extractors.ngrams import Vocabulary
+from dellk.gmm.em import Accumulator
+from dellk.gmm.model import Gmm, Shortlists, Ubm
+from dellk.io.kaldi.gmm import read_kaldi_gmm
+from dellk.io.store.container import Container, is_container, open_container, parsing, prefixed, write_container
+from dellk.io.store.records import Lineage
+from dellk.io.streams import seekable_input
+from dellk.scoring.calibration import Fusion
+from dellk.settings.extractors import VocabularySettings
+
+_GMM_PARTS = ("weights", "means", "variances")
+
+
+def ubm_arrays(ubm: Ubm) -> dict[str, np.ndarray]:
+    arrays = {name: getattr(ubm.gmm, name) for name in _GMM_PARTS}
+    if lists := ubm.shortlists:
+        arrays |= prefixed("hash_", ubm_arrays(Ubm(lists.hash_model)))
+        arrays |= {"shortlist_starts": lists.starts, "shortlist_gaussians": lists.gaussians}
+    return arrays
+
+
+def ubm_from_arrays(arrays: dict[str, np.ndarray]) -> Ubm:
+    def gmm(prefix: str) -> Gmm:
+        return Gmm(*(np.ascontiguousarray(arrays[prefix + name], np.float64) for name in _GMM_PARTS))
+
+    if "hash_weights" not in arrays:
+        return Ubm(gmm(""))
+    starts, gaussians = arrays["shortlist_starts"].astype(np.int64), arrays["shortlist_gaussians"].astype(np.int32)
+    return Ubm(gmm(""), Shortlists(gmm("hash_"), starts.ravel(), gaussians.ravel()))
+
+
+def save_ubm(path: str, ubm: Ubm, lineage: Lineage | None = None, **header: Any) -> None:
+    write_container(str(path), Container("ubm", {"lineage": lineage or {}} | header, ubm_arrays(ubm)))
+
+
+def load_quantizer(path: str, *kinds: str) -> tuple[Ubm | Vocabulary, Lineage]:
+    """A dellk UBM, a Kaldi DiagGMM or a vocabulary, with a lineage that includes itself."""
+    with seekable_input(path, by_content=True) as file:
+        if not is_container(file) and "ubm" in kinds:
+            with naming(path):
+                gmm = read_kaldi_gmm(file)
+            return Ubm(gmm), {"UBM": gmm.fingerprint}
+        with parsing(file, path, *kinds) as container:
+            if container.kind == "ubm":
+                ubm = ubm_from_arrays(container.arrays)
+                return ubm, container.header["lineage"] | {"UBM": ubm.gmm.fingerprint}
+            settings, text = container.header["settings"], container.arrays["events"].tobytes().decode()
+            events = text.split("\n") if text else []
+            vocabulary = Vocabulary(container.arrays["prior"], events, settings and VocabularySettings(**settings))
+            return vocabulary, {"UBM": f"the vocabulary {vocabulary.fingerprint}"}
+
+
+def load_ubm_with_lineage(path: str) -> tuple[Ubm, Lineage]:
+    ubm, lineage = load_quantizer(path, "ubm")
+    assert isinstance(ubm, Ubm)
+    return ubm, lineage
+
+
+def load_ubm(path: str) -> Ubm:
+    """dellk's own, or a Kaldi DiagGMM."""
+    return load_ubm_with_lineage(str(path))[0]
+
+
+def save_vocabulary(path: str, vocabulary: Vocabulary) -> None:
+    header = {"settings": vocabulary.settings and asdict(vocabulary.settings)}
+    events = np.frombuffer("\n".join(vocabulary.events).encode(), np.uint8)
+    write_container(path, Container("vocabulary", header, {"prior": vocabulary.prior, "events": events}))
+
+
+def save_accumulator(path: str, totals: Accumulator, lineage: Lineage, job: list[int] | None) -> None:
+    header = {"lineage": lineage, "job": job, "log_likelihood": totals.log_likelihood, "frames": totals.frame_count}
+    write_container(path, Container("accumulator", header, {"moments": totals.moments, "squares": totals.squares}))
+
+
+def load_accumulator(path: str) -> tuple[Accumulator, Lineage, list[int] | None]:
+    with open_container(path, "accumulator") as container:
+        header, arrays = container.header, container.arrays
+        totals = Accumulator(arrays["moments"], arrays["squares"], header["log_likelihood"], header["frames"])
+        return totals, header["lineage"], header["job"]
+
+
+def save_nap(path: str, nap: np.ndarray, lineage: Lineage) -> None:
+    write_container(path, Container("nap", {"lineage": lineage}, {"directions": nap}))
+
+
+def load_nap(path: str) -> tuple[np.ndarray, Lineage]:
+    with open_container(path, "nap") as container:
+        nap = container.arrays["directions"].astype(np.float32)
+        if nap.ndim != 2 or not np.isfinite(nap).all():
+            raise DellkError("the directions are damaged; train the NAP again")
+        return nap, container.header["lineage"] | {"NAP": hashlib.sha256(nap.tobytes()).hexdigest()[:16]}
+
+
+def save_calibration(path: str, fusion: Fusion, lineages: list[Lineage]) -> None:
+    write_container(path, Container("calibration", asdict(fusion) | {"lineages": lineages}, {}))
+
+
+def load_calibration(path: str) -> tuple[Fusion, list[Lineage]]:
+    with open_container(path, "calibration") as container:
+        return Fusion(container.header["weights"], container.header["offset"]), container.header["lineages"]

@@ -1,0 +1,1 @@
+"""What commands run on: the loop over entries, shards, recordings, resuming and launchers."""

@@ -1,0 +1,142 @@
+"""The loop over utterances or models. It owns shards, threads, progress and the failure policy."""
+
+import logging
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+from contextlib import ExitStack
+from typing import Any, Self, TypeVar
+
+from dellk.errors import BadEntry, DellkError, naming, some
+from dellk.io.kaldi.table_reader import Entry, Table
+from dellk.io.store.records import Record
+from dellk.parallel import batched_by_cost, ordered_map
+from dellk.settings.base import Run
+from dellk.sparse import Value
+
+log = logging.getLogger("dellk")
+Item = TypeVar("Item")
+
+_GIVE_UP_AFTER = 100  # failures; by then the cause is a general one
+
+
+def shard(items: Iterable[Item], job: tuple[int, int] | None) -> Iterable[Item]:
+    """Contiguous, with one extra item in each of the first shards, as Kaldi's split_scp.pl cuts them."""
+    if job is None:
+        return items
+    listed, (number, count) = list(items), job
+    size, extra = divmod(len(listed), count)
+    start = (number - 1) * size + min(number - 1, extra)
+    return listed[start : start + size + (number <= extra)]
+
+
+def check_shards(jobs: dict[str, list[int] | None]) -> list[str]:
+    """The files in job order. They must be all the shards of one array, each once, or else none a shard."""
+    numbered = {name: job for name, job in jobs.items() if job}
+    if not numbered:
+        return list(jobs)
+    counts = {count for _, count in numbered.values()}
+    if len(counts) > 1 or len(numbered) < len(jobs):
+        found = some([f"{name} ({'{}/{}'.format(*job) if job else 'whole'})" for name, job in jobs.items()], 8)
+        raise DellkError(f"these are not the shards of one job array: {found}; remove the strays")
+    count, numbers = counts.pop(), [number for number, _ in numbered.values()]
+    if missing := sorted(set(range(1, count + 1)) - set(numbers)):
+        raise DellkError(f"of {count} shards, these are missing: {some(missing, 20)}; run those jobs and list them all")
+    if len(numbers) > count:
+        raise DellkError(f"{len(numbers)} files were given for {count} shards; list each shard once")
+    return sorted(numbered, key=numbered.__getitem__)
+
+
+class Loop:
+    """Leaving the `with` block raises if entries failed and may not be skipped, so open outputs before it."""
+
+    def __init__(self, run: Run, record: Record, noun: str = "utterances") -> None:
+        self.run, self.record, self.noun = run, record, noun
+        self.done = 0
+        self._failed: dict[str, str] = {}
+        self._must_stop = False
+        self._shows_bar = False
+        self._bars = ExitStack()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, *_: object) -> None:
+        self._bars.close()
+        if kind:
+            return
+        if self._must_stop or (self._failed and not self.done and not self.run.job):
+            raise self._failure()
+        for key, why in self._failed.items():
+            log.warning("skipped %s: %s", key, why)
+        self.record.failed.update(self._failed)
+        log.info("%d %s done, %d failed", self.done, self.noun, len(self._failed))
+
+    def fail(self, key: str, why: object, permitted: bool = False) -> None:
+        self._failed[key] = str(why)
+        self._must_stop |= not (permitted or self.run.skip_failed)
+        if self._must_stop and len(self._failed) >= _GIVE_UP_AFTER:
+            raise self._failure(", and the rest were not tried")
+
+    def fail_absent(self, key: str, table: Table) -> None:
+        earlier = table.record.failed.get(key)
+        self.fail(key, f"not in {table.name}" + (f", as it failed earlier: {earlier}" if earlier else ""))
+
+    def stop_if_failed(self) -> None:
+        """Before costly work whose result would be thrown away."""
+        if self._must_stop:
+            raise self._failure()
+
+    def progress(self, items: Iterable[Item], total: int | None = None) -> Iterator[Item]:
+        """A bar on a terminal, for the outermost loop only."""
+        if self._shows_bar or not sys.stderr.isatty():
+            yield from items
+            return
+        from rich.console import Console
+        from rich.progress import MofNCompleteColumn, Progress
+
+        self._shows_bar = True
+        columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+        self._bars.callback(setattr, self, "_shows_bar", False)
+        with self._bars:
+            bar = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
+            yield from self._bars.enter_context(bar).track(items, total, description=self.noun)
+
+    def values(
+        self, table: Table, check: Callable[[Value], Any], entries: Iterable[Entry] | None = None
+    ) -> Iterator[tuple[str, Any]]:
+        """What `check` makes of each entry, by default of this job's shard. A BadEntry fails just that one."""
+        everything, seen = entries is None, False
+        entries = shard(table.entries, self.run.job) if entries is None else entries
+        for entry in self.progress(entries):
+            seen, loaded = True, False
+            try:
+                value, loaded = entry.load(), True
+                with naming(f"{table.name}, key {entry.key}", keep=BadEntry):
+                    checked = check(value)
+            except BadEntry as error:
+                self.fail(entry.key, f"{table.name}: {error}" if loaded else error, table.permissive and not loaded)
+            else:
+                yield entry.key, checked
+        if everything and not (seen or table.record.job or (isinstance(table.entries, Sized) and len(table.entries))):
+            raise DellkError(f"{table.name} is empty, so no {self.noun} were read; check the step that wrote it")
+
+    def map_batches(
+        self,
+        compute: Callable[[list[Any]], Sequence[Any]],
+        items: Iterable[tuple[str, Any]],
+        cost: Callable[[Any], float],
+        budget: float,
+    ) -> Iterator[tuple[str, Any]]:
+        """One result for each item, in order, computed on threads in batches."""
+
+        def keyed(batch: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
+            return list(zip((key for key, _ in batch), compute([value for _, value in batch]), strict=True))
+
+        for results in ordered_map(keyed, batched_by_cost(items, lambda item: cost(item[1]), budget), self.run.threads):
+            self.done += len(results)
+            yield from results
+
+    def _failure(self, note: str = "") -> DellkError:
+        lines = "".join(f"\n  {key}: {why}" for key, why in self._failed.items())
+        remedy = "Mend them, or pass --skip-failed to go on without them." if self._must_stop else "Nothing is left."
+        return DellkError(f"{len(self._failed)} failed{note}; no output was written:{lines}\n{remedy}")

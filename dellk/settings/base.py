@@ -1,0 +1,38 @@
+"""What all settings share."""
+
+import dataclasses
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from dellk.errors import DellkError
+
+
+def setting(
+    default: Any, help: str, *, low: float = -math.inf, high: float = math.inf, choices: tuple[str, ...] = ()
+) -> Any:
+    return dataclasses.field(default=default, metadata={"help": help, "low": low, "high": high, "choices": choices})
+
+
+def flag_name(field_name: str) -> str:
+    return "--" + field_name.replace("_", "-")
+
+
+@dataclass(frozen=True)
+class Run:
+    """How to run a step, as opposed to what it computes."""
+
+    threads: int = 1
+    job: tuple[int, int] | None = None
+    skip_failed: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            value, rules, flag = getattr(self, field.name), field.metadata, flag_name(field.name)
+            if rules["choices"] and value not in rules["choices"]:
+                raise DellkError(f"{flag} is {value!r}; choose one of {', '.join(rules['choices'])}")
+            if isinstance(value, int | float) and not rules["low"] <= value <= rules["high"]:
+                raise DellkError(f"{flag} is {value}; give a value from {rules['low']:g} to {rules['high']:g}")

@@ -1,0 +1,35 @@
+"""Settings of what turns an utterance into a vector."""
+
+import dataclasses
+from dataclasses import dataclass
+
+from dellk.errors import DellkError
+from dellk.settings.base import Settings, setting
+
+UBM_TAU = 0.01
+
+
+@dataclass(frozen=True, kw_only=True)
+class KernelSettings(Settings):
+    kernel: str = setting(dataclasses.MISSING, "The feature map.", choices=("el", "elr", "eslr", "rank", "gsv"))
+    tau: float | None = setting(
+        None,
+        f"Weight of the prior in eq. 2. Unless given, {UBM_TAU} for a UBM and 0 for a vocabulary.",
+        low=0,
+        high=1e9,
+    )
+    relevance: float = setting(4.0, "Relevance factor of GSV's adapted means.", low=1e-6, high=1e9)
+
+
+@dataclass(frozen=True, kw_only=True)
+class VocabularySettings(Settings):
+    order: int = setting(3, "The longest n-gram.", low=1, high=32)
+    min_order: int = setting(1, "The shortest n-gram.", low=1, high=32)
+    unit: str = setting("token", "Symbols are the words of a line, or its characters.", choices=("token", "char"))
+    min_count: int = setting(2, "Leave out n-grams seen fewer times than this.", low=1, high=1e12)
+    max_size: int = setting(1_000_000, "Keep at most this many of the commonest n-grams.", low=1, high=1e8)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.min_order > self.order:
+            raise DellkError(f"--min-order {self.min_order} must not exceed --order {self.order}")

@@ -1,0 +1,1 @@
+"""A trained system as data, and in use."""

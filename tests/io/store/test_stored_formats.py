@@ -1,0 +1,48 @@
+"""Files that a released dellk wrote must still open, and mean the same."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from dellk.io.kaldi.table_reader import read_table
+from dellk.io.store.records import FORMAT_VERSION
+from support import ROOT, dellk, refused, scores_in, write
+
+
+@pytest.fixture(params=range(1, FORMAT_VERSION + 1), autouse=True)
+def stored(request, in_temporary_folder):
+    shutil.copytree(ROOT / f"tests/fixtures/v{request.param}", ".", dirs_exist_ok=True)
+
+
+@pytest.mark.parametrize(
+    ("command", "expected"),
+    [
+        ("accumulate-stats --first-order ubm feats.ark", "stats.ark"),
+        ("make-supervectors --kernel gsv ubm stats.ark", "background.ark"),
+        ("train-svm --nap nap background.ark background.ark utt2spk", "cohort_models.ark"),
+        ("count-symbols vocab text", "counts.ark"),
+    ],
+)
+def test_tables_come_out_as_they_did(command, expected):
+    dellk(*command.split(), "out.ark")
+    for (_, ours), (_, then) in zip(read_table("out.ark"), read_table(expected), strict=True):
+        np.testing.assert_allclose(*(getattr(value, "values", value) for value in (ours, then)), rtol=0.02, atol=0.02)
+    lineages = [json.loads(dellk("info", "--json", name).stdout)["lineage"] for name in ("out.ark", expected)]
+    assert lineages[0] == lineages[1]
+
+
+def test_scores_come_out_as_they_did():
+    dellk("fuse", "--calibration", "calibration", "scores.txt", "out.txt")
+    assert scores_in("out.txt") == pytest.approx(scores_in("llrs.txt"), abs=1e-4)
+    verdict = dellk("verify", "--min-speech", 0.1, "model", "speaker", "voice.wav").stdout
+    assert float(verdict.split()[0]) == pytest.approx(float(Path("verdict.txt").read_text().split()[0]), abs=0.01)
+    assert "log-likelihood" in dellk("update-ubm", "ubm", "acc", "next").stderr
+
+
+def test_a_newer_version_is_refused():
+    record = json.loads(Path("stats.ark.json").read_text())
+    write("stats.ark.json", json.dumps(record | {"version": FORMAT_VERSION + 1}))
+    assert "upgrade dellk" in refused("copy", "stats.ark", "out.ark")

@@ -1,0 +1,78 @@
+"""What tests import."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+from hypothesis import strategies as st
+
+from dellk.cli.main import program
+
+ROOT = Path(__file__).resolve().parent.parent
+SHARED = ROOT.parent / "shared"
+
+
+def need(present, reason):
+    """CI sets DELLK_REQUIRE_TOOLS, so that a missing tool cannot pass as a skip there."""
+    if not present:
+        (pytest.fail if os.environ.get("DELLK_REQUIRE_TOOLS") else pytest.skip)(reason)
+
+
+def shared(name):
+    """A folder of ../shared. A checkout may stand alone, even in CI; but a ../shared that is there must be whole."""
+    if not SHARED.is_dir():
+        pytest.skip("the samples and corpora in ../shared are not here")
+    need((SHARED / name).is_dir(), f"../shared has no {name}")
+    return SHARED / name
+
+
+def dellk(*arguments):
+    """Run a command in this process. It must succeed."""
+    result = CliRunner().invoke(program, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result
+
+
+def refused(*arguments):
+    """The message of a command that must fail, without a traceback and without touching any file."""
+    before = _snapshot()
+    result = CliRunner().invoke(program, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code != 0, result.output
+    assert _snapshot() == before
+    return result.stderr
+
+
+def _snapshot():
+    return {path: path.stat().st_mtime_ns for path in Path.cwd().rglob("*") if path.is_file()}
+
+
+def sh(script, check=True, **keywords):
+    done = subprocess.run(["bash", "-euo", "pipefail", "-c", script], capture_output=True, text=True, **keywords)
+    assert not check or done.returncode == 0, done.stderr
+    assert "Traceback" not in done.stderr
+    return done
+
+
+def write(path, text):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Path(path).write_bytes(text if isinstance(text, bytes) else text.encode())
+    return str(path)
+
+
+def scores_in(path):
+    return {(model, test): float(score) for model, test, score in map(str.split, Path(path).read_text().splitlines())}
+
+
+def mutations(originals):
+    """Files with a few bytes changed, put in or taken out, and maybe cut short."""
+    edits = st.lists(st.tuples(st.floats(0, 1), st.integers(0, 3), st.binary(max_size=4)), max_size=3)
+
+    def mutate(original, changes, kept):
+        content = bytearray(original)
+        for place, length, replacement in changes:
+            content[int(place * len(content)) : int(place * len(content)) + length] = replacement
+        return bytes(content[: int(kept * len(content))])
+
+    return st.builds(mutate, st.sampled_from(originals), edits, st.just(1) | st.floats(0, 1))
