@@ -3,21 +3,22 @@
 import os
 import signal
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 import click
 
 from dellk import __version__
-from dellk.cli import backend, data, deploy, scores, speech, tools
+from dellk.cli import backend, data, deploy, ivectors, networks, plda, recipes, scores, speech, tools, vectors
 from dellk.errors import DellkError
 
-SECTIONS = {
+SECTIONS: dict[str, Sequence[click.Command]] = {
     "Setting up": data.COMMANDS,
     "Speech to counts": speech.COMMANDS,
-    "Counts to scores": backend.COMMANDS,
+    "Counts to scores": [*backend.COMMANDS, *vectors.COMMANDS, *ivectors.COMMANDS, *networks.COMMANDS, *plda.COMMANDS],
     "Scores to results": scores.COMMANDS,
     "Using a trained model": deploy.COMMANDS,
-    "Files and jobs": tools.COMMANDS,
+    "Files and jobs": [*tools.COMMANDS, *recipes.COMMANDS],
 }
 
 

@@ -1,6 +1,8 @@
 """The whole front end."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict
+from typing import Self
 
 import numpy as np
 
@@ -9,10 +11,13 @@ from dellk.frontend.finish import detect_voice, finish_features
 from dellk.frontend.mfcc import Mfcc
 from dellk.frontend.resample import resampled
 from dellk.settings.frontend import FinishSettings, MfccSettings, VadSettings
+from dellk.stage import AudioStage, State
 
 
-class FrontEnd:
+class FrontEnd(AudioStage):
     """Call it on mono samples to get finished features, (voiced frames, dimension). Threads may share one."""
+
+    kind = "mfcc"
 
     def __init__(
         self, mfcc: MfccSettings | None = None, vad: VadSettings | None = None, finish: FinishSettings | None = None
@@ -20,6 +25,19 @@ class FrontEnd:
         self.mfcc = Mfcc(mfcc or MfccSettings())
         self.vad = vad or VadSettings()
         self.finish = finish or FinishSettings()
+
+    def state(self) -> State:
+        return State({"mfcc": asdict(self.mfcc.settings), "vad": asdict(self.vad), "finish": asdict(self.finish)})
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        stored = state.settings
+        mfcc, vad = MfccSettings.from_stored(stored["mfcc"]), VadSettings.from_stored(stored["vad"])
+        return cls(mfcc, vad, FinishSettings.from_stored(stored["finish"]))
+
+    @property
+    def sample_rate(self) -> float:
+        return self.mfcc.settings.sample_frequency
 
     def __call__(self, samples: np.ndarray, rate: float) -> np.ndarray:
         return self.from_blocks([mono(samples)], rate)
@@ -37,11 +55,13 @@ def mono(samples: np.ndarray) -> np.ndarray:
     return samples.astype(np.float32, copy=False) / (-np.iinfo(samples.dtype).min if samples.dtype.kind == "i" else 1)
 
 
-def features_of_all(front_ends: Sequence[FrontEnd], blocks: Iterable[np.ndarray], rate: float) -> Iterator[np.ndarray]:
+def features_of_all(
+    front_ends: Sequence[AudioStage], blocks: Iterable[np.ndarray], rate: float
+) -> Iterator[np.ndarray]:
     """Each front end's features in turn. The audio is resampled once for each rate that they want."""
-    rates = {front_end.mfcc.settings.sample_frequency for front_end in front_ends}
+    rates = {front_end.sample_rate for front_end in front_ends}
     blocks = blocks if len(rates) == 1 else list(blocks)
     signals = {wanted: list(resampled(blocks, rate, wanted)) for wanted in rates}
     for front_end in front_ends:
-        own_rate = front_end.mfcc.settings.sample_frequency
+        own_rate = front_end.sample_rate
         yield front_end.from_blocks(signals[own_rate], own_rate)

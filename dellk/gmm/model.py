@@ -8,6 +8,8 @@ import numpy as np
 
 from dellk.errors import DellkError
 
+_GMM_PARTS = ("weights", "means", "variances")
+
 
 @dataclass(frozen=True, eq=False)
 class Gmm:
@@ -98,3 +100,21 @@ class Ubm:
             and 0 <= lists.gaussians.min() <= lists.gaussians.max() < self.gmm.size
         ):
             raise DellkError("the shortlists do not fit the mixture")
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """The form in which it is stored, alone or within a stage."""
+        arrays = {name: getattr(self.gmm, name) for name in _GMM_PARTS}
+        if lists := self.shortlists:
+            arrays |= {f"hash_{name}": getattr(lists.hash_model, name) for name in _GMM_PARTS}
+            arrays |= {"shortlist_starts": lists.starts, "shortlist_gaussians": lists.gaussians}
+        return arrays
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, np.ndarray]) -> "Ubm":
+        def gmm(prefix: str) -> Gmm:
+            return Gmm(*(np.ascontiguousarray(arrays[prefix + name], np.float64) for name in _GMM_PARTS))
+
+        if "hash_weights" not in arrays:
+            return cls(gmm(""))
+        starts, gaussians = arrays["shortlist_starts"].astype(np.int64), arrays["shortlist_gaussians"].astype(np.int32)
+        return cls(gmm(""), Shortlists(gmm("hash_"), starts.ravel(), gaussians.ravel()))

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from dellk.errors import DellkError
 
@@ -36,3 +36,10 @@ class Settings:
                 raise DellkError(f"{flag} is {value!r}; choose one of {', '.join(rules['choices'])}")
             if isinstance(value, int | float) and not rules["low"] <= value <= rules["high"]:
                 raise DellkError(f"{flag} is {value}; give a value from {rules['low']:g} to {rules['high']:g}")
+
+    @classmethod
+    def from_stored(cls, stored: dict[str, Any]) -> Self:
+        """A setting that is newer than the file takes its default, so give a new setting the old behaviour."""
+        if unknown := stored.keys() - {field.name for field in dataclasses.fields(cls)}:
+            raise DellkError(f"it uses {flag_name(min(unknown))}, which this dellk lacks; upgrade dellk to read it")
+        return cls(**stored)

@@ -5,7 +5,7 @@ import os
 import shutil
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
 from dellk.errors import DellkError, naming, some
@@ -182,7 +182,7 @@ def _table_facts(source: str) -> dict[str, Any]:
             first = first or f"{entry.key}, {describe(value)}"
             dims.add(value.shape[-1])
     sizes = {"entries": count, "rows": rows or None, "dim": dims.pop() if len(dims) == 1 else None, "first": first}
-    return asdict(table.record) | {"kind": table.record.kind or "table"} | sizes
+    return table.record.to_json(".") | {"kind": table.record.kind or "table"} | sizes
 
 
 def _list_facts(source: str) -> dict[str, Any]:
@@ -199,7 +199,7 @@ def _list_facts(source: str) -> dict[str, Any]:
         "models": len(trials.models.names),
         "tests": len(trials.tests.names),
     }
-    return asdict(record) | {"kind": record.kind or "scores", "conditions": list(trials.conditions)} | sizes
+    return record.to_json(".") | {"kind": record.kind or "scores", "conditions": list(trials.conditions)} | sizes
 
 
 def _model_facts(source: str, family: str) -> dict[str, Any]:

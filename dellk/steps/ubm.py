@@ -11,6 +11,7 @@ import numpy as np
 
 from dellk.errors import DellkError, naming
 from dellk.gmm import em, training
+from dellk.gmm.model import Ubm
 from dellk.gmm.posteriors import check_frames
 from dellk.gmm.sampling import FrameSample
 from dellk.io.kaldi.table_reader import open_table
@@ -63,7 +64,7 @@ def _read_checkpoint(path: str, identity: dict[str, object]) -> training.Progres
     with ledger.untraced(), contextlib.suppress(DellkError), open_container(path, "ubm") as container:
         if container.header["identity"] == identity:
             log.info("going on after step %d, from %s", container.header["progress"][0], path)
-            return training.Progress(trained.ubm_from_arrays(container.arrays), *container.header["progress"])
+            return training.Progress(Ubm.from_arrays(container.arrays), *container.header["progress"])
     return None
 
 

@@ -8,7 +8,6 @@ import pytest
 import soundfile
 from hypothesis import given
 from hypothesis import strategies as st
-from test_tables import mutations
 
 from dellk.corpus.voices import Voice
 from dellk.errors import DellkError
@@ -16,7 +15,7 @@ from dellk.frontend.features import FrontEnd
 from dellk.frontend.resample import resampled
 from dellk.io.audio import read_audio
 from dellk.io.kaldi.table_reader import read_table
-from support import dellk, refused, sh, write
+from support import dellk, mutations, refused, sh, write
 
 
 def encoded(samples, rate=8000, file_format="WAV", subtype=None):

@@ -1,6 +1,5 @@
 """The record beside each output, which says what made it, so that artefacts that do not belong together are refused."""
 
-import hashlib
 import json
 import os
 from dataclasses import asdict, dataclass, field
@@ -10,13 +9,18 @@ from dellk import __version__
 from dellk.errors import DellkError
 from dellk.io.store import ledger
 from dellk.io.store.atomic import write_text
+from dellk.io.store.references import FileRef, StageRef, content_mark
+from dellk.settings.base import Settings
 from dellk.settings.frontend import FinishSettings, MfccSettings, VadSettings
 
-FORMAT_VERSION = 1
-_END_BYTES = 4096
+FORMAT_VERSION = 2
 
 Lineage = dict[str, Any]  # things that must agree wherever two inputs both name them
-FRONT_END_TOPICS = {MfccSettings: "front end", VadSettings: "VAD", FinishSettings: "feature finishing"}
+FRONT_END_TOPICS: dict[type[Settings], str] = {
+    MfccSettings: "front end",
+    VadSettings: "VAD",
+    FinishSettings: "feature finishing",
+}
 
 
 @dataclass
@@ -26,17 +30,44 @@ class Record:
     settings: dict[str, Any] = field(default_factory=dict)
     job: list[int] | None = None
     failed: dict[str, str] = field(default_factory=dict)  # key -> why it was skipped, here or upstream
+    stages: list[StageRef] = field(default_factory=list)  # what made it, in order
+    files: dict[str, FileRef] = field(default_factory=dict)  # other files that it depends on, by their role
 
     def derived(self, kind: str, job: tuple[int, int] | None = None, **lineage: Any) -> "Record":
         """The record of an output made from this input. What is made from a whole shard is a shard too."""
-        return Record(kind, self.lineage | lineage, {}, list(job) if job else self.job, dict(self.failed))
+        shard = list(job) if job else self.job
+        return Record(kind, self.lineage | lineage, {}, shard, dict(self.failed), list(self.stages))
+
+    def to_json(self, folder: str) -> dict[str, Any]:
+        stages = [stage.to_json(folder) for stage in self.stages]
+        files = {role: file.to_json(folder) for role, file in self.files.items()}
+        return vars(self) | {"stages": stages, "files": files}
+
+    @classmethod
+    def from_json(cls, body: dict[str, Any], folder: str) -> "Record":
+        """Version 1 has no stages and no files."""
+        stages = [StageRef.from_json(stage, folder) for stage in body.get("stages", [])]
+        files = {role: FileRef.from_json(file, folder) for role, file in body.get("files", {}).items()}
+        lineage = completed(body["lineage"])
+        if body["kind"] == "vectors":
+            lineage.setdefault("transform", "none")
+        return cls(body["kind"], lineage, dict(body["settings"]), body["job"], dict(body["failed"]), stages, files)
+
+
+def completed(lineage: Lineage) -> Lineage:
+    """A stored lineage, with the defaults of any front-end settings that were added after it was written."""
+    full = dict(lineage)
+    for kind, topic in FRONT_END_TOPICS.items():
+        if topic in full:
+            full[topic] = asdict(kind()) | full[topic]
+    return full
 
 
 def front_end_settings(name: str, lineage: Lineage) -> list[Any]:
     """The settings of extract-mfcc, in the order that `FrontEnd` takes them."""
     if not lineage.keys() >= set(FRONT_END_TOPICS.values()) or "finish-feats setting" in lineage:
         raise DellkError(f"{name} does not say how to make its features; train it on a file from extract-mfcc alone")
-    return [kind(**lineage[topic]) for kind, topic in FRONT_END_TOPICS.items()]
+    return [kind.from_stored(lineage[topic]) for kind, topic in FRONT_END_TOPICS.items()]
 
 
 def record_path(path: str) -> str:
@@ -46,7 +77,7 @@ def record_path(path: str) -> str:
 def write_record(path: str, record: Record, content_path: str) -> None:
     """`content_path` holds the bytes that are about to become `path`."""
     header = {"format": "dellk-record", "version": FORMAT_VERSION, "dellk": __version__}
-    body = header | asdict(record) | {"content": _content(content_path)}
+    body = header | record.to_json(os.path.dirname(record_path(path))) | {"content": content_mark(content_path)}
     write_text(record_path(path), json.dumps(body, indent=1, ensure_ascii=False) + "\n")
 
 
@@ -64,10 +95,10 @@ def read_record(path: str, editable: bool = False) -> Record:
         if not isinstance(body, dict) or body.get("format") != "dellk-record":
             return Record()
         check_version(sidecar, body["version"])
-        recorded, found = body["content"], _content(path)
-        record = Record(body["kind"], dict(body["lineage"]), dict(body["settings"]), body["job"], dict(body["failed"]))
+        recorded, found = body["content"], content_mark(path)
+        record = Record.from_json(body, os.path.dirname(sidecar))
         cut_short = found["bytes"] < recorded["bytes"] and (found["head"] == recorded["head"] or not found["bytes"])
-    except (ValueError, KeyError, TypeError):
+    except (ValueError, KeyError, TypeError, AttributeError):
         raise DellkError(f"{sidecar} is damaged; make {path} again, or delete the record to use it unchecked") from None
     if cut_short and not editable:
         raise DellkError(
@@ -87,7 +118,7 @@ def common_lineage(*sources: tuple[str, Lineage]) -> Lineage:
     merged: Lineage = {}
     origin: dict[str, str] = {}
     for name, lineage in sources:
-        for topic, value in lineage.items():
+        for topic, value in completed(lineage).items():
             if (earlier := merged.setdefault(topic, value)) != value:
                 raise DellkError(
                     f"{origin[topic]} and {name} do not belong together: the {topic} differs "
@@ -108,6 +139,7 @@ def combined_record(records: dict[str, Record]) -> Record:
         next((record.settings for record in records.values() if record.settings), {}),
         None,
         {key: why for record in records.values() for key, why in record.failed.items()},
+        next((record.stages for record in records.values() if record.stages), []),
     )
 
 
@@ -116,11 +148,3 @@ def _difference(left: Any, right: Any) -> str:
         return f"{left} against {right}"
     names = [name for name in left | right if left.get(name) != right.get(name)]
     return ", ".join(f"{name} {left.get(name)} against {right.get(name)}" for name in names)
-
-
-def _content(path: str) -> dict[str, Any]:
-    with open(path, "rb") as file:
-        head, size = file.read(_END_BYTES), file.seek(0, os.SEEK_END)
-        file.seek(max(size - _END_BYTES, 0))
-        ends = {"head": head, "tail": file.read()}
-    return {"bytes": size} | {name: hashlib.sha256(part).hexdigest()[:16] for name, part in ends.items()}

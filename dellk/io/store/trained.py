@@ -9,37 +9,17 @@ import numpy as np
 from dellk.errors import DellkError, naming
 from dellk.extractors.ngrams import Vocabulary
 from dellk.gmm.em import Accumulator
-from dellk.gmm.model import Gmm, Shortlists, Ubm
+from dellk.gmm.model import Ubm
 from dellk.io.kaldi.gmm import read_kaldi_gmm
-from dellk.io.store.container import Container, is_container, open_container, parsing, prefixed, write_container
-from dellk.io.store.records import Lineage
+from dellk.io.store.container import Container, is_container, open_container, parsing, write_container
+from dellk.io.store.records import Lineage, completed
 from dellk.io.streams import seekable_input
 from dellk.scoring.calibration import Fusion
 from dellk.settings.extractors import VocabularySettings
 
-_GMM_PARTS = ("weights", "means", "variances")
-
-
-def ubm_arrays(ubm: Ubm) -> dict[str, np.ndarray]:
-    arrays = {name: getattr(ubm.gmm, name) for name in _GMM_PARTS}
-    if lists := ubm.shortlists:
-        arrays |= prefixed("hash_", ubm_arrays(Ubm(lists.hash_model)))
-        arrays |= {"shortlist_starts": lists.starts, "shortlist_gaussians": lists.gaussians}
-    return arrays
-
-
-def ubm_from_arrays(arrays: dict[str, np.ndarray]) -> Ubm:
-    def gmm(prefix: str) -> Gmm:
-        return Gmm(*(np.ascontiguousarray(arrays[prefix + name], np.float64) for name in _GMM_PARTS))
-
-    if "hash_weights" not in arrays:
-        return Ubm(gmm(""))
-    starts, gaussians = arrays["shortlist_starts"].astype(np.int64), arrays["shortlist_gaussians"].astype(np.int32)
-    return Ubm(gmm(""), Shortlists(gmm("hash_"), starts.ravel(), gaussians.ravel()))
-
 
 def save_ubm(path: str, ubm: Ubm, lineage: Lineage | None = None, **header: Any) -> None:
-    write_container(str(path), Container("ubm", {"lineage": lineage or {}} | header, ubm_arrays(ubm)))
+    write_container(str(path), Container("ubm", {"lineage": lineage or {}} | header, ubm.arrays()))
 
 
 def load_quantizer(path: str, *kinds: str) -> tuple[Ubm | Vocabulary, Lineage]:
@@ -51,8 +31,8 @@ def load_quantizer(path: str, *kinds: str) -> tuple[Ubm | Vocabulary, Lineage]:
             return Ubm(gmm), {"UBM": gmm.fingerprint}
         with parsing(file, path, *kinds) as container:
             if container.kind == "ubm":
-                ubm = ubm_from_arrays(container.arrays)
-                return ubm, container.header["lineage"] | {"UBM": ubm.gmm.fingerprint}
+                ubm = Ubm.from_arrays(container.arrays)
+                return ubm, completed(container.header["lineage"]) | {"UBM": ubm.gmm.fingerprint}
             settings, text = container.header["settings"], container.arrays["events"].tobytes().decode()
             events = text.split("\n") if text else []
             vocabulary = Vocabulary(container.arrays["prior"], events, settings and VocabularySettings(**settings))
@@ -97,7 +77,7 @@ def load_nap(path: str) -> tuple[np.ndarray, Lineage]:
         nap = container.arrays["directions"].astype(np.float32)
         if nap.ndim != 2 or not np.isfinite(nap).all():
             raise DellkError("the directions are damaged; train the NAP again")
-        return nap, container.header["lineage"] | {"NAP": hashlib.sha256(nap.tobytes()).hexdigest()[:16]}
+        return nap, completed(container.header["lineage"]) | {"NAP": hashlib.sha256(nap.tobytes()).hexdigest()[:16]}
 
 
 def save_calibration(path: str, fusion: Fusion, lineages: list[Lineage]) -> None:

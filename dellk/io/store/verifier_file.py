@@ -7,8 +7,8 @@ import numpy as np
 
 from dellk.errors import DellkError
 from dellk.frontend.features import FrontEnd
+from dellk.gmm.model import Ubm
 from dellk.io.store.container import Container, is_container, open_container, prefixed, write_container
-from dellk.io.store.trained import ubm_arrays, ubm_from_arrays
 from dellk.scoring.calibration import Fusion
 from dellk.settings.backend import SvmSettings
 from dellk.settings.extractors import KernelSettings
@@ -25,7 +25,7 @@ def save_verifier(path: str, verifier: Verifier) -> None:
         described.append({name: asdict(settings) for name, settings in stages.items()})
         assert one.background is not None
         own = {"nap": one.nap, "background": one.background, "cohort_models": one.cohort_models}
-        arrays |= prefixed(f"{index}/", ubm_arrays(one.ubm) | own)
+        arrays |= prefixed(f"{index}/", one.ubm.arrays() | own)
     header = {
         "id": verifier.id,
         "subsystems": described,
@@ -44,7 +44,7 @@ def load_verifier(path: str | os.PathLike[str], verify_only: bool = False) -> Ve
             subsystems.append(
                 Subsystem(
                     FrontEnd(MfccSettings(**one["mfcc"]), VadSettings(**one["vad"]), FinishSettings(**one["finish"])),
-                    ubm_from_arrays(arrays),
+                    Ubm.from_arrays(arrays),
                     KernelSettings(**one["kernel"]),
                     arrays["nap"],
                     arrays.get("background"),

@@ -1,0 +1,5 @@
+"""Commands that train i-vector extractors."""
+
+import click
+
+COMMANDS: list[click.Command] = []

@@ -1,0 +1,5 @@
+"""Commands for pretrained networks."""
+
+import click
+
+COMMANDS: list[click.Command] = []

@@ -1,0 +1,5 @@
+"""Commands that train projections and PLDA."""
+
+import click
+
+COMMANDS: list[click.Command] = []

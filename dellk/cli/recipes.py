@@ -1,0 +1,5 @@
+"""Commands that the recipes call."""
+
+import click
+
+COMMANDS: list[click.Command] = []

@@ -1,0 +1,74 @@
+"""How one stored file points to another, so that a later change of that file is noticed."""
+
+import hashlib
+import os
+from dataclasses import dataclass, field
+from typing import Any
+
+from dellk.errors import DellkError
+from dellk.io.kaldi.specifiers import parse_read
+from dellk.io.streams import is_stream
+
+_END_BYTES = 4096
+
+
+def content_mark(path: str) -> dict[str, Any]:
+    """A file's size, and hashes of its ends. A dellk model file ends in the checksums of all its arrays."""
+    with open(path, "rb") as file:
+        head, size = file.read(_END_BYTES), file.seek(0, os.SEEK_END)
+        file.seek(max(size - _END_BYTES, 0))
+        ends = {"head": head, "tail": file.read()}
+    return {"bytes": size} | {name: hashlib.sha256(part).hexdigest()[:16] for name, part in ends.items()}
+
+
+@dataclass(frozen=True)
+class FileRef:
+    """A file as it was when it was used. It is stored relative to the file that names it, so both can move."""
+
+    path: str  # absolute; empty for a stream, which cannot be read again
+    content: dict[str, Any] = field(default_factory=dict)
+    is_scp: bool = False
+
+    @classmethod
+    def to(cls, specifier: str) -> "FileRef":
+        spec = parse_read(specifier)
+        if is_stream(spec.source):
+            return cls("")
+        return cls(os.path.realpath(spec.source), content_mark(spec.source), spec.is_scp)
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any], folder: str) -> "FileRef":
+        path = stored["path"] and os.path.normpath(os.path.join(folder, stored["path"]))
+        return cls(path, dict(stored["content"]), stored.get("is_scp", False))
+
+    def to_json(self, folder: str) -> dict[str, Any]:
+        stored = {"path": self.path and os.path.relpath(self.path, folder), "content": self.content}
+        return stored | ({"is_scp": True} if self.is_scp else {})
+
+    def checked_path(self) -> str:
+        """The path, if the file is still what it was. It is never a pipe, whatever a stored file says."""
+        if not self.path:
+            raise DellkError("one of its inputs came through a pipe; run that step on files")
+        if is_stream(self.path) or not os.path.isfile(self.path):
+            raise DellkError(f"it points to {self.path}, which is gone; restore that file, or make both again")
+        if content_mark(self.path) != self.content:
+            raise DellkError(f"it points to {self.path}, which has changed since; make it again from the new file")
+        return self.path
+
+
+@dataclass(frozen=True)
+class StageRef:
+    """A stage that was run, without its arrays. A model file in `files` holds some of them, and a table holds one."""
+
+    kind: str
+    settings: dict[str, Any] = field(default_factory=dict)
+    files: dict[str, FileRef] = field(default_factory=dict)
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any], folder: str) -> "StageRef":
+        files = {name: FileRef.from_json(file, folder) for name, file in stored["files"].items()}
+        return cls(stored["kind"], dict(stored["settings"]), files)
+
+    def to_json(self, folder: str) -> dict[str, Any]:
+        files = {name: file.to_json(folder) for name, file in self.files.items()}
+        return {"kind": self.kind, "settings": self.settings, "files": files}

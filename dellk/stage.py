@@ -1,0 +1,113 @@
+"""What a trained system is made of: small stages that turn themselves into plain data and back.
+
+A chain runs `audio stage -> extractor -> transforms -> scorer -> normaliser`. Commands, the Python API and exported
+models all call the same stage objects. `system/registry.py` lists the kinds.
+"""
+
+import hashlib
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from dellk.errors import DellkError
+from dellk.sparse import Matrix, Value
+
+Batch = Any  # utterances as a scorer takes them: a matrix of vectors, or a list of (frames, D) matrices
+
+
+@dataclass(frozen=True)
+class State:
+    """A stage as data: settings that JSON can hold, and arrays."""
+
+    settings: dict[str, Any] = field(default_factory=dict)
+    arrays: dict[str, np.ndarray] = field(default_factory=dict)
+
+    def array(self, name: str, *shape: int | None, dtype: type = np.float32) -> np.ndarray:
+        """A stored array, which must be finite and of this shape. None stands for any length."""
+        array = self.arrays.get(name)
+        if array is None or array.dtype.kind not in "fiu" or array.ndim != len(shape):
+            raise DellkError(f"its array {name} is missing or misshapen; copy or make the file again")
+        if any(wanted not in (None, found) for wanted, found in zip(shape, array.shape, strict=True)):
+            raise DellkError(f"its array {name} has the wrong shape, {array.shape}; copy or make the file again")
+        array = np.ascontiguousarray(array, dtype)
+        if array.size and not np.isfinite([array.min(), array.max()]).all():
+            raise DellkError(f"its array {name} holds NaN or infinite values; copy or make the file again")
+        return array
+
+    @property
+    def fingerprint(self) -> str:
+        digest = hashlib.sha256(json.dumps(self.settings, sort_keys=True).encode())
+        for name in sorted(self.arrays):
+            digest.update(np.ascontiguousarray(self.arrays[name]).reshape(-1).view(np.uint8).data)
+        return digest.hexdigest()[:16]
+
+
+class Stage(ABC):
+    """Threads may share a stage."""
+
+    kind: ClassVar[str]
+
+    @abstractmethod
+    def state(self) -> State: ...
+
+    @classmethod
+    @abstractmethod
+    def from_state(cls, state: State) -> Self:
+        """The state comes from a file, so check it: `State.array` and `Settings.from_stored` do."""
+
+
+class AudioStage(Stage):
+    """Turns samples into features (frames, D) or, if it `gives_vectors`, into one vector (dim,)."""
+
+    gives_vectors: bool = False
+
+    @property
+    @abstractmethod
+    def sample_rate(self) -> float:
+        """The rate that it resamples all audio to."""
+
+    @abstractmethod
+    def from_blocks(self, blocks: Iterable[np.ndarray], rate: float) -> np.ndarray:
+        """`blocks` are consecutive mono float32 samples on a full scale of 1."""
+
+
+class Extractor(Stage):
+    @abstractmethod
+    def extract(self, utterances: Sequence[np.ndarray]) -> np.ndarray:
+        """float32 (utterances, dim) from each utterance's (frames, D) features."""
+
+    def check_features(self, frames: np.ndarray) -> None:
+        """Refuse one utterance that `extract` could not take, so that the message can name it."""
+        return
+
+
+class Transform(Stage):
+    @property
+    @abstractmethod
+    def input_dim(self) -> int: ...
+
+    @abstractmethod
+    def __call__(self, vectors: Matrix) -> np.ndarray:
+        """float32 (utterances, new dim) from (utterances, input_dim)."""
+
+
+class Scorer(Stage):
+    """Makes a speaker's model, which is one row of floats, and scores utterances against such rows."""
+
+    takes_features: ClassVar[bool] = False  # in place of vectors
+
+    @abstractmethod
+    def enroll(self, enrolments: Sequence[Sequence[Value]]) -> np.ndarray:
+        """float32 (enrolments, model width), from each enrolment's utterances."""
+
+    @abstractmethod
+    def score(self, models: np.ndarray, tests: Batch) -> np.ndarray:
+        """(models, tests) scores. Sizes that do not fit the scorer are refused."""
+
+    def score_pairs(self, models: np.ndarray, tests: Batch, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """`score(models, tests)[rows, columns]`. Override it where a few pairs cost less than all."""
+        return self.score(models, tests)[rows, columns]

@@ -1,0 +1,29 @@
+"""Every kind of stage. A class is imported only when a file names its kind."""
+
+import importlib
+
+from dellk.errors import DellkError
+from dellk.stage import Stage, State
+
+STAGES = {
+    "mfcc": "dellk.frontend.features:FrontEnd",
+    "network": "dellk.extractors.network:Network",
+    "supervector": "dellk.extractors.supervectors:Supervectors",
+    "ivector": "dellk.extractors.ivectors:IvectorExtractor",
+    "pooled": "dellk.extractors.pooling:Pooling",
+    "nap": "dellk.backend.nap:Nap",
+    "projection": "dellk.backend.projection:Projection",
+    "svm": "dellk.backend.svm:Svm",
+    "cosine": "dellk.backend.cosine:Cosine",
+    "plda": "dellk.backend.plda:Plda",
+    "gmm-ubm": "dellk.backend.gmm_ubm:GmmUbm",
+    "normaliser": "dellk.scoring.normalise:Normaliser",
+}
+
+
+def build_stage(kind: str, state: State) -> Stage:
+    if kind not in STAGES:
+        raise DellkError(f"this dellk has no stage of the kind {kind!r}; upgrade dellk to read it")
+    module, _, name = STAGES[kind].partition(":")
+    stage: Stage = getattr(importlib.import_module(module), name).from_state(state)
+    return stage
