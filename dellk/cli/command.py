@@ -6,7 +6,7 @@ import logging
 import re
 import sys
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import click
@@ -20,7 +20,8 @@ from dellk.settings.base import Run, Settings, flag_name
 Decorator = Callable[[Callable[..., None]], Any]
 
 _MOST_DEFAULT_THREADS = 16  # each holds a batch in memory
-_NOT_RESULTS = ("config", "threads", "resume")  # options that do not change what is written
+_CHECK = "--check-options"
+_NOT_RESULTS = ("config", "threads", "resume", "check_options")  # options that do not change what is written
 
 
 class _Job(click.ParamType):
@@ -46,7 +47,9 @@ class Command(click.Command):
         self.hints = {
             name: parameter.annotation for name, parameter in inspect.signature(self.callback).parameters.items()
         }
-        self.settings = {name: hint for name, hint in self.hints.items() if hint in Settings.__subclasses__()}
+        self.settings = {
+            name: hint for name, hint in self.hints.items() if inspect.isclass(hint) and issubclass(hint, Settings)
+        }
         self.params += [_option(field) for kind in self.settings.values() for field in dataclasses.fields(kind)]
         if shards:
             self._add("--job", "Do only shard I of N, counted from 1.", type=_Job())
@@ -61,6 +64,7 @@ class Command(click.Command):
             metavar="N",
         )
         self._add("--config", "Read --name=value lines first.", multiple=True, metavar="FILE")
+        self._add(_CHECK, "Check the options, and stop.", is_flag=True, hidden=True)
 
     def _add(self, name: str, help: str, **keywords: Any) -> None:
         self.params.append(click.Option([name], help=help, **keywords))
@@ -70,7 +74,24 @@ class Command(click.Command):
             options = [param for param in self.params if isinstance(param, click.Option)]
             named = {name: option for option in options for name in option.opts + option.secondary_opts}
             args = plain_arguments(args, named, ctx.allow_interspersed_args)
+            if _CHECK in args:
+                self._check_options(ctx, options, args)
         return super().parse_args(ctx, args)
+
+    def _check_options(self, ctx: click.Context, options: Sequence[click.Parameter], args: list[str]) -> None:
+        """Lets a recipe refuse a bad option of its last step before it starts the first."""
+        settings = {"allow_extra_args": True, "allow_interspersed_args": ctx.allow_interspersed_args}
+        bare = click.Command(self.name, settings, params=list(options))
+        given = bare.make_context(ctx.info_name, list(args), ctx.parent).params
+        if given["check_options"]:  # and not a word of the command that `run` is given
+            self._built_settings(given)
+            ctx.exit()
+
+    def _built_settings(self, given: dict[str, Any]) -> dict[str, Settings]:
+        return {
+            name: kind(**{field.name: given[field.name] for field in dataclasses.fields(kind)})
+            for name, kind in self.settings.items()
+        }
 
     def invoke(self, ctx: click.Context) -> None:
         given = ctx.params
@@ -82,9 +103,7 @@ class Command(click.Command):
             configure(threads, threads if self.blas else 1)
         logging.basicConfig(format=f"dellk {self.name}: %(message)s", force=True)
         logging.getLogger("dellk").setLevel(logging.INFO)
-        arguments = {name: given[name] for name in self.hints if name in given}
-        for name, kind in self.settings.items():
-            arguments[name] = kind(**{field.name: given[field.name] for field in dataclasses.fields(kind)})
+        arguments = {name: given[name] for name in self.hints if name in given} | self._built_settings(given)
         if "run" in self.hints:
             arguments["run"] = Run(threads, job, given.get("skip_failed", False))
 

@@ -32,16 +32,18 @@ def info(file: str, as_json: bool) -> None:
     files.info(file, as_json)
 
 
-@command("merge", example="dellk merge feats.*.ark feats.scp")
+@command("merge", skips=True, example="dellk merge feats.*.ark feats.scp")
 @arguments("SHARDS...", "MERGED>")
-def merge(shards: tuple[str, ...], output: str, run: Run) -> None:
+@click.option("--keys", metavar="FILE", help="Keep only the entries named in this file's first column.")
+@click.option("--folds", is_flag=True, help="Join the scores of held-out folds, whose back ends differ.")
+def merge(shards: tuple[str, ...], output: str, keys: str | None, folds: bool, run: Run) -> None:
     """Join the tables or scores of a job array.
 
     Missing shards and duplicate keys are refused. A MERGED that ends in .scp points into the shards, without copying.
     """
     from dellk.steps import files
 
-    files.merge(shards, output, run)
+    files.merge(shards, output, run, keys, folds)
 
 
 @command(

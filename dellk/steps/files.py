@@ -66,11 +66,15 @@ def copy(source: str, target: str, form: str | None, keys: str | None, run: Run)
         )
 
 
-def merge(sources: Sequence[str], target: str, run: Run) -> None:
+def merge(sources: Sequence[str], target: str, run: Run, keys: str | None = None, folds: bool = False) -> None:
     if len(set(sources)) < len(sources):
         raise DellkError("a shard is listed twice, which would give duplicate keys; list each once")
     if file_family(sources[0]) == "list":
-        return _merge_scores(sources, target)
+        if keys:
+            raise DellkError(f"--keys selects entries of a table, and {sources[0]} is none")
+        return _merge_scores(sources, target, folds)
+    if folds:
+        raise DellkError(f"--folds joins score files, and {sources[0]} is a table")
     with ExitStack() as stack:
         tables = {source: stack.enter_context(open_table(source)) for source in sources}
         record = combined_record({source: table.record for source, table in tables.items()})
@@ -81,7 +85,11 @@ def merge(sources: Sequence[str], target: str, run: Run) -> None:
             if repeated := [key for key in own if key in entries]:
                 raise DellkError(f"{source} has duplicate keys of an earlier shard: {some(repeated)}; check --job")
             entries |= own
-        return _write_entries(Table("the shards", list(entries.values()), record), target, record, run, index=True)
+        whole = Table(some(sources, 2), list(entries.values()), record)
+        if keys:
+            wanted = _selected(whole, keys, run).by_key()
+            whole.entries = [entry for key, entry in entries.items() if key in wanted]
+        return _write_entries(whole, target, record, run, index=True)
 
 
 def info(source: str, as_json: bool) -> None:
@@ -131,12 +139,19 @@ def _refuse_shard_as_output(target: str) -> None:
         raise DellkError(f"the last argument, {target}, is a shard; add the name of the output after it")
 
 
-def _merge_scores(sources: Sequence[str], target: str) -> None:
+def _agreed(records: dict[str, Record]) -> dict[str, Record]:
+    """Without the stages, and with only the lineage that all share."""
+    lineages = [record.lineage for record in records.values()]
+    shared = {topic: value for topic, value in lineages[0].items() if all(one.get(topic) == value for one in lineages)}
+    return {name: replace(record, lineage=shared, stages=[]) for name, record in records.items()}
+
+
+def _merge_scores(sources: Sequence[str], target: str, folds: bool) -> None:
     from dellk.io.lists.trial_files import read_scores
 
     records = {source: read_record(source) for source in sources}
     _refuse_shard_as_output(target)
-    with recorded_output(target, combined_record(records)) as file:
+    with recorded_output(target, combined_record(_agreed(records) if folds else records)) as file:
         for source in check_shards({source: record.job for source, record in records.items()}):
             with open_input(source) as part:
                 shutil.copyfileobj(part, file)
