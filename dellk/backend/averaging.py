@@ -1,0 +1,53 @@
+"""Scorers whose model is the mean of a speaker's vectors, followed by their number."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from dellk.backend.linear import LinearScorer
+from dellk.errors import BadEntry, DellkError
+from dellk.sparse import Matrix, Value, dense, row_dots, stack
+
+
+class AveragingScorer(LinearScorer):
+    def enroll(self, enrolments: Sequence[Sequence[Value]]) -> np.ndarray:
+        counts = np.array([len(vectors) for vectors in enrolments], int)
+        if not len(counts) or not counts.all():
+            raise DellkError("there is nothing to enrol; give each speaker at least one vector")
+        flat = [vector for vectors in enrolments for vector in vectors]
+        if len({vector.shape for vector in flat}) > 1 or flat[0].ndim != 1:
+            raise DellkError("the enrolment vectors must be vectors of one dimension; make them all in the same way")
+        vectors = dense(stack(flat))
+        self.check_dim(vectors.shape[1])
+        lengths(vectors, "an enrolment vector")
+        sums = np.add.reduceat(vectors, np.cumsum(counts) - counts, dtype=np.float64)
+        return np.column_stack([sums / counts[:, None], counts]).astype(np.float32)
+
+    def check_dim(self, dim: int) -> None:
+        """Refuse vectors that the scorer was not made for."""
+
+    def means_and_counts(self, models: Matrix, tests: Matrix) -> tuple[np.ndarray, np.ndarray]:
+        """A row as wide as the tests is a plain vector, and stands for one utterance."""
+        if models.ndim != 2 or tests.ndim != 2:
+            raise DellkError("the models and the tests must be matrices, with one in each row")
+        models, dim = dense(models), tests.shape[1]
+        self.check_dim(dim)
+        if models.shape[1] == dim:
+            return models, np.ones(len(models), np.float32)
+        if models.shape[1] != dim + 1 or not ((models[:, -1] >= 1) & (np.floor(models[:, -1]) == models[:, -1])).all():
+            raise DellkError(
+                f"rows of {models.shape[1]} values are neither vectors nor {self.kind} models for test vectors of "
+                f"dimension {dim}; make both sides in the same way"
+            )
+        return models[:, :-1], models[:, -1]
+
+
+def lengths(vectors: Matrix, subject: str) -> np.ndarray:
+    """(vectors, 1) Euclidean lengths, which are safe to divide by."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        squares = row_dots(vectors, vectors).reshape(-1, 1)
+    if not np.isfinite(squares).all():
+        raise BadEntry(f"{subject} holds NaN, infinite or huge values; make it again, or leave it out")
+    if not squares.all():
+        raise BadEntry(f"{subject} is zero, so it has no direction; make it again, or leave it out")
+    return np.sqrt(squares)

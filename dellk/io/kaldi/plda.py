@@ -1,0 +1,64 @@
+"""Kaldi's back-end files, binary and text: a PLDA, a transform.mat and a mean.vec."""
+
+from typing import IO
+
+import numpy as np
+
+from dellk.backend.plda import Plda
+from dellk.backend.projection import Projection
+from dellk.errors import DellkError
+from dellk.io.kaldi.objects import BINARY, binary_object, read_binary_object, read_text_object, read_token, text_object
+from dellk.stage import State
+
+_OPENING, _CLOSING = b"<Plda>", b"</Plda>"
+_PARTS = ("mean", "transform", "between")
+
+
+def read_kaldi_stage(file: IO[bytes]) -> Plda | Projection:
+    """A vector is a mean to subtract. A matrix is applied as transform-vec applies it."""
+    raw = file.read(64)
+    binary = raw.startswith(BINARY)
+    head = raw[2:] if binary else raw.removeprefix(b"\xef\xbb\xbf").lstrip()
+    file.seek(len(raw) - len(head))
+    read = read_binary_object if binary else read_text_object
+    with np.errstate(over="ignore"):  # a double too large for float32 becomes infinite, and is refused as such
+        if head.startswith(_OPENING):
+            read_token(file)
+            arrays = {name: np.asarray(read(file)) for name in _PARTS}
+            if file.read(64).strip() != _CLOSING:
+                raise DellkError("the PLDA is truncated or damaged; copy it again")
+            return Plda.from_state(State({}, arrays))
+        if not head.startswith((b"FM ", b"DM ", b"CM", b"FV ", b"DV ") if binary else b"["):
+            raise DellkError(
+                "this is neither a dellk file nor a Kaldi PLDA, matrix or vector; check the order of the arguments"
+            )
+        array = np.asarray(read(file))
+        return Projection.from_state(State({}, {"mean" if array.ndim == 1 else "matrix": array}))
+
+
+def kaldi_stage_bytes(stage: Plda | Projection, text: bool) -> bytes:
+    """Refuses what Kaldi's programs would not apply in the same way."""
+
+    def written(array: np.ndarray) -> bytes:
+        return text_object(array) if text else b"".join(binary_object(array))
+
+    if isinstance(stage, Projection):
+        body = written(_kaldi_array(stage))
+    elif stage.normalise_length:
+        parts = (written(getattr(stage, name).astype(np.float64)) for name in _PARTS)
+        body = b"".join([_OPENING, b" ", *parts, _CLOSING, b" "])
+    else:
+        raise DellkError("Kaldi's PLDA file cannot record --no-normalise-length; train without that option")
+    return body if text else BINARY + body
+
+
+def _kaldi_array(projection: Projection) -> np.ndarray:
+    mean, matrix = projection.mean, projection.matrix
+    if projection.normalise_length:
+        raise DellkError(
+            "a Kaldi matrix cannot normalise length; train with --no-normalise-length, "
+            "and follow transform-vec with ivector-normalize-length"
+        )
+    if mean is None or matrix is None:
+        return np.asarray(matrix if mean is None else mean)
+    return np.column_stack([matrix, -(matrix @ mean.astype(np.float64))]).astype(np.float32)
