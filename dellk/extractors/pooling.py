@@ -1,0 +1,43 @@
+"""The simplest utterance vector: the mean and the log deviation of each feature column."""
+
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+
+from dellk.errors import BadEntry, DellkError
+from dellk.stage import Extractor, State
+
+_LEAST_DEVIATION = 1e-5  # keeps the logarithm of a constant column finite
+
+
+class Pooling(Extractor):
+    """(frames, D) features give 2 D values: the means, then the natural logarithms of the standard deviations."""
+
+    kind = "pooled"
+
+    def state(self) -> State:
+        return State()
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        return cls()
+
+    def check_features(self, frames: np.ndarray) -> None:
+        if frames.ndim != 2:
+            raise DellkError("pooling takes a matrix of features for each utterance, not a vector")
+        if len(frames) < 2:
+            raise BadEntry("it has fewer than two frames, so no deviation; check its audio and VAD")
+
+    def extract(self, utterances: Sequence[np.ndarray]) -> np.ndarray:
+        vectors = []
+        for frames in utterances:
+            self.check_features(frames)
+            if frames.shape[1] != utterances[0].shape[1]:
+                raise DellkError(
+                    f"some features have dimension {utterances[0].shape[1]} and others {frames.shape[1]}; "
+                    "make them all with one front end"
+                )
+            deviations = np.maximum(frames.std(axis=0, dtype=np.float64), _LEAST_DEVIATION)
+            vectors.append(np.concatenate([frames.mean(axis=0, dtype=np.float64), np.log(deviations)]))
+        return np.array(vectors, np.float32) if vectors else np.zeros((0, 0), np.float32)
