@@ -1,0 +1,5 @@
+"""Pretrained networks, through ONNX Runtime."""
+
+from dellk.extractors.network.stage import Network
+
+__all__ = ["Network"]

@@ -1,0 +1,18 @@
+"""The optional packages that networks need."""
+
+import importlib
+from typing import Any
+
+from dellk.errors import DellkError
+
+
+def from_extra(module: str) -> Any:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise DellkError(f"networks need {module} ({error}); run: pip install 'dellk[onnx]'") from None
+
+
+def first_line(error: Exception) -> str:
+    """These packages share no exception class, and their messages can run to pages."""
+    return str(error).strip().partition("\n")[0][:400] or type(error).__name__

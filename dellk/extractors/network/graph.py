@@ -1,0 +1,95 @@
+"""An ONNX graph, loaded on one execution provider."""
+
+import os
+from typing import Any
+
+import numpy as np
+
+from dellk.errors import DellkError, some
+from dellk.extractors.network.extra import first_line, from_extra
+from dellk.parallel import granted_cores
+
+FLOATS = {"tensor(float)": np.float32, "tensor(float16)": np.float16, "tensor(double)": np.float64}
+_INTEGERS = {"tensor(int64)": np.int64, "tensor(int32)": np.int32}
+_PROVIDER_SUFFIX = "ExecutionProvider"
+_FATAL_ONLY = 4  # errors come back as exceptions, so the log would only repeat them
+
+
+class Graph:
+    """One utterance at a time. Threads may share a graph."""
+
+    def __init__(self, content: bytes, provider: str | None = None) -> None:
+        self.content = content
+        self.provider = _available(provider or os.environ.get("DELLK_PROVIDER", "").strip() or "cpu")
+        self._session = _load(content, self.provider)
+        self.metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
+        self.outputs: list[str] = [port.name for port in self._session.get_outputs() if port.type in FLOATS]
+        ports = self._session.get_inputs()
+        self._lengths = [port for port in ports if _is_length(port)]
+        self._masks = [port for port in ports if port.name == "attention_mask" and port.type in _INTEGERS]
+        others = [port for port in ports if port not in self._lengths + self._masks]
+        if len(others) != 1 or others[0].type not in FLOATS:
+            raise DellkError(
+                f"the network takes {some([f'{port.name} as {port.type}' for port in ports]) or 'nothing'}; export it "
+                "with one input of floats, and at most a whole-number length or an attention_mask beside it"
+            )
+        self._input = others[0]
+
+    @property
+    def input_shape(self) -> list[int | None]:
+        """None stands for an axis of any length."""
+        return [size if isinstance(size, int) and size > 0 else None for size in self._input.shape]
+
+    def run(self, values: np.ndarray, steps: int, output: str) -> np.ndarray:
+        """`values` has no batch axis, and `steps` samples or frames."""
+        batch = values.reshape((1,) * (len(self._input.shape) - values.ndim) + values.shape)
+        feed: dict[str, np.ndarray] = {self._input.name: np.ascontiguousarray(batch, FLOATS[self._input.type])}
+        for port in self._lengths:
+            feed[port.name] = np.full((1,) * len(port.shape), steps, _INTEGERS[port.type])
+        for port in self._masks:
+            feed[port.name] = np.ones((1, steps), _INTEGERS[port.type])
+        try:
+            return np.asarray(self._session.run([output], feed)[0], np.float32)
+        except Exception as error:
+            raise DellkError(f"ONNX Runtime says: {first_line(error)}") from None
+
+
+def _is_length(port: Any) -> bool:
+    return port.type in _INTEGERS and len(port.shape) <= 1 and "len" in port.name.lower()
+
+
+def _available(provider: str) -> str:
+    """ONNX Runtime's name for a provider, from that name or a short one such as cuda."""
+    available: list[str] = from_extra("onnxruntime").get_available_providers()
+    short_names = {name.removesuffix(_PROVIDER_SUFFIX).lower(): name for name in available}
+    wanted = provider.lower().removesuffix(_PROVIDER_SUFFIX.lower())
+    if wanted not in short_names:
+        raise DellkError(
+            f"this ONNX Runtime has no provider {provider!r}; set DELLK_PROVIDER to one of {', '.join(short_names)}, "
+            "or install a build that has it, such as onnxruntime-gpu for cuda"
+        )
+    return short_names[wanted]
+
+
+def _load(content: bytes, provider: str) -> Any:
+    runtime = from_extra("onnxruntime")
+    options = runtime.SessionOptions()
+    options.log_severity_level = _FATAL_ONLY
+    options.intra_op_num_threads = _threads_for_one_call()
+    options.enable_mem_pattern = False  # it keeps a plan for every length of utterance that it meets
+    try:
+        session = runtime.InferenceSession(content, options, providers=[provider], enable_fallback=False)
+    except Exception as error:
+        raise DellkError(
+            f"ONNX Runtime cannot load the network on {provider} ({first_line(error)}); "
+            "upgrade onnxruntime or export the network again"
+        ) from None
+    if session.get_providers()[0] != provider:  # it drops a provider whose libraries do not load
+        raise DellkError(f"{provider} did not start; check its driver and libraries, or set DELLK_PROVIDER to cpu")
+    return session
+
+
+def _threads_for_one_call() -> int:
+    """As many as a matrix product gets: one where a command spreads utterances over its own threads."""
+    stated = os.environ.get("OPENBLAS_NUM_THREADS", "")
+    return int(stated) if stated.isdecimal() and int(stated) else granted_cores()

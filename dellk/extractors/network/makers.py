@@ -1,0 +1,93 @@
+"""What input a network was made for, from its maker and from the metadata that sherpa-onnx writes."""
+
+from dataclasses import replace
+
+from dellk.errors import DellkError
+from dellk.settings.network import MAKERS, ImportSettings, InputSettings
+
+_SHORT_SCALE = 32768.0
+
+# Each as in its maker's own code: WeSpeaker's bin/infer_onnx.py, 3D-Speaker's process/processor.py, and sherpa-onnx's
+# csrc/features.h and speaker-embedding-extractor-*-impl.h.
+_INPUTS = {
+    "wespeaker": InputSettings(sample_scale=_SHORT_SCALE, window_type="hamming", cmvn="mean"),
+    "3d-speaker": InputSettings(cmvn="mean"),
+    "sherpa-onnx": InputSettings(snip_edges=False, high_freq=-400.0),
+    "nemo": InputSettings(bands_first=True, remove_dc_offset=False, low_freq=0.0, high_freq=-400.0, slaney=True),
+    "wav2vec2": InputSettings(bands=0, cmvn="mean-var"),
+    "waveform": InputSettings(bands=0),
+}
+_NORMALISATIONS = {"global-mean": "mean", "per_feature": "mean-var"}
+_NUMBERS = {"sample_rate": "sample_frequency", "window_size_ms": "frame_length", "window_stride_ms": "frame_shift"}
+
+
+def maker_of(metadata: dict[str, str], shape: list[int | None], asked: str) -> str:
+    framework = metadata.get("framework", "").lower()
+    if framework == "nemo" and asked in ("auto", "sherpa-onnx"):
+        return framework
+    if asked == "sherpa-onnx" and "sample_rate" not in metadata:
+        raise DellkError("the file lacks sherpa-onnx's metadata; give the --maker who trained the network")
+    if asked != "auto":
+        return asked
+    if framework in MAKERS:
+        return framework
+    if {"sample_rate", "normalize_samples"} <= metadata.keys() and not _takes_waveform(shape):
+        return "sherpa-onnx"
+    choices = (
+        "--maker wav2vec2 (samples scaled to unit variance) or --maker waveform (samples as they are)"
+        if _takes_waveform(shape)
+        else "--maker wespeaker or --maker 3d-speaker"
+    )
+    raise DellkError(f"the file does not say what input the network was trained on; give {choices}")
+
+
+def input_of(maker: str, metadata: dict[str, str], shape: list[int | None], asked: ImportSettings) -> InputSettings:
+    """The maker's conventions, then what the metadata states, then the rate that the user gave."""
+    settings = _with_metadata(_INPUTS[maker], metadata)
+    if asked.sample_frequency:
+        if "sample_rate" in metadata and asked.sample_frequency != settings.sample_frequency:
+            raise DellkError(
+                f"the file says that the network takes {settings.sample_frequency:g} Hz; leave out "
+                "--sample-frequency, since audio at any rate is resampled"
+            )
+        settings = replace(settings, sample_frequency=asked.sample_frequency)
+    elif maker == "waveform" and "sample_rate" not in metadata:
+        raise DellkError("the file does not say what rate the network takes; give --sample-frequency")
+    return _with_shape(settings, shape, maker)
+
+
+def _with_metadata(settings: InputSettings, metadata: dict[str, str]) -> InputSettings:
+    for key, value in metadata.items():
+        try:
+            if key in _NUMBERS:
+                settings = replace(settings, **{_NUMBERS[key]: float(value)})  # type: ignore[arg-type]
+            elif key == "normalize_samples":
+                settings = replace(settings, sample_scale={"0": _SHORT_SCALE, "1": 1.0}[value])
+            elif key == "feature_normalize_type" and value:
+                settings = replace(settings, cmvn=_NORMALISATIONS[value])
+            elif key == "window_type":
+                settings = replace(settings, window_type=value)
+            elif key == "feat_dim" and settings.bands:
+                settings = replace(settings, bands=int(value))
+        except (KeyError, ValueError, DellkError):
+            raise DellkError(f"dellk cannot follow the file's metadata {key}={value!r}; correct or remove it") from None
+    return settings
+
+
+def _takes_waveform(shape: list[int | None]) -> bool:
+    """(samples,), (batch, samples) or (batch, 1, samples)."""
+    return len(shape) == 1 or (len(shape) == 2 and not 1 < (shape[1] or 0) <= 512) or shape[1:-1] == [1]
+
+
+def _with_shape(settings: InputSettings, shape: list[int | None], maker: str) -> InputSettings:
+    shown = f"({', '.join(str(size or 'any') for size in shape)})"
+    if not 1 <= len(shape) <= 3 or _takes_waveform(shape) == bool(settings.bands):
+        wanted = "(batch, frames, bands)" if settings.bands else "(batch, samples)"
+        raise DellkError(f"the network's input has the shape {shown}, but {maker} means {wanted}; check --maker")
+    if None not in (shape[-2:] if settings.bands else shape[-1:]):
+        raise DellkError(f"the network's input has the fixed shape {shown}; export it with a dynamic time axis")
+    if settings.bands and (bands := shape[-2] or shape[-1]):
+        if not 3 <= bands <= 512:
+            raise DellkError(f"the network's input has the shape {shown}, which is not that of filter banks")
+        return replace(settings, bands=bands, bands_first=shape[-1] is None)
+    return settings
