@@ -1,0 +1,118 @@
+"""EM for an i-vector extractor: accumulate, add up, update. The shapes are those of `ivectors`.
+
+With v = [w, 1], one regression of the residuals on v gives both the loadings and a shift of the means.
+"""
+
+import functools
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from dellk.errors import DellkError
+from dellk.extractors.ivectors import BATCH, IvectorExtractor, Posteriors, check_size, pack, unpack
+from dellk.gmm.model import Ubm
+from dellk.parallel import batched_by_cost, ordered_map
+from dellk.settings.baselines import IvectorSettings
+
+_BAND = 32  # Gaussians in one task
+_START_SPREAD = 0.1  # how far a random w first moves a mean, in deviations
+_RIDGE = 1.0  # in frames; a Gaussian that no utterance reached keeps its mean and gets no loadings
+
+
+@dataclass
+class IvectorSums:
+    """Sums over utterances, in float64."""
+
+    weighted: np.ndarray  # (M, packed): count * E[v v.T]
+    cross: np.ndarray  # (M, D, R + 1): residuals E[v].T
+    prior: np.ndarray  # (packed,): E[v v.T]
+    gain: float = 0.0  # in log-likelihood, over w = 0
+
+    @classmethod
+    def zeros(cls, extractor: IvectorExtractor) -> Self:
+        size, dim, rank = extractor.loadings.shape
+        packed = (rank + 1) * (rank + 2) // 2
+        return cls(np.zeros((size, packed)), np.zeros((size, dim, rank + 1)), np.zeros(packed))
+
+    @property
+    def utterance_count(self) -> int:
+        return round(self.prior[-1])
+
+    @property
+    def frame_count(self) -> float:
+        return float(self.weighted[:, -1].sum())
+
+    def __iadd__(self, other: Self) -> Self:
+        self.weighted += other.weighted
+        self.cross += other.cross
+        self.prior += other.prior
+        self.gain += other.gain
+        return self
+
+
+def start(ubm: Ubm, settings: IvectorSettings) -> IvectorExtractor:
+    rank = settings.ivector_dim
+    check_size(ubm.gmm, rank)
+    loadings = np.random.default_rng(settings.seed).standard_normal((*ubm.gmm.means.shape, rank), np.float32)
+    return IvectorExtractor(ubm, ubm.gmm.means, loadings * (_START_SPREAD / rank**0.5))
+
+
+def accumulate(extractor: IvectorExtractor, statistics: Iterable[np.ndarray], threads: int = 1) -> IvectorSums:
+    """Over each utterance's (M, 1 + D) statistics, which are read as they are needed."""
+    sums = IvectorSums.zeros(extractor)
+    batches = batched_by_cost(statistics, lambda _: 1, BATCH)
+    for posteriors, means, squares in ordered_map(functools.partial(_expect, extractor), batches, threads):
+        # Threads share the sums by Gaussian, as a copy for each would take gigabytes.
+        add = functools.partial(_add_band, sums, posteriors, means, squares)
+        list(ordered_map(add, _bands(extractor), threads))
+        sums.prior += squares.sum(axis=0, dtype=np.float64)
+        log_roots = np.log(posteriors.roots.diagonal(axis1=1, axis2=2))
+        sums.gain += float((posteriors.whitened**2 / 2 + log_roots).sum(dtype=np.float64))
+    return sums
+
+
+def check_enough(utterance_count: int, rank: int) -> None:
+    if utterance_count <= rank:
+        raise DellkError(
+            f"i-vectors of dimension {rank} need more than {rank} training utterances, but there are "
+            f"{utterance_count}; add utterances or lower --ivector-dim"
+        )
+
+
+def update(extractor: IvectorExtractor, sums: IvectorSums, threads: int = 1) -> IvectorExtractor:
+    """The M step, then minimum divergence: the mean and covariance that w showed move into the model."""
+    rank = extractor.dim
+    check_enough(sums.utterance_count, rank)
+    moments = unpack(sums.prior[None], rank + 1)[0] / sums.utterance_count
+    centre = moments[rank, :rank]
+    standardise = np.eye(rank + 1)  # v = standardise @ (the new v)
+    standardise[:rank, :rank] = np.linalg.cholesky(moments[:rank, :rank] - np.outer(centre, centre))
+    standardise[:rank, rank] = centre
+
+    def regress(band: slice) -> np.ndarray:
+        squares = unpack(sums.weighted[band], rank + 1) + _RIDGE * np.eye(rank + 1)
+        return (np.linalg.solve(squares, sums.cross[band].mT).mT @ standardise).astype(np.float32)
+
+    fitted = np.concatenate(list(ordered_map(regress, _bands(extractor), threads)))
+    means = extractor.means + fitted[:, :, rank] * extractor.deviations
+    return IvectorExtractor(extractor.ubm, means, fitted[:, :, :rank])
+
+
+def _bands(extractor: IvectorExtractor) -> list[slice]:
+    return [slice(first, first + _BAND) for first in range(0, len(extractor.means), _BAND)]
+
+
+def _expect(extractor: IvectorExtractor, batch: list[np.ndarray]) -> tuple[Posteriors, np.ndarray, np.ndarray]:
+    """The posteriors, E[v] (U, R + 1) and packed E[v v.T]."""
+    posteriors, rank = extractor.posteriors(np.stack(batch)), extractor.dim
+    factors = np.zeros((len(batch), rank + 1, rank + 1), np.float32)  # factor.T @ factor = covariance + mean mean.T
+    factors[:, :rank, :rank], factors[:, rank, :rank], factors[:, rank, rank] = posteriors.roots, posteriors.means, 1
+    return posteriors, factors[:, rank].copy(), pack(factors.mT @ factors)
+
+
+def _add_band(sums: IvectorSums, posteriors: Posteriors, means: np.ndarray, squares: np.ndarray, band: slice) -> None:
+    cross, dim = sums.cross[band], sums.cross.shape[1]
+    sums.weighted[band] += posteriors.counts[:, band].T @ squares
+    cross += (posteriors.residuals[:, band.start * dim : band.stop * dim].T @ means).reshape(cross.shape)

@@ -1,0 +1,157 @@
+"""i-vectors: an utterance's Gaussian m has the mean `means[m] + deviations[m] * (loadings[m] @ w)`, with w ~ N(0, I).
+
+The i-vector is the posterior mean of w. Shapes use U utterances, M Gaussians, D feature columns and R i-vector columns.
+A symmetric R x R matrix is packed as its upper triangle, which halves the largest products.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from dellk.errors import BadEntry, DellkError
+from dellk.gmm.model import Gmm, Ubm
+from dellk.gmm.posteriors import check_frames, utterance_statistics
+from dellk.stage import Extractor, State
+
+BATCH = 128  # utterances in one matrix product
+_MOST_CELLS = 1 << 30  # of M x R x R; training needs about 8 bytes for each
+
+
+@dataclass(frozen=True)
+class Posteriors:
+    """What a batch of utterances says of w."""
+
+    counts: np.ndarray  # (U, M)
+    residuals: np.ndarray  # (U, M * D): sums of (frame - mean) / deviation
+    roots: np.ndarray  # (U, R, R), triangular: the covariance is root.T @ root
+    whitened: np.ndarray  # (U, R): the mean is root.T @ whitened
+
+    @property
+    def means(self) -> np.ndarray:
+        return (self.whitened[:, None] @ self.roots)[:, 0]
+
+
+class IvectorExtractor(Extractor):
+    """`means` (M, D) start as the UBM's and move in training. `loadings` are (M, D, R)."""
+
+    kind = "ivector"
+
+    def __init__(self, ubm: Ubm, means: np.ndarray, loadings: np.ndarray) -> None:
+        if means.shape != ubm.gmm.means.shape or loadings.shape[:-1] != means.shape:
+            raise DellkError("the shapes of the extractor's means and loadings do not fit its UBM")
+        check_size(ubm.gmm, loadings.shape[2])
+        self.ubm = ubm
+        self.means = np.ascontiguousarray(means, np.float32)
+        self.loadings = np.ascontiguousarray(loadings, np.float32)
+        self.deviations = np.sqrt(ubm.gmm.variances).astype(np.float32)
+
+    @property
+    def dim(self) -> int:
+        return self.loadings.shape[2]
+
+    def state(self) -> State:
+        return State({}, self.ubm.arrays() | {"ivector_means": self.means, "ivector_loadings": self.loadings})
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        means, loadings = state.array("ivector_means", None, None), state.array("ivector_loadings", None, None, None)
+        return cls(Ubm.from_arrays(state.arrays), means, loadings)
+
+    def check_features(self, frames: np.ndarray) -> None:
+        check_frames(self.ubm.gmm, frames)
+        if not len(frames):
+            raise BadEntry("it has no frames; check its audio and VAD")
+
+    def check_statistics(self, statistics: np.ndarray) -> None:
+        """Refuse one utterance's (M, 1 + D) statistics, or a stack of them."""
+        size, dim = self.means.shape
+        if statistics.shape[-2:] != (size, 1 + dim):
+            raise DellkError(
+                f"i-vectors on this UBM need first-order statistics of {size} x {1 + dim}; "
+                "make them with accumulate-stats --first-order and the same UBM"
+            )
+        counts = statistics[..., 0]
+        if not (np.isfinite(statistics).all() and (counts >= 0).all() and counts.any(axis=-1).all()):
+            raise BadEntry("the statistics hold NaN, infinite values, negative counts or no counts; make them again")
+
+    def extract(self, utterances: Sequence[np.ndarray]) -> np.ndarray:
+        for frames in utterances:
+            self.check_features(frames)
+        vectors = np.empty((len(utterances), self.dim), np.float32)
+        for start in range(0, len(utterances), BATCH):
+            statistics = utterance_statistics(self.ubm, utterances[start : start + BATCH], first_order=True)
+            vectors[start : start + BATCH] = self.from_statistics(np.stack(statistics))
+        return vectors
+
+    def from_statistics(self, statistics: np.ndarray) -> np.ndarray:
+        """float32 (U, R) from first-order statistics (U, M, 1 + D)."""
+        self.check_statistics(statistics)
+        if statistics.ndim != 3:
+            raise DellkError("stack the statistics as (utterances, Gaussians, 1 + dimension)")
+        vectors = np.empty((len(statistics), self.dim), np.float32)
+        for start in range(0, len(statistics), BATCH):
+            vectors[start : start + BATCH] = self.posteriors(statistics[start : start + BATCH]).means
+        return vectors
+
+    def posteriors(self, statistics: np.ndarray) -> Posteriors:
+        """The precision of w is I + the sum of count * loadings.T @ loadings, and precision @ mean = `projected`."""
+        counts = np.ascontiguousarray(statistics[:, :, 0], np.float32)
+        residuals = counts[:, :, None] * -self.means
+        residuals += statistics[:, :, 1:]
+        residuals /= self.deviations
+        residuals = residuals.reshape(len(counts), -1)
+        precisions = unpack(counts @ self._products, self.dim)
+        precisions += np.eye(self.dim, dtype=np.float32)
+        roots = np.zeros_like(precisions)
+        _invert_cholesky(precisions, roots)
+        projected = residuals @ self.loadings.reshape(-1, self.dim)
+        return Posteriors(counts, residuals, roots, (roots @ projected[:, :, None])[:, :, 0])
+
+    @cached_property
+    def _products(self) -> np.ndarray:
+        """Each Gaussian's loadings.T @ loadings, packed."""
+        products = np.empty((len(self.loadings), self.dim * (self.dim + 1) // 2), np.float32)
+        for start in range(0, len(products), BATCH):
+            band = self.loadings[start : start + BATCH]
+            products[start : start + BATCH] = pack(band.mT @ band)
+        return products
+
+
+def check_size(gmm: Gmm, dim: int) -> None:
+    most = min(gmm.means.size, int((_MOST_CELLS / gmm.size) ** 0.5))
+    if not 1 <= dim <= most:
+        raise DellkError(
+            f"{gmm.size} Gaussians of dimension {gmm.dim} allow i-vectors of up to {most} dimensions, not {dim}; "
+            "lower --ivector-dim"
+        )
+
+
+def pack(symmetric: np.ndarray) -> np.ndarray:
+    """(N, R, R) to (N, R (R + 1) / 2)."""
+    upper = np.flatnonzero(np.tri(symmetric.shape[1], dtype=bool).T)
+    return symmetric.reshape(len(symmetric), -1).take(upper, axis=1)
+
+
+def unpack(packed: np.ndarray, dim: int) -> np.ndarray:
+    places, upper = np.empty((dim, dim), np.intp), np.triu_indices(dim)
+    places[upper] = places.T[upper] = np.arange(packed.shape[1])
+    return packed.take(places, axis=1)
+
+
+def _invert_cholesky(matrices: np.ndarray, out: np.ndarray) -> None:
+    """Write inv(cholesky(matrix)) for a stack of precisions into the zeros of `out`.
+
+    Halving turns the work into float32 matrix products, which run without the GIL; numpy.linalg computes in float64.
+    """
+    half = matrices.shape[1] // 2
+    if not half:
+        out[:] = np.maximum(matrices, 1) ** -0.5  # a precision is at least I, so only rounding takes a pivot below 1
+        return
+    first, second = out[:, :half, :half], out[:, half:, half:]
+    _invert_cholesky(matrices[:, :half, :half], first)
+    coupling = matrices[:, half:, :half] @ first.mT
+    _invert_cholesky(matrices[:, half:, half:] - coupling @ coupling.mT, second)
+    out[:, half:, :half] = -(second @ (coupling @ first))
