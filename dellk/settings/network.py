@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 from dellk.settings.base import Settings, setting
 
-MAKERS = ("wespeaker", "3d-speaker", "sherpa-onnx", "wav2vec2", "waveform")
+_MAKERS = ("auto", "wespeaker", "3d-speaker", "sherpa-onnx", "wav2vec2", "waveform")
 
 
 @dataclass(frozen=True, kw_only=True)
 class ImportSettings(Settings):
     """What a network's file may leave unsaid."""
 
-    maker: str = setting("auto", "Whose input the network takes; auto reads its metadata.", choices=("auto", *MAKERS))
+    maker: str = setting("auto", "Whose input the network takes; auto reads its metadata.", choices=_MAKERS)
     sample_frequency: float | None = setting(
         None, "The network's rate in Hz. [default: the metadata's, or the maker's]", low=1000, high=192000
     )

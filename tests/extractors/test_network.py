@@ -168,6 +168,7 @@ def test_pieces_lose_nothing_leave_no_scrap_and_read_little_ahead(sizes, most):
         ({"nodes": POOL, "shape": [1, 48000]}, RAW, "dynamic time axis"),
         ({"shape": [1, 200, 80]}, ("--maker=wespeaker",), "dynamic time axis"),
         ({"shape": [4, "T", 80]}, ("--maker=wespeaker",), "the network fails on 2.00 s"),
+        ({"metadata": WESPEAKER}, ("--maker=3d-speaker",), "its maker is wespeaker"),
         ({"metadata": WESPEAKER}, ("--sample-frequency=8000",), "takes 16000 Hz"),
         ({"metadata": WESPEAKER | {"sample_rate": "nan"}}, (), "sample_rate='nan'"),
         ({"metadata": WESPEAKER | {"feature_normalize_type": "pcen"}}, (), "feature_normalize_type='pcen'"),

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from dellk.errors import DellkError
-from dellk.settings.network import MAKERS, ImportSettings, InputSettings
+from dellk.settings.network import ImportSettings, InputSettings
 
 _SHORT_SCALE = 32768.0
 
@@ -25,13 +25,18 @@ def maker_of(metadata: dict[str, str], shape: list[int | None], asked: str) -> s
     framework = metadata.get("framework", "").lower()
     if framework == "nemo" and asked in ("auto", "sherpa-onnx"):
         return framework
-    if asked == "sherpa-onnx" and "sample_rate" not in metadata:
-        raise DellkError("the file lacks sherpa-onnx's metadata; give the --maker who trained the network")
+    for_sherpa = {"sample_rate", "normalize_samples"} <= metadata.keys() and not _takes_waveform(shape)
+    if asked == "sherpa-onnx":
+        if not for_sherpa:
+            raise DellkError("the file lacks sherpa-onnx's metadata; give the --maker who trained the network")
+        return asked
+    if framework in _INPUTS:
+        if asked not in ("auto", framework):
+            raise DellkError(f"the file says that its maker is {framework}, not {asked}; leave out --maker")
+        return framework
     if asked != "auto":
         return asked
-    if framework in MAKERS:
-        return framework
-    if {"sample_rate", "normalize_samples"} <= metadata.keys() and not _takes_waveform(shape):
+    if for_sherpa:
         return "sherpa-onnx"
     choices = (
         "--maker wav2vec2 (samples scaled to unit variance) or --maker waveform (samples as they are)"
