@@ -38,12 +38,26 @@ class State:
             raise DellkError(f"its array {name} holds NaN or infinite values; copy or make the file again")
         return array
 
+    def utterances(self, name: str) -> Batch:
+        """What `stored_utterances` stored."""
+        rows = self.array(name, None, None)
+        if f"{name}_lengths" not in self.arrays:
+            return rows
+        return np.split(rows, np.cumsum(self.array(f"{name}_lengths", None, dtype=np.int64))[:-1])
+
     @property
     def fingerprint(self) -> str:
         digest = hashlib.sha256(json.dumps(self.settings, sort_keys=True).encode())
         for name in sorted(self.arrays):
             digest.update(np.ascontiguousarray(self.arrays[name]).reshape(-1).view(np.uint8).data)
         return digest.hexdigest()[:16]
+
+
+def stored_utterances(name: str, utterances: Batch) -> dict[str, np.ndarray]:
+    """Arrays for a `State`. Feature matrices differ in length, so they lie end to end."""
+    if isinstance(utterances, np.ndarray):
+        return {name: utterances}
+    return {name: np.concatenate(utterances), f"{name}_lengths": np.array([len(frames) for frames in utterances])}
 
 
 class Stage(ABC):

@@ -1,11 +1,14 @@
 """Nuisance attribute projection (eq. 18)."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from dellk.errors import DellkError
-from dellk.sparse import Matrix, inner_products
+from dellk.sparse import Matrix, dense, inner_products
+from dellk.stage import State, Transform
 
 _GRAM_VECTORS = 8000  # beyond this, products with the vectors themselves cost less than their Gram matrix
 
@@ -54,3 +57,25 @@ def train_nap(vectors: Matrix, speakers: Sequence[str], rank: int, overwrite: bo
 def project(vectors: np.ndarray, nap: np.ndarray) -> np.ndarray:
     """Eq. 18."""
     return vectors - (vectors @ nap.T) @ nap
+
+
+@dataclass(frozen=True, eq=False)
+class Nap(Transform):
+    """For scorers other than the SVM, which folds the projection into its models."""
+
+    kind = "nap"
+    directions: np.ndarray  # (rank, dim)
+
+    def state(self) -> State:
+        return State({}, {"directions": self.directions})
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        return cls(state.array("directions", None, None))
+
+    @property
+    def input_dim(self) -> int:
+        return self.directions.shape[1]
+
+    def __call__(self, vectors: Matrix) -> np.ndarray:
+        return project(dense(vectors), self.directions)

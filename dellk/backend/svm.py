@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -18,6 +19,7 @@ _solve_dual = Routine("dellk.backend.routines", "solve_dual")
 _SMALL_GRAM_BYTES = 1 << 30
 _LIBLINEAR_BYTES_PER_VALUE = 16
 _ROWS_AT_ONCE = 512
+_SAME_VECTOR = 1e-4  # a squared distance, as a share of the mean square norm
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,20 @@ class Background:
 
     def centred(self, vectors: Matrix) -> Matrix:
         return vectors if self.is_sparse else dense(vectors) - self.centre
+
+    def rows_equal_to(self, vector: Value) -> list[int]:
+        """Where this same utterance stands in the background, under whatever name."""
+        directions, shadows = self._shadows
+        centred, limit = self.centred(stack([vector])), _SAME_VECTOR * self.mean_square
+        # Along a random direction two vectors lie about as far apart as they do in all, so few rows are left to compare.
+        near = np.flatnonzero(((shadows - centred @ directions) ** 2).mean(axis=1) < 20 * limit)
+        differences = (centred - self.vectors[row : row + 1] for row in near)
+        return [int(row) for row, gap in zip(near, differences, strict=True) if row_dots(gap, gap)[0] < limit]
+
+    @cached_property
+    def _shadows(self) -> tuple[np.ndarray, np.ndarray]:
+        directions = np.random.default_rng(0).standard_normal((self.dim, 8), np.float32)
+        return directions, self.vectors @ directions
 
     def kernel(self, left: Matrix, right: Matrix) -> np.ndarray:
         """Inner products of centred vectors, after NAP and scaling."""
@@ -116,8 +132,3 @@ def choose_solver(background: Background, settings: SvmSettings) -> str:
         return settings.solver
     copy_bytes = _LIBLINEAR_BYTES_PER_VALUE * background.vectors.size
     return "liblinear" if 4 * background.count**2 > max(_SMALL_GRAM_BYTES, copy_bytes) else "gram"
-
-
-def score(models: np.ndarray, vectors: Matrix) -> np.ndarray:
-    """(models, vectors) scores of rows [w, b]."""
-    return np.asarray(models[:, :-1] @ vectors.T) + models[:, -1:]

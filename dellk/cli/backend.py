@@ -5,6 +5,7 @@ import click
 from dellk.cli.command import arguments, command
 from dellk.settings.backend import NapSettings, SvmSettings
 from dellk.settings.base import Run
+from dellk.settings.scoring import CohortSettings
 from dellk.settings.extractors import KernelSettings, VocabularySettings
 
 
@@ -77,7 +78,7 @@ def train_svm(
     UTT2MODEL may also be a NIST .trn file. A model's own utterances are never its negatives, so giving the same
     vectors twice trains each class against the rest.
     """
-    from dellk.steps.svm import train_svm
+    from dellk.steps.enrolment import train_svm
 
     train_svm(background_vectors, enroll_vectors, utt2model, output, nap, settings, run)
 
@@ -85,14 +86,23 @@ def train_svm(
 @command("score", shards=True, blas=True, example="dellk score --trials data/trials models.ark test.scp scores.txt")
 @arguments("MODELS", "TEST_VECTORS", "SCORES>")
 @click.option("--trials", metavar="TRIALS", help="Score these trials. [default: every pair]")
-def score(models: str, test_vectors: str, output: str, trials: str | None, run: Run) -> None:
+@click.option(
+    "--scorer", metavar="SCORER", help="The word `cosine` or a PLDA, if MODELS holds vectors. [default: the models' own]"
+)
+@click.option("--cohort", metavar="MODELS", help="T-norm by these models. With --impostors too, S-norm.")
+@click.option("--impostors", metavar="VECTORS", help="Z-norm by these utterances.")
+def score(
+    models: str, test_vectors: str, output: str, trials: str | None, scorer: str | None,
+    cohort: str | None, impostors: str | None, settings: CohortSettings, run: Run,
+) -> None:  # fmt: skip
     """Score models on test vectors.
 
-    Writes lines of MODEL TEST SCORE. --job shards the models.
+    Writes lines of MODEL TEST SCORE. --job shards the models. With --scorer, plain vectors serve as models and as a
+    cohort. GMM-UBM's tests and impostors are features.
     """
     from dellk.steps.score import score
 
-    score(models, test_vectors, output, trials, run)
+    score(models, test_vectors, output, trials, scorer, cohort, impostors, settings, run)
 
 
 COMMANDS = [train_vocab, count_symbols, make_supervectors, train_nap, train_svm, score]

@@ -1,5 +1,54 @@
-"""Commands from features or audio to vectors, and from vectors to others."""
+"""Commands that run a stage of any kind: an extractor, a transform or a scorer."""
 
 import click
 
-COMMANDS: list[click.Command] = []
+from dellk.cli.command import arguments, command
+from dellk.cli.speech import channel_option
+from dellk.settings.base import Run
+from dellk.settings.baselines import MapSettings
+from dellk.settings.frontend import AudioSettings, PerturbSettings
+
+
+@command("extract-vectors", shards=True, example="dellk extract-vectors extractor stats.scp ivectors.scp")
+@arguments("EXTRACTOR", "SOURCE", "VECTORS>")
+@channel_option
+def extract_vectors(
+    extractor: str, source: str, output: str, channel: int | None, audio: AudioSettings, perturb: PerturbSettings,
+    run: Run,
+) -> None:  # fmt: skip
+    """Make one vector of each utterance, such as an i-vector.
+
+    EXTRACTOR is a trained extractor, an imported network, or the word `pooled`. SOURCE is a table of features or of
+    first-order statistics, or a data directory if the extractor knows its front end. A network that gives a vector
+    for each frame writes features.
+    """
+    from dellk.steps.vectors import extract_vectors
+
+    extract_vectors(extractor, source, output, channel, audio, perturb, run)
+
+
+@command("transform", shards=True, example="dellk transform projection ivectors.scp projected.scp")
+@arguments("TRANSFORM", "VECTORS", "OUT>")
+def transform(transform: str, vectors: str, output: str, run: Run) -> None:
+    """Apply a projection or a NAP to vectors.
+
+    TRANSFORM may also be Kaldi's transform.mat or mean.vec.
+    """
+    from dellk.steps import vectors as step
+
+    step.transform(transform, vectors, output, run)
+
+
+@command("make-models", shards=True, example="dellk make-models plda enroll.scp data/enroll/utt2spk models.ark")
+@arguments("SCORER", "UTTERANCES", "UTT2MODEL", "MODELS>")
+def make_models(scorer: str, utterances: str, utt2model: str, output: str, settings: MapSettings, run: Run) -> None:
+    """Enrol models for cosine, PLDA or GMM-UBM scoring.
+
+    SCORER is the word `cosine` or a PLDA, with a table of vectors; or a UBM, with a table of features.
+    """
+    from dellk.steps.enrolment import make_models
+
+    make_models(scorer, utterances, utt2model, output, settings, run)
+
+
+COMMANDS = [extract_vectors, transform, make_models]

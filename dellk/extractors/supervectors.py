@@ -1,18 +1,23 @@
 """The feature maps whose inner products are the paper's kernels."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass
+from typing import Self
 
 import numpy as np
 
 from dellk.errors import DellkError
 from dellk.extractors.ngrams import Vocabulary
 from dellk.gmm.model import Gmm, Ubm
+from dellk.gmm.posteriors import check_frames, utterance_statistics
 from dellk.native.routine import Routine
 from dellk.settings.extractors import UBM_TAU, KernelSettings
 from dellk.sparse import Matrix, dense
+from dellk.stage import Extractor, State
 
 _count_smaller = Routine("dellk.extractors.routines", "count_smaller")
+
+_RANK_TABLE_VECTORS = 8000
 
 
 def map_estimate(counts: Matrix, prior: np.ndarray, tau: float) -> Matrix:
@@ -43,6 +48,11 @@ def gsv(statistics: np.ndarray, gmm: Gmm, relevance: float) -> np.ndarray:
     means /= statistics[:, :, :1] + np.float32(relevance)
     means *= np.sqrt(gmm.weights[:, None] / gmm.variances).astype(np.float32)
     return means.reshape(len(statistics), -1)
+
+
+def rank_sample(background_size: int) -> slice:
+    """Evenly spaced vectors of a very large background, which bounds the rank table's memory."""
+    return slice(None, None, max(-(-background_size // _RANK_TABLE_VECTORS), 1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,3 +133,38 @@ class FeatureMap:
         if kernel != "el":
             raise DellkError("gsv needs a UBM, and rank needs a table of the background")
         return weights
+
+
+class Supervectors(Extractor):
+    """accumulate-stats and then make-supervectors. `counts` (vectors, M) are those that the rank kernel ranks against."""
+
+    kind = "supervector"
+
+    def __init__(self, ubm: Ubm, settings: KernelSettings, exact: bool = False, counts: np.ndarray | None = None) -> None:
+        self.ubm, self.settings, self.exact, self.counts = ubm, settings, exact, counts
+        self.feature_map = FeatureMap(settings, ubm)
+        if counts is not None:
+            weights = map_estimate(counts, self.feature_map.prior, self.feature_map.tau)
+            self.feature_map = FeatureMap(settings, ubm, RankTable.from_batches([weights], *counts.shape))
+
+    def state(self) -> State:
+        counts = {} if self.counts is None else {"counts": self.counts}
+        return State({"kernel": asdict(self.settings), "exact": self.exact}, self.ubm.arrays() | counts)
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        ubm, settings = Ubm.from_arrays(state.arrays), KernelSettings.from_stored(state.settings["kernel"])
+        counts = None
+        if settings.kernel == "rank":
+            first_order = state.arrays["counts"].ndim == 3
+            counts = state.array("counts", None, ubm.gmm.size, *[None] * first_order)
+            counts = (counts[:, :, 0] if first_order else counts)[rank_sample(len(counts))]
+        return cls(ubm, settings, bool(state.settings["exact"]), counts)
+
+    def check_features(self, frames: np.ndarray) -> None:
+        check_frames(self.ubm.gmm, frames)
+
+    def extract(self, utterances: Sequence[np.ndarray]) -> np.ndarray:
+        first_order = self.settings.kernel == "gsv"
+        statistics = utterance_statistics(self.ubm, utterances, first_order=first_order, exact=self.exact)
+        return np.ascontiguousarray(self.feature_map(np.stack(statistics)))

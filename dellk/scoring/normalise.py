@@ -1,42 +1,160 @@
-"""Cohort normalisation. T-norm groups cohort scores by test, Z-norm by model, and S-norm averages the two."""
+"""Cohort normalisation. T-norm standardises by each test's scores on a cohort of models, and Z-norm by each model's
+scores on impostors. S-norm is their mean; ZT-norm is Z-norm and then T-norm, by a cohort that is Z-normed too.
+"""
 
-from dataclasses import dataclass
+import zlib
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from typing import Self
 
 import numpy as np
+
+from dellk.errors import DellkError
+from dellk.settings.scoring import CohortSettings
+from dellk.stage import Batch, Scorer, Stage, State, stored_utterances
+
+_SCORES_AT_ONCE = 1 << 23
 
 
 @dataclass(frozen=True)
 class CohortMoments:
+    """The mean and deviation of the cohort scores of each model, or of each test."""
+
     means: np.ndarray
     deviations: np.ndarray
 
     @classmethod
-    def of(cls, scores: np.ndarray, groups: np.ndarray, group_count: int, top: int = 0) -> "CohortMoments":
-        """Of each group's scores, or of its `top` highest. Groups are numbered from 0."""
+    def of_rows(cls, scores: np.ndarray, top: int = 0) -> "CohortMoments":
+        """Of each row, or of its `top` highest scores. Minus infinity stands for a score that is left out."""
+        if 0 < top < scores.shape[1]:
+            scores = np.partition(scores, -top, axis=1)[:, -top:]
+        present = scores > -np.inf
+        where = True if present.all() else present
+        return cls(scores.mean(axis=1, dtype=np.float64, where=where), scores.std(axis=1, dtype=np.float64, where=where))
+
+    @classmethod
+    def of_groups(cls, scores: np.ndarray, groups: np.ndarray, group_count: int, top: int = 0) -> "CohortMoments":
+        """Of a list of scores, each in one of the numbered groups. A group without scores gets no deviation."""
         sizes = np.bincount(groups, minlength=group_count)
-        if 0 < top < sizes.max():
-            by_group = np.split(scores[np.argsort(groups, kind="stable")], np.cumsum(sizes)[:-1])
-            scores = np.concatenate([np.sort(own)[-top:] for own in by_group])
-            sizes = np.minimum(sizes, top)
-            groups = np.repeat(np.arange(len(sizes)), sizes)
-        means = np.bincount(groups, scores, group_count) / np.maximum(sizes, 1)
-        squares = means[groups]
-        squares -= scores
-        squares *= squares
-        return cls(means, np.sqrt(np.bincount(groups, squares, group_count) / np.maximum(sizes, 1)))
+        by_group, starts = scores[np.argsort(groups, kind="stable")], np.cumsum(sizes) - sizes
+        means, deviations = np.zeros(group_count), np.zeros(group_count)
+        for size in np.unique(sizes[sizes > 0]):
+            alike = np.flatnonzero(sizes == size)
+            for chosen in np.array_split(alike, len(alike) * size // (_SCORES_AT_ONCE // 8) + 1):
+                moments = cls.of_rows(by_group[starts[chosen, None] + np.arange(size)], top)
+                means[chosen], deviations[chosen] = moments.means, moments.deviations
+        return cls(means, deviations)
+
+    @classmethod
+    def joined(cls, parts: Iterable["CohortMoments"]) -> "CohortMoments":
+        return cls(*map(np.concatenate, zip(*((part.means, part.deviations) for part in parts), strict=True)))
 
     @property
     def usable(self) -> np.ndarray:
-        return self.deviations > 1e-9 * np.abs(self.means)
+        return self.deviations > 1e-7 * np.abs(self.means)
 
-    def normalised(self, scores: np.ndarray, groups: np.ndarray) -> np.ndarray:
-        result = scores - self.means[groups]
-        result /= self.deviations[groups]
+    def normalised(self, scores: np.ndarray, owners: np.ndarray) -> np.ndarray:
+        """`owners` gives each score's model or test, and may broadcast."""
+        result = scores - self.means[owners]
+        result /= self.deviations[owners]
         return result
+
+
+def normalised(
+    scores: np.ndarray, rows: np.ndarray, by_model: CohortMoments | None,
+    columns: np.ndarray, by_test: CohortMoments | None, zt: bool,
+) -> np.ndarray:  # fmt: skip
+    """Z-, T-, S- or ZT-norm, by which moments are given. `rows` and `columns` are each score's model and test."""
+    z_normed = by_model.normalised(scores, rows) if by_model else scores
+    if not by_test:
+        return z_normed
+    if by_model and not zt:
+        return (z_normed + by_test.normalised(scores, columns)) / 2
+    return by_test.normalised(z_normed, columns)
+
+
+def norm_name(has_cohort: bool, has_impostors: bool, settings: CohortSettings) -> str:
+    norm = "t" if not has_impostors else "z" if not has_cohort else "zt" if settings.zt else "s"
+    return f"{norm}norm, top {settings.top or 'all'}"
 
 
 def t_norm(scores: np.ndarray, cohort_scores: np.ndarray, top: int = 0) -> np.ndarray:
     """(models, tests) scores, standardised by (cohort models, tests) scores. Transpose all three for Z-norm."""
-    tests = np.arange(scores.shape[1])
-    moments = CohortMoments.of(cohort_scores.ravel(), np.tile(tests, len(cohort_scores)), len(tests), top)
-    return moments.normalised(scores, tests)
+    return CohortMoments.of_rows(cohort_scores.T, top).normalised(scores, np.arange(scores.shape[1]))
+
+
+def id_numbers(keys: Iterable[str]) -> np.ndarray:
+    """Numbers that tell whether two ids are the same, so that a stored system names nobody."""
+    return np.array([zlib.crc32(key.encode()) for key in keys], np.int64)
+
+
+class Normaliser(Stage):
+    """Scores the cohort itself, with any scorer. `ids` are the `id_numbers` of the cohort and of the impostors."""
+
+    kind = "normaliser"
+
+    def __init__(
+        self, cohort: np.ndarray | None = None, impostors: Batch | None = None, settings: CohortSettings | None = None,
+        ids: tuple[np.ndarray, np.ndarray] | None = None,
+    ) -> None:  # fmt: skip
+        self.cohort, self.impostors, self.settings, self.ids = cohort, impostors, settings or CohortSettings(), ids
+        if self.settings.zt and (cohort is None or impostors is None):
+            raise DellkError("--zt needs both --cohort and --impostors")
+        self._cohort_moments: CohortMoments | None = None
+
+    def state(self) -> State:
+        arrays = {} if self.cohort is None else {"cohort": self.cohort}
+        if self.impostors is not None and self.impostors is not self.cohort:
+            arrays |= stored_utterances("impostors", self.impostors)
+        if self.ids and self.settings.zt:
+            arrays |= {"cohort_ids": self.ids[0], "impostors_ids": self.ids[1]}
+        shared = self.impostors is not None and self.impostors is self.cohort
+        return State(asdict(self.settings) | ({"impostors": "cohort"} if shared else {}), arrays)
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        stored = dict(state.settings)
+        cohort = state.array("cohort", None, None) if "cohort" in state.arrays else None
+        impostors = cohort if stored.pop("impostors", None) else None
+        if "impostors" in state.arrays:
+            impostors = state.utterances("impostors")
+            impostors = cohort if isinstance(impostors, np.ndarray) and np.array_equal(impostors, cohort) else impostors  # type: ignore[arg-type]
+        ids = None
+        if cohort is not None and impostors is not None and "impostors_ids" in state.arrays:
+            ids = state.array("cohort_ids", len(cohort), dtype=int), state.array("impostors_ids", len(impostors), dtype=int)
+        return cls(cohort, impostors, CohortSettings.from_stored(stored), ids)
+
+    def of_models(self, scorer: Scorer, models: np.ndarray) -> CohortMoments | None:
+        if self.impostors is None:
+            return None
+        blocks = np.array_split(models, min(len(models) * len(self.impostors) // _SCORES_AT_ONCE + 1, len(models)))
+        return CohortMoments.joined(self._moments(scorer.score(block, self.impostors)) for block in blocks)
+
+    def of_tests(self, scorer: Scorer, tests: Batch) -> CohortMoments | None:
+        if self.cohort is None:
+            return None
+        scores = scorer.score(self.cohort, tests)
+        if self.settings.zt:
+            scores = self._of_cohort(scorer, self.cohort).normalised(scores, np.arange(len(scores))[:, None])
+        return self._moments(np.ascontiguousarray(scores.T))
+
+    def __call__(self, scorer: Scorer, models: np.ndarray, tests: Batch) -> np.ndarray:
+        """Normalised (models, tests) scores."""
+        scores = scorer.score(models, tests)
+        rows, columns = np.indices(scores.shape, sparse=True)
+        by_model, by_test = self.of_models(scorer, models), self.of_tests(scorer, tests)
+        return normalised(scores, rows, by_model, columns, by_test, self.settings.zt)
+
+    def _of_cohort(self, scorer: Scorer, cohort: np.ndarray) -> CohortMoments:
+        if self._cohort_moments is None:
+            scores = scorer.score(cohort, self.impostors)
+            if self.ids:  # a model's score on its own utterance is no impostor score
+                scores[self.ids[0][:, None] == self.ids[1]] = -np.inf
+            self._cohort_moments = self._moments(scores)
+        return self._cohort_moments
+
+    def _moments(self, scores: np.ndarray) -> CohortMoments:
+        moments = CohortMoments.of_rows(scores, self.settings.top)
+        if not moments.usable.all():
+            raise DellkError("some cohort scores do not vary; use a cohort of two or more speakers, and --top above 1")
+        return moments

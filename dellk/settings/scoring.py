@@ -11,6 +11,11 @@ class NormSettings(Settings):
 
 
 @dataclass(frozen=True, kw_only=True)
+class CohortSettings(NormSettings):
+    zt: bool = setting(False, "With both --cohort and --impostors: ZT-norm in place of S-norm.")
+
+
+@dataclass(frozen=True, kw_only=True)
 class CalibrationSettings(Settings):
     prior: float = setting(0.5, "Target prior that the two classes are weighted to.", low=1e-6, high=1 - 1e-6)
 

@@ -27,7 +27,7 @@ def train_nap(sources: list[str], utt2spk: str, target: str, settings: NapSettin
             for key in (key for key in speakers if key not in index):
                 loop.fail_absent(key, table)
         if unlisted := len(indexes[0].keys() - speakers.keys()):
-            log.warning("%d vectors are not in %s and are not used", unlisted, utt2spk)
+            log.info("%d vectors are not in %s and are not used", unlisted, utt2spk)
         sizes = Counter(speakers[key] for index in indexes for key in index if key in speakers)
         useful = [[entry for key, entry in index.items() if sizes[speakers.get(key, "")] > 1] for index in indexes]
         values = (loop.values(table, check, entries) for table, entries in zip(tables, useful, strict=True))

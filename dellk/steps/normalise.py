@@ -1,16 +1,17 @@
-"""tnorm, znorm, snorm and ztnorm."""
+"""tnorm, znorm, snorm and ztnorm, which take the cohort's scores from files."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import numpy as np
 
 from dellk.errors import DellkError, some
 from dellk.io.lists.trial_files import read_recorded_scores, write_scores
-from dellk.io.store.records import common_lineage
+from dellk.io.store.records import NORMALISATION, common_lineage
+from dellk.io.store.references import FileRef, StageRef
 from dellk.runner.loop import log
-from dellk.scoring.normalise import CohortMoments
+from dellk.scoring.normalise import CohortMoments, Normaliser, norm_name, normalised
 from dellk.scoring.trials import Column, Trials, match_names, require_names
-from dellk.settings.scoring import NormSettings
+from dellk.settings.scoring import CohortSettings, NormSettings
 
 
 def normalise(
@@ -19,39 +20,42 @@ def normalise(
 ) -> None:  # fmt: skip
     """`cohort` alone gives T-norm and `impostors` alone Z-norm; both give S-norm, and all three ZT-norm."""
     trials, scores, record = read_recorded_scores(source)
+    full = CohortSettings(top=settings.top, zt=bool(cohort_on_impostors))
+    tables: dict[str, FileRef] = {}  # those that were scored to make the cohort's files, for export
 
-    def read(name: str) -> tuple[Trials, np.ndarray]:
+    def read(name: str, role: str = "", side: str = "") -> tuple[Trials, np.ndarray]:
         others, values, other_record = read_recorded_scores(name)
         common_lineage((source, record.lineage), (name, other_record.lineage))
+        if role:
+            tables[role] = other_record.files.get(side, FileRef(""))
         return others, values
 
-    def against(values: np.ndarray, items: Column, side: str, others: Trials, other_values: np.ndarray) -> np.ndarray:
-        groups: Column = getattr(others, side)
-        places = match_names(items.names, groups.names)
-        remedy = "score every cohort model on every test" if side == "tests" else "score every model on the impostors"
-        require_names(items.names, places, side, others.source, remedy)
-        moments = CohortMoments.of(other_values, groups.codes, len(groups.names), settings.top)
-        if flat := [name for name, usable in zip(items.names, moments.usable[places], strict=True) if not usable]:
-            raise DellkError(f"{others.source}: the scores of {some(flat)} do not vary; use a cohort of two or more")
-        return moments.normalised(values, places[items.codes])
-
-    if cohort and impostors and cohort_on_impostors:
-        scores = against(scores, trials.models, "models", *read(impostors))
-        cohort_trials, cohort_scores = read(cohort)
-        cohort_scores = against(
-            cohort_scores, cohort_trials.models, "models", *_without_self(*read(cohort_on_impostors))
-        )
-        scores = against(scores, trials.tests, "tests", cohort_trials, cohort_scores)
-    elif cohort and impostors:
-        by_test = against(scores, trials.tests, "tests", *read(cohort))
-        scores = (by_test + against(scores, trials.models, "models", *read(impostors))) / 2
-    else:
-        side = "tests" if cohort else "models"
-        scores = against(scores, getattr(trials, side), side, *read(str(cohort or impostors)))
-    norm = "zt" if cohort_on_impostors else "s" if cohort and impostors else "t" if cohort else "z"
-    normalised = record.derived("scores", None, **{"score normalisation": f"{norm}norm, top {settings.top or 'all'}"})
-    write_scores(target, trials.models, trials.tests, scores.astype(np.float32), normalised)
+    by_model = by_test = None
+    if impostors:
+        by_model = _moments(trials.models, "models", *read(impostors, "impostors", "tests"), settings.top)
+    if cohort:
+        cohort_trials, cohort_scores = read(cohort, "cohort", "models")
+        if cohort_on_impostors:
+            own = _moments(cohort_trials.models, "models", *_without_self(*read(cohort_on_impostors)), settings.top)
+            cohort_scores = own.normalised(cohort_scores, cohort_trials.models.codes)
+        by_test = _moments(trials.tests, "tests", cohort_trials, cohort_scores, settings.top)
+    scores = normalised(scores, trials.models.codes, by_model, trials.tests.codes, by_test, full.zt)
+    result = record.derived("scores", None, **{NORMALISATION: norm_name(bool(cohort), bool(impostors), full)})
+    result.stages.append(StageRef(Normaliser.kind, asdict(full), tables))
+    write_scores(target, trials.models, trials.tests, scores.astype(np.float32), result)
     log.info("%d trials done", len(trials))
+
+
+def _moments(items: Column, side: str, others: Trials, scores: np.ndarray, top: int) -> CohortMoments:
+    """For each of the named models or tests, from its scores among `others`."""
+    groups: Column = getattr(others, side)
+    places = match_names(items.names, groups.names)
+    remedy = "score every cohort model on every test" if side == "tests" else "score every model on the impostors"
+    require_names(items.names, places, side, others.source, remedy)
+    moments = CohortMoments.of_groups(scores, groups.codes, len(groups.names), top)
+    if flat := [name for name, usable in zip(items.names, moments.usable[places], strict=True) if not usable]:
+        raise DellkError(f"{others.source}: the scores of {some(flat)} do not vary; use a cohort of two or more")
+    return CohortMoments(moments.means[places], moments.deviations[places])
 
 
 def _without_self(trials: Trials, scores: np.ndarray) -> tuple[Trials, np.ndarray]:

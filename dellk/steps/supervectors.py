@@ -2,17 +2,18 @@
 
 import functools
 import zlib
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
 
 from dellk.errors import BadEntry, DellkError
-from dellk.extractors.supervectors import FeatureMap, RankTable, map_estimate
+from dellk.extractors.supervectors import FeatureMap, RankTable, Supervectors, map_estimate, rank_sample
 from dellk.io.kaldi.table_reader import open_table
 from dellk.io.kaldi.table_writer import table_writer
 from dellk.io.store.records import Lineage, Record, common_lineage
 from dellk.io.store.trained import load_quantizer
+from dellk.io.store.references import FileRef, StageRef
 from dellk.parallel import batched_by_cost
 from dellk.runner.loop import Loop
 from dellk.runner.values import describe, require_finite
@@ -21,7 +22,6 @@ from dellk.settings.extractors import KernelSettings
 from dellk.sparse import SparseVector, Value, stack, stored_values, unstack
 
 _BATCH_BYTES = 8 << 20
-_RANK_TABLE_VECTORS = 8000
 
 
 def make_supervectors(
@@ -38,6 +38,10 @@ def make_supervectors(
             "vectors", run.job, **common_lineage((quantizer_path, lineage), (table.name, table.record.lineage))
         )
         record.settings = table.record.settings
+        record.lineage["transform"] = "none"
+        files = {"ubm": quantizer_path} | ({"counts": background} if background and feature_map.rank_table else {})
+        described = {"kernel": asdict(settings), "exact": table.record.settings.get("exact", False)}
+        record.stages.append(StageRef.of(Supervectors.kind, described, **files))
         with table_writer(target, record) as write, Loop(run, record) as loop:
             cost = functools.partial(_mapped_bytes, feature_map)
             for key, vector in loop.map_batches(compute, loop.values(table, check), cost, _BATCH_BYTES):
@@ -63,14 +67,13 @@ def _feature_map(
 
 
 def _rank_table(source: str, feature_map: FeatureMap, quantizer_path: str, lineage: Lineage, run: Run) -> RankTable:
-    """From evenly spaced vectors if there are very many, which bounds its memory."""
     with (
         open_table(source, "statistics") as table,
         Loop(replace(run, job=None), Record(), "background vectors") as loop,
     ):
         common_lineage((quantizer_path, lineage), (table.name, table.record.lineage))
         entries = list(table.entries)
-        entries = entries[:: max(-(-len(entries) // _RANK_TABLE_VECTORS), 1)]
+        entries = entries[rank_sample(len(entries))]
         check = functools.partial(_check, feature_map, quantizer_path)
         usable = {key for key, _ in loop.values(replace(table, entries=entries), check)}
         loop.stop_if_failed()

@@ -6,7 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from dellk.backend.svm import Background, Enrolment, GramSolver, score
+from dellk.backend.svm import Background, Enrolment, GramSolver
+from dellk.backend.linear import score
 from dellk.errors import DellkError
 from dellk.extractors.supervectors import FeatureMap
 from dellk.frontend.features import FrontEnd, features_of_all, mono

@@ -9,7 +9,8 @@ from sklearn.svm import SVC
 
 from dellk.backend.liblinear_solver import LiblinearSolver
 from dellk.backend.nap import train_nap
-from dellk.backend.svm import Background, Enrolment, GramSolver, choose_solver, score
+from dellk.backend.svm import Background, Enrolment, GramSolver, choose_solver
+from dellk.backend.linear import score
 from dellk.extractors.supervectors import RankTable, map_estimate
 from dellk.io.kaldi.table_reader import read_table
 from dellk.io.kaldi.table_writer import write_table

@@ -16,6 +16,7 @@ from dellk.settings.frontend import FinishSettings, MfccSettings, VadSettings
 FORMAT_VERSION = 2
 
 Lineage = dict[str, Any]  # things that must agree wherever two inputs both name them
+NORMALISATION = "score normalisation"
 FRONT_END_TOPICS: dict[type[Settings], str] = {
     MfccSettings: "front end",
     VadSettings: "VAD",

@@ -13,7 +13,7 @@ _END_BYTES = 4096
 
 
 def content_mark(path: str) -> dict[str, Any]:
-    """A file's size, and hashes of its ends. A dellk model file ends in the checksums of all its arrays."""
+    """A file's size, and hashes of its ends. A container ends in the checksums of its arrays."""
     with open(path, "rb") as file:
         head, size = file.read(_END_BYTES), file.seek(0, os.SEEK_END)
         file.seek(max(size - _END_BYTES, 0))
@@ -58,11 +58,15 @@ class FileRef:
 
 @dataclass(frozen=True)
 class StageRef:
-    """A stage that was run, without its arrays. A model file in `files` holds some of them, and a table holds one."""
+    """A stage that was run, without its arrays. `stages.resolve` finds them in `files`."""
 
     kind: str
     settings: dict[str, Any] = field(default_factory=dict)
     files: dict[str, FileRef] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, kind: str, settings: dict[str, Any], **files: str | None) -> "StageRef":
+        return cls(kind, settings, {role: FileRef.to(path) for role, path in files.items() if path})
 
     @classmethod
     def from_json(cls, stored: dict[str, Any], folder: str) -> "StageRef":

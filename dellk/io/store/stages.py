@@ -1,15 +1,22 @@
-"""A stage in a file of its own: a container of its kind, with the lineage of the data that it was trained on."""
+"""Stages in files. A stage's own file is a container of its kind, with the lineage of the data that it was trained on."""
 
 import os
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from dellk.errors import DellkError
-from dellk.io.store.container import Container, open_container, write_container
+import numpy as np
+
+from dellk.errors import DellkError, naming
+from dellk.io.kaldi.table_reader import read_table
+from dellk.io.store.container import Container, is_container, parsing, write_container
 from dellk.io.store.records import Lineage, completed
 from dellk.io.store.references import FileRef, StageRef
-from dellk.stage import Stage, State
-from dellk.system.registry import STAGES, build_stage
+from dellk.io.store.trained import load_nap, load_ubm
+from dellk.io.streams import seekable_input
+from dellk.scoring.normalise import id_numbers
+from dellk.sparse import SparseVector
+from dellk.stage import Stage, State, stored_utterances
+from dellk.system.registry import STAGES, UNTRAINED, build_stage
 
 Role = TypeVar("Role", bound=Stage)
 
@@ -23,7 +30,9 @@ class StoredStage(Generic[Role]):
     @property
     def identity(self) -> str:
         """For the lineage of what the stage makes."""
-        return f"{self.stage.kind} {self.stage.state().fingerprint}"
+        marks = {role: file.content for role, file in self.reference.files.items()}
+        arrays = self.stage.state().arrays if not all(marks.values()) else {}  # only a piped stage has no mark
+        return f"{self.stage.kind} {State(marks, arrays).fingerprint}" if marks else self.stage.kind
 
 
 def save_stage(path: str | os.PathLike[str], stage: Stage, lineage: Lineage | None = None) -> None:
@@ -32,13 +41,55 @@ def save_stage(path: str | os.PathLike[str], stage: Stage, lineage: Lineage | No
     write_container(os.fspath(path), Container(stage.kind, header, state.arrays))
 
 
+def load_stage(path: str | os.PathLike[str]) -> Stage:
+    """A stage from its file, or from Kaldi's PLDA, transform or mean."""
+    return open_stage(os.fspath(path), Stage).stage  # type: ignore[type-abstract]
+
+
 def open_stage(source: str, role: type[Role]) -> StoredStage[Role]:
-    """`role` is the class that the caller needs, such as `Transform` or `Plda`."""
-    with open_container(source) as container:
-        state = State(container.header.get("settings") or {}, container.arrays)
-        stage = build_stage(container.kind, state) if container.kind in STAGES else None
-        if not isinstance(stage, role):
-            wanted = role.__name__.lower()
-            raise DellkError(f"this is a {container.kind} file, not a {wanted}; check the order of the arguments")
-        reference = StageRef(stage.kind, state.settings, {"stage": FileRef.to(source)})
-        return StoredStage(stage, completed(container.header["lineage"]), reference)
+    """`source` is a file, or a kind that needs no training. `role` is the class that the caller needs."""
+    if source in UNTRAINED:
+        kind, stage, lineage = source, build_stage(source, State()), {}
+    else:
+        kind, stage, lineage = _read_stage(source)
+    if not isinstance(stage, role):
+        raise DellkError(f"{source} is a {kind} file, not a {role.__name__.lower()}; check the order of the arguments")
+    return StoredStage(stage, lineage, StageRef(kind, {}, {} if source in UNTRAINED else {"stage": FileRef.to(source)}))
+
+
+def _read_stage(source: str) -> tuple[str, Stage | None, Lineage]:
+    with seekable_input(source, by_content=True) as file:
+        if not is_container(file):
+            from dellk.io.kaldi.plda import read_kaldi_stage
+
+            with naming(source):
+                stage = read_kaldi_stage(file)
+            return stage.kind, stage, {}
+        with parsing(file, source) as container:
+            if container.kind not in STAGES:
+                return container.kind, None, {}
+            state = State(container.header.get("settings") or {}, container.arrays)
+            return container.kind, build_stage(container.kind, state), completed(container.header["lineage"])
+
+
+def resolve(reference: StageRef) -> Stage:
+    """The stage that was run, from the files that it was run with. They must not have changed."""
+    arrays: dict[str, np.ndarray] = {}
+    for role, file in reference.files.items():
+        path = file.checked_path()
+        if role == "stage":
+            return load_stage(path)
+        if role == "ubm":
+            arrays |= load_ubm(path).arrays()
+        elif role == "nap":
+            arrays["directions"] = load_nap(path)[0]
+        else:
+            arrays |= _table_arrays(role, f"{'scp' if file.is_scp else 'ark'}:{path}")
+    return build_stage(reference.kind, State(reference.settings, arrays))
+
+
+def _table_arrays(name: str, specifier: str) -> dict[str, np.ndarray]:
+    table = {key: value.dense() if isinstance(value, SparseVector) else value for key, value in read_table(specifier)}
+    values = list(table.values())
+    is_features = name == "impostors" and values[0].ndim == 2
+    return stored_utterances(name, values if is_features else np.stack(values)) | {f"{name}_ids": id_numbers(table)}

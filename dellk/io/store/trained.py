@@ -1,6 +1,7 @@
 """Store and load UBMs, EM accumulators, NAP bases, vocabularies and calibrations."""
 
 import hashlib
+import os
 from dataclasses import asdict
 from typing import Any
 
@@ -13,7 +14,7 @@ from dellk.gmm.model import Ubm
 from dellk.io.kaldi.gmm import read_kaldi_gmm
 from dellk.io.store.container import Container, is_container, open_container, parsing, write_container
 from dellk.io.store.records import Lineage, completed
-from dellk.io.streams import seekable_input
+from dellk.io.streams import open_file, seekable_input
 from dellk.scoring.calibration import Fusion
 from dellk.settings.extractors import VocabularySettings
 
@@ -37,6 +38,16 @@ def load_quantizer(path: str, *kinds: str) -> tuple[Ubm | Vocabulary, Lineage]:
             events = text.split("\n") if text else []
             vocabulary = Vocabulary(container.arrays["prior"], events, settings and VocabularySettings(**settings))
             return vocabulary, {"UBM": f"the vocabulary {vocabulary.fingerprint}"}
+
+
+def holds_ubm(path: str) -> bool:
+    if not os.path.isfile(path):
+        return False
+    with open_file(path) as file:
+        if not is_container(file):
+            return b"<DiagGMM" in file.read(32)
+        with parsing(file, path) as container:
+            return container.kind == "ubm"
 
 
 def load_ubm_with_lineage(path: str) -> tuple[Ubm, Lineage]:

@@ -1,0 +1,79 @@
+"""The paper's scorer as a stage: one SVM for each model, against a background."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import asdict
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from dellk.backend.linear import LinearScorer
+from dellk.errors import DellkError
+from dellk.settings.backend import SvmSettings
+from dellk.sparse import Matrix, Value
+from dellk.stage import State
+
+
+class Svm(LinearScorer):
+    """A model is [w, b] with NAP folded in, so scoring needs neither the background nor the NAP.
+
+    With `overwrite` the background is centred in place, which halves the memory but leaves nothing to save.
+    """
+
+    kind = "svm"
+
+    def __init__(
+        self, background: Matrix | None = None, nap: np.ndarray | None = None, settings: SvmSettings | None = None,
+        *, threads: int = 1, overwrite: bool = False,
+    ) -> None:  # fmt: skip
+        self.vectors, self.nap, self.settings = background, nap, settings or SvmSettings()
+        self.threads, self.overwrite = threads, overwrite
+
+    def state(self) -> State:
+        if self.overwrite or not isinstance(self.vectors, np.ndarray):
+            raise DellkError("only an SVM that still has its dense background can be saved")
+        nap = {} if self.nap is None else {"directions": self.nap}
+        return State(asdict(self.settings), {"background": self.vectors} | nap)
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        settings = SvmSettings.from_stored(state.settings)
+        if "background" not in state.arrays:
+            return cls(settings=settings)
+        background = state.array("background", None, None)
+        nap = state.array("directions", None, background.shape[1]) if "directions" in state.arrays else None
+        return cls(background, nap, settings)
+
+    @cached_property
+    def solver(self) -> Any:
+        from dellk.backend.svm import Background, GramSolver, choose_solver
+
+        if self.vectors is None:
+            raise DellkError("this model was loaded for verifying only; load it again to enrol")
+        background = Background(self.vectors, self.nap, self.overwrite)
+        if choose_solver(background, self.settings) == "gram":
+            return GramSolver(background, self.settings, self.threads)
+        from dellk.backend.liblinear_solver import LiblinearSolver
+
+        logging.getLogger("dellk").info("solving with liblinear against %d vectors", background.count)
+        return LiblinearSolver(background, self.settings)
+
+    def enroll(self, enrolments: Sequence[Sequence[Value]]) -> np.ndarray:
+        """A model's own utterances are never its negatives."""
+        from dellk.backend.svm import Enrolment
+
+        background = self.solver.background
+        if wrong := {vector.shape for own in enrolments for vector in own} - {(background.dim,)}:
+            raise DellkError(f"a vector has shape {wrong.pop()}, but the background's have dimension {background.dim}")
+        own_rows = [[row for vector in own for row in background.rows_equal_to(vector)] for own in enrolments]
+        models: np.ndarray = self.solver.train(list(map(Enrolment, enrolments, own_rows)))
+        return models
+
+    def factors(self, models: np.ndarray, tests: Matrix) -> tuple[np.ndarray, Matrix]:
+        if models.shape[1] != tests.shape[1] + 1:
+            raise DellkError(
+                f"the tests have dimension {tests.shape[1]}, against {models.shape[1] - 1} for the models (not counting "
+                "the bias); make all vectors with the same kernel and UBM, or give --scorer if the models are no SVMs"
+            )
+        return models, tests

@@ -1,0 +1,123 @@
+"""Score tables of models and tests a block at a time, so that memory grows with neither.
+
+Models and tests go by their places in their tables. For each block of models, the tests that it needs pass by in
+batches.
+"""
+
+import itertools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from dellk.errors import DellkError
+from dellk.io.kaldi.table_reader import Table
+from dellk.parallel import batched_by_cost
+from dellk.runner.loop import Loop
+from dellk.runner.values import VectorCheck, as_features, gather
+from dellk.scoring.normalise import CohortMoments, Normaliser, normalised
+from dellk.scoring.trials import Column, match_names
+from dellk.sparse import Value, dense
+from dellk.stage import Batch, Scorer
+
+_MODEL_BYTES, _TEST_BYTES, _SCORE_BYTES = 256 << 20, 32 << 20, 128 << 20
+_MOST_TESTS_AT_ONCE = 2048
+
+
+class Side:
+    """The table of models, or that of tests."""
+
+    def __init__(self, table: Table, loop: Loop, holds_features: bool = False) -> None:
+        self.table, self.loop, self.holds_features = table, loop, holds_features
+        self.entries = list(table.entries)
+        if not self.entries:
+            raise DellkError(f"{table.name} is empty; check the step that wrote it")
+        self.names = [entry.key for entry in self.entries]
+        self._check: Callable[[Value], Value] = as_features if holds_features else VectorCheck()
+
+    def places(self, column: Column) -> np.ndarray:
+        """The place of each row's id. An id that the table lacks fails, and gets -1."""
+        places = match_names(column.names, self.names)
+        for code in distinct(column.codes):
+            if places[code] < 0:
+                self.loop.fail_absent(column.names[code], self.table)
+        return places[column.codes]
+
+    def blocks(self, places: np.ndarray, most_bytes: float, most: int) -> Iterator[tuple[np.ndarray, Batch]]:
+        """The places that could be read, and their entries, in order."""
+        place_of = {self.names[place]: place for place in places.tolist()}
+        values = self.loop.values(self.table, self._check, [self.entries[place] for place in place_of.values()])
+        if self.holds_features:
+            for batch in batched_by_cost(values, lambda item: max(item[1].nbytes, most_bytes / most), most_bytes):
+                yield np.array([place_of[key] for key, _ in batch]), [frames for _, frames in batch]
+            return
+        for first in values:
+            size = int(min(max(most_bytes / (4 * first[1].shape[0]), 1), most, len(places)))
+            keys, matrix = gather(itertools.chain([first], itertools.islice(values, size - 1)), size)
+            yield np.array([place_of[key] for key in keys], np.int32), matrix
+
+
+def distinct(codes: np.ndarray) -> np.ndarray:
+    """In order, without -1."""
+    present = np.zeros(codes.max(initial=0) + 2, bool)
+    present[codes] = True
+    return np.flatnonzero(present[:-1])
+
+
+@dataclass
+class BlockScorer:
+    scorer: Scorer
+    normaliser: Normaliser
+    models: Side
+    tests: Side
+
+    def __post_init__(self) -> None:
+        self._by_test = CohortMoments(*np.full((2, len(self.tests.names)), np.nan))  # filled in as tests first pass
+
+    def every_pair(self, models: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Some of these models, and their (models, all tests) scores. A test that failed has NaN."""
+        count = len(self.tests.names)
+        for block, weights, by_model in self._model_blocks(models, max(_SCORE_BYTES // (4 * count), 1)):
+            scores, rows = np.full((len(block), count), np.nan, np.float32), np.arange(len(block))[:, None]
+            for batch, tests, by_test in self._test_batches(np.arange(count)):
+                raw = self.scorer.score(weights, tests)
+                scores[:, batch] = normalised(raw, rows, by_model, batch, by_test, self.normaliser.settings.zt)
+            yield block, scores
+
+    def listed(self, models: np.ndarray, tests: np.ndarray) -> np.ndarray:
+        """The score of each trial, given the places of its two sides; NaN if either failed."""
+        scores = np.full(len(models), np.nan, np.float32)
+        in_test_order = np.argsort(tests, kind="stable").astype(np.int32)[np.count_nonzero(tests < 0) :]
+        for block, weights, by_model in self._model_blocks(distinct(models), len(self.models.names)):
+            row_of = np.full(len(self.models.names) + 1, -1, np.int32)  # the spare place serves absent models
+            row_of[block] = np.arange(len(block))
+            own_trials = in_test_order[(row_of[models] >= 0)[in_test_order]]
+            own_tests = tests[own_trials]
+            for batch, utterances, by_test in self._test_batches(distinct(own_tests)):
+                # Each test's trials lie together in `own_trials`.
+                starts, ends = np.searchsorted(own_tests, batch, "left"), np.searchsorted(own_tests, batch, "right")
+                trials = np.concatenate([own_trials[start:end] for start, end in zip(starts, ends, strict=True)])
+                rows, columns = row_of[models[trials]], np.repeat(np.arange(len(batch), dtype=np.int32), ends - starts)
+                raw = self._pairs(weights, utterances, rows, columns)
+                scores[trials] = normalised(raw, rows, by_model, tests[trials], by_test, self.normaliser.settings.zt)
+        return scores
+
+    def _pairs(self, models: np.ndarray, tests: Batch, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        used = distinct(rows)
+        if 2 * len(used) < len(models):  # in a long pair list, a batch of tests meets few of the models
+            models, rows = models[used], np.searchsorted(used, rows)
+        return self.scorer.score_pairs(models, tests, rows, columns)
+
+    def _model_blocks(
+        self, places: np.ndarray, most: int
+    ) -> Iterator[tuple[np.ndarray, np.ndarray, CohortMoments | None]]:
+        for block, matrix in self.models.blocks(places, _MODEL_BYTES, most):
+            models = dense(matrix)
+            yield block, models, self.normaliser.of_models(self.scorer, models)
+
+    def _test_batches(self, places: np.ndarray) -> Iterator[tuple[np.ndarray, Batch, CohortMoments | None]]:
+        """The moments are those of all tests, by place."""
+        for batch, tests in self.tests.blocks(places, _TEST_BYTES, _MOST_TESTS_AT_ONCE):
+            if np.isnan(self._by_test.means[batch]).any() and (new := self.normaliser.of_tests(self.scorer, tests)):
+                self._by_test.means[batch], self._by_test.deviations[batch] = new.means, new.deviations
+            yield batch, tests, None if self.normaliser.cohort is None else self._by_test

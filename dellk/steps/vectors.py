@@ -1,0 +1,109 @@
+"""extract-vectors and transform, which run any stage of their role."""
+
+import os
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from dellk.errors import DellkError
+from dellk.io.kaldi.table_reader import open_table
+from dellk.io.kaldi.table_writer import table_writer
+from dellk.io.store.records import Record, common_lineage, front_end_settings
+from dellk.io.store.stages import StoredStage, open_stage
+from dellk.runner.loop import Loop
+from dellk.runner.values import VectorCheck, as_features, require_finite, wrong_kind
+from dellk.settings.base import Run
+from dellk.settings.frontend import AudioSettings, PerturbSettings
+from dellk.sparse import Value, stack
+from dellk.stage import AudioStage, Extractor, Stage, Transform
+
+_BATCH_BYTES = 16 << 20
+
+
+def extract_vectors(
+    stage_source: str, source: str, target: str, channel: int | None, audio: AudioSettings, perturb: PerturbSettings,
+    run: Run,
+) -> None:  # fmt: skip
+    stored = open_stage(stage_source, Stage)  # type: ignore[type-abstract]
+    if not isinstance(stored.stage, AudioStage | Extractor):
+        raise DellkError(f"{stage_source} is a {stored.stage.kind}, not an extractor; check the order of the arguments")
+    if isinstance(stored.stage, AudioStage) or os.path.isdir(source):
+        from dellk.runner.recordings import map_utterances
+
+        compute, record = _from_audio(stored, stage_source, run)
+        with table_writer(target, record) as write, Loop(run, record) as loop:
+            for key, (result,) in map_utterances(compute, source, channel, audio, perturb, loop):
+                write(key, result)
+        return
+    if channel is not None or audio != AudioSettings() or perturb != PerturbSettings():
+        raise DellkError(f"{source} is a table, so the options for audio do not apply; give a data directory")
+    with open_table(source, one_pass=not run.job) as table:
+        check, extract = _from_table(stored.stage, table.record.kind, table.name)
+        lineage = common_lineage((stage_source, stored.lineage), (table.name, table.record.lineage))
+        record = table.record.derived("vectors", run.job, **lineage | _made_by(stored))
+        record.stages.append(stored.reference)
+        with table_writer(target, record) as write, Loop(run, record) as loop:
+            for key, vector in loop.map_batches(extract, loop.values(table, check), lambda v: v.nbytes, _BATCH_BYTES):
+                write(key, vector)
+
+
+def transform(stage_source: str, source: str, target: str, run: Run) -> None:
+    stored = open_stage(stage_source, Transform)  # type: ignore[type-abstract]
+    with open_table(source, "vectors", one_pass=not run.job) as table:
+        lineage = common_lineage((stage_source, stored.lineage), (table.name, table.record.lineage))
+        earlier = lineage.get("transform", "none")
+        lineage["transform"] = stored.identity if earlier == "none" else f"{earlier}, {stored.identity}"
+        record = table.record.derived("vectors", run.job, **lineage)
+        record.stages.append(stored.reference)
+        with table_writer(target, record) as write, Loop(run, record, "vectors") as loop:
+            vectors = loop.values(table, VectorCheck(stored.stage.input_dim, stage_source))
+            apply: Any = lambda batch: stored.stage(stack(batch))  # noqa: E731
+            for key, vector in loop.map_batches(apply, vectors, lambda vector: 4 * vector.shape[0], _BATCH_BYTES):
+                write(key, vector)
+
+
+def _made_by(stored: StoredStage[Any]) -> dict[str, str]:
+    return {"extractor": stored.identity, "transform": "none"}
+
+
+def _from_audio(stored: StoredStage[Any], name: str, run: Run) -> tuple[Callable[..., list[np.ndarray]], Record]:
+    """An extractor brings the front end that it was trained on."""
+    stage = stored.stage
+    if isinstance(stage, AudioStage):
+        front_end, record = stage, Record("vectors" if stage.gives_vectors else "features", {"network": stored.identity})
+    else:
+        from dellk.frontend.features import FrontEnd
+
+        front_end = FrontEnd(*front_end_settings(name, stored.lineage))
+        record = Record("vectors", stored.lineage | _made_by(stored))
+    record.job, record.stages = run.job and list(run.job), [stored.reference]
+
+    def compute(_: str, blocks: Iterable[np.ndarray], rate: float) -> list[np.ndarray]:
+        frames = front_end.from_blocks(blocks, rate)
+        return [frames if stage is front_end else stage.extract([frames])[0]]
+
+    return compute, record
+
+
+def _from_table(extractor: Extractor, kind: str | None, name: str) -> tuple[Callable[[Value], Any], Callable[..., Any]]:
+    """How to check an entry, and how to extract from a batch. Only a record can tell statistics from features."""
+    from_statistics = getattr(extractor, "from_statistics", None)
+    if kind == "statistics" and from_statistics:
+        gmm = extractor.ubm.gmm  # type: ignore[attr-defined]
+
+        def check_statistics(value: Value) -> Value:
+            if value.shape != (gmm.size, 1 + gmm.dim):
+                raise wrong_kind("the statistics of accumulate-stats --first-order", value)
+            require_finite(value)
+            return value
+
+        return check_statistics, lambda batch: from_statistics(np.stack(batch))
+    if kind not in ("features", None):
+        raise DellkError(f"{name} holds {kind}, not features; check the order of the arguments")
+
+    def check_features(value: Value) -> np.ndarray:
+        extractor.check_features(frames := as_features(value))
+        return frames
+
+    return check_features, extractor.extract
