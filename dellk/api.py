@@ -1,8 +1,8 @@
 """The public Python API. Everything here is also an attribute of `dellk`."""
 
+from dellk.backend.linear import score
 from dellk.backend.nap import train_nap
 from dellk.backend.svm import Background, Enrolment, GramSolver
-from dellk.backend.linear import score
 from dellk.errors import DellkError
 from dellk.extractors.supervectors import FeatureMap, RankTable
 from dellk.frontend.features import FrontEnd

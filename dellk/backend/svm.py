@@ -54,7 +54,7 @@ class Background:
         """Where this same utterance stands in the background, under whatever name."""
         directions, shadows = self._shadows
         centred, limit = self.centred(stack([vector])), _SAME_VECTOR * self.mean_square
-        # Along a random direction two vectors lie about as far apart as they do in all, so few rows are left to compare.
+        # Along a random direction two vectors lie about as far apart as they do in all, which leaves few rows.
         near = np.flatnonzero(((shadows - centred @ directions) ** 2).mean(axis=1) < 20 * limit)
         differences = (centred - self.vectors[row : row + 1] for row in near)
         return [int(row) for row, gap in zip(near, differences, strict=True) if row_dots(gap, gap)[0] < limit]

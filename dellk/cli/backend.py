@@ -5,8 +5,8 @@ import click
 from dellk.cli.command import arguments, command
 from dellk.settings.backend import NapSettings, SvmSettings
 from dellk.settings.base import Run
-from dellk.settings.scoring import CohortSettings
 from dellk.settings.extractors import KernelSettings, VocabularySettings
+from dellk.settings.scoring import CohortSettings
 
 
 @command("train-vocab", skips=True, example="dellk train-vocab --unit char --order 4 train/text vocab")
@@ -87,7 +87,9 @@ def train_svm(
 @arguments("MODELS", "TEST_VECTORS", "SCORES>")
 @click.option("--trials", metavar="TRIALS", help="Score these trials. [default: every pair]")
 @click.option(
-    "--scorer", metavar="SCORER", help="The word `cosine` or a PLDA, if MODELS holds vectors. [default: the models' own]"
+    "--scorer",
+    metavar="SCORER",
+    help="The word `cosine` or a PLDA, if MODELS holds vectors. [default: the models' own]",
 )
 @click.option("--cohort", metavar="MODELS", help="T-norm by these models. With --impostors too, S-norm.")
 @click.option("--impostors", metavar="VECTORS", help="Z-norm by these utterances.")

@@ -11,11 +11,15 @@ from dellk.settings.deploy import SpeechSettings
 @command("export", example="dellk export exp/best voices.dellk")
 @arguments("EXP", "MODEL>")
 @click.option("--calibration", metavar="FILE", help="From train-calibration. [default: the experiment's own]")
-def export(exp: str, output: str, calibration: str | None) -> None:
-    """Pack a finished experiment into one movable file."""
-    from dellk.steps import deploy
+@click.option("--trust-calibration", is_flag=True, help="Take a calibration that does not say which system it is of.")
+def export(exp: str, output: str, calibration: str | None, trust_calibration: bool) -> None:
+    """Pack a trained system into one movable file.
 
-    deploy.export(exp, output, calibration)
+    EXP is a finished experiment, any score file that dellk made from audio, or an imported network.
+    """
+    from dellk.steps.export import export
+
+    export(exp, output, calibration, trust_calibration)
 
 
 @command("enroll", blas=True, example="dellk enroll voices.dellk monday.wav friday.flac caller.speaker")

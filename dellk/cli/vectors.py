@@ -1,7 +1,5 @@
 """Commands that run a stage of any kind: an extractor, a transform or a scorer."""
 
-import click
-
 from dellk.cli.command import arguments, command
 from dellk.cli.speech import channel_option
 from dellk.settings.base import Run

@@ -136,11 +136,13 @@ class FeatureMap:
 
 
 class Supervectors(Extractor):
-    """accumulate-stats and then make-supervectors. `counts` (vectors, M) are those that the rank kernel ranks against."""
+    """accumulate-stats and then make-supervectors. `counts` (vectors, M) is what the rank kernel ranks against."""
 
     kind = "supervector"
 
-    def __init__(self, ubm: Ubm, settings: KernelSettings, exact: bool = False, counts: np.ndarray | None = None) -> None:
+    def __init__(
+        self, ubm: Ubm, settings: KernelSettings, exact: bool = False, counts: np.ndarray | None = None
+    ) -> None:
         self.ubm, self.settings, self.exact, self.counts = ubm, settings, exact, counts
         self.feature_map = FeatureMap(settings, ubm)
         if counts is not None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dellk.errors import DellkError
 from dellk.scoring.curve import require_both_classes
 from dellk.settings.scoring import CalibrationSettings
 
@@ -13,6 +14,10 @@ from dellk.settings.scoring import CalibrationSettings
 class Fusion:
     weights: list[float]
     offset: float = 0.0
+
+    def __post_init__(self) -> None:
+        if not np.isfinite([*self.weights, self.offset]).all():
+            raise DellkError("the weights of the fusion are not finite; train the calibration again")
 
     def __call__(self, systems: Iterable[np.ndarray]) -> np.ndarray:
         weighted = (weight * scores for weight, scores in zip(self.weights, systems, strict=True))

@@ -30,7 +30,9 @@ class CohortMoments:
             scores = np.partition(scores, -top, axis=1)[:, -top:]
         present = scores > -np.inf
         where = True if present.all() else present
-        return cls(scores.mean(axis=1, dtype=np.float64, where=where), scores.std(axis=1, dtype=np.float64, where=where))
+        return cls(
+            scores.mean(axis=1, dtype=np.float64, where=where), scores.std(axis=1, dtype=np.float64, where=where)
+        )
 
     @classmethod
     def of_groups(cls, scores: np.ndarray, groups: np.ndarray, group_count: int, top: int = 0) -> "CohortMoments":
@@ -121,7 +123,10 @@ class Normaliser(Stage):
             impostors = cohort if isinstance(impostors, np.ndarray) and np.array_equal(impostors, cohort) else impostors  # type: ignore[arg-type]
         ids = None
         if cohort is not None and impostors is not None and "impostors_ids" in state.arrays:
-            ids = state.array("cohort_ids", len(cohort), dtype=int), state.array("impostors_ids", len(impostors), dtype=int)
+            ids = (
+                state.array("cohort_ids", len(cohort), dtype=int),
+                state.array("impostors_ids", len(impostors), dtype=int),
+            )
         return cls(cohort, impostors, CohortSettings.from_stored(stored), ids)
 
     def of_models(self, scorer: Scorer, models: np.ndarray) -> CohortMoments | None:
@@ -141,7 +146,7 @@ class Normaliser(Stage):
     def __call__(self, scorer: Scorer, models: np.ndarray, tests: Batch) -> np.ndarray:
         """Normalised (models, tests) scores."""
         scores = scorer.score(models, tests)
-        rows, columns = np.indices(scores.shape, sparse=True)
+        rows, columns = np.arange(len(models))[:, None], np.arange(scores.shape[1])
         by_model, by_test = self.of_models(scorer, models), self.of_tests(scorer, tests)
         return normalised(scores, rows, by_model, columns, by_test, self.settings.zt)
 

@@ -1,12 +1,14 @@
 """fuse and train-calibration."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import asdict
 
 import numpy as np
 
 from dellk.errors import DellkError, naming, some
 from dellk.io.lists.trial_files import read_key, read_recorded_scores, write_scores
-from dellk.io.store.records import Record, common_lineage
+from dellk.io.store.records import Record, fused_lineage, require_same_system
+from dellk.io.store.references import FileRef
 from dellk.io.store.trained import load_calibration, save_calibration
 from dellk.runner.loop import log
 from dellk.scoring.calibration import Fusion, train_fusion
@@ -48,7 +50,9 @@ def fuse(sources: Sequence[str], target: str, weights: list[float] | None, calib
     if len(fusion.weights) != len(sources):
         raise DellkError(f"there are {len(fusion.weights)} weights for {len(sources)} score files; give one for each")
     trials, first, first_record = read_recorded_scores(sources[0])
-    fused = Record("scores", settings={"weights": fusion.weights, "offset": fusion.offset})
+    fused = Record("scores", settings=asdict(fusion) | {"calibrated": bool(calibration)})
+    fused.files = {f"system {number}": FileRef.to(source) for number, source in enumerate(sources, 1)}
+    found = []
 
     def systems() -> Iterator[np.ndarray]:
         for index, source in enumerate(sources):
@@ -58,11 +62,16 @@ def fuse(sources: Sequence[str], target: str, weights: list[float] | None, calib
             if extra:
                 raise DellkError(f"{sources[0]} lacks {extra} trials of {source}; score the same list")
             if lineages:
-                common_lineage((f"system {index + 1} of {calibration}", lineages[index]), (source, record.lineage))
+                require_same_system(f"system {index + 1} of {calibration}", lineages[index], source, record.lineage)
             fused.failed |= record.failed
+            found.append(record.lineage)
             yield scores
 
-    write_scores(target, trials.models, trials.tests, fusion(systems()).astype(np.float32), fused)
+    result = fusion(systems())  # in float64, which keeps the order of scores that are close or huge
+    if not np.isfinite(result).all():
+        raise DellkError("the weighted sum of the scores overflows; scale them or the weights down")
+    fused.lineage = fused_lineage(fusion, found)
+    write_scores(target, trials.models, trials.tests, result, fused)
     log.info("%d trials done", len(trials))
 
 

@@ -42,7 +42,7 @@ def normalise(
     scores = normalised(scores, trials.models.codes, by_model, trials.tests.codes, by_test, full.zt)
     result = record.derived("scores", None, **{NORMALISATION: norm_name(bool(cohort), bool(impostors), full)})
     result.stages.append(StageRef(Normaliser.kind, asdict(full), tables))
-    write_scores(target, trials.models, trials.tests, scores.astype(np.float32), result)
+    write_scores(target, trials.models, trials.tests, scores, result)
     log.info("%d trials done", len(trials))
 
 

@@ -36,7 +36,10 @@ def score(
         scorer = _scorer(models, scorer_source)
         takes_features = scorer.stage.takes_features
         with open_table(tests_source, "features" if takes_features else "vectors") as tests:
-            lineages = [(str(scorer_source), scorer.lineage), *((one.name, one.record.lineage) for one in (models, tests))]
+            lineages = [
+                (str(scorer_source), scorer.lineage),
+                *((one.name, one.record.lineage) for one in (models, tests)),
+            ]
             record = tests.record.derived("scores", run.job, **common_lineage(*lineages))
             record.failed |= models.record.failed
             record.stages.append(scorer.reference)

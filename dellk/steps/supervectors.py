@@ -12,8 +12,8 @@ from dellk.extractors.supervectors import FeatureMap, RankTable, Supervectors, m
 from dellk.io.kaldi.table_reader import open_table
 from dellk.io.kaldi.table_writer import table_writer
 from dellk.io.store.records import Lineage, Record, common_lineage
+from dellk.io.store.references import StageRef
 from dellk.io.store.trained import load_quantizer
-from dellk.io.store.references import FileRef, StageRef
 from dellk.parallel import batched_by_cost
 from dellk.runner.loop import Loop
 from dellk.runner.values import describe, require_finite

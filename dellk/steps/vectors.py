@@ -71,7 +71,10 @@ def _from_audio(stored: StoredStage[Any], name: str, run: Run) -> tuple[Callable
     """An extractor brings the front end that it was trained on."""
     stage = stored.stage
     if isinstance(stage, AudioStage):
-        front_end, record = stage, Record("vectors" if stage.gives_vectors else "features", {"network": stored.identity})
+        front_end, record = (
+            stage,
+            Record("vectors" if stage.gives_vectors else "features", {"network": stored.identity}),
+        )
     else:
         from dellk.frontend.features import FrontEnd
 

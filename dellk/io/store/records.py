@@ -10,6 +10,7 @@ from dellk.errors import DellkError
 from dellk.io.store import ledger
 from dellk.io.store.atomic import write_text
 from dellk.io.store.references import FileRef, StageRef, content_mark
+from dellk.scoring.calibration import Fusion
 from dellk.settings.base import Settings
 from dellk.settings.frontend import FinishSettings, MfccSettings, VadSettings
 
@@ -149,3 +150,27 @@ def _difference(left: Any, right: Any) -> str:
         return f"{left} against {right}"
     names = [name for name in left | right if left.get(name) != right.get(name)]
     return ", ".join(f"{name} {left.get(name)} against {right.get(name)}" for name in names)
+
+
+def fused_lineage(fusion: Fusion, systems: list[Lineage]) -> Lineage:
+    """A part that is itself fused is opened up, so that the lineage lists subsystems."""
+    weights, offset, members = [], fusion.offset, []
+    for weight, lineage in zip(fusion.weights, systems, strict=True):
+        inner = lineage.get("fusion", {"weights": [1.0], "offset": 0.0, "systems": [lineage]})
+        weights += [weight * own for own in inner["weights"]]
+        offset += weight * inner["offset"]
+        members += inner["systems"]
+    return {"fusion": {"weights": weights, "offset": offset, "systems": members}}
+
+
+def require_same_system(name: str, lineage: Lineage, other_name: str, other: Lineage) -> None:
+    """Of two sets of scores, as far as both lineages tell. Held-out folds leave out what they train differently."""
+    if not (lineage and other):
+        return
+    mine, theirs = (fused_lineage(Fusion([1.0]), [one])["fusion"] for one in (lineage, other))
+    if (mine["weights"], mine["offset"]) != (theirs["weights"], theirs["offset"]):
+        raise DellkError(f"{name} and {other_name} do not belong together: they fuse different systems or weights")
+    for own, their in zip(mine["systems"], theirs["systems"], strict=True):
+        if own and their and any((topic in own) != (topic in their) for topic in ("kernel", "extractor", "network")):
+            raise DellkError(f"{name} and {other_name} do not belong together: their extractors differ")
+        common_lineage((name, own), (other_name, their))

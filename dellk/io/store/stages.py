@@ -1,4 +1,4 @@
-"""Stages in files. A stage's own file is a container of its kind, with the lineage of the data that it was trained on."""
+"""Stages in files. A stage's own file is a container of its kind, with the lineage of its training data."""
 
 import os
 from dataclasses import dataclass
@@ -48,6 +48,8 @@ def load_stage(path: str | os.PathLike[str]) -> Stage:
 
 def open_stage(source: str, role: type[Role]) -> StoredStage[Role]:
     """`source` is a file, or a kind that needs no training. `role` is the class that the caller needs."""
+    stage: Stage | None
+    lineage: Lineage
     if source in UNTRAINED:
         kind, stage, lineage = source, build_stage(source, State()), {}
     else:

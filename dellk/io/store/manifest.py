@@ -1,0 +1,90 @@
+"""A system as the stages that made a score file. `export` packs what a manifest points to, and nothing else."""
+
+import json
+import os
+from dataclasses import asdict, dataclass, replace
+
+from dellk import __version__
+from dellk.errors import DellkError, naming
+from dellk.io.store.atomic import write_text
+from dellk.io.store.records import FORMAT_VERSION, Lineage, check_version, completed, fused_lineage, read_record, require_same_system
+from dellk.io.store.references import StageRef
+from dellk.io.streams import open_input
+from dellk.scoring.calibration import Fusion
+
+MANIFEST_NAME = "system.json"  # in EXP
+
+
+@dataclass(frozen=True)
+class Chain:
+    lineage: Lineage
+    stages: list[StageRef]  # the front end is in the lineage, unless it is a network
+
+
+@dataclass(frozen=True)
+class Manifest:
+    chains: list[Chain]
+    fusion: Fusion
+    calibrated: bool = False
+
+    @classmethod
+    def of_scores(cls, path: str) -> "Manifest":
+        """From the record of a score file and, if it is fused, from those of its parts."""
+        record = read_record(path, editable=True)
+        if record.kind == "scores" and record.stages:
+            return cls([Chain(record.lineage, record.stages)], Fusion([1.0]))
+        if record.kind != "scores" or not record.files or "weights" not in record.settings:
+            raise DellkError(f"{path} has no record of the stages that made it; make it again with dellk score or fuse")
+        chains, weights, offset = [], [], record.settings["offset"]
+        for weight, file in zip(record.settings["weights"], record.files.values(), strict=True):
+            with naming(path):
+                part = cls.of_scores(file.checked_path())
+            chains += part.chains
+            weights += [weight * own for own in part.fusion.weights]
+            offset += weight * part.fusion.offset
+        return cls(chains, Fusion(weights, offset), record.settings["calibrated"])
+
+    def with_calibration(self, name: str, fusion: Fusion, lineages: list[Lineage], trusted: bool) -> "Manifest":
+        """The calibration must be of these subsystems in this order, each alone or already fused."""
+        if lineages == [{}] and not self.calibrated:  # all that it can be of is the whole system
+            lineages = [fused_lineage(self.fusion, [{} for _ in self.chains])]
+        whole = fused_lineage(fusion, lineages)["fusion"]
+        members = whole["systems"]
+        if len(members) != len(self.chains):
+            raise DellkError(
+                f"{name} calibrates {len(members)} subsystems but there are {len(self.chains)}; train it on theirs"
+            )
+        for number, (member, chain) in enumerate(zip(members, self.chains, strict=True), 1):
+            if not (member or trusted):
+                raise DellkError(
+                    f"{name} was trained on scores without a record, so it may be another system's; train it on files "
+                    "from dellk score, fuse or merge --folds, or pass --trust-calibration"
+                )
+            require_same_system(f"system {number} of {name}", member, f"subsystem {number}", chain.lineage)
+        return replace(self, fusion=Fusion(whole["weights"], whole["offset"]), calibrated=True)
+
+
+def write_manifest(path: str, manifest: Manifest) -> None:
+    folder = os.path.dirname(os.path.realpath(path))
+    chains = [
+        {"lineage": chain.lineage, "stages": [stage.to_json(folder) for stage in chain.stages]}
+        for chain in manifest.chains
+    ]
+    body = {"format": "dellk-manifest", "version": FORMAT_VERSION, "dellk": __version__, "subsystems": chains}
+    body |= {"fusion": asdict(manifest.fusion), "calibrated": manifest.calibrated}
+    write_text(path, json.dumps(body, indent=1, ensure_ascii=False) + "\n")
+
+
+def read_manifest(path: str) -> Manifest:
+    folder = os.path.dirname(os.path.realpath(path))
+    try:
+        with open_input(path, by_content=True) as file:
+            body = json.load(file)
+        check_version(path, body["version"])
+        chains = [
+            Chain(completed(chain["lineage"]), [StageRef.from_json(stage, folder) for stage in chain["stages"]])
+            for chain in body["subsystems"]
+        ]
+        return Manifest(chains, Fusion(**body["fusion"]), body["calibrated"])
+    except (ValueError, KeyError, TypeError, AttributeError):
+        raise DellkError(f"{path} is damaged or is no manifest; run the recipe again") from None

@@ -1,0 +1,69 @@
+"""Read what version 1 stored: models whose stages were fixed, and experiments that `systems.txt` describes."""
+
+import os
+
+from dellk.errors import DellkError
+from dellk.io.lists.text import read_rows
+from dellk.io.store.container import Container, prefixed
+from dellk.io.store.manifest import Chain, Manifest
+from dellk.io.store.records import NORMALISATION, common_lineage, read_record
+from dellk.io.store.references import StageRef
+from dellk.io.store.trained import load_calibration, load_nap, load_ubm_with_lineage
+from dellk.io.streams import is_stream
+from dellk.scoring.calibration import Fusion
+
+SYSTEMS_NAME = "systems.txt"
+
+
+def upgraded_model(model: Container) -> Container:
+    """Each subsystem was a front end, supervectors, an SVM with NAP, and T-norm."""
+    stages, subsystems, arrays = [], [], {}  # type: ignore[var-annotated]
+    for index, settings in enumerate(model.header["subsystems"]):
+        own = model.part(f"{index}/")
+        svm = {"directions": own.pop("nap")} | ({"background": own.pop("background")} if "background" in own else {})
+        cohort = {"cohort": own.pop("cohort_models")}
+        subsystems.append(list(range(len(stages), len(stages) + 4)))
+        for kind, stage_settings, stage_arrays in (
+            ("mfcc", {name: settings[name] for name in ("mfcc", "vad", "finish")}, {}),
+            ("supervector", {"kernel": settings["kernel"], "exact": False}, own),
+            ("svm", settings["svm"], svm),
+            ("normaliser", {}, cohort),
+        ):
+            arrays |= prefixed(f"{len(stages)}/", stage_arrays)
+            stages.append({"kind": kind, "settings": stage_settings})
+    return Container(model.kind, model.header | {"stages": stages, "subsystems": subsystems}, arrays)
+
+
+def experiment_manifest(exp: str, own_calibration: bool) -> Manifest:
+    """`systems.txt` has a line for each subsystem: its folder, whose files have fixed names, and its UBM."""
+    listed = [row.fields for row in read_rows(os.path.join(exp, SYSTEMS_NAME), "FOLDER UBM")]
+    if not listed:
+        raise DellkError(f"{exp}/{SYSTEMS_NAME} is empty; run the recipe to its end")
+    chains = [_chain(os.path.join(exp, folder), os.path.join(exp, ubm)) for folder, ubm in listed]
+    manifest = Manifest(chains, Fusion([1 / len(chains)] * len(chains)))
+    if not (own_calibration and os.path.exists(calibration := os.path.join(exp, "calibration"))):
+        return manifest
+    # The best recipe's calibration names no systems, but the held-out scores that it came from do.
+    is_own = all(os.path.exists(os.path.join(exp, "dev", f"{folder}.txt")) for folder, _ in listed)
+    return manifest.with_calibration(calibration, *load_calibration(calibration), trusted=is_own)
+
+
+def _chain(folder: str, ubm: str) -> Chain:
+    nap, background, cohort = (os.path.join(folder, name) for name in ("nap", "background.ark", "cohort_models.ark"))
+    if is_stream(ubm):
+        raise DellkError(f"{SYSTEMS_NAME} names {ubm}, which is no file; run the recipe again")
+    vectors, models = read_record(background), read_record(cohort)
+    lineage = common_lineage(
+        (ubm, load_ubm_with_lineage(ubm)[1]),
+        (nap, load_nap(nap)[1]),
+        (background, vectors.lineage),
+        (cohort, models.lineage),
+    )
+    if not (vectors.kind and models.kind) or lineage["kernel"]["kernel"] == "rank":
+        raise DellkError(f"{folder} cannot be exported: its tables need their records, and a kernel other than rank")
+    stages = [
+        StageRef.of("supervector", {"kernel": lineage["kernel"], "exact": vectors.settings.get("exact")}, ubm=ubm),
+        StageRef.of("svm", models.settings, background=background, nap=nap),
+        StageRef.of("normaliser", {}, cohort=cohort),
+    ]
+    return Chain(lineage, stages)
