@@ -1,67 +1,61 @@
 # shellcheck shell=bash
-# What the recipes share: their arguments, job arrays and resuming. Source it, then call start.
+# What the recipes share: settings, stages, job arrays and variants. Source it, then call start.
+# shellcheck disable=SC2154  # start defines the settings
 
+if ((BASH_VERSINFO[0] * 100 + BASH_VERSINFO[1] < 404)); then
+  echo "$0: the recipes need bash 4.4 or later, and this is $BASH_VERSION; put a newer one on the PATH" >&2
+  exit 1
+fi
 set -euo pipefail
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
-nj=1
-cmd="dellk run"
-skip_failed=false
+command -v dellk >/dev/null || PATH=$root/.venv/bin:$PATH
 
 die() {
   echo "$0: $*" >&2
   exit 1
 }
 
-# set_option NAME VALUE: only a name that already has a default, so that a typing slip is not ignored.
-set_option() {
-  local name=${1//-/_}
-  [[ " ${option_names[*]} " == *" $name "* ]] || die "${3:-}there is no setting $1; the settings are: ${option_names[*]}"
-  printf -v "$name" %s "$2"
-}
-
-# read_conf FILE [new]: lines of name=value. A value may be quoted, and # starts a comment.
-read_conf() {
-  local line number=0 form='^[[:space:]]*(--)?([A-Za-z0-9_-]+)[[:space:]]*=[[:space:]]*'
-  form+="(\"([^\"]*)\"|'([^']*)'|([^\"'#]*[^\"'#[:space:]])?)[[:space:]]*(#.*)?$"
-  [[ -r $1 && ! -d $1 ]] || die "cannot read the settings in $1"
-  while IFS= read -r line || [[ $line ]]; do
-    number=$((number + 1))
-    line=${line#$'\xef\xbb\xbf'}
-    [[ $line =~ ^[[:space:]]*(#|$) ]] && continue
-    [[ $line =~ $form ]] || die "$1, line $number: expected name=value"
-    [[ ${2:-} ]] && option_names+=("${BASH_REMATCH[2]}")
-    set_option "${BASH_REMATCH[2]}" "${BASH_REMATCH[4]}${BASH_REMATCH[5]}${BASH_REMATCH[6]}" "$1, line $number: "
-  done < <(sed $'s/\r$//' "$1" | tr '\r' '\n')
-}
-
-# start DEFAULTS ARGUMENTS...: sets the settings, $data and $exp. Options beat --conf, which beats DEFAULTS.
+# start RECIPE ARGUMENTS...: defines $data, $exp, and the settings of conf/common.conf and conf/RECIPE.conf.
 start() {
-  local defaults=$1 names=() values=() paths=() i
-  local usage="usage: $0 [--conf FILE] [--nj N] [--cmd CMD] [--SETTING VALUE] DATA EXP (settings: $defaults)"
-  option_names=(nj cmd skip_failed)
-  read_conf "$defaults" new
+  local recipe=$1 defaults=("$root/conf/common.conf" "$root/conf/$1.conf") settings
   shift
-  while (($#)); do
-    case $1 in
-      -h | --help) echo "$usage" && exit ;;
-      --*=*) i=${1#--} && names+=("${i%%=*}") values+=("${i#*=}") ;;
-      --*) (($# > 1)) || die "$1 needs a value"; names+=("${1#--}") values+=("$2") && shift ;;
-      *) paths+=("$1") ;;
-    esac
-    shift
-  done
-  for i in "${!names[@]}"; do [[ ${names[i]} != conf ]] || read_conf "${values[i]}"; done
-  for i in "${!names[@]}"; do [[ ${names[i]} == conf ]] || set_option "${names[i]}" "${values[i]}"; done
-  ((${#paths[@]} == 2)) || die "$usage"
-  [[ $nj =~ ^[1-9][0-9]*$ ]] || die "--nj is $nj; give a whole number from 1 up"
-  data=${paths[0]%/} exp=${paths[1]%/}
-  [[ $exp != *JOB* ]] || die "EXP must not contain JOB, which job launchers replace by a number"
-  if ! command -v dellk >/dev/null; then
-    [[ -x $root/.venv/bin/dellk ]] || die "dellk is not on the PATH; activate its environment, or run make install"
-    PATH=$root/.venv/bin:$PATH
+  if [[ ${1:--h} == -h || $1 == --help ]]; then
+    echo "usage: $0 [--conf FILE] [--SETTING VALUE]... DATA EXP"
+    cat "${defaults[@]}"
+    exit $(($# == 0))
   fi
+  command -v dellk >/dev/null || die "dellk is not on the PATH; activate its environment, or run make install"
+  settings=$(dellk read-settings "${defaults[@]/#/--defaults=}" -- "$@")
+  eval "$settings" # every value is quoted
+  ((nj > 0)) || die "--nj is $nj; give a whole number from 1 up"
+  [[ $exp != *JOB* ]] || die "EXP must not contain JOB, which job launchers replace by a number"
+  if [[ ! $cmd =~ ^(.*/)?dellk\ run( |$) && $exp =~ [^[:alnum:]_./+,=@-] ]]; then
+    die "$cmd may pass EXP through a shell; choose an EXP without spaces, quotes or other special characters"
+  fi
+  if [[ -f $exp/settings && $(head -n 1 "$exp/settings") != "# $recipe" ]]; then
+    die "$exp belongs to the recipe $(head -n 1 "$exp/settings" | cut -c 3-); give this one another EXP"
+  fi
+}
+
+# check COMMAND OPTIONS...: refuse bad settings before any work.
+check() {
+  dellk "$1" --check-options "${@:2}"
+}
+
+# lock_exp: only one run at a time works in EXP. The lock ends with this script, however that ends.
+lock_exp() {
+  local status=0
   mkdir -p "$exp/log"
-  rm -f "$exp/systems.txt" # it marks a finished experiment
+  exec 9>>"$exp/log/lock"
+  flock --wait 2 --conflict-exit-code 75 9 || status=$?
+  ((status != 75)) || die "another run is working in $exp; wait for it, or give another EXP"
+  ((status == 0)) || echo "$0: $exp cannot be locked, so make sure that no other run uses it" >&2
+  rm -f "$exp"/{system.json,systems.txt} "$exp"/log/*.tasks # the first two mark a finished experiment
+}
+
+# stage NUMBER TITLE: whether to run this stage.
+stage() {
+  ((stage <= $1 && $1 <= stop_stage)) && echo "$(date +%T) stage $1: $2" >&2
 }
 
 # step COMMAND ARGUMENTS...: a dellk command that does nothing if its output is up to date.
@@ -69,61 +63,118 @@ step() {
   dellk "$1" --resume "${@:2}"
 }
 
-# each COMMAND ARGUMENTS...: a step that goes through utterances, some of which may fail.
-each() {
-  step "$1" --skip-failed="$skip_failed" "${@:2}"
+# queue NAME PROGRAM ARGUMENTS...: add one task to the job array NAME.
+queue() {
+  echo "$(printf '%q ' "${@:2}")" >>"$exp/log/$1.tasks"
 }
 
-# array N FUNCTION ARGUMENTS...: call the function in N tasks through $cmd, with $job set to 1..N.
-# The tasks run a script in EXP/log that holds the recipe's functions and settings, and can be rerun by hand.
-array() {
-  local count=$1 name launcher variable
-  shift
-  name=$(IFS=_ && echo "$*")
-  {
-    echo "set -euo pipefail"
-    printf 'cd %q\nPATH=%q\n' "$PWD" "$PATH"
-    for variable in "${option_names[@]}" root data exp; do printf '%s=%q\n' "$variable" "${!variable}"; done
-    declare -f
-    echo "job=\$1"
-    printf '%q ' "$@"
-    echo
-  } >"$exp/log/$name.sh.$$"
-  mv "$exp/log/$name.sh.$$" "$exp/log/$name.sh"
-  echo "$(date +%T) $* ($count jobs)" >&2
-  read -ra launcher <<<"$cmd"
-  "${launcher[@]}" "JOB=1:$count" "$exp/log/$name.JOB.log" bash "$exp/log/$name.sh" JOB
-}
-
-# shards PREFIX [SUFFIX]: fills the array $files with the $nj shards of PREFIX.
-shards() {
-  local i
-  files=()
-  for ((i = 1; i <= nj; i++)); do files+=("$1.$i${2:-}"); done
-}
-
-# merge_shards PREFIX...: PREFIX.1.ark to PREFIX.$nj.ark become PREFIX.scp.
-merge_shards() {
-  local prefix said
-  for prefix; do
-    shards "$prefix" .ark
-    said=$(step merge "${files[@]}" "$prefix.scp" 2>&1) || die "$said"
+# queue_shards NAME COMMAND ARGUMENTS...: add $nj tasks, each a shard of a dellk command. The output's JOB is its number.
+queue_shards() {
+  local job output=${*: -1}
+  for ((job = 1; job <= nj; job++)); do
+    queue "$1" dellk "$2" --resume --skip-failed="$skip_failed" --job "$job/$nj" "${@:3:$#-3}" "${output//JOB/$job}"
   done
 }
 
-# word N LIST: the Nth word of the list.
-word() {
-  local words
-  read -ra words <<<"$2"
-  echo "${words[$1 - 1]}"
+# launch NAME: run the queued tasks through $cmd, and wait. `bash EXP/log/NAME.sh 3` runs task 3 again by hand.
+launch() {
+  local base=$exp/log/$1 launcher count
+  [[ -f $base.tasks ]] || return 0
+  {
+    printf 'cd %q || exit\nPATH=%q\ncase $%s in\n' "$PWD" "$PATH" 1
+    awk '{ print NR ") " $0 ";;" }' "$base.tasks"
+    echo "esac"
+  } >"$base.sh.$$"
+  mv "$base.sh.$$" "$base.sh"
+  count=$(wc -l <"$base.tasks")
+  rm "$base.tasks"
+  read -ra launcher <<<"$cmd"
+  "${launcher[@]}" "JOB=1:$count" "$base.JOB.log" bash "$base.sh" JOB 9>&-
 }
 
-# results [OPTIONS...] SCORES...: EXP/results.txt, EXP/det.png and EXP/report.html.
-results() {
-  local options=()
+# merge_shards DIR [PART]: DIR/all.scp, or DIR/PART.scp for one part, points into the shards in DIR/split$nj.
+merge_shards() {
+  local keys=()
+  [[ -z ${2:-} ]] || keys=(--keys "$exp/lists/$2/utt2spk")
+  step merge --skip-failed="$skip_failed" "${keys[@]}" "$1/split$nj"/*.ark "$1/${2:-all}.scp"
+}
+
+# make_lists: check DATA, and derive EXP/lists from it.
+make_lists() {
+  dellk validate --skip-failed="$skip_failed" "$data"
+  step make-lists "$data" "$exp/lists"
+}
+
+# make_features DIR MFCC_OPTIONS FINISH_OPTIONS: DIR/all.scp and DIR/train.scp, from audio or from DATA's features.
+# shellcheck disable=SC2086  # the options are several words
+make_features() {
+  local all=$exp/lists/all shards=$1/split$nj/JOB.ark vad=()
+  if [[ -f $all/wav.scp ]]; then
+    queue_shards features extract-mfcc $2 "$all" "$shards"
+  elif [[ -f $all/cepstra.scp ]]; then
+    [[ ! -f $all/vad.scp ]] || vad=(--vad "$all/vad.scp")
+    queue_shards features finish-feats "${vad[@]}" $3 "$all/cepstra.scp" "$shards"
+  else
+    queue_shards features copy "$all/feats.scp" "$shards"
+  fi
+  launch features
+  merge_shards "$1"
+  merge_shards "$1" train
+}
+
+# refine_ubms FEATS PASSES DIR...: DIR/ubm.PASSES from each DIR/ubm.0, by EM steps over all frames across the jobs.
+refine_ubms() {
+  local pass dir
+  for ((pass = 1; pass <= $2; pass++)); do
+    for dir in "${@:3}"; do
+      queue_shards em_pass accumulate-ubm "$dir/ubm.$((pass - 1))" "$1" "$dir/split$nj/acc.$pass.JOB"
+    done
+    launch em_pass
+    for dir in "${@:3}"; do
+      step update-ubm "$dir/ubm.$((pass - 1))" "$dir/split$nj/acc.$pass".* "$dir/ubm.$pass"
+    done
+  done
+}
+
+# variant SETTING...: prints +name=value for each of them that differs from EXP's first finished run. A stage's folder
+# ends in this, so a variant keeps its own files and shares those of the stages before.
+variant() {
+  local name value
+  [[ -f $exp/settings ]] || return 0
+  for name; do
+    grep -qxF -- "$name=${!name}" "$exp/settings" && continue
+    value=${!name,,}
+    [[ $value =~ ^[a-z0-9.]{1,20}$ ]] || value=$(cksum <<<"${!name}" | cut -d ' ' -f 1)
+    printf '+%s=%s' "$name" "$value"
+  done
+}
+
+# publish NAME SCORES: EXP/scores/NAME.txt is this run's, and EXP/variants keeps every run's.
+publish() {
+  step copy "$2" "$exp/scores/$1.txt"
+  step copy "$2" "$exp/variants/$1$(grep -o '+[a-z_]*=[a-z0-9.]*' <<<"${2#"$exp"}" | tr -d '\n' || true).txt"
+}
+
+# finish RECIPE EXPORTED "NAMES" [OPTIONS of eval]: the table, plot and report of the published systems, and the
+# manifest of the one to export.
+finish() {
+  local options=("${@:4}") files=() variants=() name file
+  for name in $3; do files+=("$exp/scores/$name.txt"); done
   [[ $skip_failed == false ]] || options+=(--missing reject)
-  step eval "${options[@]}" --det "$exp/det.png" --output "$exp/results.txt" "$@" "$data/trials"
-  [[ ! -f $data/enroll/spk2gender ]] || options+=(--spk2gender "$data/enroll/spk2gender")
-  step report "${options[@]}" --bootstrap 500 --exp "$exp" "$@" "$data/trials" "$exp/report.html"
+  step eval "${options[@]}" --det "$exp/det.png" --output "$exp/results.txt" "${files[@]}" "$data/trials"
+  for file in "$exp"/variants/*.txt; do # those of an earlier DATA cannot be compared
+    [[ $file -ot $exp/lists/trials && ! " $3 " == *" $(basename "$file" .txt) "* ]] || variants+=("$file")
+  done
+  if ((${#variants[@]} > ${#files[@]})); then
+    step eval "${options[@]}" --missing reject --output "$exp/variants.txt" "${variants[@]}" "$data/trials"
+    echo "$exp/variants.txt compares all ${#variants[@]} variants" >&2
+  fi
+  [[ ! -f $exp/lists/enroll/spk2gender ]] || options+=(--spk2gender "$exp/lists/enroll/spk2gender")
+  step report --bootstrap 500 "${options[@]}" --exp "$exp" "${files[@]}" "$data/trials" "$exp/report.html"
+  if [[ ! -f $exp/settings ]]; then
+    { echo "# $1" && for name in $setting_names; do echo "$name=${!name}"; done; } >"$exp/log/settings"
+    mv "$exp/log/settings" "$exp/settings"
+  fi
+  dellk make-manifest "$exp/scores/$2.txt" "$exp/system.json"
   cat "$exp/results.txt"
 }

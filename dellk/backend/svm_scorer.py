@@ -73,7 +73,7 @@ class Svm(LinearScorer):
     def factors(self, models: np.ndarray, tests: Matrix) -> tuple[np.ndarray, Matrix]:
         if models.shape[1] != tests.shape[1] + 1:
             raise DellkError(
-                f"the tests have dimension {tests.shape[1]}, against {models.shape[1] - 1} for the models without their "
+                f"the tests have dimension {tests.shape[1]}, against {models.shape[1] - 1} for the models less their "
                 "bias; make all vectors with the same kernel and UBM, or give --scorer if the models are no SVMs"
             )
         return models, tests

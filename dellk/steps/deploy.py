@@ -1,32 +1,19 @@
 """enroll and verify."""
 
-import hashlib
 import json
-import os
 from collections.abc import Sequence
 from dataclasses import asdict
 
 import numpy as np
 
 from dellk.errors import DellkError, naming
-from dellk.frontend.features import FrontEnd
-from dellk.gmm.model import Ubm
-from dellk.io.audio import open_recording
 from dellk.frontend.resample import resampled
-from dellk.io.kaldi.table_reader import open_table
-from dellk.io.lists.text import read_rows
+from dellk.io.audio import open_recording
 from dellk.io.store.atomic import write_text
-from dellk.io.store.records import Lineage, Record, common_lineage, front_end_settings
-from dellk.io.store.trained import load_calibration, load_nap, load_ubm_with_lineage
-from dellk.io.store.verifier_file import load_speaker, load_verifier, save_speaker, save_verifier
+from dellk.io.store.verifier_file import load_speaker, load_verifier, save_speaker
 from dellk.runner.loop import log
-from dellk.runner.values import gather
-from dellk.scoring.calibration import Fusion
-from dellk.settings.backend import SvmSettings
 from dellk.settings.deploy import SpeechSettings
-from dellk.settings.extractors import KernelSettings
 from dellk.system.verifier import Audio, Verifier
-
 
 _LONGEST_HOURS = 2
 
@@ -65,5 +52,7 @@ def _read(path: str, channel: int | None, verifier: Verifier) -> Audio:
         for block in resampled(recording.stretch(channel=channel), recording.rate, rate):
             blocks.append(block)
             if (length := length + len(block)) > 3600 * _LONGEST_HOURS * rate:
-                raise DellkError(f"it is over the limit of {_LONGEST_HOURS} hours; cut out a few minutes of the speaker")
+                raise DellkError(
+                    f"it is over the limit of {_LONGEST_HOURS} hours; cut out a few minutes of the speaker"
+                )
     return np.concatenate(blocks), rate

@@ -3,7 +3,6 @@
 # usage: recipes/demo/run.sh DIR [options of the paper's recipe]
 source "$(dirname "$0")/../common.sh"
 dir=${1:-exp/demo}
-command -v dellk >/dev/null || PATH=$root/.venv/bin:$PATH
 
 [[ -d $dir/synthetic_audio ]] || dellk synthesize "$dir/synthetic_audio"
 [[ -d $dir/data ]] || dellk prepare-data "$dir/synthetic_audio" "$dir/data"

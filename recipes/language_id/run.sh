@@ -4,7 +4,8 @@
 # usage: recipes/language_id/run.sh [--conf FILE] /usr/share/locale EXP
 # shellcheck disable=SC2154  # settings come from the conf file
 source "$(dirname "$0")/../common.sh"
-start "$root/conf/language_id.conf" "$@"
+start language_id "$@"
+check train-vocab --order "$order"
 command -v msgunfmt >/dev/null || die "msgunfmt is missing; install the gettext package"
 
 messages() {
@@ -17,6 +18,7 @@ thin_out() {
     int(++seen[$1] * most / total[$1]) > int((seen[$1] - 1) * most / total[$1])' "$1" "$1"
 }
 
+lock_exp
 messages "$train_programs" >"$exp/train.all"
 [[ -s $exp/train.all ]] || die "$data has no translations of $train_programs; install those packages with their locales"
 # Programs share some messages, and none of those may be tested.

@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 from scipy.sparse import csr_array
 from sklearn.svm import SVC
 
-from dellk.backend.liblinear_solver import LiblinearSolver
 from dellk.backend.linear import score
 from dellk.backend.nap import train_nap
 from dellk.backend.svm import Background, Enrolment, GramSolver, choose_solver

@@ -9,6 +9,7 @@ from dellk import __version__
 from dellk.errors import DellkError
 from dellk.io.store import ledger
 from dellk.io.store.atomic import write_text
+from dellk.io.store.lineage import FRONT_END_TOPICS, Lineage, common_lineage, completed, front_end_settings  # noqa: F401
 from dellk.io.store.references import FileRef, StageRef, content_mark
 from dellk.scoring.calibration import Fusion
 from dellk.settings.base import Settings
@@ -16,13 +17,6 @@ from dellk.settings.frontend import FinishSettings, MfccSettings, VadSettings
 
 FORMAT_VERSION = 2
 
-Lineage = dict[str, Any]  # things that must agree wherever two inputs both name them
-NORMALISATION = "score normalisation"
-FRONT_END_TOPICS: dict[type[Settings], str] = {
-    MfccSettings: "front end",
-    VadSettings: "VAD",
-    FinishSettings: "feature finishing",
-}
 
 
 @dataclass
@@ -56,20 +50,10 @@ class Record:
         return cls(body["kind"], lineage, dict(body["settings"]), body["job"], dict(body["failed"]), stages, files)
 
 
-def completed(lineage: Lineage) -> Lineage:
-    """A stored lineage, with the defaults of any front-end settings that were added after it was written."""
-    full = dict(lineage)
-    for kind, topic in FRONT_END_TOPICS.items():
-        if topic in full:
-            full[topic] = asdict(kind()) | full[topic]
-    return full
 
 
-def front_end_settings(name: str, lineage: Lineage) -> list[Any]:
-    """The settings of extract-mfcc, in the order that `FrontEnd` takes them."""
-    if not lineage.keys() >= set(FRONT_END_TOPICS.values()) or "finish-feats setting" in lineage:
-        raise DellkError(f"{name} does not say how to make its features; train it on a file from extract-mfcc alone")
-    return [kind.from_stored(lineage[topic]) for kind, topic in FRONT_END_TOPICS.items()]
+
+
 
 
 def record_path(path: str) -> str:
@@ -115,19 +99,7 @@ def check_version(path: str, version: int) -> None:
         raise DellkError(f"{path} has format version {version}, from a newer dellk; upgrade dellk to read it")
 
 
-def common_lineage(*sources: tuple[str, Lineage]) -> Lineage:
-    """All the lineages in one, given as (file name, lineage). They must agree."""
-    merged: Lineage = {}
-    origin: dict[str, str] = {}
-    for name, lineage in sources:
-        for topic, value in completed(lineage).items():
-            if (earlier := merged.setdefault(topic, value)) != value:
-                raise DellkError(
-                    f"{origin[topic]} and {name} do not belong together: the {topic} differs "
-                    f"({_difference(earlier, value)}); make both with the same {topic}"
-                )
-            origin.setdefault(topic, name)
-    return merged
+
 
 
 def combined_record(records: dict[str, Record]) -> Record:
@@ -145,32 +117,3 @@ def combined_record(records: dict[str, Record]) -> Record:
     )
 
 
-def _difference(left: Any, right: Any) -> str:
-    if not (isinstance(left, dict) and isinstance(right, dict)):
-        return f"{left} against {right}"
-    names = [name for name in left | right if left.get(name) != right.get(name)]
-    return ", ".join(f"{name} {left.get(name)} against {right.get(name)}" for name in names)
-
-
-def fused_lineage(fusion: Fusion, systems: list[Lineage]) -> Lineage:
-    """A part that is itself fused is opened up, so that the lineage lists subsystems."""
-    weights, offset, members = [], fusion.offset, []
-    for weight, lineage in zip(fusion.weights, systems, strict=True):
-        inner = lineage.get("fusion", {"weights": [1.0], "offset": 0.0, "systems": [lineage]})
-        weights += [weight * own for own in inner["weights"]]
-        offset += weight * inner["offset"]
-        members += inner["systems"]
-    return {"fusion": {"weights": weights, "offset": offset, "systems": members}}
-
-
-def require_same_system(name: str, lineage: Lineage, other_name: str, other: Lineage) -> None:
-    """Of two sets of scores, as far as both lineages tell. Held-out folds leave out what they train differently."""
-    if not (lineage and other):
-        return
-    mine, theirs = (fused_lineage(Fusion([1.0]), [one])["fusion"] for one in (lineage, other))
-    if (mine["weights"], mine["offset"]) != (theirs["weights"], theirs["offset"]):
-        raise DellkError(f"{name} and {other_name} do not belong together: they fuse different systems or weights")
-    for own, their in zip(mine["systems"], theirs["systems"], strict=True):
-        if own and their and any((topic in own) != (topic in their) for topic in ("kernel", "extractor", "network")):
-            raise DellkError(f"{name} and {other_name} do not belong together: their extractors differ")
-        common_lineage((name, own), (other_name, their))

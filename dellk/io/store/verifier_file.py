@@ -3,6 +3,8 @@
 import os
 from dataclasses import asdict
 
+import numpy as np
+
 from dellk.errors import DellkError
 from dellk.io.store.container import Container, open_container, prefixed, write_container
 from dellk.io.store.version1 import upgraded_model
@@ -16,7 +18,8 @@ from dellk.system.verifier import Speaker, Verifier
 def save_verifier(path: str | os.PathLike[str], verifier: Verifier) -> None:
     """The stages are numbered, and each subsystem lists its own, so one that they share is stored once."""
     stages = list(dict.fromkeys(stage for subsystem in verifier.subsystems for stage in subsystem.stages))
-    described, arrays = [], {}
+    described = []
+    arrays: dict[str, np.ndarray] = {}
     for number, stage in enumerate(stages):
         state = stage.state()
         described.append({"kind": stage.kind, "settings": state.settings})

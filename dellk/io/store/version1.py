@@ -1,12 +1,16 @@
 """Read what version 1 stored: models whose stages were fixed, and experiments that `systems.txt` describes."""
 
 import os
+from typing import Any
+
+import numpy as np
 
 from dellk.errors import DellkError
 from dellk.io.lists.text import read_rows
 from dellk.io.store.container import Container, prefixed
 from dellk.io.store.manifest import Chain, Manifest
-from dellk.io.store.records import NORMALISATION, common_lineage, read_record
+from dellk.io.store.lineage import common_lineage
+from dellk.io.store.records import read_record
 from dellk.io.store.references import StageRef
 from dellk.io.store.trained import load_calibration, load_nap, load_ubm_with_lineage
 from dellk.io.streams import is_stream
@@ -17,7 +21,8 @@ SYSTEMS_NAME = "systems.txt"
 
 def upgraded_model(model: Container) -> Container:
     """Each subsystem was a front end, supervectors, an SVM with NAP, and T-norm."""
-    stages, subsystems, arrays = [], [], {}  # type: ignore[var-annotated]
+    stages: list[dict[str, Any]] = []
+    subsystems, arrays = [], dict[str, np.ndarray]()
     for index, settings in enumerate(model.header["subsystems"]):
         own = model.part(f"{index}/")
         svm = {"directions": own.pop("nap")} | ({"background": own.pop("background")} if "background" in own else {})
