@@ -65,7 +65,7 @@ step() {
 
 # queue NAME PROGRAM ARGUMENTS...: add one task to the job array NAME.
 queue() {
-  echo "$(printf '%q ' "${@:2}")" >>"$exp/log/$1.tasks"
+  { printf '%q ' "${@:2}" && echo; } >>"$exp/log/$1.tasks"
 }
 
 # queue_shards NAME COMMAND ARGUMENTS...: add $nj tasks, each a shard of a dellk command. The output's JOB is its number.
@@ -101,8 +101,15 @@ merge_shards() {
 
 # make_lists: check DATA, and derive EXP/lists from it.
 make_lists() {
+  local mark
   dellk validate --skip-failed="$skip_failed" "$data"
   step make-lists "$data" "$exp/lists"
+  mark=$(cat "$exp"/lists/{trials,*/utt2spk} | cksum | cut -d ' ' -f 1)
+  if [[ -f $exp/variants/.lists && $(<"$exp/variants/.lists") != "$mark" ]]; then # they cannot be compared any more
+    mv "$exp/variants" "$exp/variants.before_$(date +%F_%H%M%S)"
+    rm -f "$exp/variants.txt"
+  fi
+  mkdir -p "$exp/variants" && echo "$mark" >"$exp/variants/.lists"
 }
 
 # make_features DIR MFCC_OPTIONS FINISH_OPTIONS: DIR/all.scp and DIR/train.scp, from audio or from DATA's features.
@@ -158,13 +165,10 @@ publish() {
 # finish RECIPE EXPORTED "NAMES" [OPTIONS of eval]: the table, plot and report of the published systems, and the
 # manifest of the one to export.
 finish() {
-  local options=("${@:4}") files=() variants=() name file
+  local options=("${@:4}") files=() variants=("$exp"/variants/*.txt) name
   for name in $3; do files+=("$exp/scores/$name.txt"); done
   [[ $skip_failed == false ]] || options+=(--missing reject)
   step eval "${options[@]}" --det "$exp/det.png" --output "$exp/results.txt" "${files[@]}" "$data/trials"
-  for file in "$exp"/variants/*.txt; do # those of an earlier DATA cannot be compared
-    [[ $file -ot $exp/lists/trials && ! " $3 " == *" $(basename "$file" .txt) "* ]] || variants+=("$file")
-  done
   if ((${#variants[@]} > ${#files[@]})); then
     step eval "${options[@]}" --missing reject --output "$exp/variants.txt" "${variants[@]}" "$data/trials"
     echo "$exp/variants.txt compares all ${#variants[@]} variants" >&2

@@ -3,7 +3,6 @@
 import click
 
 from dellk.cli.command import arguments, command
-from dellk.settings.corpus import ProtocolSettings
 
 
 @click.command(

@@ -8,8 +8,8 @@ from dellk.errors import naming
 from dellk.io.kaldi.table_reader import Table, open_table
 from dellk.io.kaldi.table_writer import table_writer
 from dellk.io.lists.enrolments import read_enrolments
-from dellk.io.store.records import Record
 from dellk.io.store.lineage import common_lineage
+from dellk.io.store.records import Record
 from dellk.io.store.references import StageRef
 from dellk.io.store.stages import StoredStage, open_stage
 from dellk.io.store.trained import holds_ubm, load_nap, load_ubm_with_lineage

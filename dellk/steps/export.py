@@ -6,8 +6,8 @@ from dellk.errors import DellkError, naming
 from dellk.frontend.features import FrontEnd
 from dellk.io.store import version1
 from dellk.io.store.container import is_container
-from dellk.io.store.manifest import MANIFEST_NAME, Chain, Manifest, read_manifest, write_manifest
 from dellk.io.store.lineage import front_end_settings
+from dellk.io.store.manifest import MANIFEST_NAME, Chain, Manifest, read_manifest, write_manifest
 from dellk.io.store.references import StageRef
 from dellk.io.store.stages import open_stage, resolve
 from dellk.io.store.trained import load_calibration

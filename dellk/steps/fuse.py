@@ -7,9 +7,8 @@ import numpy as np
 
 from dellk.errors import DellkError, naming, some
 from dellk.io.lists.trial_files import read_key, read_recorded_scores, write_scores
+from dellk.io.store.lineage import fused_lineage, require_same_system
 from dellk.io.store.records import Record
-from dellk.io.store.lineage import fused_lineage
-from dellk.io.store.lineage import require_same_system
 from dellk.io.store.references import FileRef
 from dellk.io.store.trained import load_calibration, save_calibration
 from dellk.runner.loop import log

@@ -13,11 +13,9 @@ from dellk.io.lists.data_dir import part_files
 from dellk.io.lists.parts import has_file, read_locations, read_part
 from dellk.io.lists.trial_files import read_key, write_columns
 from dellk.io.store.atomic import open_output, write_text
-from dellk.io.store.lineage import FRONT_END_TOPICS
 from dellk.runner.loop import log
 from dellk.scoring.trials import Column, match_names, require_names
 from dellk.settings.corpus import ProtocolSettings
-from dellk.settings.frontend import FinishSettings
 
 Part = list[tuple[Clip, str]]
 
@@ -104,8 +102,8 @@ def _audio_lists(parts: dict[str, Part]) -> dict[str, str]:
 def _feature_lists(data: str, as_given: dict[str, Part], parts: dict[str, Part]) -> dict[str, str]:
     """feats.scp if dellk has finished the features already; else cepstra.scp, and vad.scp if there are decisions."""
     with open_table(f"scp:{data}/train/feats.scp", "features") as table:
-        finished = {FRONT_END_TOPICS[FinishSettings], "finish-feats setting"} & table.record.lineage.keys()
-        finished = finished and not table.record.lineage.get("front end", {}).get("kaldi")
+        lineage = table.record.lineage
+    finished = "finish-feats setting" in lineage or not lineage.get("front end", {"kaldi": True}).get("kaldi")
     places = {clip.key: clip.source for part in parts.values() for clip, _ in part}
     files = {"feats.scp" if finished else "cepstra.scp": "".join(f"{key} {place}\n" for key, place in places.items())}
     with_vad = [name for name in as_given if has_file(f"{data}/{name}", "vad.scp")]
@@ -114,7 +112,7 @@ def _feature_lists(data: str, as_given: dict[str, Part], parts: dict[str, Part])
         return files
     if len(with_vad) < len(as_given):
         raise DellkError(f"only some parts of {data} have a vad.scp ({', '.join(with_vad)}); give all one, or none")
-    decisions = {}
+    decisions: dict[str, str] = {}
     for name, part in as_given.items():
         own = read_locations(f"{data}/{name}/vad.scp")
         pairs = zip(part, parts[name], strict=True)

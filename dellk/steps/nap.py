@@ -8,8 +8,8 @@ from dellk.backend import nap as nap_maths
 from dellk.errors import DellkError, naming
 from dellk.io.kaldi.table_reader import open_table
 from dellk.io.lists.text import read_map
-from dellk.io.store.records import Record
 from dellk.io.store.lineage import common_lineage
+from dellk.io.store.records import Record
 from dellk.io.store.trained import save_nap
 from dellk.runner.loop import Loop, log
 from dellk.runner.values import VectorCheck, gather

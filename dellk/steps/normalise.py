@@ -6,8 +6,7 @@ import numpy as np
 
 from dellk.errors import DellkError, some
 from dellk.io.lists.trial_files import read_recorded_scores, write_scores
-from dellk.io.store.lineage import NORMALISATION
-from dellk.io.store.lineage import common_lineage
+from dellk.io.store.lineage import NORMALISATION, common_lineage
 from dellk.io.store.references import FileRef, StageRef
 from dellk.runner.loop import log
 from dellk.scoring.normalise import CohortMoments, Normaliser, norm_name, normalised

@@ -10,9 +10,8 @@ from dellk.errors import DellkError, naming
 from dellk.io.kaldi.table_reader import Table, open_table
 from dellk.io.kaldi.table_writer import recorded_output
 from dellk.io.lists.trial_files import read_trials, write_columns
-from dellk.io.store.lineage import NORMALISATION
+from dellk.io.store.lineage import NORMALISATION, common_lineage
 from dellk.io.store.records import Record
-from dellk.io.store.lineage import common_lineage
 from dellk.io.store.references import FileRef, StageRef
 from dellk.io.store.stages import StoredStage, resolve
 from dellk.runner.loop import Loop, log, shard

@@ -11,9 +11,8 @@ from dellk.errors import DellkError
 from dellk.gmm.posteriors import check_frames, utterance_statistics
 from dellk.io.kaldi.table_reader import open_table
 from dellk.io.kaldi.table_writer import table_writer
+from dellk.io.store.lineage import common_lineage, front_end_settings
 from dellk.io.store.records import Record
-from dellk.io.store.lineage import common_lineage
-from dellk.io.store.lineage import front_end_settings
 from dellk.io.store.trained import load_ubm_with_lineage
 from dellk.runner.loop import Loop
 from dellk.runner.values import as_features

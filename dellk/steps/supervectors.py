@@ -11,9 +11,8 @@ from dellk.errors import BadEntry, DellkError
 from dellk.extractors.supervectors import FeatureMap, RankTable, Supervectors, map_estimate, rank_sample
 from dellk.io.kaldi.table_reader import open_table
 from dellk.io.kaldi.table_writer import table_writer
-from dellk.io.store.lineage import Lineage
+from dellk.io.store.lineage import Lineage, common_lineage
 from dellk.io.store.records import Record
-from dellk.io.store.lineage import common_lineage
 from dellk.io.store.references import StageRef
 from dellk.io.store.trained import load_quantizer
 from dellk.parallel import batched_by_cost

@@ -18,9 +18,8 @@ from dellk.io.kaldi.table_reader import open_table
 from dellk.io.store import ledger, trained
 from dellk.io.store.atomic import is_output_stream
 from dellk.io.store.container import open_container
-from dellk.io.store.lineage import Lineage
+from dellk.io.store.lineage import Lineage, common_lineage
 from dellk.io.store.records import Record
-from dellk.io.store.lineage import common_lineage
 from dellk.parallel import batched_by_cost, ordered_map
 from dellk.runner.loop import Loop, check_shards, log
 from dellk.runner.values import as_features

@@ -9,9 +9,8 @@ import numpy as np
 from dellk.errors import DellkError
 from dellk.io.kaldi.table_reader import open_table
 from dellk.io.kaldi.table_writer import table_writer
+from dellk.io.store.lineage import common_lineage, front_end_settings
 from dellk.io.store.records import Record
-from dellk.io.store.lineage import common_lineage
-from dellk.io.store.lineage import front_end_settings
 from dellk.io.store.stages import StoredStage, open_stage
 from dellk.runner.loop import Loop
 from dellk.runner.values import VectorCheck, as_features, require_finite, wrong_kind

@@ -21,7 +21,11 @@ def speech_seconds(blocks: list[np.ndarray], rate: float) -> float:
     from dellk.frontend.features import FrontEnd
     from dellk.frontend.finish import speech_frames
 
-    return speech_frames(FrontEnd().mfcc(resampled(blocks, rate, 8000))[1]) / 100 if sum(map(len, blocks)) > rate / 20 else 0
+    return (
+        speech_frames(FrontEnd().mfcc(resampled(blocks, rate, 8000))[1]) / 100
+        if sum(map(len, blocks)) > rate / 20
+        else 0
+    )
 
 
 @dataclass(frozen=True, eq=False)

@@ -29,7 +29,9 @@ def read_part(folder: str, features: bool = False) -> list[tuple[Clip, str]]:
     """
     if features:
         utterances = {key: Utterance(key, place) for key, place in read_locations(f"{folder}/feats.scp").items()}
-        segments = read_rows(f"{folder}/segments", "UTT RECORDING REST", rest=True) if has_file(folder, "segments") else []
+        segments = (
+            read_rows(f"{folder}/segments", "UTT RECORDING REST", rest=True) if has_file(folder, "segments") else []
+        )
         groups = {row.fields[0]: row.fields[1] for row in segments}
     else:
         utterances, groups = {one.key: one for one in read_utterances(folder)}, {}

@@ -72,15 +72,8 @@ def require_same_system(name: str, lineage: Lineage, other_name: str, other: Lin
         common_lineage((name, own), (other_name, their))
 
 
-
 def _difference(left: Any, right: Any) -> str:
     if not (isinstance(left, dict) and isinstance(right, dict)):
         return f"{left} against {right}"
     names = [name for name in left | right if left.get(name) != right.get(name)]
     return ", ".join(f"{name} {left.get(name)} against {right.get(name)}" for name in names)
-
-
-
-
-
-

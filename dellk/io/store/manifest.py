@@ -7,13 +7,8 @@ from dataclasses import asdict, dataclass, replace
 from dellk import __version__
 from dellk.errors import DellkError, naming
 from dellk.io.store.atomic import write_text
-from dellk.io.store.records import FORMAT_VERSION
-from dellk.io.store.lineage import Lineage
-from dellk.io.store.records import check_version
-from dellk.io.store.lineage import completed
-from dellk.io.store.lineage import fused_lineage
-from dellk.io.store.records import read_record
-from dellk.io.store.lineage import require_same_system
+from dellk.io.store.lineage import Lineage, completed, fused_lineage, require_same_system
+from dellk.io.store.records import FORMAT_VERSION, check_version, read_record
 from dellk.io.store.references import StageRef
 from dellk.io.streams import open_input
 from dellk.scoring.calibration import Fusion

@@ -2,7 +2,7 @@
 
 import json
 import os
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
 from dellk import __version__
@@ -11,12 +11,8 @@ from dellk.io.store import ledger
 from dellk.io.store.atomic import write_text
 from dellk.io.store.lineage import FRONT_END_TOPICS, Lineage, common_lineage, completed, front_end_settings  # noqa: F401
 from dellk.io.store.references import FileRef, StageRef, content_mark
-from dellk.scoring.calibration import Fusion
-from dellk.settings.base import Settings
-from dellk.settings.frontend import FinishSettings, MfccSettings, VadSettings
 
 FORMAT_VERSION = 2
-
 
 
 @dataclass
@@ -48,12 +44,6 @@ class Record:
         if body["kind"] == "vectors":
             lineage.setdefault("transform", "none")
         return cls(body["kind"], lineage, dict(body["settings"]), body["job"], dict(body["failed"]), stages, files)
-
-
-
-
-
-
 
 
 def record_path(path: str) -> str:
@@ -99,9 +89,6 @@ def check_version(path: str, version: int) -> None:
         raise DellkError(f"{path} has format version {version}, from a newer dellk; upgrade dellk to read it")
 
 
-
-
-
 def combined_record(records: dict[str, Record]) -> Record:
     """The record of several files' entries together, by file name."""
     kinds = {record.kind: name for name, record in records.items() if record.kind}
@@ -115,5 +102,3 @@ def combined_record(records: dict[str, Record]) -> Record:
         {key: why for record in records.values() for key, why in record.failed.items()},
         next((record.stages for record in records.values() if record.stages), []),
     )
-
-

@@ -9,8 +9,7 @@ import numpy as np
 from dellk.errors import DellkError, naming
 from dellk.io.kaldi.table_reader import read_table
 from dellk.io.store.container import Container, is_container, parsing, write_container
-from dellk.io.store.lineage import Lineage
-from dellk.io.store.lineage import completed
+from dellk.io.store.lineage import Lineage, completed
 from dellk.io.store.references import FileRef, StageRef
 from dellk.io.store.trained import load_nap, load_ubm
 from dellk.io.streams import seekable_input

@@ -13,8 +13,7 @@ from dellk.gmm.em import Accumulator
 from dellk.gmm.model import Ubm
 from dellk.io.kaldi.gmm import read_kaldi_gmm
 from dellk.io.store.container import Container, is_container, open_container, parsing, write_container
-from dellk.io.store.lineage import Lineage
-from dellk.io.store.lineage import completed
+from dellk.io.store.lineage import Lineage, completed
 from dellk.io.streams import open_file, seekable_input
 from dellk.scoring.calibration import Fusion
 from dellk.settings.extractors import VocabularySettings

@@ -8,8 +8,8 @@ import numpy as np
 from dellk.errors import DellkError
 from dellk.io.lists.text import read_rows
 from dellk.io.store.container import Container, prefixed
-from dellk.io.store.manifest import Chain, Manifest
 from dellk.io.store.lineage import common_lineage
+from dellk.io.store.manifest import Chain, Manifest
 from dellk.io.store.records import read_record
 from dellk.io.store.references import StageRef
 from dellk.io.store.trained import load_calibration, load_nap, load_ubm_with_lineage
