@@ -33,6 +33,8 @@ def read_kaldi_stage(file: IO[bytes]) -> Plda | Projection:
                 "this is neither a dellk file nor a Kaldi PLDA, matrix or vector; check the order of the arguments"
             )
         array = np.asarray(read(file))
+        if file.read(64).strip():
+            raise DellkError("more follows the matrix or vector; give a file that holds just one")
         return Projection.from_state(State({}, {"mean" if array.ndim == 1 else "matrix": array}))
 
 
