@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import itertools
 import logging
 import re
 import sys
@@ -12,6 +13,8 @@ from typing import Any
 import click
 
 from dellk.cli.kaldi_options import plain_arguments
+from dellk.cli.pipes import refuse_pipe, refuse_stray_pipes
+from dellk.cli.sbatch_options import gather_sbatch_options
 from dellk.errors import DellkError
 from dellk.io.store import ledger
 from dellk.parallel import granted_cores
@@ -21,7 +24,13 @@ Decorator = Callable[[Callable[..., None]], Any]
 
 _MOST_DEFAULT_THREADS = 16  # each holds a batch in memory
 _CHECK = "--check-options"
-_NOT_RESULTS = ("config", "threads", "resume", "check_options")  # options that do not change what is written
+_NOT_RESULTS = (
+    "config",
+    "threads",
+    "resume",
+    "overwrite",
+    "check_options",
+)  # options that do not change what is written
 
 
 class _Job(click.ParamType):
@@ -57,6 +66,7 @@ class Command(click.Command):
             self._add("--skip-failed", "Go on without entries that fail; they are listed and recorded.", is_flag=True)
         if output:
             self._add("--resume", "Do nothing if the output is up to date with these inputs and options.", is_flag=True)
+            self._add("--overwrite", "Replace any existing file, even one that looks like a slip.", is_flag=True)
         self._add(
             "--threads",
             "Threads. [default: the cores granted; 1 with --job]",
@@ -73,6 +83,9 @@ class Command(click.Command):
         if not ctx.resilient_parsing:
             options = [param for param in self.params if isinstance(param, click.Option)]
             named = {name: option for option in options for name in option.opts + option.secondary_opts}
+            if "--sbatch" in named:
+                args = gather_sbatch_options(args, named)
+            _refuse_config_pipes(args)
             args = plain_arguments(args, named, ctx.allow_interspersed_args)
             if _CHECK in args:
                 self._check_options(ctx, options, args)
@@ -95,6 +108,8 @@ class Command(click.Command):
 
     def invoke(self, ctx: click.Context) -> None:
         given = ctx.params
+        if ctx.allow_interspersed_args:  # or else the words are another program's
+            refuse_stray_pipes(self.params, given)
         job = given.get("job")
         threads = given["threads"] or granted_cores(1 if job and job[1] > 1 else _MOST_DEFAULT_THREADS)
         if "numpy" not in sys.modules and self.name != "run":  # the launcher's tasks choose for themselves
@@ -111,14 +126,33 @@ class Command(click.Command):
             assert self.callback
             self.callback(**arguments)
 
-        if given.get("resume"):
-            from dellk.runner.resume import run_unless_done
-
-            parameters = {name: value for name, value in given.items() if name not in _NOT_RESULTS}
-            run_unless_done(action, str(self.name), parameters, given[str(self.output)])
-        else:
+        if not self.output:
             with ledger.tracing():
-                action()
+                return action()
+        from dellk.io.store.overwrite import Guard
+
+        guard = Guard(str(self.name), self._several_inputs(given), given["overwrite"])
+        if not given["resume"]:
+            with ledger.tracing(guard):
+                return action()
+        from dellk.runner.resume import run_unless_done
+
+        parameters = {name: value for name, value in given.items() if name not in _NOT_RESULTS}
+        return run_unless_done(action, guard, parameters, given[self.output])
+
+    def _several_inputs(self, given: dict[str, Any]) -> Sequence[str]:
+        """With any number of inputs before the output, leaving the output out is no usage error."""
+        positional = [param for param in self.params if isinstance(param, click.Argument)]
+        if not positional or positional[-1].name != self.output:
+            return ()
+        return next((given[str(param.name)] for param in positional if param.nargs == -1), ())
+
+
+def _refuse_config_pipes(args: list[str]) -> None:
+    """Config files are read before the other words are parsed."""
+    for before, word in itertools.pairwise(["", *args]):
+        if before.lower() == "--config" or word.lower().startswith("--config="):
+            refuse_pipe(word)
 
 
 def command(name: str, **keywords: Any) -> Callable[[Callable[..., None]], Command]:

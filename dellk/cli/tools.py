@@ -12,14 +12,14 @@ from dellk.settings.launch import LaunchSettings
 @arguments("SOURCE", "TARGET>")
 @click.option(
     "--format", "form", type=click.Choice(["dellk", "kaldi", "kaldi-text"]),
-    help="For a UBM or NAP. [default: kaldi if TARGET ends in .dubm, .mdl or .mat]",
+    help="For a UBM, NAP, PLDA or transform. [default: kaldi if TARGET ends in .dubm, .mdl, .mat or .vec]",
 )  # fmt: skip
 @click.option("--keys", metavar="FILE", help="Copy only the entries named in this file's first column.")
 def copy(source: str, output: str, form: str | None, keys: str | None, run: Run) -> None:
     """Copy or convert a table, a model or scores."""
-    from dellk.steps import files
+    from dellk.steps.copy import copy
 
-    files.copy(source, output, form, keys, run)
+    copy(source, output, form, keys, run)
 
 
 @command("info", output=None, example="dellk info ubm")
@@ -27,9 +27,9 @@ def copy(source: str, output: str, form: str | None, keys: str | None, run: Run)
 @json_option
 def info(file: str, as_json: bool) -> None:
     """Say what a file holds and what made it."""
-    from dellk.steps import files
+    from dellk.steps.info import info
 
-    files.info(file, as_json)
+    info(file, as_json)
 
 
 @command("merge", skips=True, example="dellk merge feats.*.ark feats.scp")
@@ -41,9 +41,9 @@ def merge(shards: tuple[str, ...], output: str, keys: str | None, folds: bool, r
 
     Missing shards and duplicate keys are refused. A MERGED that ends in .scp points into the shards, without copying.
     """
-    from dellk.steps import files
+    from dellk.steps.merge import merge
 
-    files.merge(shards, output, run, keys, folds)
+    merge(shards, output, run, keys, folds)
 
 
 @command(
@@ -51,14 +51,19 @@ def merge(shards: tuple[str, ...], output: str, keys: str | None, folds: bool, r
     example="dellk run --slurm --mem 2G JOB=1:8 log/mfcc.JOB.log dellk extract-mfcc --job JOB/8 data feats.JOB.ark",
 )  # fmt: skip
 @click.argument("words", nargs=-1, required=True, metavar="[JOB=1:N] LOG COMMAND...")
-def run_array(words: tuple[str, ...], settings: LaunchSettings) -> None:
-    """Run a job array here or on Slurm, as Kaldi's run.pl does.
+@click.option(
+    "--sbatch", multiple=True, metavar="OPTION",
+    help="Slurm: any option of sbatch, for a config file. On the command line, give it as it is: --qos high.",
+)  # fmt: skip
+def run_array(words: tuple[str, ...], sbatch: tuple[str, ...], settings: LaunchSettings) -> None:
+    """Run a job array here or on Slurm, with the arguments of Kaldi's run.pl.
 
-    JOB is replaced by the task's number in LOG and COMMAND. Escaped operators such as \\| work between words.
+    JOB is replaced by the task's number in LOG and COMMAND. Unlike in run.pl, each word stays text, unless the whole
+    word is one of | || && ; < > >> 2> 2>> 2>&1. So redirect with '>' out, not '>out', and use bash -c for more.
     """
     from dellk.runner.launch import launch
 
-    launch(words, settings)
+    launch(words, settings, sbatch)
 
 
 COMMANDS = [copy, info, merge, run_array]

@@ -4,10 +4,12 @@ import logging
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from contextlib import ExitStack
+from itertools import islice
 from typing import Any, Self, TypeVar
 
 from dellk.errors import BadEntry, DellkError, naming, some
 from dellk.io.kaldi.table_reader import Entry, Table
+from dellk.io.store import ledger
 from dellk.io.store.records import Record
 from dellk.parallel import batched_by_cost, ordered_map
 from dellk.settings.base import Run
@@ -39,8 +41,10 @@ def check_shards(jobs: dict[str, list[int] | None]) -> list[str]:
         found = some([f"{name} ({'{}/{}'.format(*job) if job else 'whole'})" for name, job in jobs.items()], 8)
         raise DellkError(f"these are not the shards of one job array: {found}; remove the strays")
     count, numbers = counts.pop(), [number for number, _ in numbered.values()]
-    if missing := sorted(set(range(1, count + 1)) - set(numbers)):
-        raise DellkError(f"of {count} shards, these are missing: {some(missing, 20)}; run those jobs and list them all")
+    if absent := count - len(present := set(numbers)):
+        first = list(islice((number for number in range(1, count + 1) if number not in present), 20))
+        missing = some(first, 20) + (f" and {absent - len(first)} more" if absent > len(first) else "")
+        raise DellkError(f"of {count} shards, these are missing: {missing}; run those jobs and list them all")
     if len(numbers) > count:
         raise DellkError(f"{len(numbers)} files were given for {count} shards; list each shard once")
     return sorted(numbered, key=numbered.__getitem__)
@@ -71,7 +75,10 @@ class Loop:
         self.record.failed.update(self._failed)
         log.info("%d %s done, %d failed", self.done, self.noun, len(self._failed))
 
-    def fail(self, key: str, why: object, permitted: bool = False) -> None:
+    def fail(self, key: str, why: object, permitted: bool = False, lasting: bool = False) -> None:
+        """--resume tries the step again, unless the failure is `lasting`: sure to recur on the same input files."""
+        if not lasting:
+            ledger.note_failure()
         self._failed[key] = str(why)
         self._must_stop |= not (permitted or self.run.skip_failed)
         if self._must_stop and len(self._failed) >= _GIVE_UP_AFTER:
@@ -79,7 +86,7 @@ class Loop:
 
     def fail_absent(self, key: str, table: Table) -> None:
         earlier = table.record.failed.get(key)
-        self.fail(key, f"not in {table.name}" + (f", as it failed earlier: {earlier}" if earlier else ""))
+        self.fail(key, f"not in {table.name}" + (f", as it failed earlier: {earlier}" if earlier else ""), lasting=True)
 
     def stop_if_failed(self) -> None:
         """Before costly work whose result would be thrown away."""
@@ -114,7 +121,8 @@ class Loop:
                 with naming(f"{table.name}, key {entry.key}", keep=BadEntry):
                     checked = check(value)
             except BadEntry as error:
-                self.fail(entry.key, f"{table.name}: {error}" if loaded else error, table.permissive and not loaded)
+                why = f"{table.name}: {error}" if loaded else error
+                self.fail(entry.key, why, table.permissive and not loaded, lasting=loaded)
             else:
                 yield entry.key, checked
         if everything and not (seen or table.record.job or (isinstance(table.entries, Sized) and len(table.entries))):

@@ -14,41 +14,48 @@ from dellk import __version__
 from dellk.io.kaldi.specifiers import parse_write
 from dellk.io.store import ledger
 from dellk.io.store.atomic import is_output_stream
+from dellk.io.store.overwrite import Guard
 
 STAMP_SUFFIX = ".stamp"
 
 
-def run_unless_done(action: Callable[[], None], command: str, parameters: dict[str, Any], output: str) -> None:
+def run_unless_done(action: Callable[[], None], guard: Guard, parameters: dict[str, Any], output: str) -> None:
     """The stamp lies hidden beside `output`, and is written only after every output."""
     spec = parse_write(output)
     if is_output_stream(path := spec.scp or spec.ark):
-        with ledger.tracing():
+        with ledger.tracing(guard):
             return action()
     folder, name = os.path.split(os.path.abspath(path.replace("{}/", "")))  # {} stands for several folders
     os.makedirs(folder, exist_ok=True)
-    request = json.loads(json.dumps({"dellk": __version__, "command": command, "parameters": parameters}))
+    request = json.loads(json.dumps({"dellk": __version__, "command": guard.command, "parameters": parameters}))
     with open(os.path.join(folder, f".{name}{STAMP_SUFFIX}"), "a+") as stamp:
         with contextlib.suppress(OSError):  # wait for a task that outlived a killed recipe, where locks exist
             fcntl.flock(stamp, fcntl.LOCK_EX)
         stamp.seek(0)
-        if _is_current(stamp.read(), request):
+        earlier = _parsed(stamp.read())
+        repeatable = earlier.get("repeatable", True)
+        if earlier.get("request") == request and repeatable and _is_unchanged(earlier["files"]):
             logging.getLogger("dellk").info("%s is up to date", path)
             return None
+        if earlier and earlier["request"]["command"] in (guard.command, "copy"):  # a copy is no loss
+            guard.own.update(os.path.realpath(name) for name in earlier.get("outputs", earlier["files"]))
         started = time.monotonic()
-        with ledger.tracing() as seen:
+        with ledger.tracing(guard, is_retry=not repeatable) as seen:
             action()
+        files = seen.inputs | {output: ledger.signature(output) for output in seen.outputs}
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+        done = {"request": request, "files": files, "outputs": seen.outputs, "repeatable": seen.repeatable}
         stamp.truncate(0)
-        if seen.repeatable:
-            files = seen.inputs | {output: ledger.signature(output) for output in seen.outputs}
-            peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-            cost = {"seconds": round(time.monotonic() - started, 2), "peak_mb": round(peak)}
-            json.dump({"request": request, "files": files} | cost, stamp)
+        json.dump(done | {"seconds": round(time.monotonic() - started, 2), "peak_mb": round(peak)}, stamp)
     return None
 
 
-def _is_current(text: str, request: dict[str, Any]) -> bool:
+def _parsed(text: str) -> dict[str, Any]:
     try:
-        stamp = json.loads(text)
-    except ValueError:  # never finished, or killed while writing the stamp
-        return False
-    return stamp["request"] == request and all(ledger.unchanged(path, seen) for path, seen in stamp["files"].items())
+        return dict(json.loads(text))
+    except (ValueError, TypeError):  # never finished, or killed while writing the stamp
+        return {}
+
+
+def _is_unchanged(files: dict[str, str]) -> bool:
+    return all(ledger.unchanged(path, seen) for path, seen in files.items())

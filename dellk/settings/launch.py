@@ -15,3 +15,4 @@ class LaunchSettings(Settings):
     mem: str = setting("", "Slurm: memory for each task, such as 4G.")
     time: str = setting("", "Slurm: time limit for each task, such as 1:00:00.")
     partition: str = setting("", "Slurm: the partition.")
+    gpu: int = setting(0, "Slurm: GPUs for each task.", low=0, high=1024)

@@ -7,13 +7,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from dellk.cli.command import Command
 from dellk.cli.main import program
 from dellk.io.kaldi.table_reader import read_table
 from dellk.io.kaldi.table_writer import write_table
 from support import dellk, refused, scores_in, sh, write
 
 
-@pytest.mark.parametrize("name", program.commands)
+@pytest.mark.parametrize("name", [name for name, one in program.commands.items() if isinstance(one, Command)])
 def test_every_command_has_an_example_and_the_common_options(name):
     text = dellk(name, "--help").stdout
     assert f"Example:\n    dellk {name} " in text and "--config" in text and "--threads" in text
@@ -128,6 +129,7 @@ def test_a_failed_utterance_is_tracked_into_the_error_rate(vectors):
 )
 def test_a_full_disk_leaves_earlier_output_intact(feats, command):
     dellk("copy", "feats.scp", "out.scp")
+    command += " --overwrite"
     for name in ("s", "s2"):
         write(name, "".join(f"m t{i} 1\n" for i in range(500)))
     dellk("train-ubm", "--num-gauss", 2, "feats.scp", "warm")

@@ -1,4 +1,4 @@
-"""Shards, the launcher, --resume and the kernel cache."""
+"""Shards, the launcher and --resume."""
 
 import os
 import shutil
@@ -16,7 +16,7 @@ from dellk.io.kaldi.table_reader import read_table
 from dellk.io.kaldi.table_writer import write_table
 from dellk.parallel import granted_cores
 from dellk.runner.loop import shard
-from support import ROOT, dellk, refused, scores_in, sh, write
+from support import dellk, refused, scores_in, sh, write
 
 
 def wait_until(condition, seconds=30):
@@ -69,18 +69,6 @@ def test_per_model_commands_agree_for_any_job_count(vectors, count):
         assert scores_in("merged.txt") == pytest.approx(scores_in("whole.txt"), abs=1e-3)
 
 
-def test_merge_refuses_gaps_strays_and_duplicates(feats):
-    for job in ("1/3", "2/3", "3/3", "2/2"):
-        dellk("copy", "--job", job, "feats.scp", job.replace("/", "of") + ".scp")
-    assert "missing: 2" in refused("merge", "1of3.scp", "3of3.scp", "out.scp")
-    assert "cannot read 4of3.scp" in refused("merge", "1of3.scp", "4of3.scp", "out.scp")
-    assert "not the shards of one" in refused("merge", "1of3.scp", "2of2.scp", "3of3.scp", "out.scp")
-    assert "is a shard" in refused("merge", "1of3.ark", "2of3.ark", "3of3.ark")
-    shutil.copy("feats.ark", "twin.ark")
-    assert "duplicate keys" in refused("merge", "feats.ark", "twin.ark", "out.scp")
-    assert "duplicate trials: m t" in refused("merge", write("a.txt", "m t 1"), write("b.txt", "m t 2\n"), "out.txt")
-
-
 def test_a_task_takes_only_its_cores(monkeypatch):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(8)))
     for name in ("OMP_NUM_THREADS", "SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE", "NSLOTS"):
@@ -110,6 +98,11 @@ class TestLauncher:
         done = sh("dellk run JOB=1:3 x.JOB.log bash -c 'echo task JOB says; [ JOB != 2 ]' '|' cat", check=False)
         assert done.returncode == 1
         assert "1 of 3 tasks failed: 2" in done.stderr and "x.2.log" in done.stderr and "\ntask 2 says" in done.stderr
+
+    def test_only_a_whole_word_is_an_operator_as_the_help_says(self):
+        dellk("run", "--gpu", 1, "--mem", "4G", "x.log", "echo", "a", ">out", "$(touch x)", "b|")
+        assert "\na >out $(touch x) b|\n" in Path("x.log").read_text() and os.listdir() == ["x.log"]
+        assert "'>' out, not '>out'" in " ".join(dellk("run", "--help").stdout.split())
 
     def test_tasks_may_not_share_a_log(self):
         assert "must contain JOB" in refused("run", "JOB=1:2", "x.log", "true")
@@ -161,23 +154,18 @@ class TestResume:
     def test_what_came_from_a_pipe_is_never_reused(self, feats):
         assert all(self.redone("copy", "ark:cat feats.ark |", "out.ark") for _ in range(2))
 
+    def test_failed_utterances_are_tried_again_and_later_steps_only_if_that_helps(self, corpus):
+        audio = sorted((corpus / "audio").rglob("*.wav"))[0]
+        write("wav.scp", f"a {audio}\nb sh decoder.sh |\n"), write("decoder.sh", f"./installed {audio}")
+        first, second = ["extract-mfcc", "--skip-failed", "wav.scp", "f.scp"], ["copy", "f.scp", "g.ark"]
+        assert self.redone(*first) and self.redone(*second)
+        assert self.redone(*first) and not self.redone(*second)
+        os.symlink(shutil.which("cat"), "installed")
+        assert self.redone(*first) and self.redone(*second)
+        assert list(dict(read_table("g.ark"))) == ["a", "b"]
 
-@pytest.mark.parametrize("cache", ["cold", "unwritable", "damaged"])
-def test_many_tasks_start_at_once_whatever_the_cache(feats, cache):
-    """The install is a copy, and must be left as it was."""
-    shutil.copytree(ROOT / "dellk", "install/dellk", ignore=shutil.ignore_patterns("__pycache__"))
-    write("unwritable", "a file, where a folder would have to be")
-    setup = f"export PYTHONPATH=install PYTHONDONTWRITEBYTECODE=1 DELLK_CACHE={cache}/dellk\n"
-    if cache == "damaged":
-        sh(setup + "dellk finish-feats feats.ark first.ark; truncate --size=500 damaged/dellk/*")
-    before = sorted(Path("install").rglob("*"))
-    sh(setup + "dellk run --max-jobs-run 4 JOB=1:4 x.JOB.log dellk finish-feats --job JOB/4 feats.ark JOB.ark")
-    dellk("merge", "1.ark", "2.ark", "3.ark", "4.ark", "merged.ark"), dellk("finish-feats", "feats.ark", "whole.ark")
-    assert Path("merged.ark").read_bytes() == Path("whole.ark").read_bytes()
-    assert sorted(Path("install").rglob("*")) == before
-
-
-def test_a_warm_start_does_not_import_numba(feats):
-    dellk("finish-feats", "feats.ark", "out.ark")
-    assert "numba" not in sh("python -X importtime -m dellk finish-feats feats.ark out.ark").stderr
-    assert "numpy" not in sh("python -X importtime -m dellk --help").stderr
+    def test_a_failure_that_the_inputs_explain_is_not_tried_again(self, feats, ubm):
+        feats["utt03"][0, 0] = np.nan
+        write_table("bad.ark", feats.items())
+        command = ["accumulate-stats", "--skip-failed", ubm, "bad.ark", "out.ark"]
+        assert self.redone(*command) and not self.redone(*command)

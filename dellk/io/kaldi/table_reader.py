@@ -1,6 +1,5 @@
 """Read Kaldi tables. Files are indexed first and loaded entry by entry; pipes are read as they come."""
 
-import functools
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -13,10 +12,12 @@ import numpy as np
 
 from dellk.errors import BadEntry, DellkError, naming
 from dellk.io.kaldi.htk import read_htk
+from dellk.io.kaldi.index_check import checked_record
 from dellk.io.kaldi.objects import read_object
 from dellk.io.kaldi.specifiers import parse_read
 from dellk.io.lists.text import read_rows, unique
 from dellk.io.store import ledger
+from dellk.io.store.kinds import AUDIO, TABLE, file_kind
 from dellk.io.store.records import Record, combined_record, read_record
 from dellk.io.streams import is_stream, open_file, open_input, seekable_input
 from dellk.sparse import SparseVector, Value
@@ -28,11 +29,37 @@ _ROW_SLACK = 3  # Kaldi lets a row range run this far past the last row
 _LOCATION = re.compile(r"(?P<path>.*?)(?::(?P<offset>\d{1,18}))?(?:\[(?P<ranges>[\d:, -]*)\])?", re.ASCII | re.DOTALL)
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Entry:
     key: str
     load: Callable[[], Value]  # safe on any thread; raises BadEntry
-    location: str | None = None  # as an scp would give it
+
+
+@dataclass(slots=True)
+class Location:
+    """Where an entry lies, as an scp gives it. Calling it loads the entry."""
+
+    path: str
+    offset: int | None
+    ranges: str | None
+    parser: Parser
+
+    def __str__(self) -> str:
+        offset = "" if self.offset is None else f":{self.offset}"
+        return self.path + offset + ("" if self.ranges is None else f"[{self.ranges}]")
+
+    def __call__(self) -> Value:
+        try:
+            if self.offset is None:
+                value = _load_file(self.path, self.parser)
+            else:
+                ledger.note_input(self.path)
+                with open_file(self.path) as file, naming(f"{self.path}:{self.offset}"):
+                    file.seek(min(self.offset, os.fstat(file.fileno()).st_size))
+                    value = self.parser(file, False)
+            return value if self.ranges is None else _select(value, self.ranges)
+        except DellkError as error:
+            raise BadEntry(str(error)) from None
 
 
 @dataclass
@@ -59,10 +86,12 @@ def open_table(
             entries, record = _read_scp(spec.source, parser)
         elif one_pass and is_stream(spec.source):
             entries, record = _stream_ark(spec.source, name, parser), Record()
+        elif is_stream(spec.source):
+            entries, record = _index_ark(stack.enter_context(seekable_input(spec.source)), name, parser), Record()
         else:
-            file = stack.enter_context(seekable_input(spec.source))
-            entries = list(_index_ark(file, name, parser, lasting=not is_stream(spec.source)))
-            record = Record() if is_stream(spec.source) else read_record(spec.source)
+            with open_input(spec.source) as file:  # closed at once, as a command may hold thousands of tables
+                entries = _index_ark(file, name, parser)
+            record = read_record(spec.source)
         if kind and record.kind not in (kind, None):
             raise DellkError(f"{name} holds {record.kind}, not {kind}; check the order of the arguments")
         yield Table(name, entries, record, spec.permissive)
@@ -103,48 +132,53 @@ def _stream_ark(source: str, name: str, parser: Parser) -> Iterator[Entry]:
             yield Entry(key, lambda value=value: value)  # type: ignore[misc]
 
 
-def _index_ark(file: IO[bytes], name: str, parser: Parser, lasting: bool) -> Iterator[Entry]:
+def _index_ark(file: IO[bytes], name: str, parser: Parser) -> list[Entry]:
     path = os.path.abspath(file.name)
-    if (matrix := read_htk(file)) is not None:
-        yield Entry(Path(path).stem, lambda: matrix, path if lasting else None)
-        return
+    if read_htk(file) is not None:
+        return [Entry(Path(path).stem, Location(path, None, None, parser))]
+    entries = []
     for key in _keys(file, name):
-        offset = file.tell()
-        with naming(f"{name}, key {key}"):
+        entries.append(Entry(key, Location(path, file.tell(), None, parser)))
+        try:
             parser(file, True)
-        yield Entry(key, functools.partial(_load, path, offset, None, parser), f"{path}:{offset}" if lasting else None)
+        except DellkError as error:  # `naming` would cost as much as the parsing
+            raise DellkError(f"{name}, key {key}: {error}") from None
+    return entries
 
 
 def _read_scp(source: str, parser: Parser) -> tuple[list[Entry], Record]:
     entries = []
-    archives: dict[str, None] = {}
+    archives: dict[str, str] = {}
     for row in unique(read_rows(source, "KEY LOCATION", rest=True)):
         key, location = row.fields
         match = _LOCATION.fullmatch(location)
         assert match
         path, offset = match["path"], int(match["offset"]) if match["offset"] else None
-        entries.append(Entry(key, functools.partial(_load, path, offset, match["ranges"], parser), location))
         if offset is not None:
-            archives[path] = None
+            path = archives.setdefault(path, path)  # one string for all its entries
+        entries.append(Entry(key, Location(path, offset, match["ranges"], parser)))
     own = Record() if is_stream(source) else read_record(source, editable=True)
-    whole = combined_record({source: own} | {path: read_record(path) for path in archives})
-    return entries, replace(whole, job=own.job)
+    records = {path: read_record(path) for path in archives}
+    own = checked_record(source, own)
+    return entries, replace(combined_record({source: own} | records), job=own.job)
 
 
-def _load(path: str, offset: int | None, ranges: str | None, parser: Parser) -> Value:
-    try:
-        if offset is None:
-            with seekable_input(path) as file, naming(path):
-                matrix = read_htk(file)
-                value = parser(file, False) if matrix is None else matrix
-        else:
-            ledger.note_input(path)
-            with open_file(path) as file, naming(f"{path}:{offset}"):
-                file.seek(min(offset, os.fstat(file.fileno()).st_size))
-                value = parser(file, False)
-        return value if ranges is None else _select(value, ranges)
-    except DellkError as error:
-        raise BadEntry(str(error)) from None
+def _load_file(path: str, parser: Parser) -> Value:
+    with seekable_input(path) as file, naming(path):
+        if (matrix := read_htk(file)) is not None:
+            return matrix
+        try:
+            return parser(file, False)
+        except DellkError:
+            kind = file_kind(file.name)
+            if kind == TABLE:
+                raise DellkError(
+                    "this is a whole archive, and the offset is missing; list each entry as KEY FILE:OFFSET, "
+                    "or read the archive itself"
+                ) from None
+            if kind == AUDIO:
+                raise DellkError("this is audio, not a matrix; make features of it with extract-mfcc") from None
+            raise
 
 
 def _select(value: Value, ranges: str) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Write Kaldi tables, with a record beside the archive."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO
@@ -9,25 +9,28 @@ from typing import IO
 import numpy as np
 
 from dellk.errors import DellkError
+from dellk.io.kaldi.index_check import with_archives
 from dellk.io.kaldi.objects import BINARY, binary_object, text_object
 from dellk.io.kaldi.specifiers import parse_write
-from dellk.io.store.atomic import is_output_stream, open_output, refuse_input
+from dellk.io.store.atomic import check_ready, is_output_stream, open_output
+from dellk.io.store.kinds import SCORES, TABLE
 from dellk.io.store.records import Record, record_path, write_record
 from dellk.sparse import SparseVector, Value
 
 
 @contextmanager
-def recorded_output(target: str, record: Record) -> Iterator[IO[bytes]]:
-    """The record is written at the end, so it may be filled in meanwhile.
+def recorded_output(
+    target: str, record: Record, kind: str = SCORES, archives: Collection[str] = ()
+) -> Iterator[IO[bytes]]:
+    """The record is written at the end, so it may be filled in meanwhile. `archives` are what an scp points into.
 
     It lands before the data: a run killed in between leaves a record that describes no file, which readers ignore.
     """
-    with open_output(target) as file:
+    with open_output(target, kind) as file:
         yield file
         if not is_output_stream(target):
-            file.flush()
-            refuse_input(target)
-            write_record(target, record, file.name)
+            check_ready(target, file, kind)
+            write_record(target, with_archives(record, archives), file.name)
 
 
 @contextmanager
@@ -41,8 +44,8 @@ def table_writer(specifier: str, record: Record) -> Iterator[Callable[[str, Valu
     # Kaldi keeps the path as typed. A plain x.scp gets an absolute one, and so works from any folder.
     ark_name = os.path.abspath(spec.ark) if spec.ark_is_implied else spec.ark
     with ExitStack() as stack:
-        scp = stack.enter_context(recorded_output(spec.scp, record)) if spec.scp else None
-        ark = stack.enter_context(recorded_output(spec.ark, record))
+        scp = stack.enter_context(recorded_output(spec.scp, record, TABLE, [ark_name])) if spec.scp else None
+        ark = stack.enter_context(recorded_output(spec.ark, record, TABLE))
 
         def write(key: str, value: Value) -> None:
             if key.split() != [key]:
@@ -57,17 +60,16 @@ def table_writer(specifier: str, record: Record) -> Iterator[Callable[[str, Valu
         yield write
         ark.flush()
         if scp and spec.scp and not is_output_stream(spec.scp):
-            scp.flush()
             # Old offsets must never meet the new archive, even if the run is killed between the two renames.
-            refuse_input(spec.ark)
-            refuse_input(spec.scp)
+            check_ready(spec.scp, scp, TABLE)
+            check_ready(spec.ark, ark, TABLE)
             Path(spec.scp).resolve().unlink(missing_ok=True)
 
 
-def write_index(path: str, locations: dict[str, str], record: Record) -> None:
+def write_index(path: str, locations: Iterable[tuple[str, str]], archives: Collection[str], record: Record) -> None:
     """An scp that points into existing archives."""
-    with recorded_output(path, record) as file:
-        file.writelines(os.fsencode(f"{key} {location}\n") for key, location in locations.items())
+    with recorded_output(path, record, TABLE, archives) as file:
+        file.writelines(os.fsencode(f"{key} {location}\n") for key, location in locations)
 
 
 def write_table(specifier: str, entries: Iterable[tuple[str, Value]]) -> None:

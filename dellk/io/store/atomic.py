@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import filecmp
 import glob
 import os
 import shutil
@@ -22,10 +23,14 @@ def is_output_stream(target: str) -> bool:
 
 
 @contextmanager
-def open_output(target: str) -> Iterator[IO[bytes]]:
-    """A path, `-` or `| command`. Nest these for files that belong together: the innermost lands first."""
+def open_output(target: str, kind: str | None = None) -> Iterator[IO[bytes]]:
+    """A path or `-`, or for a table also `| command`. Nest these for files that belong together: the innermost lands
+    first. Give the `kind` of an output that takes long, so that a wrong target is refused before the work.
+    """
+    if target.startswith("|") and kind != "table":
+        raise DellkError(f"`{target}` is not run, as only a table can be written to a pipe; write to - instead")
     try:
-        with _stream(target) if is_output_stream(target) else _replacement(target) as file:
+        with _stream(target) if is_output_stream(target) else _replacement(target, kind) as file:
             yield file
     except BrokenPipeError:
         raise
@@ -45,10 +50,14 @@ def write_text(target: str, text: str) -> None:
 
 
 @contextmanager
-def _replacement(target: str) -> Iterator[IO[bytes]]:
+def _replacement(target: str, kind: str | None) -> Iterator[IO[bytes]]:
     folder, name = os.path.split(path := os.path.realpath(target))
     if os.path.isdir(path):
         raise DellkError(f"the output {target} is a folder; give a file name")
+    trace = ledger.current()
+    _refuse_input(target)
+    if trace.guard and kind:
+        trace.guard.check_kind(target, kind)
     os.makedirs(folder, exist_ok=True)
     stem = os.path.join(folder, f".{name[:200]}.")
     partial = f"{stem}{os.urandom(4).hex()}.partial"
@@ -56,25 +65,38 @@ def _replacement(target: str) -> Iterator[IO[bytes]]:
         with open(partial, "xb", buffering=1 << 20) as file:
             with contextlib.suppress(OSError):  # some cluster file systems have no locks
                 fcntl.flock(file, fcntl.LOCK_EX)
-            refuse_input(target)
             yield file
-            file.flush()
-            refuse_input(target)
+            check_ready(target, file, kind)
+            os.close(os.dup(file.fileno()))  # NFS reports a full disk only on a close
             if os.path.exists(path):
                 shutil.copymode(path, partial)
-            os.close(os.dup(file.fileno()))  # NFS reports a full disk only on a close
-            os.replace(partial, path)
+            if not (trace.is_retry and same_bytes(path, partial)):
+                os.replace(partial, path)
     finally:
         with contextlib.suppress(OSError):
             os.unlink(partial)
     ledger.note_output(target)
+    if trace.guard:
+        trace.guard.note_result(target, kind)
     for leftover in glob.glob(f"{glob.escape(stem)}{'[0-9a-f]' * 8}.partial"):
         with contextlib.suppress(OSError), open(leftover, "r+b") as file:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)  # succeeds only if its writer was killed
             os.unlink(leftover)
 
 
-def refuse_input(target: str) -> None:
+def check_ready(target: str, file: IO[bytes], kind: str | None) -> None:
+    """Refuse to let the finished `file` become `target`, if that would lose anything."""
+    file.flush()
+    _refuse_input(target)
+    if guard := ledger.current().guard:
+        guard.check_result(target, kind, file.name)
+
+
+def same_bytes(path: str, other: str) -> bool:
+    return os.path.isfile(path) and filecmp.cmp(path, other, shallow=False)
+
+
+def _refuse_input(target: str) -> None:
     if ledger.is_input(target):
         raise DellkError(f"the output {target} is also an input; give the output another name")
 

@@ -1,6 +1,9 @@
 """dellk's model files: a NumPy .npz, without pickles, whose `header` entry is JSON."""
 
 import json
+import math
+import os
+import tokenize
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -18,6 +21,8 @@ from dellk.io.streams import seekable_input
 
 MAGIC = b"PK\3\4"
 _DAMAGE = (zipfile.BadZipFile, zlib.error, ValueError, KeyError, TypeError, EOFError, OSError, RuntimeError)
+# dellk stores arrays plainly. Real ones that NumPy has compressed since are a few times smaller, at most.
+_MOST_INFLATION, _INFLATION_SLACK = 10, 1 << 24
 
 
 @dataclass(frozen=True)
@@ -57,14 +62,16 @@ def parsing(file: IO[bytes], name: str, *kinds: str, leave_out: str | None = Non
         if not is_container(file):
             raise DellkError(f"this is not {wanted}; check the order of the arguments")
         try:
-            with np.load(file, allow_pickle=False) as archive:
-                header = json.loads(archive["header"].tobytes())
-                kind = header["format"].removeprefix("dellk-")
+            with zipfile.ZipFile(file) as archive:
+                _refuse_inflation(archive, os.fstat(file.fileno()).st_size)
+                header = json.loads(_read_array(archive, "header").tobytes())
+                kind = str(header["format"]).removeprefix("dellk-")
                 check_version("it", header["version"])
                 if kinds and kind not in kinds:
                     raise DellkError(f"this is a {kind} file, not {wanted}; check the order of the arguments")
-                wanted_members = (name for name in archive.files if not (leave_out and name.endswith(leave_out)))
-                arrays = {member: archive[member] for member in wanted_members if member != "header"}
+                members = [member.removesuffix(".npy") for member in archive.namelist() if member != "header.npy"]
+                kept = [member for member in members if not (leave_out and member.endswith(leave_out))]
+                arrays = {member: _read_array(archive, member) for member in kept}
             yield Container(kind, header, arrays)
         except _DAMAGE:
             raise DellkError("the file is truncated, damaged or not dellk's; copy or make it again") from None
@@ -72,5 +79,34 @@ def parsing(file: IO[bytes], name: str, *kinds: str, leave_out: str | None = Non
 
 @contextmanager
 def open_container(path: str, *kinds: str, leave_out: str | None = None) -> Iterator[Container]:
+    if path.endswith("|"):
+        raise DellkError(f"`{path}` is not run, as a dellk model file cannot be a pipe; give a file's name")
     with seekable_input(path, by_content=True) as file, parsing(file, path, *kinds, leave_out=leave_out) as container:
         yield container
+
+
+def _refuse_inflation(archive: zipfile.ZipFile, size: int) -> None:
+    members = archive.infolist()
+    claimed = sum(member.file_size for member in members)
+    if claimed > _MOST_INFLATION * size + _INFLATION_SLACK:
+        raise DellkError(
+            f"its {size} bytes would inflate to {claimed}; dellk did not write it so, and will not open it"
+        )
+    # Python inflates the other methods without a bound, whatever size a member states.
+    if any(member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for member in members):
+        raise ValueError("not NumPy's compression")
+
+
+def _read_array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
+    """NumPy allocates what an array's header asks for, so that is compared with the member's size first."""
+    form, member = np.lib.format, archive.getinfo(f"{name}.npy")
+    with archive.open(member) as file:
+        read_header = form.read_array_header_1_0 if form.read_magic(file) == (1, 0) else form.read_array_header_2_0
+        try:
+            shape, _, dtype = read_header(file)
+        except (SyntaxError, tokenize.TokenError) as error:
+            raise ValueError(name) from error
+        if not dtype.itemsize or math.prod(shape) * dtype.itemsize != member.file_size - file.tell():
+            raise ValueError(name)
+        file.seek(0)
+        return form.read_array(file, allow_pickle=False)

@@ -5,27 +5,38 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from dellk.io.store.overwrite import Guard
 
 _HASHED_BYTES = 1 << 26
 
 
 @dataclass
 class Ledger:
+    guard: "Guard | None" = None
+    is_retry: bool = False  # then an output that comes out the same is left untouched, and later steps stay done
     inputs: dict[str, str] = field(default_factory=dict)  # path -> signature when it was first opened
     outputs: list[str] = field(default_factory=list)
-    repeatable: bool = True  # false once data has come from, or gone to, a stream
+    repeatable: bool = True  # false once data has come from or gone to a stream, or a second try may differ
 
 
 _active: list[Ledger] = []
 
 
 @contextmanager
-def tracing() -> Iterator[Ledger]:
-    _active.append(Ledger())
+def tracing(guard: "Guard | None" = None, is_retry: bool = False) -> Iterator[Ledger]:
+    _active.append(Ledger(guard, is_retry))
     try:
         yield _active[-1]
     finally:
         _active.pop()
+
+
+def current() -> Ledger:
+    """Outside a command, as under the Python API, nothing is traced or guarded."""
+    return _active[-1] if _active else Ledger()
 
 
 def signature(path: str, by_content: bool = False) -> str:
@@ -58,6 +69,11 @@ def note_output(path: str) -> None:
 def note_stream() -> None:
     for ledger in _active:
         ledger.repeatable = False
+
+
+def note_failure() -> None:
+    """Its cause, such as a missing decoder, may go away without any file changing."""
+    note_stream()
 
 
 def is_input(path: str) -> bool:

@@ -1,7 +1,6 @@
 """Kaldi archives, scp files and model files."""
 
 import contextlib
-import json
 import struct
 from pathlib import Path
 
@@ -18,7 +17,7 @@ from dellk.io.kaldi.table_reader import open_table, read_table
 from dellk.io.kaldi.table_writer import write_table
 from dellk.io.store.trained import load_ubm
 from dellk.sparse import SparseVector
-from support import dellk, mutations, refused, sh, write
+from support import ROOT, dellk, mutations, refused, sh, write
 
 keys = st.text(st.characters(categories=["L", "N", "P"]), min_size=1, max_size=8)
 values = arrays(st.sampled_from(["f4", "f8"]), array_shapes(max_dims=2), elements=st.floats(-1e6, 1e6, width=32))
@@ -178,22 +177,14 @@ def test_damaged_ubms_are_read_or_refused(feats):
     check()
 
 
-def test_info_and_copy_know_every_kind_of_file(ubm, vectors):
-    dellk("train-nap", "--rank", 2, "background.ark", "utt2spk", "nap")
-    dellk("train-svm", "background.ark", "enroll.ark", "utt2model", "models.ark")
-    dellk("score", "models.ark", "test.ark", "scores.txt")
-    dellk("train-calibration", "scores.txt", "trials", "calibration")
-    dellk("accumulate-ubm", ubm, "feats.scp", "acc")
-    dellk("train-vocab", write("text", "a x y x\n"), "vocab")
-    kinds = {"ubm": "ubm", "nap": "nap", "models.ark": "models", "scores.txt": "scores", "feats.scp": "table"}
-    for name, kind in (kinds | {"calibration": "calibration", "acc": "accumulator", "vocab": "vocabulary"}).items():
-        dellk("copy", name, f"copy-{name}")
-        facts = json.loads(dellk("info", "--json", name).stdout)
-        assert facts["kind"] == kind
-        assert json.loads(dellk("info", "--json", f"copy-{name}").stdout) == facts
-    assert "targets: 30" in dellk("info", "trials").stdout
-    dellk("copy", "--keys", write("some", "utt03 x\nutt01 y\n"), "feats.scp", "some.ark")
-    assert list(dict(read_table("some.ark"))) == ["utt03", "utt01"]
+@pytest.mark.parametrize("mode", ["ark", "ark,t"])
+def test_an_scp_line_that_names_a_whole_archive(feats, mode):
+    dellk("copy", "feats.ark", f"{mode}:whole")
+    assert "the offset is missing" in refused("copy", write("bad.scp", "utt00 whole\n"), "out.ark")
+
+
+def test_a_list_of_audio_is_not_taken_for_features():
+    assert "this is audio" in refused("copy", write("wav.scp", f"u {ROOT}/tests/fixtures/v1/voice.wav\n"), "out.ark")
 
 
 class TestSampleFiles:

@@ -1,0 +1,56 @@
+"""Kaldi's `JOB=1:N log command` convention."""
+
+import re
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from dellk.errors import DellkError
+
+_OPERATORS = {"|", "||", "&&", ";", "<", ">", ">>", "2>", "2>>", "2>&1"}
+_MAX_TASKS = 100_000
+
+
+@dataclass(frozen=True)
+class Array:
+    placeholder: str | None
+    tasks: range
+    log: str
+    command: Sequence[str]
+
+    @classmethod
+    def parse(cls, words: Sequence[str]) -> "Array":
+        span = re.fullmatch(r"([A-Za-z_]\w*)=(\d{1,9})(?::(\d{1,9}))?", words[0]) if words else None
+        rest = words[bool(span) :]
+        if len(rest) < 2 or (not span and re.match(r"\w+=", rest[0])):
+            raise DellkError("expected [JOB=1:N] LOG COMMAND...")
+        tasks = range(int(span[2]), int(span[3] or span[2]) + 1) if span else range(1, 2)
+        if not 0 < len(tasks) <= _MAX_TASKS or not tasks[0]:
+            raise DellkError(f"{words[0]} must count upwards from 1 or more, with at most {_MAX_TASKS} tasks")
+        if span and len(tasks) > 1 and span[1] not in rest[0]:
+            raise DellkError(f"the log name {rest[0]} must contain {span[1]}, or the tasks would share one log")
+        return cls(span and span[1], tasks, rest[0], rest[1:])
+
+    def log_of(self, task: int) -> Path:
+        return Path(self.log.replace(self.placeholder, str(task)) if self.placeholder else self.log)
+
+    def script(self, threads: str) -> str:
+        """Bash that runs task number $task, and sets $status and $log. `threads` is shell code.
+
+        Words stay text, except for the shell operators that stand alone.
+        """
+
+        def quoted(word: str) -> str:
+            parts = word.split(self.placeholder) if self.placeholder else [word]
+            return '"$task"'.join(shlex.quote(part) if part or not word else "" for part in parts)
+
+        command = " ".join(word if word in _OPERATORS else quoted(word) for word in self.command)
+        return f"""log={quoted(self.log)}
+exec >>"$log" 2>&1 </dev/null
+printf '# %s\\n' {quoted(" ".join(self.command))} "Started on $(uname -n) at $(date)"
+export OMP_NUM_THREADS={threads}
+(set -o pipefail; {command})
+status=$?
+printf '\\n# Ended (code %d) at %s, after %d seconds\\n' "$status" "$(date)" "$SECONDS"
+"""

@@ -1,0 +1,165 @@
+"""Run a job array on Slurm.
+
+Each task leaves its exit status in a file of its own, and those files decide. The queue is asked, seldom, only whether
+tasks that have left none may still do so.
+"""
+
+import contextlib
+import logging
+import os
+import re
+import shlex
+import shutil
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from dellk.errors import DellkError
+from dellk.runner.job_array import Array
+from dellk.runner.slurm_commands import Job, Row
+from dellk.settings.launch import LaunchSettings
+
+_RESERVED = re.compile(r"--(array|output|chdir|wrap|wait|test-only|quiet|hold)(=|$)|-[aoDWQH]")
+_SIGNALLED = 128  # from here up a status may be that of a task that Slurm is about to requeue
+
+
+@dataclass(frozen=True)
+class Patience:
+    """All in seconds. The time between looks is a tenth of the time waited so far, within these bounds."""
+
+    files_every: tuple[float, float] = (0.2, 5)
+    queue_every: tuple[float, float] = (5, 60)
+    lag: float = 150  # for a network file system to show what a task has written
+    stuck: float = 300  # for somebody to release a held job
+    first_answer: float = 60  # for a squeue that has never worked
+    outage: float = 1800  # for one that has: a restarting controller must not end hours of work
+
+
+PATIENCE = Patience()
+
+
+def run_on_slurm(array: Array, settings: LaunchSettings, extra: Sequence[str]) -> dict[int, str]:
+    """The tasks that failed, each with what is known of the cause besides its log."""
+    if reserved := [option for option in extra if _RESERVED.match(option)]:
+        raise DellkError(f"with sbatch's {reserved[0]}, dellk run could not follow the array; leave it out")
+    threads = settings.num_threads or 1
+    folder = array.log_of(array.tasks[0]).parent.absolute() / f".status.{os.urandom(6).hex()}"
+    script = f"""#!/usr/bin/env bash
+task=$SLURM_ARRAY_TASK_ID
+{array.script(f"${{SLURM_CPUS_PER_TASK:-{threads}}}")}
+mkdir -p {shlex.quote(str(folder))}
+echo "$status" $(wc -c <"$log") >{shlex.quote(str(folder))}/"$task"
+exit "$status"
+"""
+    folder.mkdir()
+    try:
+        job = Job.submit([*_options(array, settings, threads), *extra], script)
+        try:
+            return _Follower(array, job, folder).wait()
+        except BaseException:
+            job.cancel()
+            raise
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _options(array: Array, settings: LaunchSettings, threads: int) -> list[str]:
+    limit = f"%{settings.max_jobs_run}" if settings.max_jobs_run else ""
+    # Slurm's own remarks, such as a time limit, go to the task's log as well. A backslash turns its patterns off.
+    pattern = os.devnull if "\\" in array.log else array.log.replace("%", "%%")
+    options = {
+        "mem": settings.mem,
+        "time": settings.time,
+        "partition": settings.partition,
+        "gres": settings.gpu and f"gpu:{settings.gpu}",
+        "cpus-per-task": threads,
+        "array": f"{array.tasks[0]}-{array.tasks[-1]}{limit}",
+        "job-name": Path(array.log).name.partition(".")[0],
+        "output": pattern.replace(array.placeholder, "%a") if array.placeholder else pattern,
+        "open-mode": "append",
+    }
+    return [f"--{name}={value}" for name, value in options.items() if value]
+
+
+class _Follower:
+    def __init__(self, array: Array, job: Job, folder: Path) -> None:
+        self.array, self.job, self.folder = array, job, folder
+        self.statuses: dict[int, int] = {}
+        self.awaited = set(array.tasks)  # their status may yet come or change, or their log is not all visible
+        self.rows: list[Row] = []
+        self.started = time.monotonic()
+        self.answered: float | None = None
+        self.gone_since: float | None = None
+        self.stuck_since: float | None = None
+
+    def wait(self) -> dict[int, str]:
+        next_question = self.started + PATIENCE.queue_every[0]
+        while True:
+            self._read_statuses()
+            if not self.awaited or self._nothing_more_can_come():
+                break
+            if time.monotonic() >= next_question:
+                self._ask_queue()
+                next_question = time.monotonic() + self._pause(*PATIENCE.queue_every)
+            time.sleep(self._pause(*PATIENCE.files_every))
+        if len(self.statuses) < len(self.array.tasks) and not self.rows:
+            self.job.cancel()  # in case it is only hidden from squeue
+        said = {row.task: f"Slurm says {row.state}" for row in self.rows}
+        return {
+            task: said.get(str(task), "" if task in self.statuses else "it left no exit status")
+            for task in self.array.tasks
+            if self.statuses.get(task) != 0
+        }
+
+    def _pause(self, least: float, most: float) -> float:
+        return min(max((time.monotonic() - self.started) / 10, least), most)
+
+    def _read_statuses(self) -> None:
+        with contextlib.suppress(OSError):
+            os.utime(self.folder)  # makes an NFS client drop its cached listing
+        for name in _listing(self.folder):
+            if not name.isdigit() or (task := int(name)) not in self.awaited:
+                continue
+            with contextlib.suppress(OSError):
+                if whole := re.fullmatch(rb"(\d+) ?(\d*)\n", (self.folder / name).read_bytes()):
+                    self.statuses[task], log_bytes = int(whole[1]), int(whole[2] or 0)
+                    # Once all of the log shows, what the task wrote before it is likely to show as well.
+                    has_arrived = not log_bytes or self.array.log_of(task).stat().st_size >= log_bytes
+                    if has_arrived and (self.statuses[task] < _SIGNALLED or self.gone_since):
+                        self.awaited.remove(task)
+
+    def _nothing_more_can_come(self) -> bool:
+        if self.gone_since is None:
+            return False
+        # A task that Slurm has killed writes no status, so there is little to wait for.
+        killed = any(row.state not in ("COMPLETED", "FAILED") for row in self.rows)
+        return time.monotonic() - self.gone_since > (PATIENCE.queue_every[0] if killed else PATIENCE.lag)
+
+    def _ask_queue(self) -> None:
+        now = time.monotonic()
+        try:
+            self.rows, self.answered = self.job.rows(), now
+        except DellkError as error:
+            limit = PATIENCE.outage if self.answered else PATIENCE.first_answer
+            if now - (self.answered or self.started) > limit:
+                raise DellkError(f"{error}, for {limit:g} s; job {self.job.number} is cancelled; mend squeue") from None
+            return
+        active = [row for row in self.rows if not row.has_ended]
+        self.gone_since = None if active else self.gone_since or now
+        if not active or not all(row.is_stuck for row in active):
+            self.stuck_since = None
+            return
+        problem = f"job {self.job.number} cannot start: Slurm says {active[0].reason or active[0].state}"
+        if "NeverSatisfied" in problem or now - (self.stuck_since or now) > PATIENCE.stuck:
+            raise DellkError(f"{problem}; it is cancelled, so mend that and run again")
+        if not self.stuck_since:
+            logging.getLogger("dellk").warning("%s; cancelling in %g s unless that changes", problem, PATIENCE.stuck)
+            self.stuck_since = now
+
+
+def _listing(folder: Path) -> list[str]:
+    try:
+        return os.listdir(folder)
+    except OSError:  # a file server's bad moment
+        return []

@@ -1,0 +1,106 @@
+"""merge: the tables or scores of a job array, or of held-out folds."""
+
+import os
+import shutil
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import IO
+
+from dellk.errors import DellkError, some
+from dellk.io.kaldi.specifiers import parse_read, parse_write
+from dellk.io.kaldi.table_reader import Location, Table, open_table
+from dellk.io.kaldi.table_writer import recorded_output, write_index
+from dellk.io.store import ledger
+from dellk.io.store.kinds import LISTS, SCORES, TABLE, source_kind
+from dellk.io.store.records import Record, combined_record, read_record
+from dellk.io.streams import is_stream, open_input
+from dellk.runner.loop import check_shards, log
+from dellk.settings.base import Run
+from dellk.steps.copy import copy_entries, selected
+
+
+def merge(sources: Sequence[str], target: str, run: Run, keys: str | None = None, folds: bool = False) -> None:
+    if len(set(sources)) < len(sources):
+        raise DellkError("a shard is listed twice, which would give duplicate keys; list each once")
+    _refuse_shard_as_output(parse_write(target).ark)
+    kind = SCORES if folds and is_stream(sources[0]) else source_kind(sources[0])
+    if kind in LISTS and not keys:
+        _merge_scores(sources, target, folds)
+    elif kind == TABLE and not folds:
+        _merge_tables(sources, target, keys, run)
+    else:
+        raise DellkError(f"{sources[0]} ({kind}) does not fit: merge joins tables (--keys) or score files (--folds)")
+
+
+def _refuse_shard_as_output(target: str) -> None:
+    with ledger.untraced():
+        is_shard = read_record(target, editable=True).job
+    if is_shard and not ((guard := ledger.current().guard) and guard.overwrite):
+        raise DellkError(f"the last argument, {target}, is a shard; add the name of the output after it")
+
+
+def _merge_tables(sources: Sequence[str], target: str, keys: str | None, run: Run) -> None:
+    with ExitStack() as stack:
+        tables = {source: stack.enter_context(open_table(source)) for source in sources}
+        record = combined_record({source: table.record for source, table in tables.items()})
+        whole = _joined(tables, record)
+        if keys:
+            wanted = selected(whole, keys, run).by_key()
+            whole.entries = [entry for entry in whole.entries if entry.key in wanted]
+        spec = parse_write(target)
+        is_lasting = not any(is_stream(one.source) and not one.is_scp for one in map(parse_read, sources))
+        if not (spec.scp and spec.ark_is_implied and is_lasting):
+            return copy_entries(whole, target, record, run)
+        places = [entry.load for entry in whole.entries if isinstance(entry.load, Location)]
+        archives = dict.fromkeys(place.path for place in places if place.offset is not None)
+        lines = ((entry.key, str(entry.load)) for entry in whole.entries)
+        write_index(spec.scp, lines, list(filter(os.path.isfile, archives)), record)
+        return log.info("%d entries listed", len(places))
+
+
+def _joined(tables: dict[str, Table], record: Record) -> Table:
+    entries, seen = [], set[str]()
+    for source in check_shards({source: table.record.job for source, table in tables.items()}):
+        own = list(tables[source].entries)
+        if repeated := [entry.key for entry in own if entry.key in seen]:
+            raise DellkError(f"{source} has duplicate keys of an earlier shard: {some(repeated)}; check --job")
+        seen.update(entry.key for entry in own)
+        entries += own
+    return Table(some(tables, 2), entries, record)
+
+
+def _merge_scores(sources: Sequence[str], target: str, folds: bool) -> None:
+    from dellk.io.lists.trial_files import read_scores
+
+    records = {source: read_record(source) for source in sources}
+    record = replace(combined_record(_agreed(records) if folds else records), kind=SCORES)
+    with recorded_output(target, record) as file:
+        for source in check_shards({source: record.job for source, record in records.items()}):
+            _append_scores(source, records[source].kind == SCORES, file)
+        file.flush()
+        if os.path.isfile(str(file.name)):
+            try:
+                with ledger.untraced():
+                    log.info("%d trials done", len(read_scores(file.name)))
+            except DellkError as error:
+                raise DellkError(str(error).replace(file.name, "the merged list")) from None
+
+
+def _append_scores(source: str, is_own: bool, file: IO[bytes]) -> None:
+    """Other tools' files are parsed, as each may have its own header and order of columns."""
+    from dellk.io.lists.trial_files import read_recorded_scores, write_columns
+
+    if is_own or (os.path.isfile(source) and not os.path.getsize(source)):
+        with open_input(source, by_content=True) as part:
+            shutil.copyfileobj(part, file)
+    else:
+        trials, scores, _ = read_recorded_scores(source)
+        write_columns(file, [trials.models, trials.tests, scores])
+
+
+def _agreed(records: dict[str, Record]) -> dict[str, Record]:
+    """Without the stages, and with only the lineage that all share."""
+    lineages = [record.lineage for record in records.values()]
+    shared = {topic: value for topic, value in lineages[0].items() if all(one.get(topic) == value for one in lineages)}
+    return {name: replace(record, lineage=shared, stages=[]) for name, record in records.items()}
