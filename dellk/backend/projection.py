@@ -23,21 +23,18 @@ class Projection(Transform):
 
     @property
     def input_dim(self) -> int:
-        """A matrix of Kaldi's also takes vectors that are one shorter: its last column is then an offset."""
-        return self._shape[1]
+        """0 for a matrix of Kaldi's, which also takes vectors one shorter than its rows, the rest being an offset."""
+        return 0 if self.mean is None else len(self.mean)
 
     @property
     def output_dim(self) -> int:
-        return self._shape[0]
-
-    @property
-    def _shape(self) -> tuple[int, ...]:
-        return np.asarray(self.mean).shape * 2 if self.matrix is None else self.matrix.shape
+        return self.input_dim if self.matrix is None else len(self.matrix)
 
     def __call__(self, vectors: Matrix) -> np.ndarray:
         if vectors.ndim != 2:
             raise DellkError("the vectors must be a matrix, with one in each row")
-        dims = [self.input_dim] if self.mean is not None else [self.input_dim - 1, self.input_dim]
+        columns = self.input_dim if self.matrix is None else self.matrix.shape[1]
+        dims = [columns] if self.input_dim else [columns - 1, columns]
         if vectors.shape[1] not in dims:
             raise DellkError(
                 f"the projection takes vectors of dimension {' or '.join(map(str, dims))}, not {vectors.shape[1]}; "
@@ -70,7 +67,6 @@ class Projection(Transform):
         mean = state.array("mean", None) if "mean" in state.arrays or "matrix" not in state.arrays else None
         columns = None if mean is None else len(mean)
         matrix = state.array("matrix", None, columns) if "matrix" in state.arrays else None
-        projection = cls(mean, matrix, bool(state.settings.get("normalise_length")))
-        if not all(projection._shape):
+        if any(array is not None and not array.size for array in (mean, matrix)):
             raise DellkError("it is empty; copy or make the file again")
-        return projection
+        return cls(mean, matrix, bool(state.settings.get("normalise_length")))

@@ -16,7 +16,7 @@ from dellk.io.kaldi.plda import kaldi_stage_bytes, read_kaldi_stage
 from dellk.io.kaldi.table_reader import read_table
 from dellk.io.kaldi.table_writer import write_table
 from dellk.settings.plda import PldaAdaptationSettings, PldaSettings, ProjectionSettings
-from support import mutations, scores_in, sh, write
+from support import dellk, mutations, scores_in, sh, write
 
 MEAN, MATRIX = np.array([1, 2], "f4"), np.array([[1, 0.5], [0.25, 3]], "f4")
 STAGES = [Plda(MEAN, MATRIX, MEAN), Projection(MEAN), Projection(None, MATRIX), Projection(None, MATRIX[:1])]
@@ -107,6 +107,31 @@ def test_means_and_matrices_are_applied_as_kaldi_applies_them(speakers, binary):
         np.testing.assert_allclose(read(name)(rows("test.ark")), rows(f"{name}.ark"), atol=1e-4, rtol=1e-5)
     with pytest.raises(DellkError, match="dimension 40 or 41, not 3"):
         read("affine.mat")(np.ones((1, 3)))
+
+
+def test_the_commands_run_kaldis_whole_back_end(speakers):
+    """The chain of Kaldi's x-vector recipes, from the files that they leave."""
+    sh("""ivector-mean ark:background.ark mean.vec
+        ivector-subtract-global-mean ark:background.ark ark:- | ivector-compute-lda --dim=12 ark:- ark:utt2spk lda.mat
+        for part in background enroll test; do
+            ivector-subtract-global-mean mean.vec ark:$part.ark ark:- | transform-vec lda.mat ark:- ark:- |
+                ivector-normalize-length ark:- ark:kaldi_$part.ark
+        done
+        ivector-compute-plda ark:spk2utt ark:kaldi_background.ark plda
+        ivector-adapt-plda plda ark:kaldi_test.ark adapted
+        ivector-mean ark:model2utt ark:kaldi_enroll.ark ark:means.ark ark,t:num_utts
+        ivector-plda-scoring --num-utts=ark:num_utts adapted ark:means.ark ark:kaldi_test.ark pairs by_models
+        ivector-plda-scoring plda ark:means.ark ark:kaldi_test.ark pairs by_vectors""")
+    for part in ("enroll", "test"):
+        dellk("transform", "mean.vec", f"{part}.ark", "centred.ark")
+        dellk("transform", "lda.mat", "centred.ark", "reduced.ark")
+        sh(f"ivector-normalize-length ark:reduced.ark ark:own_{part}.ark")
+    dellk("adapt-plda", "plda", "own_test.ark", "own_adapted")
+    dellk("make-models", "own_adapted", "own_enroll.ark", "utt2model", "models.ark")
+    dellk("score", "--trials", "pairs", "models.ark", "own_test.ark", "own_by_models")
+    dellk("score", "--trials", "pairs", "--scorer", "plda", "means.ark", "own_test.ark", "own_by_vectors")
+    for name in ("by_models", "by_vectors"):
+        assert scores_in(f"own_{name}") == pytest.approx(scores_in(name), rel=1e-4, abs=1e-3)
 
 
 @pytest.mark.parametrize("stage", STAGES)
