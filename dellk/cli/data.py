@@ -31,12 +31,16 @@ def synthesize(dir: str, settings: SynthesisSettings) -> None:
 @click.option(
     "--layout", type=click.Choice(["folders", "librispeech", "voxceleb"]), default="folders", show_default=True
 )
+@click.option(
+    "--pattern", metavar="REGEX", help="Find the speaker in each file's path with a group, such as '^([^_]+)_'."
+)
 @click.option("--trials", metavar="FILE", help="Use these trials between utterances, such as VoxCeleb's.")
 @channel_option
 def prepare_data(
     audio_dir: str,
     data: str,
     layout: str,
+    pattern: str | None,
     trials: str | None,
     channel: int | None,
     settings: ProtocolSettings,
@@ -45,11 +49,11 @@ def prepare_data(
     """Turn a folder of speakers into a DATA directory.
 
     AUDIO_DIR holds SPEAKER/FILE, where each file is a recording, or SPEAKER/RECORDING/FILE. Evaluation speakers are
-    kept out of training, and no trial has both sides in one recording.
+    kept out of training, and no trial has both sides in one recording. Copies of a file are left out.
     """
     from dellk.steps import prepare
 
-    prepare.prepare_data(audio_dir, data, layout, trials, channel, settings, run)
+    prepare.prepare_data(audio_dir, data, layout, pattern, trials, channel, settings, run)
 
 
 @command(
@@ -74,11 +78,12 @@ def prepare_sre06(
 
 @command("validate", output=None, example="dellk validate data")
 @arguments("DATA")
-@click.option("--skip-failed", is_flag=True, help="Only warn of missing audio files.")
+@click.option("--skip-failed", is_flag=True, help="Only warn of missing audio and features.")
 def validate(data: str, skip_failed: bool) -> None:
     """Report every problem of a DATA directory, or of one part.
 
-    It finds missing files, duplicate and unknown ids, and evaluation speakers in train, background or cohort.
+    DATA has train/, test/ and trials, and may have enroll/, background/ and cohort/. It finds missing files, duplicate
+    and unknown ids, and evaluation speakers or recordings in the training parts.
     """
     from dellk.steps.validate import validate
 

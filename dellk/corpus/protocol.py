@@ -9,6 +9,7 @@ from dellk.settings.corpus import ProtocolSettings
 
 Trial = tuple[str, str, bool]
 
+FEWEST_SPEAKERS = 5  # two to evaluate and three to train
 _FEW_COHORT_SPEAKERS = 8  # T-norm needs a spread of voices even in a small corpus
 _MOST_COHORT_MODELS = 1000
 
@@ -49,7 +50,7 @@ def split_speakers(clips: list[Clip], settings: ProtocolSettings) -> Protocol:
     if len(eligible) < count or len(speakers) < count + 3:
         raise DellkError(
             f"there are {len(speakers)} speakers, {len(eligible)} of them with two or more recordings; "
-            "an experiment needs at least 5 speakers, 2 of them with two or more recordings"
+            f"an experiment needs at least {FEWEST_SPEAKERS} speakers, 2 of them with two or more recordings"
         )
     chosen = set(chance.sample(eligible, count))
     enrolled, trials = cross_recording_trials([clip for clip in clips if clip.speaker in chosen], settings)

@@ -72,7 +72,8 @@ def _by_source(utterances: Iterable[Utterance]) -> list[list[Utterance]]:
 def _spread(utterances: list[Utterance], limit: int) -> list[Utterance]:
     """Every recording's first segment, then every second one: the most variety for the least decoding."""
     groups = _by_source(utterances)
-    groups = groups[:: -(-len(groups) // limit)]
+    if len(groups) > limit:
+        groups = [groups[turn * len(groups) // limit] for turn in range(limit)]
     turns = {one: turn for own in groups for turn, one in enumerate(sorted(own, key=lambda one: one.start))}
     chosen = set(sorted(turns, key=turns.__getitem__)[:limit])
     return [utterance for utterance in utterances if utterance in chosen]

@@ -1,7 +1,8 @@
 """prepare-data, prepare-sre06, synthesize and init."""
 
+import io
 import shutil
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,12 +13,14 @@ import dellk
 from dellk.corpus.protocol import Clip, Protocol, split_speakers, training_parts
 from dellk.errors import DellkError, naming, some
 from dellk.io.audio import open_recording
-from dellk.io.lists.corpora import SphereFiles, folder_clips
+from dellk.io.copies import find_copies
+from dellk.io.lists.corpora import SphereFiles, folder_clips, root_hint
 from dellk.io.lists.data_dir import part_files, trial_lines
 from dellk.io.lists.enrolments import read_enrolments
 from dellk.io.lists.text import read_rows
 from dellk.io.store.atomic import new_folder, write_text
 from dellk.io.store.records import Record
+from dellk.parallel import ordered_map
 from dellk.runner.loop import Loop, log
 from dellk.scoring.trials import Trials, match_names, require_names
 from dellk.settings.base import Run
@@ -25,18 +28,30 @@ from dellk.settings.corpus import ProtocolSettings, SynthesisSettings
 
 
 def prepare_data(
-    root: str, target: str, layout: str, trials: str | None, channel: int | None, settings: ProtocolSettings, run: Run
+    root: str,
+    target: str,
+    layout: str,
+    pattern: str | None,
+    trials: str | None,
+    channel: int | None,
+    settings: ProtocolSettings,
+    run: Run,
 ) -> None:
-    clips = []
+    from dellk.io.lists.trial_files import read_key
+
+    if pattern and layout != "folders":
+        raise DellkError("--pattern takes the place of --layout; give only one")
+    key, found = read_key(trials) if trials else None, folder_clips(root, layout, pattern)
+    if layout == "folders" and not pattern and (hint := root_hint(root, found)):
+        log.warning(hint)
     with Loop(run, Record(), "files") as loop:
-        for clip in loop.progress(folder_clips(root, layout)):
-            try:
-                clips.append(_opened(clip, channel) if layout == "folders" else replace(clip, channel=channel))
-                loop.done += 1
-            except DellkError as error:
-                loop.fail(clip.key, error)
+        clips = _usable(found, channel, loop) if layout == "folders" else [replace(c, channel=channel) for c in found]
+        with naming(root):
+            sides = _trial_sides(clips, key[0]) if key else []
+        clips = _without_copies(clips, {clip.key for side in sides for clip in side}, loop)
+        loop.done = len(clips)
     with naming(root):
-        write_protocol(_given_trials(clips, trials, settings) if trials else split_speakers(clips, settings), target)
+        write_protocol(_given_trials(clips, sides, *key, settings) if key else split_speakers(clips, settings), target)
 
 
 def prepare_sre06(
@@ -82,13 +97,18 @@ def write_protocol(protocol: Protocol, target: str) -> None:
 def synthesize(target: str, settings: SynthesisSettings) -> None:
     from dellk.corpus.voices import RATE, Voice
 
-    with new_folder(target) as folder:
-        for speaker in range(settings.speakers):
-            random = np.random.default_rng([settings.seed, speaker])
-            voice, own = Voice.draw(random), folder / f"synthetic{speaker:03d}"
-            own.mkdir()
-            for take in range(settings.recordings):
-                soundfile.write(own / f"take{take}.wav", voice.speak(settings.seconds, random), RATE)
+    try:
+        with new_folder(target) as folder:
+            for speaker in range(settings.speakers):
+                random = np.random.default_rng([settings.seed, speaker])
+                voice, own = Voice.draw(random), folder / f"synthetic{speaker:03d}"
+                own.mkdir()
+                for take in range(settings.recordings):
+                    wav = io.BytesIO()  # libsndfile would not say why a write failed
+                    soundfile.write(wav, voice.speak(settings.seconds, random), RATE, format="WAV")
+                    (own / f"take{take}.wav").write_bytes(wav.getvalue())
+    except OSError as error:
+        raise DellkError(f"cannot write {target}: {error.strerror}; check its permissions and the free space") from None
     log.info("wrote %d recordings of %d synthetic voices", settings.speakers * settings.recordings, settings.speakers)
 
 
@@ -108,27 +128,75 @@ def init(target: str) -> None:
     log.info("copied recipes/ and conf/; try %s", Path(target, "recipes/demo/run.sh"))
 
 
+def _usable(clips: list[Clip], channel: int | None, loop: Loop) -> list[Clip]:
+    def attempt(clip: Clip) -> tuple[str, Clip | DellkError]:
+        try:
+            return clip.key, _opened(clip, channel)
+        except DellkError as error:
+            return clip.key, error
+
+    usable = []
+    for key, outcome in loop.progress(ordered_map(attempt, clips, loop.run.threads), len(clips)):
+        if isinstance(outcome, DellkError):
+            loop.fail(key, outcome)
+        else:
+            usable.append(outcome)
+    return usable
+
+
 def _opened(clip: Clip, channel: int | None) -> Clip:
     """Check that the audio starts to decode. In a mixed folder, --channel concerns only the files that have several."""
     with open_recording(clip.source) as recording, naming(clip.source):
         clip = replace(clip, channel=channel if recording.channels > 1 else None)
-        if next(recording.stretch(channel=clip.channel), None) is None:
+        blocks = recording.stretch(channel=clip.channel)
+        if next(blocks, None) is None:
             raise DellkError("it holds no samples; remove it")
+        if recording.channels > 1 and channel is None:
+            for _ in blocks:  # the channels may differ anywhere
+                pass
     return clip
 
 
-def _given_trials(clips: list[Clip], source: str, settings: ProtocolSettings) -> Protocol:
-    """Trials between single utterances, as VoxCeleb's are. All other speakers train."""
-    from dellk.io.lists.trial_files import read_key
+def _without_copies(clips: list[Clip], in_trials: Collection[str], loop: Loop) -> list[Clip]:
+    """Of one speaker's copies the first stays. Copies under several speakers fail, as no label can be trusted.
 
-    key, is_target = read_key(source)
+    Files that the user's own trials name always stay.
+    """
+    by_source, left_out = {clip.source: clip for clip in clips}, set()
+    for sources in find_copies(by_source):
+        copies = [by_source[source] for source in sources]
+        named = [clip.source for clip in copies if clip.key in in_trials]
+        one_speaker = len({clip.speaker for clip in copies}) == 1
+        kept = named or (sources[:1] if one_speaker else [])
+        if len(named) > 1:
+            log.warning("the trials name files that are copies of each other: %s", some(named))
+        for clip in (clip for clip in copies if clip.source not in kept):
+            left_out.add(clip.key)
+            if one_speaker:
+                log.warning("left out %s, a copy of %s", clip.source, kept[0])
+            else:
+                other = next(other.source for other in copies if other.speaker != clip.speaker)
+                loop.fail(clip.key, f"{clip.source} is a copy of another speaker's {other}; remove the wrong one")
+    return [clip for clip in clips if clip.key not in left_out]
+
+
+def _trial_sides(clips: list[Clip], key: Trials) -> list[list[Clip]]:
     sides = []
     for names in (key.models.names, key.tests.names):
         places = match_names(names, [clip.key for clip in clips])
-        require_names(names, places, f"utterances of {source}", "it", "give the folder that holds all the audio")
+        require_names(names, places, f"utterances of {key.source}", "it", "give the folder that holds all the audio")
         sides.append([clips[place] for place in places])
+    return sides
+
+
+def _given_trials(
+    clips: list[Clip], sides: list[list[Clip]], key: Trials, is_target: np.ndarray, settings: ProtocolSettings
+) -> Protocol:
+    """Trials between single utterances, as VoxCeleb's are. All other speakers train."""
     evaluated = {clip.speaker for side in sides for clip in side}
     parts = training_parts([clip for clip in clips if clip.speaker not in evaluated], settings)
+    if unused := len(clips) - len(parts["train"]) - len({clip.key for side in sides for clip in side}):
+        log.info("left out %d files of evaluation speakers that no trial names", unused)
     parts |= {"enroll": [(clip, clip.key) for clip in sides[0]], "test": [(clip, clip.speaker) for clip in sides[1]]}
     return Protocol(parts, _listed(key, is_target, *([clip.key for clip in side] for side in sides)))
 

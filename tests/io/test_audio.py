@@ -103,7 +103,7 @@ def test_channels_are_never_guessed(speech):
 
 
 def test_segments_keep_their_order_and_each_recording_is_decoded_once(speech, monkeypatch):
-    monkeypatch.setattr("dellk.io.audio._BLOCK_SAMPLES", 5000)
+    monkeypatch.setattr("dellk.io.audio.sndfile.BLOCK_SAMPLES", 5000)
     write("a.wav", encoded(speech))
     write("data/wav.scp", "r1 echo >>calls; cat a.wav |\nr2 a.wav\n")
     spans = {"e": ("r1", 5, -1), "d": ("r2", 0, 2), "c": ("r1", 0.00007, 6), "b": ("r2", 7, 8.0004), "a": ("r1", 1, 3)}

@@ -8,7 +8,6 @@ import pytest
 import soundfile
 
 from dellk.io.kaldi.table_reader import read_table
-from dellk.io.lists.corpora import wav_source
 from support import dellk, refused, sh, write
 
 
@@ -55,11 +54,6 @@ def test_folder_problems_are_listed():
     assert "s3-stereo" in dict(read_table("feats.ark"))
     noise("audio/s0/a.flac")
     assert "would share the id s0-a" in refused("prepare-data", "audio", "data2")
-
-
-def test_a_path_in_a_pipe_stays_text():
-    command = wav_source(Path("/a b/$(date)'.m4a")).removesuffix("|")
-    assert sh(f'ffmpeg() {{ echo "$4"; }}; {command}').stdout == "/a b/$(date)'.m4a\n"
 
 
 def test_librispeech():
@@ -137,7 +131,7 @@ def test_validate_reports_every_problem_at_once(corpus):
     assert "has 11 problems" in error
 
 
-@pytest.mark.parametrize("missing", ["cohort", "trials", "test/utt2spk"])
+@pytest.mark.parametrize("missing", ["train", "trials", "test/utt2spk"])
 def test_validate_names_missing_parts(corpus, missing):
     shutil.copytree(corpus / "data", "data")
     sh(f"rm -r data/{missing}")

@@ -1,31 +1,58 @@
 """Find the clips of a corpus on disk: speakers' folders, LibriSpeech, VoxCeleb or SRE06."""
 
+import logging
 import os
 import re
-import shlex
-from collections.abc import Iterable, Sequence
+import unicodedata
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from dellk.corpus.protocol import Clip
+from dellk.corpus.protocol import FEWEST_SPEAKERS, Clip
 from dellk.errors import DellkError, some
-from dellk.io.lists.text import decode, read_rows
+from dellk.io.audio.suffixes import AUDIO_SUFFIXES
+from dellk.io.lists.text import decode
 from dellk.io.streams import open_input
 
-_DECODED = {".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".sph", ".aif", ".aiff", ".au", ".caf", ".w64", ".rf64"}
-_THROUGH_FFMPEG = {".m4a", ".aac", ".mp4", ".wma", ".amr", ".webm", ".3gp"}
+log = logging.getLogger("dellk")
+
+_SEXES = {"m": "m", "male": "m", "man": "m", "f": "f", "female": "f", "w": "f", "woman": "f"}
+_SUBSET = re.compile(r"(train|training|dev|valid|validation|eval|test)([-_].*)?|dr\d", re.IGNORECASE)
 
 
 def audio_files(root: str) -> list[Path]:
-    """Absolute paths in order, without hidden files."""
+    """Absolute paths in order. What else is there gets a warning."""
     if not os.path.isdir(root):
         raise DellkError(f"{root} is not a folder")
-    found, visited = [], set()
-    for folder, folders, names in os.walk(os.path.abspath(root), followlinks=True):
-        visited.add(os.path.realpath(folder))
-        shown = (name for name in sorted(folders) if not name.startswith((".", "__MACOSX")))
-        folders[:] = [name for name in shown if os.path.realpath(os.path.join(folder, name)) not in visited]
-        paths = (Path(folder, name) for name in sorted(names) if not name.startswith("."))
-        found += [path for path in paths if path.suffix.lower() in _DECODED | _THROUGH_FFMPEG]
+    found, visited = [], {os.path.realpath(root)}
+    ignored: dict[str, list[str]] = {}
+
+    def unreadable(error: OSError) -> None:
+        raise DellkError(f"cannot list {error.filename}: {error.strerror}; allow it or move it away")
+
+    for folder, folders, names in os.walk(os.path.abspath(root), onerror=unreadable, followlinks=True):
+        entered = []
+        for name in sorted(folders):
+            if name.startswith((".", "__MACOSX")):
+                ignored.setdefault("hidden folders", []).append(os.path.join(folder, name))
+            elif (real := os.path.realpath(os.path.join(folder, name))) in visited:
+                ignored.setdefault("folders that were read under another name", []).append(os.path.join(folder, name))
+            else:
+                visited.add(real)
+                entered.append(name)
+        folders[:] = entered
+        for path in (Path(folder, name) for name in sorted(names)):
+            if path.name.startswith("."):
+                ignored.setdefault("hidden files", []).append(str(path))
+            elif path.suffix.lower() in AUDIO_SUFFIXES:
+                found.append(path)
+            elif not re.fullmatch(r"spk2gender|SPEAKERS\.TXT|vox.*_meta\.csv", path.name):
+                ignored.setdefault("files without the extension of an audio format", []).append(str(path))
+    for kind, paths in ignored.items():
+        suffixes = Counter(os.path.splitext(path)[1].lower() or "none" for path in paths).most_common()
+        tally = f" ({some([f'{suffix}: {count}' for suffix, count in suffixes], 10)})" * ("extension" in kind)
+        log.warning("left out %d %s%s: %s", len(paths), kind, tally, some(paths, 3))
     if not found:
         raise DellkError(f"there are no audio files under {root}; check the path")
     if odd := [repr(str(path)) for path in found if re.search("[\r\n\ud800-\udfff]", str(path))]:
@@ -35,41 +62,110 @@ def audio_files(root: str) -> list[Path]:
     return found
 
 
-def wav_source(path: Path) -> str:
-    if path.suffix.lower() in _THROUGH_FFMPEG:
-        return f"ffmpeg -v error -i {shlex.quote(str(path))} -f wav - |"
-    return str(path)
-
-
-def folder_clips(root: str, layout: str) -> list[Clip]:
+def folder_clips(root: str, layout: str, pattern: str | None = None) -> list[Clip]:
     """In `folders`, a clip's recording is its sub-folder within the speaker's, or else the file itself.
 
-    The other layouts end in SPEAKER/RECORDING/FILE, under any number of folders.
+    The other layouts end in SPEAKER/RECORDING/FILE, under any number of folders. A `pattern` replaces the layout.
     """
-    base, sexes = Path(os.path.abspath(root)), _sexes(root, layout)
+    depth, expression = len(Path(os.path.abspath(root)).parts), _compiled(pattern) if pattern else None
     clips: dict[str, Clip] = {}
-    speaker_folders: dict[str, str] = {}
+    spellings: dict[str, str] = {}
     for path in audio_files(root):
-        names = [*path.relative_to(base).parts[:-1], path.stem]
-        if len(names) < (2 if layout == "folders" else 3):
+        names = [*path.parts[depth:-1], path.stem]
+        if expression:
+            speaker, recording = _by_pattern(expression, "/".join(names), path)
+        elif len(names) < (2 if layout == "folders" else 3):
             form = "SPEAKER/FILE" if layout == "folders" else "SPEAKER/RECORDING/FILE"
-            raise DellkError(f"{path} is not laid out as {form} under {root}; move it, or check --layout")
-        names = names if layout == "folders" else names[-3:]
-        speaker, *rest = (re.sub(r"""[\s,;"'#:|\\\[\]]+""", "_", name) for name in names)
-        if speaker_folders.setdefault(speaker, names[0]) != names[0]:
-            raise DellkError(f"the folders {speaker_folders[speaker]!r} and {names[0]!r} would share an id; rename one")
-        key = rest[-1] if layout == "librispeech" else "-".join([speaker, *rest])
+            raise DellkError(
+                f"{path} is not laid out as {form} under {root}; move it, check --layout, or find the speaker in "
+                "each name with --pattern, such as '^([^_]+)_' for ann_01.wav"
+            )
+        else:
+            speaker, *names = names if layout == "folders" else names[-3:]
+            recording = names[0]
+        if spellings.setdefault(owner := _as_id(speaker), speaker) != speaker:
+            raise DellkError(f"the speakers {spellings[owner]!r} and {speaker!r} would share an id; rename one")
+        key = _as_id(names[-1] if layout == "librispeech" else "-".join([speaker, *names]))
         if key in clips:
             raise DellkError(f"{clips[key].source} and {path} would share the id {key}; remove or rename one")
-        clips[key] = Clip(key, speaker, f"{speaker}-{rest[0]}", wav_source(path), sexes.get(speaker))
-    return list(clips.values())
+        clips[key] = Clip(key, owner, f"{owner}-{_as_id(recording)}", str(path))
+    sexes = _listed_sexes(f"{root}/spk2gender", spellings) if layout == "folders" else _corpus_sexes(root, layout)
+    if sexes and (lacking := [speaker for speaker in spellings if speaker not in sexes]):
+        log.warning("no sex is given for %s, so parts that hold them get no spk2gender", some(lacking, 20))
+    return [replace(clip, sex=sexes.get(clip.speaker)) for clip in clips.values()]
 
 
-def _sexes(root: str, layout: str) -> dict[str, str]:
-    """From a spk2gender file, SPEAKERS.TXT or vox*_meta.csv, in the folder or, for the corpora, the one above."""
-    if layout == "folders":
-        listed = read_rows(path, "SPEAKER SEX") if os.path.exists(path := os.path.join(root, "spk2gender")) else []
-        return {row.fields[0]: row.fields[1].lower()[0] for row in listed}
+def root_hint(root: str, clips: Sequence[Clip]) -> str:
+    """Advice for when the folders that were taken for speakers look like a corpus or its subsets; else empty."""
+    depth, below = len(Path(os.path.abspath(root)).parts), {}
+    for clip in clips:
+        if len(names := Path(clip.source).parts[depth:]) > 2:
+            below[names[:2]] = names[0]
+    speakers, counts = {clip.speaker for clip in clips}, Counter(below.values())
+    suspects = [name for name in counts if len(speakers) < FEWEST_SPEAKERS or _SUBSET.fullmatch(name)]
+    if not suspects:
+        return ""
+    folder = os.path.join(root, name := max(suspects, key=counts.__getitem__))
+    return (
+        f"{folder} was taken for one speaker, but holds {counts[name]} folder{'s' * (counts[name] > 1)} of audio; "
+        f"if the speakers lie in there, give {folder} in place of {root}, or use --layout or --pattern"
+    )
+
+
+def _as_id(name: str) -> str:
+    return re.sub(r"""[\s,;"'#:|\\\[\]]+""", "_", name.replace("/", "-"))
+
+
+def _compiled(pattern: str) -> re.Pattern[str]:
+    try:
+        expression = re.compile(pattern)
+    except re.error as error:
+        raise DellkError(f"--pattern is not a regular expression: {error}") from None
+    names = expression.groupindex.keys()
+    if not ("speaker" in names and names <= {"speaker", "recording"} if names else expression.groups == 1):
+        raise DellkError(
+            "--pattern needs one group around the speaker, as in '^([^_]+)_', "
+            "or (?P<speaker>...) and maybe (?P<recording>...)"
+        )
+    return expression
+
+
+def _by_pattern(expression: re.Pattern[str], name: str, path: Path) -> tuple[str, str]:
+    """The speaker and the recording."""
+    match = expression.search(name)
+    if not match or not (speaker := match["speaker" if expression.groupindex else 1]):
+        raise DellkError(f"--pattern finds no speaker in {name!r}; change it, or move {path} away")
+    return speaker, match.groupdict().get("recording") or name
+
+
+def _listed_sexes(path: str, speakers: Collection[str]) -> dict[str, str]:
+    """Its names are those of folders, spaces and all. Their case and punctuation count only where two would clash."""
+    if not os.path.exists(path):
+        return {}
+
+    def loosely(name: str) -> str:
+        return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold())
+
+    counts = Counter(map(loosely, speakers))
+    alike = {loosely(speaker): speaker for speaker in speakers if counts[loosely(speaker)] == 1}
+    sexes: dict[str, str] = {}
+    unused = []
+    with open_input(path) as file:
+        lines = decode(file.read(), path)
+    for number, line in lines:
+        row = re.fullmatch(r'"?(.*?)"?[\s,;]+"?(\w+)"?[,;]*', line[:4096])
+        speaker = row and (_as_id(row[1]) if _as_id(row[1]) in speakers else alike.get(loosely(row[1])))
+        if not (row and speaker and (sex := _SEXES.get(row[2].lower()))):
+            unused.append(f"line {number} ({line[:60]})")
+        elif sexes.setdefault(speaker, sex) != sex:
+            raise DellkError(f"{path}, line {number}: {speaker} has another sex further up; keep one line")
+    if unused:
+        log.warning("%s: these lines do not give one of the speakers and m or f: %s", path, some(unused, 20))
+    return sexes
+
+
+def _corpus_sexes(root: str, layout: str) -> dict[str, str]:
+    """From SPEAKERS.TXT or vox*_meta.csv, in the folder or the one above."""
     sexes: dict[str, str] = {}
     for folder in (Path(root), Path(root).resolve().parent):
         for table in sorted(folder.glob("SPEAKERS.TXT" if layout == "librispeech" else "vox*_meta.csv")):
@@ -90,7 +186,7 @@ class SphereFiles:
         segment, side = self._split(name)
         key = f"{segment}_{side}" if side else segment
         channel = "AB".index(side) if side else None
-        return Clip(key, speaker or key, key, wav_source(self._paths[segment.lower()]), sex, channel=channel)
+        return Clip(key, speaker or key, key, str(self._paths[segment.lower()]), sex, channel=channel)
 
     def require(self, names: Iterable[str]) -> None:
         segments = dict.fromkeys(self._split(name)[0] for name in names)

@@ -1,0 +1,142 @@
+"""Decode with FFmpeg's libraries: MP3, AAC, AMR, GSM, WMA, chained Ogg and the sound of videos."""
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from itertools import chain, groupby
+from types import SimpleNamespace
+from typing import Any, cast
+
+import av
+import numpy as np
+from av.container import InputContainer
+
+from dellk.errors import DellkError
+from dellk.io.audio.framing import TRUNCATED, Framing
+from dellk.io.audio.recording import BLOCK_SAMPLES, Recording
+from dellk.parallel import batched_by_cost
+
+# Only formats that hold their own audio. With no protocol allowed either, no content can make FFmpeg open anything.
+_DEMUXERS = "aac,ac3,aiff,amr,ape,asf,au,avi,caf,dss,eac3,flac,flv,gsm,loas,matroska,mov,mp3,mpeg,mpegts,nistsphere,"
+_DEMUXERS += "ogg,tta,w64,wav,wv"
+_STATE_THEIR_LENGTH = ("ape", "flac", "mp3", "tta", "wv")  # and have no sizes that `check_framing` could use
+_TAGS = (b"ID3", b"TAG", b"APETAGEX", b"OpusHead", b"OpusTags")  # they lie between the frames of joined files
+_MOST_LOST = 0.01  # of the packets
+
+
+def start(fd: int, framing: Framing, decoders: ExitStack) -> Recording:
+    try:
+        container = decoders.enter_context(_open(fd, ignore_length=framing is Framing.UNSIZED))
+    except (av.FFmpegError, OSError):
+        raise DellkError("cannot decode this as audio: its format is unknown, or it is damaged or truncated") from None
+    tracks = [track for track in container.streams.audio if track.codec_context]
+    if not tracks:
+        raise DellkError("cannot decode this as audio: it has no sound track of a known kind")
+    if len(tracks) > 1:
+        raise DellkError(f"it has {len(tracks)} sound tracks; take one out, as with ffmpeg -map 0:a:0")
+    frames = decoders.enter_context(closing(_frames(fd, container, tracks[0])))  # type: ignore[type-var]
+    first = next(frames, None)  # only a decoded frame is sure of its rate and channels
+    if first is None:
+        raise DellkError("cannot decode this as audio: it holds no samples")
+    return Recording(first.sample_rate, first.layout.nb_channels, _blocks(first, frames))
+
+
+def _open(fd: int, seekable: bool = True, ignore_length: bool = False) -> InputContainer:
+    """FFmpeg gets the bytes and never the name, which it might take for a URL or a pattern."""
+    position = 0
+
+    def read(size: int) -> bytes:
+        nonlocal position
+        content = os.pread(fd, size, position)
+        position += len(content)
+        return content
+
+    def seek(offset: int, whence: int) -> int:
+        nonlocal position
+        wanted = offset + (0, position, os.fstat(fd).st_size)[whence]
+        if not 0 <= wanted < 1 << 62:
+            return -1
+        position = wanted
+        return position
+
+    file: Any = SimpleNamespace(read=read, **({"seek": seek, "tell": lambda: position} if seekable else {}))
+    options = {"format_whitelist": _DEMUXERS, "protocol_whitelist": "none", "ignore_length": str(int(ignore_length))}
+    return av.open(file, "r", container_options=options, metadata_errors="ignore")
+
+
+def _frames(fd: int, container: InputContainer, track: av.AudioStream) -> Iterator[av.AudioFrame]:
+    """Like the ffmpeg program, pass over a packet that does not decode; unlike it, refuse if much is lost."""
+    packets = lost = 0
+    seconds, last, last_is_bad = 0.0, None, False
+    track.codec_context.thread_count = 1
+    try:
+        for packet in container.demux(track):
+            try:
+                frames, bad = packet.decode(), packet.is_corrupt and container.format.name != "wav"
+            except av.FFmpegError:
+                frames, bad = [], not _holds_no_audio(track, bytes(packet))
+            if packet.size:
+                packets, lost, last, last_is_bad = packets + 1, lost + bad, packet, bad
+            for frame in frames:
+                seconds += frame.samples / frame.sample_rate
+                yield frame
+        if last and (_ends_in_a_frame(track, bytes(last), last_is_bad) or _falls_short(fd, container, seconds)):
+            raise DellkError(TRUNCATED)
+    except (av.FFmpegError, OSError) as error:
+        raise DellkError(f"the audio is damaged or truncated ({error.strerror}); convert it again") from None
+    if lost > 1 + _MOST_LOST * packets:
+        raise DellkError(f"the audio is damaged: {lost} of its {packets} packets do not decode; convert it again")
+
+
+def _holds_no_audio(track: av.AudioStream, packet: bytes) -> bool:
+    """A tag, or one of the tiny frames with which AMR marks a pause."""
+    is_pause = track.codec_context.name.startswith("amr") and len(packet) > 0 and packet[0] >> 3 & 15 >= 8
+    return packet.startswith(_TAGS) or (is_pause and len(packet) <= 7)
+
+
+def _ends_in_a_frame(track: av.AudioStream, last: bytes, is_bad: bool) -> bool:
+    """Half a frame of MPEG audio or AC-3 decodes without complaint, so a parser is asked for its full size."""
+    codec = track.codec_context.name
+    if not codec.startswith(("mp2", "mp3", "ac3", "eac3")):
+        return is_bad
+    if not last.startswith((b"\xff", b"\x0b\x77")):  # a tag
+        return False
+    frames = av.CodecContext.create(codec, "r").parse(last * (2 + 8192 // len(last)))
+    return bool(frames) and frames[0].size > len(last)
+
+
+def _falls_short(fd: int, container: InputContainer, seconds: float) -> bool:
+    """FFmpeg guesses a length that is not stated from the file's size, which it cannot do if it may not seek."""
+
+    def is_longer(duration: int | None) -> bool:
+        return (duration or 0) / av.time_base > seconds + 0.3  # an encoder's delay and padding may be counted
+
+    if container.format.name not in _STATE_THEIR_LENGTH or not is_longer(container.duration):
+        return False
+    with _open(fd, seekable=container.format.name != "mp3") as again:
+        return is_longer(again.duration)
+
+
+def _blocks(first: av.AudioFrame, rest: Iterator[av.AudioFrame]) -> Iterator[np.ndarray]:
+    channels = first.layout.nb_channels
+    frames = _converted(first, rest)
+    pieces = (np.frombuffer(cast(bytes, frame.planes[0]), np.float32, frame.samples * channels) for frame in frames)
+    for block in batched_by_cost(filter(len, pieces), len, BLOCK_SAMPLES):
+        yield np.concatenate(block).reshape(-1, channels)
+
+
+def _converted(first: av.AudioFrame, rest: Iterator[av.AudioFrame]) -> Iterator[av.AudioFrame]:
+    """As interleaved floats with the rate and the channels of the first frame, which joined files may leave."""
+    channels = first.layout.nb_channels
+    floats = "fltp" if channels == 1 else "flt"  # one plane is what most decoders give, and needs no conversion
+    runs = groupby(chain([first], rest), lambda frame: (frame.layout.name, frame.sample_rate, frame.format.name))
+    for _, frames in runs:
+        converter = av.AudioResampler(floats, first.layout, first.sample_rate)
+        try:
+            for frame in frames:
+                if frame.layout.nb_channels > channels:
+                    raise DellkError("the audio gains channels part of the way through; convert its parts one by one")
+                yield from converter.resample(frame)
+            yield from converter.resample(None)
+        except av.FFmpegError as error:
+            raise DellkError(f"the audio is damaged ({error.strerror}); convert it again") from None

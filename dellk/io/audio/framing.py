@@ -1,0 +1,139 @@
+"""Hold the sizes that a container states against the file's own. Decoders stop without a word where the bytes end."""
+
+import enum
+import os
+import re
+import struct
+
+from dellk.errors import DellkError
+
+TRUNCATED = "the audio is truncated; copy or convert it again"
+
+_HEAD_BYTES, _SCAN_BYTES = 4096, 1 << 20
+_ASF_HEADER, _ASF_FILE_PROPERTIES = bytes.fromhex("3026b2758e66cf11"), bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
+_SEGMENT, _CLUSTER, _BLOCK_GROUP, _SIMPLE_BLOCK = b"\x18\x53\x80\x67", b"\x1f\x43\xb6\x75", b"\xa0", b"\xa3"
+
+
+class Framing(enum.Enum):
+    PLAIN = enum.auto()  # libsndfile may try it
+    SHORTEN = enum.auto()  # SPHERE that must be unpacked first
+    OTHER = enum.auto()  # libsndfile would fail, or read only a part
+    UNSIZED = enum.auto()  # a WAV whose samples go on beyond the stated size
+
+
+def check_framing(fd: int) -> Framing:
+    """Refuse a file that ends early, and say which decoder can read all of it."""
+    head, total = os.pread(fd, _HEAD_BYTES, 0), os.fstat(fd).st_size
+    if not head:
+        raise DellkError("there is no audio at all; check the file or the command")
+    if head[:4] in (b"RIFF", b"RIFX") and head[8:12] == b"WAVE":
+        return _wav(fd, head, total)
+    if head.startswith(b"OggS"):
+        return _ogg(fd, total)
+    if head.startswith(b"NIST_1A"):
+        return _sphere(head, total)
+    if head.startswith(b"fLaC"):
+        return _flac(fd, total)
+    if head[4:8] in (b"ftyp", b"moov", b"mdat", b"wide", b"free"):
+        _check_mp4(fd, total)
+    elif head.startswith(b"\x1a\x45\xdf\xa3"):
+        _check_matroska(fd, total)
+    elif head.startswith(_ASF_HEADER):
+        _check_asf(head, total)
+    elif not head.startswith((b"ID3", b"\xff")):  # MPEG audio, over which libsndfile would print warnings
+        return Framing.PLAIN
+    return Framing.OTHER
+
+
+def check_size(stated: int, found: int, header: int = 64) -> None:
+    """Writers miscount by a header's length or a last buffer, and those that cannot seek state a placeholder."""
+    slack = max(header + 16, min(stated // 100, 4096))
+    if found + slack < stated and not _is_placeholder(stated):
+        raise DellkError(TRUNCATED)
+
+
+def _is_placeholder(size: int) -> bool:
+    return 0x7E000000 <= size <= 0x80010000 or 0xFFFF0000 <= size <= 0x100010000 or size >= 1 << 62
+
+
+def _wav(fd: int, head: bytes, total: int) -> Framing:
+    chunk = "<4sI" if head[:4] == b"RIFF" else ">4sI"
+    position, framing = 12, Framing.PLAIN
+    while position + 8 <= total:
+        name, size = struct.unpack(chunk, os.pread(fd, 8, position))
+        position += 8
+        if name == b"fmt " and os.pread(fd, 2, position) in (b"\x50\0", b"\x55\0"):  # MPEG audio
+            framing = Framing.OTHER
+        if name == b"data":
+            check_size(size, total - position, position)
+            goes_on = total - position > size and (size == 0 or _is_placeholder(size))
+            return Framing.UNSIZED if goes_on else framing
+        position += size + size % 2
+    return framing
+
+
+def _ogg(fd: int, total: int) -> Framing:
+    """A last page without the end flag is no sign of a cut: recorders that are stopped leave it out."""
+    position = streams = ends = 0
+    while (page := os.pread(fd, 27 + 255, position)).startswith(b"OggS"):
+        if len(page) < 27:
+            raise DellkError(TRUNCATED)
+        streams, ends = streams + bool(page[5] & 2), ends + bool(page[5] & 4)
+        position += 27 + page[26] + sum(page[27 : 27 + page[26]])
+    if position > total:
+        raise DellkError(TRUNCATED)
+    return Framing.PLAIN if streams == ends == 1 and position == total else Framing.OTHER
+
+
+def _sphere(head: bytes, total: int) -> Framing:
+    if b"embedded-shorten" in head.partition(b"end_head")[0]:
+        return Framing.SHORTEN
+    names = (b"sample_count", b"channel_count", b"sample_n_bytes")
+    sizes = [re.search(name + rb" -\w+ (\d{1,18})", head) for name in names]
+    header = re.match(rb"NIST_1A\s+(\d{1,9})", head)
+    if header and all(sizes):
+        samples, channels, width = (int(size[1]) for size in sizes if size)
+        check_size(samples * channels * width, total - int(header[1]))
+    return Framing.PLAIN
+
+
+def _flac(fd: int, total: int) -> Framing:
+    """Of files that were joined, libsndfile reads only the first."""
+    for position in range(4, total, _SCAN_BYTES):
+        if re.search(rb"fLaC[\0\x80]\0\0\x22", os.pread(fd, _SCAN_BYTES + 8, position)):
+            return Framing.OTHER
+    return Framing.PLAIN
+
+
+def _check_mp4(fd: int, total: int) -> None:
+    position = 0
+    while position + 8 <= total:
+        size, name, long_size = struct.unpack(">I4sQ", os.pread(fd, 16, position).ljust(16, b"\xff"))
+        size = long_size if size == 1 else size
+        if size < 8:  # it runs to the end
+            return
+        position += size
+        if position > total and name in (b"mdat", b"moov", b"moof"):
+            raise DellkError(TRUNCATED)
+
+
+def _check_matroska(fd: int, total: int) -> None:
+    """An element is an id, a size and a body. In the first two, leading zero bits count the bytes that follow."""
+    position = 0
+    while position < total:
+        element = os.pread(fd, 20, position).ljust(20, b"\x80")
+        id_bytes = 9 - element[0].bit_length()
+        size_bytes = 9 - element[id_bytes].bit_length()
+        if id_bytes > 4 or size_bytes > 8:
+            return
+        unknown = (1 << 7 * size_bytes) - 1
+        size = int.from_bytes(element[id_bytes : id_bytes + size_bytes]) & unknown
+        position += id_bytes + size_bytes + (0 if size == unknown else size)  # browsers state no sizes: go inside
+        if position > total and element[:id_bytes] in (_SEGMENT, _CLUSTER, _BLOCK_GROUP, _SIMPLE_BLOCK):
+            raise DellkError(TRUNCATED)
+
+
+def _check_asf(head: bytes, total: int) -> None:
+    properties = head.partition(_ASF_FILE_PROPERTIES)[2]
+    if len(properties) > 72 and not properties[72] & 1:  # a broadcast's sizes mean nothing
+        check_size(int.from_bytes(properties[24:32], "little"), total)

@@ -1,0 +1,95 @@
+"""Cut stretches of one channel out of a decoder's blocks."""
+
+from collections import deque
+from collections.abc import Iterator
+
+import numpy as np
+
+from dellk.errors import DellkError
+
+BLOCK_SAMPLES = 1 << 18
+_OVERSHOOT_SECONDS = 0.5
+# Two channels hold one signal if, in every second, the energy of their difference stays under these shares of that
+# second's energy and of the mean second's. The first allows for lossy coding, the second for noise in pauses.
+_CODING_SHARE, _NOISE_SHARE = 0.1, 0.02
+
+
+class Recording:
+    """One pass of decoding that serves any number of stretches, asked for in order of their starts."""
+
+    def __init__(self, rate: int, channels: int, blocks: Iterator[np.ndarray]) -> None:
+        """Each block is (samples, channels) of float32, and none is empty."""
+        self.rate, self.channels = rate, channels
+        self._blocks = blocks
+        self._held: deque[tuple[int, np.ndarray]] = deque()  # (first sample, block)
+        self._decoded = 0
+        self._error: DellkError | None = None
+
+    def stretch(
+        self, start: float = 0, end: float | None = None, channel: int | None = None, next_start: float = np.inf
+    ) -> Iterator[np.ndarray]:
+        """Blocks of one channel between two times. Audio before `next_start` is let go as it passes.
+
+        With no channel chosen, all must hold the same signal. That is known, and refused, only after the last block.
+        """
+        if (channel or 0) >= self.channels:
+            raise DellkError(f"channel {channel} was asked for, but the audio has {self.channels}, counted from 0")
+        products = []
+        for part in self._all_channels(start, end, next_start):
+            if channel is None and self.channels > 1:
+                products += [_products(part[first : first + self.rate]) for first in range(0, len(part), self.rate)]
+            yield part[:, channel or 0]
+        if products and not _one_signal(np.array(products)):
+            raise DellkError(
+                f"the audio has {self.channels} channels; choose one with --channel or a fifth segments field, "
+                "as they differ"
+            )
+
+    def _all_channels(self, start: float, end: float | None, next_start: float) -> Iterator[np.ndarray]:
+        first, last = int(start * self.rate + 0.5), np.inf if end is None else int(end * self.rate + 0.5)
+        position = first
+        while position < last:
+            while self._held and self._held[0][0] + len(self._held[0][1]) <= min(position, next_start * self.rate):
+                self._held.popleft()
+            if position >= self._decoded:
+                if not self._decode_block():
+                    break
+                continue
+            offset, block = next(held for held in self._held if held[0] + len(held[1]) > position)
+            part = block[position - offset : int(min(last - offset, len(block)))]
+            position += len(part)
+            yield part
+        if first >= self._decoded > 0 or (end is not None and last - position > _OVERSHOOT_SECONDS * self.rate):
+            raise DellkError(f"the segment lies beyond the audio, which ends at {self._decoded / self.rate:.2f} s")
+
+    def _decode_block(self) -> bool:
+        if self._error:  # a generator that has raised would now seem to have ended well
+            raise self._error
+        try:
+            block = next(self._blocks, None)
+        except DellkError as error:
+            self._error = error
+            raise
+        if block is not None:
+            self._held.append((self._decoded, block))
+            self._decoded += len(block)
+        return block is not None
+
+
+def _products(second: np.ndarray) -> np.ndarray:
+    """(2, channels): each channel's energy, and its product with the first, both without the mean."""
+    rows = second.T.astype(np.float64, order="C")
+    with np.errstate(invalid="ignore"):
+        rows -= rows.mean(axis=1, keepdims=True)
+    return np.array([np.einsum("ij,ij->i", rows, rows), np.einsum("ij,j->i", rows, rows[0])])
+
+
+def _one_signal(products: np.ndarray) -> bool:
+    """From (seconds, 2, channels). Each channel has one gain for the whole stretch, so taking turns is a difference."""
+    means = products[:, 0].mean(axis=0)
+    if not (means.all() and np.isfinite(means).all()):
+        return not means.any()
+    energies = products[:, 0] / means
+    with_first = products[:, 1] * np.sign(products[:, 1].sum(axis=0)) / np.sqrt(means * means[0])
+    both = energies + energies[:, :1]
+    return bool(np.all(both - 2 * with_first <= _CODING_SHARE * both / 2 + _NOISE_SHARE))
