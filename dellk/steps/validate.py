@@ -42,12 +42,15 @@ def validate(data: str, skip_failed: bool) -> None:
         raise DellkError(f"{data} is not a folder; make one with prepare-data")
     problems: list[str] = []
     on_missing = log.warning if skip_failed else problems.append
-    present = [name for name in TRAINING_PARTS + EVALUATION_PARTS if os.path.lexists(f"{data}/{name}")]
-    if any(os.path.exists(f"{data}/{name}") for name in ("wav.scp", "feats.scp", *["utt2spk"] * (not present))):
-        _read_part(data, False, problems.append, on_missing)
+    present = [name for name in TRAINING_PARTS + EVALUATION_PARTS if _has(data, name)]
+    is_one_part = _has(data, "wav.scp") or _has(data, "feats.scp") or (_has(data, "utt2spk") and not present)
+    folders = [data] if is_one_part else [f"{data}/{name}" for name in present]
+    features = any(_has(folder, "feats.scp") and not _has(folder, "wav.scp") for folder in folders)
+    if is_one_part:
+        _read_part(data, False, features, problems.append, on_missing)
     else:
         parts = {
-            name: _read_part(os.path.join(data, name), name in _MODEL_PARTS, problems.append, on_missing)
+            name: _read_part(os.path.join(data, name), name in _MODEL_PARTS, features, problems.append, on_missing)
             for name in TRAINING_PARTS + EVALUATION_PARTS
             if name in present or name in _REQUIRED_PARTS
         }
@@ -59,6 +62,10 @@ def validate(data: str, skip_failed: bool) -> None:
         listed = "".join(f"\n  {problem}" for problem in problems[:_PROBLEMS_SHOWN])
         raise DellkError(f"{data} has {len(problems)} problem{'s' * (len(problems) > 1)}:{listed}{more}")
     log.info("%s is sound", data)
+
+
+def _has(folder: str, name: str) -> bool:
+    return os.path.lexists(os.path.join(folder, name))
 
 
 def _rows(path: str, form: str, report: Report, rest: bool = False) -> list[Row]:
@@ -82,22 +89,22 @@ def _list(report: Report, names: Collection[str], problem: str, remedy: str) -> 
         report(f"{problem}: {some(sorted(names), _NAMES_SHOWN)}; {remedy}")
 
 
-def _read_part(folder: str, of_models: bool, report: Report, on_missing: Report) -> _Part:
+def _read_part(folder: str, of_models: bool, features: bool, report: Report, on_missing: Report) -> _Part:
     part, utt2spk, spk2gender = _Part(folder), f"{folder}/utt2spk", f"{folder}/spk2gender"
     if not os.path.isdir(folder):
         report(f"the folder {folder} is missing; it should hold utt2spk, and wav.scp or feats.scp")
         return part
-    if os.path.lexists(f"{folder}/wav.scp"):
-        part.origins = _read_audio_lists(folder, report, on_missing)
-        if unused := [name for name in ("feats.scp", "vad.scp") if os.path.exists(f"{folder}/{name}")]:
-            log.warning("%s has a wav.scp, so a recipe starts from the audio, without %s", folder, " and ".join(unused))
-    elif os.path.lexists(f"{folder}/feats.scp"):
+    if not _has(folder, index := "feats.scp" if features else "wav.scp"):
+        report(f"{folder} has no {index}; every part needs wav.scp, or else every part feats.scp")
+    elif features:
         part.origins = _read_index(f"{folder}/feats.scp", report, on_missing)
-        if os.path.lexists(vad := f"{folder}/vad.scp"):
-            lacking = part.origins.keys() - _read_index(vad, report, on_missing).keys()
-            _list(on_missing, lacking, f"{vad} lacks utterances", "add them, or remove them from feats.scp")
+        if _has(folder, "vad.scp"):
+            lacking = part.origins.keys() - _read_index(f"{folder}/vad.scp", report, on_missing).keys()
+            _list(on_missing, lacking, f"{folder}/vad.scp lacks utterances", "add them, or remove them from feats.scp")
     else:
-        report(f"{folder} has neither wav.scp nor feats.scp; add one")
+        part.origins = _read_audio_lists(folder, report, on_missing)
+        if unused := [name for name in ("feats.scp", "vad.scp") if _has(folder, name)]:
+            log.info("%s has a wav.scp, so a recipe starts from the audio, without %s", folder, " and ".join(unused))
 
     rows = _rows(utt2spk, "UTT SPEAKER", report)
     if of_models:  # an utterance may enrol several models
@@ -182,19 +189,25 @@ def _check_speakers(parts: dict[str, _Part], report: Report) -> None:
 
     Failing that, a model may have its speaker's name, or its ids may start as that speaker's other ids do.
     """
-    training = [label for name in ("train", "background") if name in parts for label in parts[name].labels]
+    training = [parts[name] for name in ("train", "background") if name in parts]
     starts = {
         key[: len(speaker) + 1]
-        for labels in (training, parts["test"].labels)
-        for key, speaker in labels
+        for part in [*training, parts["test"]]
+        for key, speaker in part.labels
         if key.startswith(speaker)
     }
 
     def speakers_of(name: str) -> set[str]:
+        own, found = parts[name], set()
         if name not in _MODEL_PARTS:
-            return parts[name].owners
-        listed, found = dict(training if name == "cohort" else parts["test"].labels), set()
-        for key, model in parts[name].labels:
+            return own.owners
+        listed = {
+            key: speaker
+            for part in (training if name == "cohort" else [parts["test"]])
+            for key, speaker in part.labels
+            if key in own.origins and own.origins[key] == part.origins.get(key)
+        }
+        for key, model in own.labels:
             if key in listed:
                 found.add(listed[key])
             else:

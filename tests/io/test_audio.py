@@ -165,6 +165,12 @@ def test_pipes_cannot_eat_the_list_on_standard_input(speech):
     assert list(dict(read_table("feats.ark"))) == ["a", "b"]
 
 
+@pytest.mark.parametrize("limit", [1, 4, 6, 7, 9])
+def test_a_limit_is_met_exactly(speech, limit):
+    write("wav.scp", "".join(f"u{i} {write(f'{i}.wav', encoded(speech[:16000]))}\n" for i in range(7)))
+    assert len(extracted("--limit", limit, "wav.scp")) == min(limit, 7)
+
+
 def test_a_kaldi_mfcc_conf(speech):
     conf = "--sample-frequency=8000 \n--frame-length=20 # ms\n--low-freq=20\n--high-freq=3700\n"
     conf += "--num-ceps=20\n--snip-edges=false\n"

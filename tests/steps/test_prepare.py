@@ -1,6 +1,9 @@
 """Preparing and validating DATA directories."""
 
+import itertools
+import re
 import shutil
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +11,8 @@ import pytest
 import soundfile
 
 from dellk.io.kaldi.table_reader import read_table
-from support import dellk, refused, sh, write
+from dellk.io.kaldi.table_writer import write_table
+from support import ROOT, dellk, need, refused, sh, shared, write
 
 
 def rows(path):
@@ -136,3 +140,147 @@ def test_validate_names_missing_parts(corpus, missing):
     shutil.copytree(corpus / "data", "data")
     sh(f"rm -r data/{missing}")
     assert f"data/{missing}" in refused("validate", "data")
+
+
+def small_corpus(names=("a", "b", "c", "d", "e", "f"), root="audio"):
+    for name in names:
+        noise(f"{root}/{name}/1.wav"), noise(f"{root}/{name}/2.wav")
+
+
+def listed(name="wav.scp"):
+    return dict(rows(f"data/train/{name}") + rows(f"data/test/{name}"))
+
+
+def test_compressed_files_get_plain_paths_and_the_rest_is_reported():
+    need(shutil.which("ffmpeg"), "ffmpeg is not on the PATH")
+    small_corpus(), noise("source.wav")
+    odd = ["$(date)'.m4a", "call.gsm", "page.webm"]
+    outputs = [f"audio/a/{odd[0]}", f"audio/a/{odd[1]}", "-ac", "2", f"audio/a/{odd[2]}"]
+    subprocess.run(["ffmpeg", "-nostdin", "-v", "error", "-stream_loop", "3", "-i", "source.wav", *outputs], check=True)
+    write("audio/b/x.vox", "x"), write("audio/b/.3.wav", "x"), Path("audio/g").symlink_to("a")
+    said = dellk("prepare-data", "audio", "data").stderr
+    assert all(name in said for name in (".vox: 1", "b/x.vox", "b/.3.wav", "audio/g"))
+    assert {str(Path("audio/a", name).absolute()) for name in odd} < set(listed().values())
+    dellk("validate", "data")
+
+
+def test_channels_that_differ_only_late_are_found(random):
+    small_corpus()
+    samples = np.repeat(0.1 * random.standard_normal((200_000, 1)), 2, axis=1)
+    samples[-8000:, 1] = samples[:8000, 1]
+    soundfile.write("audio/a/long.wav", samples, 8000)
+    assert "2 channels" in refused("prepare-data", "audio", "data")
+
+
+def test_copies_are_found():
+    small_corpus(), shutil.copy("audio/a/1.wav", "audio/a/again.wav")
+    almost = bytearray(Path("audio/a/1.wav").read_bytes())
+    almost[-2] ^= 1
+    write("audio/a/almost.wav", bytes(almost))
+    assert re.search("again.wav, a copy of .*a/1.wav", dellk("prepare-data", "audio", "data").stderr)
+    assert "a-again" not in listed() and {"a-1", "a-almost"} < listed().keys()
+    shutil.rmtree("data"), shutil.copy("audio/b/1.wav", "audio/c/3.wav")
+    assert re.search("c/3.wav is a copy of another speaker's .*b/1.wav", refused("prepare-data", "audio", "data"))
+    dellk("prepare-data", "--skip-failed", "audio", "data")
+    assert not {"b-1", "c-3"} & listed().keys()
+
+
+def test_copies_that_given_trials_name_stay():
+    small_corpus(), shutil.copy("audio/a/1.wav", "audio/a/3.wav")
+    write("pairs", "1 a/1.wav a/3.wav\n0 a/1.wav b/1.wav\n")
+    assert "copies of each other" in dellk("prepare-data", "--trials", "pairs", "audio", "data").stderr
+    assert len(rows("data/trials")) == 2
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_speakers_whose_names_start_alike_do_not_leak(seed):
+    small_corpus(["ann", "ann_lee", "ann-lee", "ann-lee-x", "ann lee jr", "bo", "bo-3"]), noise("audio/bo/3.wav")
+    dellk("prepare-data", "--seed", seed, "audio", "data"), dellk("validate", "data")
+
+
+def test_spk2gender_is_matched_or_reported():
+    small_corpus(["Ann Lee", "Bo Ek", "Di's", "eve", "Fay", "Çem"])
+    text = '\ufeffspeaker,sex\r\nAnn Lee f\r\nBo_Ek\tMale\r\n"Di\'s",F\r\nEVE female\r\nC\u0327em m\r\n'
+    write("audio/spk2gender", text + "Faye f\n")
+    said = dellk("prepare-data", "audio", "partial").stderr
+    assert "line 7 (Faye f)" in said and "no sex is given for Fay," in said
+    write("audio/spk2gender", text + "Fay f\n"), dellk("prepare-data", "audio", "data")
+    assert listed("spk2gender") == {"Ann_Lee": "f", "Bo_Ek": "m", "Di_s": "f", "eve": "f", "Fay": "f", "Çem": "m"}
+    write("audio/spk2gender", text + "eve m\n")
+    assert "line 7: eve has another sex" in refused("prepare-data", "audio", "other")
+
+
+def test_a_root_one_level_too_high_gets_a_hint():
+    small_corpus(root="corpus/wav")
+    assert "give corpus/wav in place of corpus" in refused("prepare-data", "corpus", "data")
+    for subset in ("train-100", "train-360", "dev", "test"):
+        small_corpus("xy", f"corpus/{subset}")
+    assert "was taken for one speaker" in dellk("prepare-data", "corpus", "data").stderr
+
+
+def test_a_flat_folder_takes_a_pattern():
+    for name, day, take in itertools.product("abcdef", "12", "12"):
+        noise(f"flat/{day}_{name}_{take}.wav")
+    assert "--pattern" in refused("prepare-data", "flat", "data")
+    for pattern, problem in {"(": "not a regular", "_._": "one group", "^1_(.)": "no speaker in '2_a_1'"}.items():
+        assert problem in refused("prepare-data", "--pattern", pattern, "flat", "data")
+    dellk("prepare-data", "--pattern", "_(.)_", "flat", "data"), dellk("validate", "data")
+    assert len(listed()) == 24 and set(listed("utt2spk").values()) == set("abcdef")
+    shutil.rmtree("data"), dellk("prepare-data", "--pattern", "(?P<recording>.)_(?P<speaker>.)", "flat", "data")
+    assert listed("utt2recording")["a-2_a_1"] == listed("utt2recording")["a-2_a_2"] == "a-2"
+
+
+def test_synthesize_on_a_full_disk():
+    failed = sh("ulimit -f 8; dellk synthesize --speakers 1 --seconds 1 audio", check=False)
+    assert failed.returncode and "cannot write audio" in failed.stderr and not list(Path().iterdir())
+
+
+def usual_layout(index="wav.scp"):
+    for part, names in {"train": "abc", "test": "xy"}.items():
+        keys = [f"{name}{take}" for name in names for take in "12"]
+        write(f"data/{part}/utt2spk", "".join(f"{key} {key[0]}\n" for key in keys))
+        if index == "wav.scp":
+            small_corpus(names)
+            write(f"data/{part}/wav.scp", "".join(f"{key} audio/{key[0]}/{key[1]}.wav\n" for key in keys))
+        else:
+            write_table(f"data/{part}/feats.scp", [(key, np.eye(3) * ord(key[0])) for key in keys])
+    write("data/trials", "1 x1 x2\n0 x1 y2\n")
+
+
+def test_the_usual_layout_and_its_leaks():
+    usual_layout(), dellk("validate", "data")
+    write("data/trials", "x x2 target\nx y2 nontarget\n")
+    assert "first ids that are not in data/test: x" in refused("validate", "data")
+    write("data/enroll/wav.scp", "e audio/x/1.wav\n"), write("data/enroll/utt2spk", "e x\n"), dellk("validate", "data")
+    shutil.copy("audio/y/1.wav", "audio/c/2.wav")
+    write("data/train/utt2spk", Path("data/train/utt2spk").read_text().replace("a1 a", "a1 y"))
+    error = refused("validate", "data")
+    assert "speakers leak into data/train: y;" in error and "test leak into data/train: c2;" in error
+
+
+def test_parts_with_features():
+    usual_layout("feats.scp"), dellk("validate", "data"), dellk("validate", "data/train")
+    assert "has features but no wav.scp" in refused("extract-mfcc", "data/train", "out.ark")
+    write_table("data/test/vad.scp", [(key, np.ones(3)) for key in ("x1", "x2", "y1")])
+    Path("data/train/feats.scp").write_text("a1 gone.ark:3\nb1 " + rows("data/test/feats.scp")[0][1] + "[0:1]\n")
+    error = refused("validate", "data")
+    for problem in ("vad.scp lacks utterances: y2", "missing files: gone.ark;", "leak into data/train: b1", "4 prob"):
+        assert problem in error
+
+
+def test_parts_hold_audio_or_features_alike():
+    usual_layout(), usual_layout("feats.scp"), Path("data/test/wav.scp").unlink()
+    dellk("validate", "data"), Path("data/train/feats.scp").unlink()
+    assert "data/train has no feats.scp" in refused("validate", "data")
+
+
+def test_features_beside_audio_are_mentioned():
+    usual_layout(), write("data/test/vad.scp", "x1 a.ark:3\n")
+    assert "without vad.scp" in dellk("validate", "data").stderr
+
+
+@pytest.mark.parametrize("name", ["libri8k", "ocean16k"])
+def test_the_sample_corpora_are_sound(name, monkeypatch):
+    data = shared(name) / "data"
+    monkeypatch.chdir(ROOT)
+    dellk("validate", data)

@@ -21,12 +21,13 @@ _DEMUXERS = "aac,ac3,aiff,amr,ape,asf,au,avi,caf,dss,eac3,flac,flv,gsm,loas,matr
 _DEMUXERS += "ogg,tta,w64,wav,wv"
 _STATE_THEIR_LENGTH = ("ape", "flac", "mp3", "tta", "wv")  # and have no sizes that `check_framing` could use
 _TAGS = (b"ID3", b"TAG", b"APETAGEX", b"OpusHead", b"OpusTags")  # they lie between the frames of joined files
+_PADDING_SECONDS = 0.3  # an encoder's, which a stated length may count
 _MOST_LOST = 0.01  # of the packets
 
 
 def start(fd: int, framing: Framing, decoders: ExitStack) -> Recording:
     try:
-        container = decoders.enter_context(_open(fd, ignore_length=framing is Framing.UNSIZED))
+        container = decoders.enter_context(_open(fd, os.fstat(fd).st_size, ignore_length=framing is Framing.UNSIZED))
     except (av.FFmpegError, OSError):
         raise DellkError("cannot decode this as audio: its format is unknown, or it is damaged or truncated") from None
     tracks = [track for track in container.streams.audio if track.codec_context]
@@ -37,29 +38,29 @@ def start(fd: int, framing: Framing, decoders: ExitStack) -> Recording:
     frames = decoders.enter_context(closing(_frames(fd, container, tracks[0])))  # type: ignore[type-var]
     first = next(frames, None)  # only a decoded frame is sure of its rate and channels
     if first is None:
-        raise DellkError("cannot decode this as audio: it holds no samples")
+        raise DellkError("cannot decode this as audio: it holds no samples, or it is truncated")
     return Recording(first.sample_rate, first.layout.nb_channels, _blocks(first, frames))
 
 
-def _open(fd: int, seekable: bool = True, ignore_length: bool = False) -> InputContainer:
+def _open(fd: int, size: int, ignore_length: bool = False) -> InputContainer:
     """FFmpeg gets the bytes and never the name, which it might take for a URL or a pattern."""
     position = 0
 
-    def read(size: int) -> bytes:
+    def read(count: int) -> bytes:
         nonlocal position
-        content = os.pread(fd, size, position)
+        content = os.pread(fd, count, position)
         position += len(content)
         return content
 
     def seek(offset: int, whence: int) -> int:
         nonlocal position
-        wanted = offset + (0, position, os.fstat(fd).st_size)[whence]
+        wanted = offset + (0, position, size)[whence]
         if not 0 <= wanted < 1 << 62:
             return -1
         position = wanted
         return position
 
-    file: Any = SimpleNamespace(read=read, **({"seek": seek, "tell": lambda: position} if seekable else {}))
+    file: Any = SimpleNamespace(read=read, seek=seek, tell=lambda: position)
     options = {"format_whitelist": _DEMUXERS, "protocol_whitelist": "none", "ignore_length": str(int(ignore_length))}
     return av.open(file, "r", container_options=options, metadata_errors="ignore")
 
@@ -106,15 +107,12 @@ def _ends_in_a_frame(track: av.AudioStream, last: bytes, is_bad: bool) -> bool:
 
 
 def _falls_short(fd: int, container: InputContainer, seconds: float) -> bool:
-    """FFmpeg guesses a length that is not stated from the file's size, which it cannot do if it may not seek."""
-
-    def is_longer(duration: int | None) -> bool:
-        return (duration or 0) / av.time_base > seconds + 0.3  # an encoder's delay and padding may be counted
-
-    if container.format.name not in _STATE_THEIR_LENGTH or not is_longer(container.duration):
+    """Of its stated length. FFmpeg guesses a missing one from the file's size, so a guess changes with that size."""
+    stated = (container.duration or 0) / av.time_base
+    if container.format.name not in _STATE_THEIR_LENGTH or stated < seconds + _PADDING_SECONDS:
         return False
-    with _open(fd, seekable=container.format.name != "mp3") as again:
-        return is_longer(again.duration)
+    with _open(fd, os.fstat(fd).st_size - 16) as shorter:
+        return shorter.duration == container.duration
 
 
 def _blocks(first: av.AudioFrame, rest: Iterator[av.AudioFrame]) -> Iterator[np.ndarray]:
