@@ -158,10 +158,14 @@ def evaluate_classes(scores: str, utt2class: str, output: str, decisions: str | 
 
 @command("format-scores", example="dellk format-scores --layout sre18 llrs.txt trials.tsv submission.tsv")
 @arguments("SCORES", "TRIALS", "OUT>")
-@click.option("--layout", required=True, type=click.Choice(["sre06", "sre08", "sre16", "sre18", "sre21", "voxsrc"]))
-@click.option("--threshold", type=float, help="sre06, sre08: scores from here up get the decision t.")
-@click.option("--test-type", default="1conv4w n 1conv4w", show_default=True, help="sre06, sre08: the first fields.")
-def format_scores(scores: str, trials: str, output: str, layout: str, threshold: float | None, test_type: str) -> None:
+@click.option(
+    "--layout", required=True, type=click.Choice(["sre06", "sre08", "sre10", "sre16", "sre18", "sre21", "voxsrc"])
+)
+@click.option("--threshold", type=float, help="sre06 to sre10: scores from here up get the decision t.")
+@click.option("--test-type", help="sre06 to sre10: the first fields, if not those of the core test.")
+def format_scores(
+    scores: str, trials: str, output: str, layout: str, threshold: float | None, test_type: str | None
+) -> None:
     """Write scores as NIST or VoxSRC want them, in the trial list's order."""
     from dellk.steps.format_scores import format_scores
 

@@ -55,6 +55,11 @@ class Trials:
             report(f"{self.source} has duplicate trials: {listed}; keep one line for each")
 
 
+def is_file_name(name: str) -> bool:
+    """Audio by its extension, or by a NIST side."""
+    return bool(_EXTENSION.search(name) or re.search(r":[ABab]$", name))
+
+
 def kaldi_spelling(name: str) -> str:
     """id1/video/01.wav becomes id1-video-01, and segment.sph:a becomes segment_A."""
     return _SIDE.sub(lambda side: "_" + side[1].upper(), _EXTENSION.sub("", name)).replace("/", "-")
@@ -68,15 +73,21 @@ def _without_side_a(name: str) -> str:
     return _without_folder(name).removesuffix("_A")
 
 
+def _file_stem(name: str) -> str:
+    return kaldi_spelling(name.rpartition("/")[2]) if _EXTENSION.search(name) else name
+
+
 def match_names(wanted: Sequence[str], available: Sequence[str]) -> np.ndarray:
     """The position in `available` of each wanted id, or -1.
 
-    Ids that differ only as Kaldi's differ from VoxCeleb's and NIST's match too, where that leaves no doubt.
+    Ids that differ only as Kaldi's differ from VoxCeleb's, CN-Celeb's and NIST's match too, where that leaves no doubt.
     """
     spellings: list[Callable[[str], str]] = [str, kaldi_spelling, _without_folder]
     one_sided = not any(name.endswith((":B", ":b", "_B", "_b")) for names in (wanted, available) for name in names)
     if one_sided and any(name.endswith((":A", ":a")) for names in (wanted, available) for name in names):
         spellings.append(_without_side_a)  # single-channel data, whose lists say side A throughout
+    if not all(any("/" in name for name in names) for names in (wanted, available)):
+        spellings.append(_file_stem)  # where both have folders, those tell files of one name apart
     found = np.full(len(wanted), -1, np.int32)
     for spell in spellings:
         asked = {row: spell(wanted[row]) for row in np.flatnonzero(found < 0).tolist()}

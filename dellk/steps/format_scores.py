@@ -8,9 +8,12 @@ from dellk.io.store.atomic import open_output
 from dellk.scoring.trials import Column, kaldi_spelling
 from dellk.steps.fuse import scores_for
 
+# Each evaluation's core condition: the type of training, until 2008 whether models adapt, and the type of test.
+_CORE_TESTS = {"sre06": "1conv4w n 1conv4w", "sre08": "short2 n short3", "sre10": "core core"}
+
 
 def format_scores(
-    source: str, trials_source: str, target: str, layout: str, threshold: float | None, test_type: str
+    source: str, trials_source: str, target: str, layout: str, threshold: float | None, test_type: str | None
 ) -> None:
     """In the order of the trial list, with its spelling of the ids."""
     trials = read_trials(trials_source, ["sex", "gender"])
@@ -30,6 +33,10 @@ def format_scores(
             sex = trials.conditions.get("sex") or trials.conditions.get("gender")
             if threshold is None or sex is None:
                 raise DellkError(f"--layout {layout} needs --threshold, and a trial list with sexes, such as an .ndx")
+            core = _CORE_TESTS[layout]
+            if len((test_type := test_type or core).split()) != len(core.split()):
+                raise DellkError(f"--test-type needs {len(core.split())} words for {layout}, as in '{core}'")
+            sex = Column([name[:1].lower() for name in sex.names], sex.codes)
             fixed = Column([test_type], np.zeros(len(trials), np.int8))
             bare = Column([kaldi_spelling(name.rpartition("/")[2]) for name in segment_names], segments.codes)
             decisions = Column(["f", "t"], (scores >= threshold).astype(np.int8))

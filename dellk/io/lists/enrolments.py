@@ -1,40 +1,50 @@
-"""Which utterances enrol which model: Kaldi's utt2spk, NIST's .trn, or a table with a header."""
+"""Which utterances enrol which model: Kaldi's utt2spk, a table with a header, or a model followed by its files."""
 
 import re
+from collections.abc import Sequence
 
 from dellk.errors import DellkError
-from dellk.io.lists.text import column_name, decode, parse_rows
+from dellk.io.lists.text import Line, decode, parse_rows
 from dellk.io.streams import open_input
+from dellk.scoring.trials import is_file_name, match_names
 
-_NIST_SEGMENTS = re.compile(r"([^\s,]+(\.sph|:[ABab]),?)+")
 
+def read_enrolments(source: str, known: Sequence[str] = ()) -> dict[str, list[str]]:
+    """Model -> utterances. A NIST side stays in the utterance's name, as in segment:A.
 
-def read_enrolments(source: str) -> dict[str, list[str]]:
-    """Model -> utterances. A NIST side stays in the utterance's name, as in segment:A."""
-    with open_input(source.removeprefix("ark:"), by_content=True) as file:
+    With the `known` utterances, a list whose columns are swapped is refused as such.
+    """
+    with open_input(source.removeprefix("ark:").removeprefix("ark,t:"), by_content=True) as file:
         lines = decode(file.read(), source)
-    rows = [re.split(r"[\s,]+", line) for _, line in lines]
-    names = [column_name(field).removesuffix("id") for field in rows[0]] if rows else []
-    pairs: list[tuple[str, str]]
-    if {"model", "segment"} <= set(names):
-        for (number, _), row in zip(lines, rows, strict=True):
-            if len(row) != len(names):
-                raise DellkError(f"{source}, line {number}: expected the header's {len(names)} fields")
-        cells = [dict(zip(names, row, strict=True)) for row in rows[1:]]
-        pairs = [(row["model"], row["segment"] + (f":{row['side'].upper()}" if "side" in row else "")) for row in cells]
-    elif (
-        rows
-        and all(len(row) > 1 and _NIST_SEGMENTS.fullmatch(",".join(row[1:])) for row in rows)
-        and not all(_NIST_SEGMENTS.fullmatch(row[0]) for row in rows)
-    ):
-        pairs = [(row[0], segment) for row in rows for segment in row[1:] if segment]
-    else:
-        pairs = [(row.fields[1], row.fields[0]) for row in parse_rows(lines, source, "UTT MODEL")]
     models: dict[str, dict[str, None]] = {}
-    for model, utterance in pairs:
+    for model, utterance in _model_then_files(lines) or _table(lines, source):
         if utterance in models.setdefault(model, {}):
             raise DellkError(f"{source}: {utterance} is listed twice for the model {model}; keep one line")
         models[model][utterance] = None
     if not models:
         raise DellkError(f"{source} is empty; it should hold lines of UTT MODEL")
-    return {model: list(utterances) for model, utterances in models.items()}
+    utterances = list({utterance: None for own in models.values() for utterance in own})
+    if known and match_names(utterances, known).max() < 0 <= match_names(list(models), known).max():
+        raise DellkError(
+            f"{source}: the columns seem swapped, as {next(iter(models))} stands where the model should; "
+            "write lines of UTT MODEL, or add the header line `model utt`"
+        )
+    return {model: list(own) for model, own in models.items()}
+
+
+def _model_then_files(lines: list[Line]) -> list[tuple[str, str]]:
+    """NIST's .trn and CN-Celeb's lists: MODEL [m|f] FILE[,FILE...]. Empty if the list is of another kind."""
+    pairs = []
+    for _, line in lines:
+        model, *files = (cell.strip('"') for cell in re.split(r"[\s,;]+", line.rstrip(",; ")))
+        files = files[1:] if files and files[0].lower() in ("m", "f") else files
+        if not files or not all(map(is_file_name, files)):
+            return []
+        pairs += [(model, name) for name in files]
+    return [] if all(is_file_name(model) for model, _ in pairs) else pairs
+
+
+def _table(lines: list[Line], source: str) -> list[tuple[str, str]]:
+    sided = any(re.search(r"(^|[\s,;])\"?side\"?($|[\s,;])", line, re.IGNORECASE) for _, line in lines[:3])
+    rows = [row.fields for row in parse_rows(lines, source, "UTT MODEL [CHANNEL]" if sided else "UTT MODEL")]
+    return [(model, f"{utterance}:{side[0].upper()}" if side else utterance) for utterance, model, *side in rows]

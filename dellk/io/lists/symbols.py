@@ -18,7 +18,7 @@ from dellk.io.store.records import Record
 def open_sequences(source: str) -> Iterator[Table]:
     """A table whose entries load as strings."""
     if parse_read(source).source == source and not source.endswith((".ark", ".scp")):
-        rows = unique(read_rows(source, "KEY [SYMBOLS]", rest=True))
+        rows = unique(read_rows(source, "KEY [SYMBOLS]", rest=True, joiner=" "))
         yield Table(source, [Entry(row.fields[0], _constant("".join(row.fields[1:]))) for row in rows], Record())
         return
     with open_table(source) as table:

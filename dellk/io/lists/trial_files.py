@@ -4,6 +4,7 @@ Polars parses a chunk when its lines are regular. Otherwise the chunk is split l
 people type and names the line that is wrong.
 """
 
+import logging
 import math
 import re
 from collections.abc import Callable, Collection, Iterator
@@ -14,8 +15,10 @@ import polars as pl
 
 from dellk.errors import DellkError, refuse
 from dellk.io.kaldi.table_writer import recorded_output
-from dellk.io.lists.text import SAMPLE_LINES, decode, is_number
-from dellk.io.lists.trial_layout import LABELS, SIDES, Layout, find_layout
+from dellk.io.lists.cells import FLAGS, LABELS, SIDES, is_number
+from dellk.io.lists.headings import NOT_DATA, SAMPLE_LINES
+from dellk.io.lists.text import Line, Row, decode, find_separator, split_fields
+from dellk.io.lists.trial_layout import Layout, find_layout
 from dellk.io.store.records import Record, read_record
 from dellk.io.streams import is_stream, open_input
 from dellk.scoring.trials import Column, Trials
@@ -23,7 +26,8 @@ from dellk.scoring.trials import Column, Trials
 _CHUNK_BYTES = 1 << 22
 _HEAD_BYTES = 1 << 16
 _ROWS_AT_ONCE = 1 << 18
-_ALLOWED = {"label": LABELS, "side": SIDES}
+_ALLOWED = {"label": LABELS, "side": SIDES, "is_scored": FLAGS}
+_CHOICES = {"label": "target or nontarget (or 1 or 0)", "side": "A or B", "is_scored": "Y or N"}
 
 
 def read_scores(source: str) -> Trials:
@@ -51,7 +55,10 @@ def read_key(
 ) -> tuple[Trials, np.ndarray]:
     key = _read(source, False, conditions, duplicates)
     if key.is_target is None:
-        raise DellkError(f"{source} has no target or nontarget labels; give the key, not the bare trial list")
+        raise DellkError(
+            f"{source} has no target or nontarget labels; give the key, not the bare trial list, "
+            "and in a header call their column `label`"
+        )
     return key, key.is_target
 
 
@@ -61,23 +68,33 @@ def _read(
     frames = []
     with open_input(source, by_content=True) as stream:
         head = stream.read(_HEAD_BYTES) + stream.readline()
-        lines = decode(head, source)
-        layout = find_layout(lines[:SAMPLE_LINES], source, scored)
+        while len(lines := decode(head, source)) < 3 and (more := stream.read(len(head)) + stream.readline()):
+            head += more  # past a long comment
+        if not lines:
+            raise DellkError(f"{source} is empty; check the step that wrote it")
+        separator = find_separator(lines[:SAMPLE_LINES])
+        sample = [Row(source, number, split_fields(line, separator)) for number, line in lines[:SAMPLE_LINES]]
+        layout = find_layout(sample, scored, separator == ",")
         kept = {name: index for name, index in layout.conditions.items() if conditions is None or name in conditions}
-        wanted = {role: index for role, index in layout.roles.items() if role != ("label" if scored else "score")}
+        # Without a header, the labels of a score file are checked, as they are what tells its columns apart.
+        unused = ("label" if layout.header else None) if scored else "score"
+        wanted = {role: index for role, index in layout.roles.items() if role != unused}
         wanted |= {f"condition {name}": index for name, index in kept.items()}
-        frames.append(_parse_lines([line for line in lines if line[0] >= layout.first_line], layout, wanted, source))
+        trial_lines = [line for line in lines if line[0] >= layout.first_line]
+        frames.append(_parse_lines(trial_lines, separator, layout, wanted, source))
         line_number = 1 + len(head.splitlines())
         while chunk := stream.read(_CHUNK_BYTES) + stream.readline():
-            frame = _parse_regular(chunk, layout, wanted)
+            frame = _parse_regular(chunk, separator, layout, wanted)
             if frame is None:
-                frames.append(_parse_lines(decode(chunk, source, line_number), layout, wanted, source))
+                frames.append(_parse_lines(decode(chunk, source, line_number), separator, layout, wanted, source))
                 line_number += len(chunk.splitlines())
             else:
                 frames.append(frame)
                 line_number += len(frame)
-    table = pl.concat(frames, rechunk=False)
+    table = pl.concat(frames, rechunk=False).drop(["label"] if scored else [], strict=False)
     del frames
+    if "is_scored" in table.columns:
+        table = _scored_only(table, source)
     if not len(table):
         raise DellkError(f"{source} holds no trials; check the step that wrote it")
     scores = table.drop_in_place("score").to_numpy() if scored else None
@@ -95,16 +112,24 @@ def _read(
     return trials
 
 
+def _scored_only(table: pl.DataFrame, source: str) -> pl.DataFrame:
+    flags = _column(table.drop_in_place("is_scored"))
+    counts = np.array([FLAGS[name.lower()] for name in flags.names])[flags.codes]
+    if left_out := len(counts) - int(counts.sum()):
+        logging.getLogger("dellk").warning("%s: leaving out %d trials that it marks as not scored", source, left_out)
+    return table.filter(counts)
+
+
 def _schema(wanted: dict[str, int]) -> dict[str, pl.DataType]:
     return {name: pl.Float64() if name == "score" else pl.Categorical() for name in wanted}
 
 
-def _parse_regular(chunk: bytes, layout: Layout, wanted: dict[str, int]) -> pl.DataFrame | None:
+def _parse_regular(chunk: bytes, separator: str, layout: Layout, wanted: dict[str, int]) -> pl.DataFrame | None:
     names = {index: name for name, index in wanted.items()}
     types = _schema(wanted)
     schema = {names.get(i, str(i)): types.get(names.get(i, ""), pl.String()) for i in range(layout.width)}
     try:
-        frame = pl.read_csv(chunk, has_header=False, separator=layout.separator, quote_char=None, schema=schema)
+        frame = pl.read_csv(chunk, has_header=False, separator=separator, quote_char=None, schema=schema)
     except pl.exceptions.PolarsError:
         return None
     if frame.null_count().sum_horizontal().item():
@@ -115,21 +140,38 @@ def _parse_regular(chunk: bytes, layout: Layout, wanted: dict[str, int]) -> pl.D
         elif name in _ALLOWED:
             sound = frame[name].unique().cast(pl.String).str.to_lowercase().is_in(list(_ALLOWED[name])).all()
         else:
-            sound = not frame[name].unique().cast(pl.String).str.contains('[\\s"\ufeff\\x00]|^#+$').any()
+            ids = frame[name].unique().cast(pl.String)
+            sound = not (
+                ids.str.contains('[\\s"\ufeff\\x00]|^#+$').any()
+                or (name == "model" and any(cell in ids for cell in layout.header))
+            )
         if not sound:
             return None
     return frame.select(list(wanted))
 
 
-def _parse_lines(lines: list[tuple[int, str]], layout: Layout, wanted: dict[str, int], source: str) -> pl.DataFrame:
-    rows = [layout.split(line) for _, line in lines]
-
+def _parse_lines(
+    lines: list[Line], separator: str, layout: Layout, wanted: dict[str, int], source: str
+) -> pl.DataFrame:
     def refuse(row: int, problem: str) -> DellkError:
-        return DellkError(f"{source}, line {lines[row][0]}: {problem}, in {lines[row][1][:100]!r}")
+        number, line = lines[row]
+        return DellkError(
+            f"{source}, line {number}: {problem}, in {line[:100]!r}{NOT_DATA * (number == layout.first_line)}"
+        )
 
+    rows = [split_fields(line, separator) for _, line in lines]
+    if layout.header in rows:  # lists joined with cat
+        lines = [line for line, fields in zip(lines, rows, strict=True) if fields != layout.header]
+        rows = [fields for fields in rows if fields != layout.header]
+    names = set(layout.header)
     for row, fields in enumerate(rows):
+        if names and set(fields) == names:
+            raise refuse(row, "this header orders the columns otherwise than the first; use one order")
+        if separator != " " and layout.conditions:  # a spreadsheet leaves the last cells empty
+            fields += [""] * (layout.width - len(fields))
         if len(fields) != layout.width:
-            raise refuse(row, f"expected {layout.width} fields like the first line's but found {len(fields)}")
+            like = "the header" if names else "most lines"
+            raise refuse(row, f"expected {layout.width} fields like {like} but found {len(fields)}")
     columns: dict[str, list[str] | list[float]] = {}
     for name, index in wanted.items():
         columns[name] = texts = [fields[index] for fields in rows]
@@ -137,8 +179,7 @@ def _parse_lines(lines: list[tuple[int, str]], layout: Layout, wanted: dict[str,
             if name == "score" and not (is_number(text) and math.isfinite(float(text))):
                 raise refuse(texts.index(text), "the score is not a finite number with a decimal point")
             if name in _ALLOWED and text.lower() not in _ALLOWED[name]:
-                choices = "target or nontarget (or 1 or 0)" if name == "label" else "A or B"
-                raise refuse(texts.index(text), f"the {name} must be {choices}")
+                raise refuse(texts.index(text), f"the {name} must be {_CHOICES[name]}")
             if name in ("model", "test") and text.split() != [text]:
                 raise refuse(texts.index(text), f"the {name} id is empty or holds a space")
         if name == "score":
