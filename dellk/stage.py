@@ -100,13 +100,9 @@ class Extractor(Stage):
 
 
 class Transform(Stage):
-    @property
-    @abstractmethod
-    def input_dim(self) -> int: ...
-
     @abstractmethod
     def __call__(self, vectors: Matrix) -> np.ndarray:
-        """float32 (utterances, new dim) from (utterances, input_dim)."""
+        """float32 (utterances, new dim) from (utterances, dim). A dimension that does not fit is refused."""
 
 
 class Scorer(Stage):

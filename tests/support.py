@@ -1,5 +1,6 @@
 """What tests import."""
 
+import json
 import os
 import subprocess
 from pathlib import Path
@@ -76,3 +77,18 @@ def mutations(originals):
         return bytes(content[: int(kept * len(content))])
 
     return st.builds(mutate, st.sampled_from(originals), edits, st.just(1) | st.floats(0, 1))
+
+
+def eer_of(scores, trials):
+    return json.loads(dellk("eval", "--json", scores, trials).stdout)["eer"]
+
+
+def assert_export_reproduces(source, scores, data, *options):
+    """For the lowest and the highest trial of a DATA from `prepare-data`, where a model has its utterance's id."""
+    audio = dict(map(str.split, Path(data, "test/wav.scp").read_text().splitlines()))
+    ranked = sorted(scores_in(scores).items(), key=lambda item: item[1])
+    dellk("export", *options, source, "exported")
+    for (model, test), expected in (ranked[0], ranked[-1]):
+        dellk("enroll", "--overwrite", "exported", audio[model], "enrolled")
+        verdict = json.loads(dellk("verify", "--json", "--threshold", 0, "exported", "enrolled", audio[test]).stdout)
+        assert verdict["score"] == pytest.approx(expected, rel=2e-3, abs=5e-3)

@@ -73,9 +73,9 @@ class Nap(Transform):
     def from_state(cls, state: State) -> Self:
         return cls(state.array("directions", None, None))
 
-    @property
-    def input_dim(self) -> int:
-        return self.directions.shape[1]
-
     def __call__(self, vectors: Matrix) -> np.ndarray:
+        if vectors.shape[1] != (dim := self.directions.shape[1]):
+            raise DellkError(
+                f"the NAP takes vectors of dimension {dim}, not {vectors.shape[1]}; train it on the same kind"
+            )
         return project(dense(vectors), self.directions)

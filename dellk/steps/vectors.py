@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dellk.errors import DellkError
+from dellk.errors import DellkError, naming
 from dellk.io.kaldi.table_reader import open_table
 from dellk.io.kaldi.table_writer import table_writer
 from dellk.io.store.lineage import common_lineage, front_end_settings
@@ -57,9 +57,13 @@ def transform(stage_source: str, source: str, target: str, run: Run) -> None:
         lineage["transform"] = stored.identity if earlier == "none" else f"{earlier}, {stored.identity}"
         record = table.record.derived("vectors", run.job, **lineage)
         record.stages.append(stored.reference)
+
+        def apply(batch: list[Value]) -> list[np.ndarray]:
+            with naming(stage_source):
+                return list(stored.stage(stack(batch)))
+
         with table_writer(target, record) as write, Loop(run, record, "vectors") as loop:
-            vectors = loop.values(table, VectorCheck(stored.stage.input_dim, stage_source))
-            apply: Any = lambda batch: stored.stage(stack(batch))  # noqa: E731
+            vectors = loop.values(table, VectorCheck())
             for key, vector in loop.map_batches(apply, vectors, lambda vector: 4 * vector.shape[0], _BATCH_BYTES):
                 write(key, vector)
 

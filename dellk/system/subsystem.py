@@ -48,8 +48,6 @@ class Subsystem:
             return list(heard)
         vectors = self.extractor.extract(heard) if self.extractor else np.stack(heard)
         for transform in self.transforms:
-            if vectors.shape[1] != transform.input_dim:
-                raise DellkError("the sizes of the model's stages do not agree; copy or export it again")
             vectors = transform(vectors)
         return vectors
 

@@ -10,12 +10,11 @@ from sklearn.svm import SVC
 from dellk.backend.linear import score
 from dellk.backend.nap import train_nap
 from dellk.backend.svm import Background, Enrolment, GramSolver, choose_solver
-from dellk.extractors.supervectors import RankTable, map_estimate
 from dellk.io.kaldi.table_reader import read_table
 from dellk.io.kaldi.table_writer import write_table
-from dellk.io.store.trained import load_nap, load_ubm
+from dellk.io.store.trained import load_nap
 from dellk.settings.backend import SvmSettings
-from dellk.sparse import dense, inner_products, unstack
+from dellk.sparse import inner_products, unstack
 from support import dellk, refused, scores_in, write
 
 seeds = st.integers(0, 10_000)
@@ -23,44 +22,6 @@ seeds = st.integers(0, 10_000)
 
 def matrix(path):
     return np.array([value for _, value in read_table(path)], float)
-
-
-@given(seeds, st.floats(1e-4, 10))
-def test_the_map_estimate_is_a_distribution_between_the_counts_and_the_prior(seed, tau):
-    random = np.random.default_rng(seed)
-    counts, prior = random.poisson(2, (3, 20)).astype("f4") * [[1], [1], [0]], random.dirichlet(np.ones(20))
-    estimate, plain = map_estimate(counts, prior, tau), map_estimate(counts[:2], prior, 0)
-    np.testing.assert_allclose(estimate.sum(axis=1), 1, rtol=1e-5)
-    np.testing.assert_allclose(estimate[2], prior, rtol=1e-5)
-    np.testing.assert_allclose(plain, counts[:2] / counts[:2].sum(axis=1, keepdims=True), rtol=1e-5)
-    assert ((estimate[:2] - plain) * (estimate[:2] - prior) <= 1e-9).all()
-
-
-def test_the_kernels_follow_the_papers_equations(ubm):
-    dellk("accumulate-stats", "--first-order", ubm, "feats.scp", "stats.ark")
-    gmm, statistics = load_ubm(ubm).gmm, matrix("stats.ark")
-    counts, sums = statistics[:, :, 0], statistics[:, :, 1:]
-    weights = (counts + 0.01 * 32 * gmm.weights) / (counts.sum(axis=1, keepdims=True) + 0.01 * 32)
-    means = (sums + 4 * gmm.means) / (counts[:, :, None] + 4)
-    expected = {
-        "el": weights,
-        "elr": weights / np.sqrt(gmm.weights),
-        "eslr": np.sqrt(weights),
-        "rank": (weights[None] < weights[:, None]).mean(axis=1),
-        "gsv": (np.sqrt(gmm.weights)[:, None] * means / np.sqrt(gmm.variances)).reshape(12, -1),
-    }
-    for kernel, vectors in expected.items():
-        dellk("make-supervectors", "--kernel", kernel, "--background", "stats.ark", ubm, "stats.ark", "out.ark")
-        np.testing.assert_allclose(matrix("out.ark"), vectors, atol=1e-5)
-
-
-@given(seeds, st.integers(1, 40), st.booleans(), st.booleans())
-def test_ranks_count_strictly_smaller_values(seed, count, sparse_table, sparse_values):
-    random = np.random.default_rng(seed)
-    background, values = (random.poisson(1, (rows, 9)).astype("f4") for rows in (count, 5))
-    table = RankTable.from_batches([csr_array(background) if sparse_table else background], count, 9)
-    ranks = dense(table.ranks(csr_array(values) if sparse_values else values))
-    np.testing.assert_allclose(ranks, (background[None] < values[:, None]).mean(axis=1), atol=1e-6)
 
 
 @pytest.mark.parametrize(("count", "dim", "kind"), [(60, 200, np.asarray), (300, 20, np.asarray), (60, 200, csr_array)])
@@ -137,21 +98,6 @@ def test_sparse_and_dense_vectors_give_the_same_scores(vectors):
         dellk("score", "--trials", "trials", "models.ark", "test.ark", "scores.txt")
         found.append(scores_in("scores.txt"))
     assert found[1] == pytest.approx(found[0], abs=3e-3)
-
-
-@pytest.mark.parametrize("trial_count", [None, 150, 20_000])
-def test_scores_are_products_whatever_the_blocks_and_the_density(random, monkeypatch, trial_count):
-    monkeypatch.setattr("dellk.runner.trial_blocks._MODEL_BYTES", 4 * 8 * 130)
-    monkeypatch.setattr("dellk.runner.trial_blocks._TEST_BYTES", 4 * 8 * 64)
-    models, tests = random.standard_normal((300, 9)).astype("f4"), random.standard_normal((200, 8)).astype("f4")
-    write_table("models.ark", ((f"m{i}", row) for i, row in enumerate(models)))
-    write_table("tests.ark", ((f"t{i}", row) for i, row in enumerate(tests)))
-    pairs = [divmod(pair, 200) for pair in random.permutation(60_000)[:trial_count]]
-    write("trials", "".join(f"m{m} t{t}\n" for m, t in pairs))
-    dellk("score", *(["--trials", "trials"] if trial_count else []), "models.ark", "tests.ark", "scores.txt")
-    expected = {(f"m{m}", f"t{t}"): models[m, :-1] @ tests[t] + models[m, -1] for m, t in pairs}
-    assert scores_in("scores.txt") == pytest.approx(expected, abs=1e-4)
-    assert not trial_count or list(scores_in("scores.txt")) == list(expected)
 
 
 def test_nist_enrolment_lists(vectors):

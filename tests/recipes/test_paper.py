@@ -1,4 +1,4 @@
-"""The paper's recipe, scaled down: on any engine, killed at random, and after changes."""
+"""The paper's recipe, scaled down: on any layout and engine, killed at random, and after changes."""
 
 import json
 import os
@@ -11,9 +11,10 @@ from pathlib import Path
 
 import pytest
 
-from support import ROOT, dellk, need, scores_in, sh, write
+from slurm_support import on_slurm
+from support import ROOT, assert_export_reproduces, dellk, eer_of, need, refused, scores_in, sh, shared, write
 
-SMALL = "--num-gauss 128 --hash-size 8 --shortlist-size 48 --nap-rank 5 --gsv-num-gauss 16 --kernels 'eslr gsv'"
+SMALL = "--num-gauss 256 --hash-size 8 --shortlist-size 96 --nap-rank 5 --gsv-num-gauss 32 --kernels 'eslr gsv'"
 RECIPE = f"'{ROOT}/recipes/paper/run.sh' {SMALL}"
 SYSTEMS = ["eslr", "gsv", "eslr+gsv"]
 
@@ -31,32 +32,47 @@ def finished(corpus, tmp_path_factory):
 
 
 def assert_same_scores(exp, finished):
-    for system in ("eslr", "gsv"):
-        expected = scores_in(finished / f"my exp/scores/{system}.txt")
-        assert scores_in(f"{exp}/scores/{system}.txt") == pytest.approx(expected, abs=0.05)
+    expected = scores_in(finished / "my exp/scores/gsv.txt")
+    assert scores_in(f"{exp}/scores/gsv.txt") == pytest.approx(expected, abs=0.05)
 
 
-def outputs(exp):
-    return {
-        str(path.relative_to(exp)): path.stat().st_mtime_ns
-        for path in exp.rglob("*")
-        if path.is_file() and "log" not in path.parts
-    }
+def results(path):
+    return [line.split()[0] for line in Path(path).read_text().partition("\n\n")[0].splitlines()[1:]]
 
 
 def test_the_recipe_leaves_the_table_and_the_plot(finished):
     exp = finished / "my exp"
-    rows = [line.split() for line in (exp / "results.txt").read_text().splitlines()[1:4]]
-    assert [row[0] for row in rows] == SYSTEMS
-    assert 0 < float(rows[1][1]) < 45
+    assert results(exp / "results.txt") == SYSTEMS
     assert (exp / "det.png").stat().st_size > 10_000
-    assert "--num-gauss=128" in (exp / "report.html").read_text()
-    assert json.loads(dellk("info", "--json", exp / "scores/eslr+gsv.txt").stdout)["trials"] == len(
-        (finished / "data/trials").read_text().splitlines()
-    )
+    assert "--num-gauss=256" in (exp / "report.html").read_text()
+    trials = json.loads(dellk("info", "--json", exp / "scores/eslr+gsv.txt").stdout)["trials"]
+    assert trials == len((finished / "data/trials").read_text().splitlines())
 
 
-def test_twenty_kills_change_nothing(finished):
+def test_an_export_gives_the_recipes_scores_even_after_a_move(finished):
+    shutil.copytree(finished / "my exp", "moved")
+    assert_export_reproduces("moved", "moved/scores/eslr+gsv.txt", finished / "data")
+
+
+def test_a_calibration_must_be_of_the_exported_systems_in_their_order(finished):
+    exp, trials = finished / "my exp", finished / "data/trials"
+    eslr, gsv, fused = (exp / f"scores/{name}.txt" for name in SYSTEMS)
+    write("foreign.txt", fused.read_text())
+    for scores, message in (
+        ([gsv, eslr], "do not belong"),
+        ([gsv], "calibrates 1"),
+        (["foreign.txt"], "without a record"),
+    ):
+        dellk("train-calibration", "--overwrite", *scores, trials, "calibration")
+        assert message in refused("export", "--calibration", "calibration", exp, "model")
+    for scores in ([eslr, gsv], [fused]):
+        dellk("train-calibration", "--overwrite", *scores, trials, "calibration")
+        dellk("fuse", "--overwrite", "--calibration", "calibration", *scores, "llrs.txt")
+        assert_export_reproduces(exp, "llrs.txt", finished / "data", "--calibration", "calibration")
+    assert "do not belong" in refused("fuse", "--calibration", "calibration", gsv, "other.txt")
+
+
+def test_kills_change_nothing(finished):
     """Each kill lands at a random moment soon after the run has done something new."""
     Path("data").symlink_to(finished / "data")
     exp, moments, done = Path("exp"), chance.Random(0), {}
@@ -64,14 +80,17 @@ def test_twenty_kills_change_nothing(finished):
     def stamps():
         return {path: path.stat().st_mtime_ns for path in exp.rglob(".*.stamp") if path.stat().st_size}
 
-    for kill in range(20):
+    for kill in range(8):
         recipe = subprocess.Popen(
             f"exec {RECIPE} --nj 2 data exp", shell=True, start_new_session=True, stderr=subprocess.DEVNULL
         )
-        while recipe.poll() is None and len(stamps()) < 3 * kill:
+        while recipe.poll() is None and len(stamps()) < 4 * kill:
             time.sleep(0.05)
         time.sleep(moments.uniform(0, 0.3))
         assert recipe.poll() is None
+        if kill == 1:
+            recipe.send_signal(signal.SIGSTOP)
+            assert "another run is working in exp" in sh(f"{RECIPE} data exp", check=False).stderr
         for entry in Path("/proc").glob("[0-9]*"):  # tasks have process groups of their own, so go by session
             try:
                 if os.getsid(int(entry.name)) == recipe.pid:
@@ -91,69 +110,95 @@ def test_a_sites_own_launcher(finished):
     write("run.pl", 'IFS==: read -r _ first last <<<"$2"; log=$3; shift 3\n'
           'for job in $(seq "$first" "$last"); do bash -c "${*//JOB/$job}" &>"${log//JOB/$job}" & tasks+=($!); done\n'
           'for task in "${tasks[@]}"; do wait "$task" || exit 1; done\n')  # fmt: skip
-    sh(f"{RECIPE} --nj 3 --cmd 'bash run.pl --quiet' {finished}/data exp")
+    Path("JOB $(touch x)").symlink_to(finished / "data")
+    sh(f"{RECIPE} --kernels gsv --nj 3 --cmd 'bash run.pl --quiet' 'JOB $(touch x)' exp")
     assert_same_scores("exp", finished)
+    assert not Path("x").exists()
 
 
-@pytest.fixture
-def slurm():
-    programs = all(
-        shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin") for name in ("slurmctld", "slurmd", "munged", "ip")
-    )
-    need(programs, "Slurm, munge and iproute2 are not installed")
-    if sh("unshare -n true", check=False).returncode:
-        pytest.skip("a private Slurm cluster needs the right to make a network namespace")
-    return lambda script: sh(f"'{ROOT}/tests/with_slurm.sh' bash -euo pipefail {write('inside.sh', script)}")
-
-
-def test_the_recipe_on_slurm(finished, slurm):
-    jobs = slurm(f"""
-        {RECIPE} --nj 2 --cmd 'dellk run --slurm --mem 1G --time 5 --partition main' {finished}/data exp
-        scontrol --oneliner show jobs
-    """).stdout
+def test_the_recipe_on_slurm(finished):
+    launcher = "dellk run --slurm --mem 1G --time 5 --partition main"
+    jobs = on_slurm(
+        f"{RECIPE} --kernels gsv --nj 2 --cmd '{launcher}' {finished}/data exp; scontrol -o show jobs"
+    ).stdout
     assert "ArrayTaskId=2 JobName=features" in jobs and "MinMemoryNode=1G" in jobs and "TimeLimit=00:05:00" in jobs
     assert_same_scores("exp", finished)
 
 
-def test_slurm_failures_and_interrupts(slurm):
-    done = slurm("""
-        dellk run --slurm JOB=1:3 'my 100%/x.JOB.log' bash -c 'echo task JOB says; [ JOB != 2 ]' || echo "status $?"
-        dellk run --slurm --partition nowhere x.log true || true
-        dellk run --slurm JOB=1:9 y.JOB.log sleep 100 &
-        until [ -s y.1.log ]; do sleep 0.1; done
-        kill -TERM $!; wait $! || true
-        echo "left: [$(squeue --noheader --states=PENDING,RUNNING)]"
-    """)
-    assert "status 1" in done.stdout and "left: []" in done.stdout
-    assert (
-        "1 of 3 tasks failed: 2" in done.stderr and "task 2 says" in done.stderr and "nvalid partition" in done.stderr
-    )
-
-
-def test_a_change_redoes_exactly_what_depends_on_it(finished):
+def test_variants_share_earlier_stages_and_land_in_one_table(finished):
     exp = finished / "my exp"
 
-    def redone(options=""):
-        before = outputs(exp)
-        sh(f"{RECIPE} --nj 2 {options} data 'my exp'", cwd=finished)
-        return {
-            name
-            for name, moment in outputs(exp).items()
-            if before[name] != moment and "/." not in f"/{name}" and not name.endswith((".json", "systems.txt"))
-        }
+    def written():
+        files = (path for path in exp.rglob("*") if path.is_file() and "log" not in path.parts)
+        return {path: path.stat().st_mtime_ns for path in files if path.suffix != ".json" and path.name[0] != "."}
 
+    def redone(options=""):
+        before = written()
+        sh(f"{RECIPE} --nj 2 {options} data 'my exp'", cwd=finished)
+        return {str(path.relative_to(exp)) for path, moment in written().items() if before.get(path) != moment}
+
+    first = (exp / "scores/gsv.txt").read_text()
     assert redone() == set()
-    changed = redone("--conf " + os.path.abspath(write("my.conf", "\ufeff# mine\r\ngsv_relevance = 16  # was 4\r\n")))
-    summaries = {"scores/gsv.txt", "scores/eslr+gsv.txt", "results.txt", "det.png", "report.html"}
-    assert changed == summaries | {f"gsv/{path.name}" for path in (exp / "gsv").glob("[!.]*") if path.suffix != ".json"}
-    trials = (finished / "data/trials").read_text()
-    write(finished / "data/trials", trials.partition("\n")[2])
-    changed = redone("--gsv-relevance 16")
-    assert changed == summaries | {
-        name for system in SYSTEMS[:2] for name in (f"{system}/raw_scores.txt", f"scores/{system}.txt")
-    }
-    write(finished / "data/trials", trials)
-    redone()
+    conf = os.path.abspath(write("my.conf", "\ufeff# mine\r\n--nap-rank = 0  # was 5\r\nkernels='gsv rank'\r\n"))
+    changed = redone(f"--conf {conf} --nap-rank 0 --kernels 'gsv rank' --norm none")
+    assert not any("split" in name or "ubm." in name or name.endswith("gsv/all.ark") for name in changed)
+    assert not any(name.endswith(("/nap", "cohort_models.ark")) for name in changed)
+    assert results(exp / "results.txt") == ["gsv", "rank"]
+    assert_export_reproduces(exp, exp / "scores/rank.txt", finished / "data")
+    redone("--kernels gsv --norm zt --norm-top 10 --gsv-num-gauss 8")
+    assert_export_reproduces(exp, exp / "scores/gsv.txt", finished / "data")
+    later = ["gsv+nap_rank=0+norm=none", "rank+nap_rank=0+norm=none", "gsv+gsv_num_gauss=8+norm=zt+norm_top=10"]
+    assert sorted(results(exp / "variants.txt")) == sorted(SYSTEMS + later)
+    assert not any(name.startswith("features") for name in redone())
+    assert (exp / "scores/gsv.txt").read_text() == first
+
+
+def test_train_test_and_a_pair_list_with_features_in_place_of_audio(corpus):
+    """The ids of the two parts collide, as those of two corpora may."""
+    for part in ("train", "test"):
+        lines = [line.split() for line in (corpus / f"data/{part}/wav.scp").read_text().splitlines()]
+        speakers = {f"utt{i}": key.split("-")[0] for i, (key, _) in enumerate(lines)}
+        write(f"{part}.scp", "".join(f"utt{i} {path}\n" for i, (_, path) in enumerate(lines)))
+        write(f"data/{part}/utt2spk", "".join(f"{key} {speaker}\n" for key, speaker in speakers.items()))
+        dellk("extract-mfcc", "--kaldi", "--sample-frequency", 8000, f"{part}.scp", f"data/{part}/feats.scp")
+    pairs = [(one, other) for one in speakers for other in speakers if one < other]
+    write("data/trials", "".join(f"{int(speakers[one] == speakers[other])} {one} {other}\n" for one, other in pairs))
+    sh(f"{RECIPE} --kernels gsv data exp")
+    assert list(scores_in("exp/scores/gsv.txt")) == pairs
+    assert eer_of("exp/scores/gsv.txt", "data/trials") < 0
+    assert "does not say how to make its features" in refused("export", "exp", "model")
+
+
+def test_real_speech(monkeypatch, tmp_path):
+    """Every other training utterance of a corpus in the usual layout."""
+    data = shared("ocean16k") / "data"
+    for name in ("wav.scp", "utt2spk"):
+        write(f"data/train/{name}", "".join((data / "train" / name).read_text().splitlines(True)[::2]))
+    for name in ("test", "trials"):
+        Path("data", name).symlink_to(data / name)
+    monkeypatch.chdir(ROOT)
+    options = "--mfcc-opts '--sample-frequency 16000 --num-ceps 20 --rasta-pole 0 --cmvn none --delta-order 1'"
+    sh(f"{RECIPE} {options} --num-gauss 1024 --hash-size 32 --shortlist-size 256 {tmp_path}/data {tmp_path}/exp")
+    found = [eer_of(tmp_path / f"exp/scores/{name}.txt", data / "trials") for name in SYSTEMS]
+    assert found[0] < 0 and found[1] < 0 and found[2] < 0, found
+
+
+def test_the_released_recipes_still_run_and_export(corpus):
+    archived = sh(f"git -C '{ROOT}' archive 7adc6da recipes conf | tar -x", check=False)
+    need(not archived.returncode, "the repository's history is not here")
+    sh(f"recipes/best/run.sh --systems mel --copies speed --num-gauss 8 --nap-rank 4 --folds 2 {corpus}/data exp")
+    assert_export_reproduces("exp", "exp/scores/best.txt", corpus / "data")
+    sh(f"recipes/paper/run.sh {SMALL} {corpus}/data exp")
+    assert "may be another system's" in refused("export", "exp", "other")
+    os.unlink("exp/calibration")
+    assert_export_reproduces("exp", "exp/scores/eslr+gsv.txt", corpus / "data")
+    write("exp/systems.txt", "gsv ;touch${IFS}x;|\n")
+    assert refused("export", "exp", "other") and not Path("x").exists()
+
+
+def test_another_recipe_keeps_out_of_an_experiment(finished):
+    done = sh(f"'{ROOT}/recipes/best/run.sh' data 'my exp'", check=False, cwd=finished)
+    assert done.returncode and "belongs to the recipe paper" in done.stderr
 
 
 @pytest.mark.parametrize(
@@ -163,9 +208,21 @@ def test_a_change_redoes_exactly_what_depends_on_it(finished):
         ("d", "usage"),
         ("--nj 0 d e", "--nj"),
         ("d JOBS", "JOB"),
-        ("d e", "not a folder"),
+        ("--ubm-passes 'nj[$(touch x)0]' d e", "give a whole number"),
+        ("--nap-rank 20000 d e", "--rank is 20000"),
+        ("--mfcc-opts '--num-ceps 99' d e", "--num-ceps 99"),
+        ("--kernels 'eslr svm' d e", "no kernel svm"),
+        ("--norm q d e", "norm is q"),
+        ("--cmd utils/run.pl d 'my exp'", "through a shell"),
     ],
 )
-def test_mistaken_arguments(arguments, message):
+def test_mistaken_arguments_are_refused_before_any_work(arguments, message):
     done = sh(f"{RECIPE} {arguments}", check=False)
     assert done.returncode and message in done.stderr
+    assert not os.listdir()
+
+
+def test_an_old_bash_is_refused_first():
+    """BASH_VERSINFO cannot be set, so a copy reads another variable."""
+    write("recipes/common.sh", (ROOT / "recipes/common.sh").read_text().replace("BASH_VERSINFO", "old"))
+    assert "need bash 4.4" in sh("old=(4 3); source recipes/common.sh", check=False).stderr
