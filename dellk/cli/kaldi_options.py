@@ -10,10 +10,33 @@ from dellk.io.streams import open_input
 
 _BOOLEANS = {"true": True, "t": True, "1": True, "yes": True, "false": False, "f": False, "0": False, "no": False}
 
+Pair = tuple[str, str | None]  # an option and its value, if it was given one
+
+
+def named_options(command: click.Command) -> dict[str, click.Option]:
+    options = [param for param in command.params if isinstance(param, click.Option)]
+    return {name: option for option in options for name in option.opts + option.secondary_opts}
+
 
 def plain_arguments(arguments: list[str], options: dict[str, click.Option], interspersed: bool) -> list[str]:
     """The arguments as click wants them. Config files come first, so the command line wins wherever it stands."""
-    given: list[tuple[str, str | None]] = []
+    configs, given, others = split_arguments(arguments, options, interspersed)
+    flags, valued = {}, []
+    for name, setting in [pair for _, pairs in configs for pair in pairs] + given:
+        option = options[name]
+        if option.is_flag:
+            flags[option] = truth(name, setting) == (name in option.opts)
+        else:
+            valued += [name, str(setting)]
+    switches = [word for option, on in flags.items() for word in (option.opts if on else option.secondary_opts)[-1:]]
+    return valued + switches + others
+
+
+def split_arguments(
+    arguments: list[str], options: dict[str, click.Option], interspersed: bool
+) -> tuple[list[tuple[str, list[Pair]]], list[Pair], list[str]]:
+    """Each config file with its options, the command line's options, and its other words."""
+    given: list[Pair] = []
     others: list[str] = []
     remaining = list(arguments)
     while remaining:
@@ -29,32 +52,24 @@ def plain_arguments(arguments: list[str], options: dict[str, click.Option], inte
         if not (equals or follows or option.is_flag):
             raise click.UsageError(f"Option '{name}' requires a value.")
         given.append((name, remaining.pop(0) if follows else value if equals else None))
-    configured = [pair for name, path in given if name == "--config" for pair in _read_config(str(path), options)]
-    flags, valued = {}, []
-    for name, setting in configured + given:
-        option = options[name]
-        if option.is_flag:
-            flags[option] = _truth(name, setting) == (name in option.opts)
-        else:
-            valued += [name, str(setting)]
-    switches = [word for option, on in flags.items() for word in (option.opts if on else option.secondary_opts)[-1:]]
-    return valued + switches + others + remaining
+    configs = [(str(path), _read_config(str(path), options)) for name, path in given if name == "--config"]
+    return configs, given, others + remaining
 
 
 def _normal(name: str) -> str:
     return name.lower().replace("_", "-")
 
 
-def _truth(name: str, text: str | None) -> bool:
+def truth(name: str, text: str | None) -> bool:
     if text and text.lower() not in _BOOLEANS:
         raise DellkError(f"{name} is {text!r}; give true or false")
     return _BOOLEANS[text.lower()] if text else True
 
 
-def _read_config(path: str, options: dict[str, click.Option]) -> list[tuple[str, str | None]]:
+def _read_config(path: str, options: dict[str, click.Option]) -> list[Pair]:
     with open_input(path) as file:
         lines = [(number, line.partition("#")[0].strip()) for number, line in decode(file.read(), path)]
-    pairs: list[tuple[str, str | None]] = []
+    pairs: list[Pair] = []
     for number, line in lines:
         if not line:
             continue
@@ -65,7 +80,7 @@ def _read_config(path: str, options: dict[str, click.Option]) -> list[tuple[str,
         try:
             if name not in options or name in ("--config", "--help"):
                 raise DellkError(f"this command has no option {name} to configure; see its --help")
-            _truth(name, value) if options[name].is_flag else options[name].type.convert(value, None, None)
+            truth(name, value) if options[name].is_flag else options[name].type.convert(value, None, None)
         except (DellkError, click.BadParameter) as error:
             raise DellkError(f"{path}, line {number}: {error}") from None
         pairs.append((name, value))

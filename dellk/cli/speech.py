@@ -3,9 +3,17 @@
 import click
 
 from dellk.cli.command import arguments, command
+from dellk.cli.kaldi_defaults import FrontEndCommand, MfccCommand
 from dellk.io.lists.text import parse_channel
 from dellk.settings.base import Run
-from dellk.settings.frontend import AudioSettings, FinishSettings, MfccSettings, PerturbSettings, VadSettings
+from dellk.settings.frontend import (
+    AudioSettings,
+    EnergyVadSettings,
+    FinishSettings,
+    MfccSettings,
+    PerturbSettings,
+    VadSettings,
+)
 from dellk.settings.gmm import UbmSettings
 
 channel_option = click.option(
@@ -19,13 +27,16 @@ _first_order_option = click.option(
 _vad_option = click.option("--vad", "vad_table", metavar="TABLE", help="Take decisions from a table such as vad.scp.")
 
 
-@command("extract-mfcc", shards=True, example="dellk extract-mfcc data/train feats.scp")
+@click.command(
+    "extract-mfcc",
+    cls=MfccCommand,
+    no_args_is_help=True,
+    shards=True,
+    example="dellk extract-mfcc data/train feats.scp",
+)
 @arguments("DATA_DIR|WAV_SCP", "FEATS>")
 @channel_option
 @_vad_option
-@click.option("--dither", type=float, default=0.0, hidden=True)
-@click.option("--allow-downsample", is_flag=True, hidden=True)
-@click.option("--allow-upsample", is_flag=True, hidden=True)
 def extract_mfcc(
     data_dir: str, output: str, channel: int | None, vad_table: str | None,
     mfcc: MfccSettings, vad: VadSettings, finish: FinishSettings, audio: AudioSettings, perturb: PerturbSettings,
@@ -33,25 +44,36 @@ def extract_mfcc(
 ) -> None:  # fmt: skip
     """Turn audio into finished features.
 
-    The stages are resampling, MFCCs, RASTA, deltas, dropping silence and CMVN. A wav.scp line that ends in a bar runs
-    in bash. Kaldi's --dither, --allow-downsample and --allow-upsample are accepted and change nothing.
+    The stages are resampling, MFCCs, RASTA, deltas, keeping the speech, and CMVN. A wav.scp line that ends in a bar
+    runs in bash. With --kaldi, the output is that of compute-mfcc-feats --dither=0, and the defaults are Kaldi's, not
+    those shown here. An option of the energy VAD or of sliding CMN turns that stage on.
     """
     from dellk.steps import features
 
     features.extract_mfcc(data_dir, output, channel, vad_table, audio, perturb, mfcc, vad, finish, run)
 
 
-@command("finish-feats", shards=True, example="dellk finish-feats --vad scp:vad.scp scp:feats.scp finished.scp")
+@click.command(
+    "finish-feats",
+    cls=FrontEndCommand,
+    no_args_is_help=True,
+    shards=True,
+    example="dellk finish-feats --vad scp:vad.scp scp:feats.scp finished.scp",
+)
 @arguments("CEPSTRA", "FEATS>")
 @_vad_option
-def finish_feats(cepstra: str, output: str, vad_table: str | None, finish: FinishSettings, run: Run) -> None:
+@click.option("--kaldi", is_flag=True, expose_value=False, help="Apply no RASTA, deltas or CMVN unless asked for.")
+def finish_feats(
+    cepstra: str, output: str, vad_table: str | None, vad: EnergyVadSettings, finish: FinishSettings, run: Run
+) -> None:
     """Finish cepstra made by Kaldi or HTK.
 
-    Applies RASTA, deltas, the VAD decisions if any are given, and CMVN.
+    Applies RASTA, deltas, any VAD, and CMVN. An option of the energy VAD or of sliding CMN turns that stage on.
+    CEPSTRA may be a data directory: its feats.scp is read, and its vad.scp is the default for --vad.
     """
     from dellk.steps import features
 
-    features.finish_feats(cepstra, output, vad_table, finish, run)
+    features.finish_feats(cepstra, output, vad_table, vad, finish, run)
 
 
 @command(

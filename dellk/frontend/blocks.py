@@ -23,3 +23,15 @@ def sliding(
             yield held, count
             held = held[count * step :]
         block = following
+
+
+def reflected(blocks: Iterable[np.ndarray], before: int, after: int) -> Iterator[np.ndarray]:
+    """The signal between mirror images of its first `before` and last `after` samples."""
+    held, longest = np.zeros(0, np.float32), max(before, after, 1)
+    for block in blocks:
+        held = np.concatenate([held, block], dtype=np.float32)
+        if len(held) > longest:
+            yield np.concatenate([held[:before][::-1], held[:-longest]])
+            held, before = held[-longest:], 0
+    if len(held):
+        yield np.pad(held, (before, after), "symmetric")

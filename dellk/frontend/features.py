@@ -1,17 +1,23 @@
 """The whole front end."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict
-from typing import Self
+from dataclasses import asdict, fields
+from typing import Any, Self
 
 import numpy as np
 
 from dellk.errors import DellkError
-from dellk.frontend.finish import detect_voice, finish_features
+from dellk.frontend.band import BandMeter, bandwidth, require_rate
+from dellk.frontend.finish import finish_features
+from dellk.frontend.kaldi import KaldiMfcc, energy_vad
 from dellk.frontend.mfcc import Mfcc
 from dellk.frontend.resample import resampled
-from dellk.settings.frontend import FinishSettings, MfccSettings, VadSettings
+from dellk.frontend.spectra import Spectra
+from dellk.frontend.vad import find_speech
+from dellk.settings.frontend import KALDI_DEFAULTS, FinishSettings, MfccSettings, VadSettings
 from dellk.stage import AudioStage, State
+
+__all__ = ["FrontEnd", "bandwidth", "features_of_all", "mono", "speech_seconds"]
 
 
 class FrontEnd(AudioStage):
@@ -20,11 +26,27 @@ class FrontEnd(AudioStage):
     kind = "mfcc"
 
     def __init__(
-        self, mfcc: MfccSettings | None = None, vad: VadSettings | None = None, finish: FinishSettings | None = None
-    ) -> None:
-        self.mfcc = Mfcc(mfcc or MfccSettings())
+        self, mfcc: MfccSettings | None = None, vad: VadSettings | None = None, finish: FinishSettings | None = None,
+        *, check_band: bool = True,
+    ) -> None:  # fmt: skip
+        """`check_band` changes no features, so it is no setting and is not stored."""
+        mfcc = mfcc or MfccSettings()
+        self.mfcc = KaldiMfcc(mfcc) if mfcc.kaldi else Mfcc(mfcc)
         self.vad = vad or VadSettings()
         self.finish = finish or FinishSettings()
+        self.check_band = check_band
+        if self.vad.vad_method == "energy" and not mfcc.kaldi:
+            raise DellkError("Kaldi's energy VAD works on Kaldi's cepstra; add --kaldi")
+
+    @classmethod
+    def like_kaldi(cls, **options: Any) -> Self:
+        """The front end of `extract-mfcc --kaldi`, with any settings changed by name."""
+        chosen: dict[str, Any] = KALDI_DEFAULTS | {"kaldi": True} | options
+        parts: list[Any] = [
+            kind(**{field.name: chosen.pop(field.name) for field in fields(kind) if field.name in chosen})
+            for kind in (MfccSettings, VadSettings, FinishSettings)
+        ]
+        return cls(*parts, **chosen)
 
     def state(self) -> State:
         return State({"mfcc": asdict(self.mfcc.settings), "vad": asdict(self.vad), "finish": asdict(self.finish)})
@@ -39,13 +61,48 @@ class FrontEnd(AudioStage):
     def sample_rate(self) -> float:
         return self.mfcc.settings.sample_frequency
 
+    @property
+    def is_kaldis(self) -> bool:
+        return self.mfcc.settings.kaldi
+
     def __call__(self, samples: np.ndarray, rate: float) -> np.ndarray:
         return self.from_blocks([mono(samples)], rate)
 
     def from_blocks(self, blocks: Iterable[np.ndarray], rate: float, voiced: np.ndarray | None = None) -> np.ndarray:
-        """`voiced`, one decision a frame, replaces the energy VAD."""
-        cepstra, energies = self.mfcc(resampled(blocks, rate, self.mfcc.settings.sample_frequency))
-        return finish_features(cepstra, detect_voice(energies, self.vad) if voiced is None else voiced, self.finish)
+        """`voiced`, one decision a frame, replaces the VAD."""
+        settings, meter = self.mfcc.settings, BandMeter(rate)
+        method = self.vad.vad_method if voiced is None else "given"
+        # Bare cepstra are Kaldi's whatever the audio holds. Only a rate that is too low is refused, as it is there.
+        bare = settings.kaldi and method == "none"
+        if self.check_band:
+            require_rate(rate, settings.top_frequency)
+            blocks = blocks if bare else meter.watching(blocks)
+        listener = self.mfcc.spectra.listener() if method == "speech" and self.vad.vad_range else None
+        cepstra, energies = self.mfcc(resampled(blocks, rate, self.sample_rate, settings.kaldi), listener)
+        if not (bare or energies.max() > 0):
+            raise DellkError("the audio is silent, so it has no speech; check the channel and the segment's times")
+        if method == "energy":
+            voiced = energy_vad(cepstra[:, 0], self.vad)
+        if listener:
+            voiced = find_speech(listener.cues(), self.vad.vad_range)
+            if not voiced.any():
+                raise DellkError(
+                    "the audio has no speech, only noise or tones; check the channel and the segment's times "
+                    "(extract-mfcc --vad-range 0 keeps every frame)"
+                )
+        if self.check_band:
+            meter.require(settings.top_frequency)
+        return finish_features(cepstra, voiced, self.finish)
+
+
+def speech_seconds(blocks: Iterable[np.ndarray], rate: float) -> float:
+    """The speech that the default front end finds in any audio; 0 if there is none."""
+    settings = MfccSettings()
+    spectra = Spectra(settings, np.zeros((0, settings.fft_size // 2 + 1)))
+    listener = spectra.listener()
+    if not sum(1 for _ in spectra(resampled(blocks, rate, settings.sample_frequency), listener)):
+        return 0.0
+    return int(find_speech(listener.cues(), VadSettings().vad_range).sum()) * settings.frame_shift / 1000
 
 
 def mono(samples: np.ndarray) -> np.ndarray:
@@ -58,10 +115,14 @@ def mono(samples: np.ndarray) -> np.ndarray:
 def features_of_all(
     front_ends: Sequence[AudioStage], blocks: Iterable[np.ndarray], rate: float
 ) -> Iterator[np.ndarray]:
-    """Each front end's features in turn. The audio is resampled once for each rate that they want."""
-    rates = {front_end.sample_rate for front_end in front_ends}
-    blocks = blocks if len(rates) == 1 else list(blocks)
-    signals = {wanted: list(resampled(blocks, rate, wanted)) for wanted in rates}
+    """Each front end's features in turn. dellk's own share one resampling for each rate."""
+    blocks = list(blocks) if len(front_ends) > 1 else blocks
+    signals: dict[float, list[np.ndarray]] = {}
     for front_end in front_ends:
-        own_rate = front_end.sample_rate
-        yield front_end.from_blocks(signals[own_rate], own_rate)
+        wanted = front_end.sample_rate
+        if len(front_ends) > 1 and rate > wanted and isinstance(front_end, FrontEnd) and not front_end.is_kaldis:
+            if wanted not in signals:
+                signals[wanted] = list(resampled(blocks, rate, wanted))
+            yield front_end.from_blocks(signals[wanted], wanted)
+        else:
+            yield front_end.from_blocks(blocks, rate)

@@ -6,33 +6,22 @@ import numpy as np
 
 from dellk.errors import DellkError
 from dellk.native.routine import Routine
-from dellk.settings.frontend import FinishSettings, VadSettings
+from dellk.settings.frontend import FinishSettings
 
 _filter_frames = Routine("dellk.frontend.routines", "filter_frames")
 _normalise = Routine("dellk.frontend.routines", "normalise")
+_normalise_sliding = Routine("dellk.frontend.routines", "normalise_sliding")
 
 _RASTA_TAPS = np.array([-0.2, -0.1, 0, 0.1, 0.2], np.float32)
-_ABOVE_FLOOR_DB = 6
 _FRAME_SLACK = 2  # front ends count the frames at the edges differently
 
 
-def detect_voice(energies: np.ndarray, settings: VadSettings) -> np.ndarray:
-    """A mask of the frames near the loudest ones. It depends on neither gain nor stretches of digital silence."""
-    sounding = energies[energies > 0]
-    if not len(sounding):
-        raise DellkError("the audio is silent; check the channel and the segment's times")
-    if not settings.vad_range:
-        return np.ones(len(energies), bool)
-    rank = int(0.99 * (len(sounding) - 1))
-    return energies >= np.partition(sounding, rank)[rank] * 10 ** (-settings.vad_range / 10)
-
-
 def speech_frames(energies: np.ndarray) -> int:
-    """Voiced frames that also stand out from the quiet ones, as those of steady noise or a tone do not."""
+    """Loud frames that also stand out from the quiet ones. `features.speech_seconds` supersedes it."""
     if not (energies > 0).any():
         return 0
-    floor = np.percentile(energies[energies > 0], 5)
-    return int((detect_voice(energies, VadSettings()) & (energies > floor * 10 ** (_ABOVE_FLOOR_DB / 10))).sum())
+    floor, loudest = np.percentile(energies[energies > 0], [5, 99])
+    return int((energies > max(4 * floor, loudest * 10**-3.5)).sum())
 
 
 def rasta(cepstra: np.ndarray, pole: float) -> np.ndarray:
@@ -52,11 +41,14 @@ def finish_features(cepstra: np.ndarray, voiced: np.ndarray | None, settings: Fi
         raise DellkError(f"there are {len(voiced)} VAD decisions for {count} frames; match the frame shift and edges")
     wanted = np.arange(count) if voiced is None else np.flatnonzero(voiced[:count])
     if not len(wanted):
-        raise DellkError("no frame is voiced; check the audio and the VAD decisions")
+        raise DellkError("the VAD found no speech; check the audio and the VAD decisions")
     cepstra = rasta(cepstra, settings.rasta_pole) if settings.rasta_pole else np.ascontiguousarray(cepstra, np.float32)
-    out = np.zeros((len(wanted), dim * (1 + settings.delta_order)), np.float32)
+    made = np.arange(count) if settings.cmvn == "sliding" else wanted
+    out = np.zeros((len(made), dim * (1 + settings.delta_order)), np.float32)
     for order in range(1 + settings.delta_order):
-        _filter_frames(cepstra, _delta_taps(order, settings.delta_window), 0.0, wanted, out, order * dim)
+        _filter_frames(cepstra, _delta_taps(order, settings.delta_window), 0.0, made, out, order * dim)
+    if settings.cmvn == "sliding":
+        return _sliding_cmn(out, wanted, settings)
     if settings.cmvn == "warp":
         return _warped(out)
     if settings.cmvn != "none":
@@ -68,6 +60,20 @@ def finish_features(cepstra: np.ndarray, voiced: np.ndarray | None, settings: Fi
 def _delta_taps(order: int, window: int) -> np.ndarray:
     slope = np.arange(-window, window + 1)
     return functools.reduce(np.convolve, [slope / (slope @ slope)] * order, np.ones(1)).astype(np.float32)
+
+
+def _sliding_cmn(frames: np.ndarray, wanted: np.ndarray, settings: FinishSettings) -> np.ndarray:
+    """Kaldi's apply-cmvn-sliding at the wanted frames. As in its recipes, the windows hold silence too."""
+    count, width = len(frames), settings.cmn_window
+    if settings.center:
+        starts = np.maximum(wanted - width // 2, 0)
+        ends = starts + width
+    else:
+        starts, ends = np.maximum(wanted - width, 0), np.maximum(wanted + 1, settings.min_cmn_window)
+    starts, ends = np.maximum(starts - np.maximum(ends - count, 0), 0), np.minimum(ends, count)
+    out = np.empty((len(wanted), frames.shape[1]), np.float32)
+    _normalise_sliding(frames, wanted, starts, ends, int(settings.norm_vars), np.zeros((2, frames.shape[1])), out)
+    return out
 
 
 def _warped(frames: np.ndarray) -> np.ndarray:

@@ -16,7 +16,8 @@ _resample = Routine("dellk.frontend.routines", "resample")
 _RATES = (1000, 768_000)
 
 
-def resampled(blocks: Iterable[np.ndarray], rate: float, new_rate: float) -> Iterator[np.ndarray]:
+def resampled(blocks: Iterable[np.ndarray], rate: float, new_rate: float, kaldi: bool = False) -> Iterator[np.ndarray]:
+    """`kaldi` takes the shorter filter of Kaldi's --allow-downsample."""
     if not _RATES[0] <= rate <= _RATES[1]:
         raise DellkError(f"the sample rate is {rate:g} Hz, outside {_RATES[0]} to {_RATES[1]}; check the header")
     ratio = Fraction(round(new_rate), round(rate))
@@ -24,7 +25,7 @@ def resampled(blocks: Iterable[np.ndarray], rate: float, new_rate: float) -> Ite
         yield from blocks
         return
     up, down = ratio.numerator, ratio.denominator
-    taps, offsets, lead = _polyphase_filter(up, down)
+    taps, offsets, lead = _polyphase_filter(up, down, kaldi)
     read = written = 0
 
     def counted() -> Iterator[np.ndarray]:
@@ -43,11 +44,10 @@ def resampled(blocks: Iterable[np.ndarray], rate: float, new_rate: float) -> Ite
 
 
 @functools.lru_cache(maxsize=16)
-def _polyphase_filter(up: int, down: int) -> tuple[np.ndarray, np.ndarray, int]:
+def _polyphase_filter(up: int, down: int, kaldi: bool) -> tuple[np.ndarray, np.ndarray, int]:
     """Taps for each of the `up` outputs of a cycle, where their input starts, and the zeros needed before it."""
-    half = 10 * max(up, down)
-    prototype = np.sinc(np.arange(-half, half + 1) / max(up, down)) * np.kaiser(2 * half + 1, 5.0)
-    prototype *= up / prototype.sum()
+    prototype = up * (_kaldi_low_pass if kaldi else _low_pass)(max(up, down))
+    half = len(prototype) // 2
     lead, centres = half // up, np.arange(up) * down
     offsets = centres // up
     taps = aligned_zeros(up, round_up(2 * lead + 2, LANES))
@@ -55,3 +55,15 @@ def _polyphase_filter(up: int, down: int) -> tuple[np.ndarray, np.ndarray, int]:
     inside = (positions >= 0) & (positions <= 2 * half)
     taps[inside] = prototype[positions[inside]]
     return taps, offsets, lead
+
+
+def _low_pass(period: int) -> np.ndarray:
+    taps = np.sinc(np.arange(-10 * period, 10 * period + 1) / period) * np.kaiser(20 * period + 1, 5.0)
+    return taps / taps.sum()
+
+
+def _kaldi_low_pass(period: int) -> np.ndarray:
+    """Six zero crossings on each side under a Hann window, cutting at 99% of the lower Nyquist frequency."""
+    spacing = period / 0.99
+    crossings = np.arange(-int(6 * spacing), int(6 * spacing) + 1) / spacing
+    return np.sinc(crossings) * np.cos(np.pi * crossings / 12) ** 2 / spacing

@@ -1,5 +1,7 @@
 """The compiled loops of the front end."""
 
+from typing import Any
+
 import numpy as np
 from numpy import ndarray
 
@@ -22,13 +24,14 @@ def resample(samples: ndarray, taps: ndarray, offsets: ndarray, stride: int, out
 
 @compiled
 def mel_energies(
-    samples: ndarray, count: int, shift: int, preemphasis: float, window: ndarray,
-    bit_reversal: ndarray, twiddles: ndarray, bank: ndarray, bank_spans: ndarray,
-    out: ndarray, raw: ndarray, spectrum: ndarray, power: ndarray,
+    samples: ndarray, count: int, shift: int, preemphasis: float, kaldi: int, window: ndarray,
+    bit_reversal: ndarray, twiddles: ndarray, bank: ndarray, bank_spans: ndarray, lag: int,
+    out: ndarray, raw: ndarray, spectrum: ndarray, power: ndarray, recent: ndarray,
 ) -> int:  # fmt: skip
-    """Write each frame's mel energies to a column of `out`, and its energy about its mean to the last row.
+    """Write a column of `out` for each frame: its band energies, its energy about its mean, and `_tone_cues`.
 
     Each lane carries one frame. Frame t starts at `samples[t * shift + 1]`; the sample before feeds pre-emphasis.
+    A `kaldi` frame stands alone: it loses its mean, and its first sample serves as the one before.
     """
     length = len(window)
     for first in range(0, count, LANES):
@@ -36,12 +39,17 @@ def mel_energies(
             frame = samples[min(first + lane, count - 1) * shift :]
             for sample in range(length + 1):
                 raw[sample, lane] = frame[sample]
-        store(out, (len(bank), first), _energy(raw, length))
+        mean, energy = _moments(raw, length)
+        store(out, (len(bank), first), energy)
+        offset = splat(0)
+        if kaldi:
+            store(raw, (0, 0), load(raw, (1, 0)))
+            offset = mean * (1 - preemphasis)
         # Even and odd samples become the real and imaginary parts of a transform of half the size.
         for sample in range(2 * len(bit_reversal)):
             value = splat(0)
             if sample < length:
-                value = (load(raw, (sample + 1, 0)) - load(raw, (sample, 0)) * preemphasis) * window[sample]
+                value = (load(raw, (sample + 1, 0)) - load(raw, (sample, 0)) * preemphasis - offset) * window[sample]
             store(spectrum, (bit_reversal[sample >> 1], sample & 1, 0), value)
         _fft(spectrum, twiddles)
         _power(spectrum, twiddles, power)
@@ -50,18 +58,45 @@ def mel_energies(
             for line in range(bank_spans[band, 0], bank_spans[band, 1]):
                 total += load(power, (line, 0)) * bank[band, line]
             store(out, (band, first), total)
+        if len(recent):
+            width, likeness = _tone_cues(power[bank_spans[-1, 1] - len(recent) :], lag, count - first, recent)
+            store(out, (len(bank) + 1, first), width)
+            store(out, (len(bank) + 2, first), likeness)
     return 0
 
 
 @compiled
-def _energy(raw: ndarray, length: int) -> object:
+def _moments(raw: ndarray, length: int) -> tuple[Any, Any]:
+    """Each frame's mean, and its energy about that."""
     # Measured from the first sample, a constant frame has exactly no energy.
     origin, total, squares = load(raw, (1, 0)), splat(0), splat(0)
     for sample in range(1, length + 1):
         value = load(raw, (sample, 0)) - origin
         total += value
         squares += value * value
-    return squares - total * total * (1 / length)
+    return origin + total * (1 / length), squares - total * total * (1 / length)
+
+
+@compiled
+def _tone_cues(power: ndarray, lag: int, frames: int, recent: ndarray) -> tuple[Any, Any]:
+    """How many lines each spectrum fills in effect, and its squared cosine with the spectrum `lag` frames before.
+
+    `recent` is (lines, 2 * LANES): the spectra that came before, then these, each scaled to a sum of 1.
+    """
+    total = splat(1e-37)
+    for line in range(len(recent)):
+        total += load(power, (line, 0))
+    scale = splat(1) / total
+    for line in range(len(recent)):
+        store(recent, (line, LANES), load(power, (line, 0)) * scale)
+    squares, earlier_squares, products = splat(1e-12), splat(1e-12), splat(0)
+    for line in range(len(recent)):
+        now, earlier = load(recent, (line, LANES)), load(recent, (line, LANES - lag))
+        squares += now * now
+        earlier_squares += earlier * earlier
+        products += now * earlier
+        store(recent, (line, 0), load(recent, (line, min(frames, LANES))))
+    return splat(1) / squares, products * products / (squares * earlier_squares)
 
 
 @compiled
@@ -135,3 +170,36 @@ def normalise(frames: ndarray, scale_too: int, moments: ndarray) -> int:
         for axis in range(dim):
             frames[row, axis] = (frames[row, axis] - means[axis]) * factors[axis]
     return 0
+
+
+@compiled
+def normalise_sliding(
+    frames: ndarray, wanted: ndarray, starts: ndarray, ends: ndarray, scale_too: int, moments: ndarray, out: ndarray
+) -> int:
+    """out[row] is frames[wanted[row]] less the mean of frames[starts[row]:ends[row]], and maybe over their deviation.
+
+    The windows only move forwards. `moments` is float64 scratch.
+    """
+    sums, squares, start, end = moments[0], moments[1], 0, 0
+    for row in range(len(wanted)):
+        while end < ends[row]:
+            _add_moments(frames[end], 1.0, sums, squares)
+            end += 1
+        while start < starts[row]:
+            _add_moments(frames[start], -1.0, sums, squares)
+            start += 1
+        share, frame, result = 1 / (end - start), frames[wanted[row]], out[row]
+        for axis in range(len(frame)):
+            result[axis] = frame[axis] - sums[axis] * share
+        if scale_too:
+            for axis in range(len(frame)):
+                result[axis] /= np.sqrt(max(squares[axis] * share - (sums[axis] * share) ** 2, 1e-10))
+    return 0
+
+
+@compiled
+def _add_moments(frame: ndarray, sign: float, sums: ndarray, squares: ndarray) -> None:
+    for axis in range(len(frame)):
+        value = np.float64(frame[axis])
+        sums[axis] += sign * value
+        squares[axis] += sign * value * value

@@ -1,5 +1,7 @@
 """extract-mfcc and finish-feats."""
 
+import logging
+import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -14,7 +16,18 @@ from dellk.io.store.records import FRONT_END_TOPICS, Record
 from dellk.runner.loop import Loop
 from dellk.runner.values import as_features, wrong_kind
 from dellk.settings.base import Run
-from dellk.settings.frontend import AudioSettings, FinishSettings, MfccSettings, PerturbSettings, VadSettings
+from dellk.settings.frontend import (
+    AudioSettings,
+    EnergyVadSettings,
+    FinishSettings,
+    MfccSettings,
+    PerturbSettings,
+    VadSettings,
+)
+
+log = logging.getLogger(__name__)
+
+_SLIDING_SETTINGS = ("cmn_window", "min_cmn_window", "center", "norm_vars")
 
 
 def extract_mfcc(
@@ -24,7 +37,15 @@ def extract_mfcc(
     from dellk.frontend.features import FrontEnd
     from dellk.runner.recordings import map_utterances
 
-    front_end = FrontEnd(mfcc, vad, finish)
+    if _file_in(data, "feats.scp") and not _file_in(data, "wav.scp"):
+        raise DellkError(
+            f"{data} has a feats.scp but no wav.scp, so there is no audio; to use those cepstra, run "
+            f"dellk finish-feats {data} FEATS"
+        )
+    if not vad_table and vad.vad_method != "none" and (unused := _file_in(data, "vad.scp")):
+        log.warning("%s is not used, as the VAD here decides; to use it, add --vad %s", unused, unused)
+    # A slower copy has less band on purpose.
+    front_end = FrontEnd(mfcc, vad, finish, check_band=not (audio.allow_upsample or perturb.speed_change))
     stages = (mfcc, finish) if vad_table else (mfcc, vad, finish)
     record = Record().derived("features", run.job, **{FRONT_END_TOPICS[type(one)]: asdict(one) for one in stages})
     with _decisions(vad_table) as decisions, table_writer(feats, record) as write, Loop(run, record) as loop:
@@ -36,18 +57,38 @@ def extract_mfcc(
             write(key, features)
 
 
-def finish_feats(source: str, target: str, vad_table: str | None, finish: FinishSettings, run: Run) -> None:
+def finish_feats(
+    source: str, target: str, vad_table: str | None, vad: EnergyVadSettings, finish: FinishSettings, run: Run
+) -> None:
+    from dellk.frontend.kaldi import energy_vad
+
+    if os.path.isdir(source):
+        if not vad_table and vad.vad_method == "none" and (vad_table := _file_in(source, "vad.scp")):
+            log.info("using the decisions in %s", vad_table)
+        source = os.path.join(source, "feats.scp")
+    by_energy = vad.vad_method == "energy" and not vad_table
+    # Only the settings that take effect are recorded, so that the record agrees with those of older UBMs.
+    used = {
+        name: value
+        for name, value in asdict(finish).items()
+        if finish.cmvn == "sliding" or name not in _SLIDING_SETTINGS
+    } | (asdict(vad) if by_energy else {})
     with open_table(source, "features", one_pass=not run.job) as table, _decisions(vad_table) as decisions:
-        record = table.record.derived("features", run.job, **{"finish-feats setting": asdict(finish)})
+        record = table.record.derived("features", run.job, **{"finish-feats setting": used})
         with table_writer(target, record) as write, Loop(run, record) as loop:
             for key, cepstra in loop.values(table, as_features):
                 try:
-                    finished = finish_features(cepstra, decisions(key), finish)
+                    voiced = energy_vad(cepstra[:, 0], vad) if by_energy and cepstra.size else decisions(key)
+                    finished = finish_features(cepstra, voiced, finish)
                 except DellkError as error:
                     loop.fail(key, error)
                 else:
                     write(key, finished)
                     loop.done += 1
+
+
+def _file_in(folder: str, name: str) -> str | None:
+    return path if os.path.isfile(path := os.path.join(folder, name)) else None
 
 
 @contextmanager

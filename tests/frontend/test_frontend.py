@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from dellk.corpus.voices import Voice
 from dellk.errors import DellkError
 from dellk.frontend.features import FrontEnd
-from dellk.frontend.finish import detect_voice, finish_features, rasta
+from dellk.frontend.finish import finish_features, rasta
 from dellk.frontend.mfcc import Mfcc
 from dellk.frontend.resample import resampled
 from dellk.io.kaldi.table_reader import read_table
@@ -44,10 +44,15 @@ def test_cepstra_match_python_speech_features(speech, rate, milliseconds, nfft, 
     np.testing.assert_allclose(ours, theirs[: len(ours), 1:], atol=2e-3)
 
 
-@given(st.lists(st.integers(0, 6000), max_size=5), st.sampled_from([8000, 11025, 16000, 44100]), st.booleans())
-def test_features_do_not_depend_on_where_blocks_end(cuts, rate, snip):
+@given(
+    st.lists(st.integers(0, 6000), max_size=5),
+    st.sampled_from([8000, 11025, 16000, 44100]),
+    st.booleans(),
+    st.booleans(),
+)
+def test_features_do_not_depend_on_where_blocks_end(cuts, rate, snip, kaldi):
     samples = np.random.default_rng(1).standard_normal(6000).astype("f4")
-    front_end = FrontEnd(MfccSettings(snip_edges=snip))
+    front_end = FrontEnd(MfccSettings(snip_edges=snip, kaldi=kaldi), VadSettings(vad_range=0))
     pieces = np.split(samples, sorted(cuts))
     np.testing.assert_allclose(front_end.from_blocks(pieces, rate), front_end(samples, rate), atol=1e-3)
 
@@ -100,11 +105,6 @@ def test_default_features_are_36_standardised_columns(speech):
 def test_features_do_not_depend_on_gain(speech, gain):
     padded = np.concatenate([np.zeros(4000, "f4"), speech])
     np.testing.assert_allclose(FrontEnd()(padded * gain, 8000), FrontEnd()(padded, 8000), atol=2e-3)
-
-
-def test_vad_keeps_loud_frames_however_much_digital_silence_there_is():
-    energies = np.concatenate([np.zeros(100_000), np.full(50, 1e-5), np.ones(50)])
-    assert np.flatnonzero(detect_voice(energies, VadSettings())).tolist() == list(range(100_050, 100_100))
 
 
 @pytest.mark.parametrize(
