@@ -1,6 +1,10 @@
-"""Compile a Numba function to an object file that runs without Numba."""
+"""Compile a Numba function to an object file that runs without Numba, or else leave it to Numba."""
 
+import ctypes
 import importlib
+import itertools
+from collections import namedtuple
+from collections.abc import Callable
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -8,17 +12,29 @@ import numba
 import numpy as np
 from numba.extending import intrinsic
 
-from dellk.native import target
+from dellk.errors import DellkError
+from dellk.native.arguments import Group, Plain, Signature
+
+if numba.config.DISABLE_JIT:
+    raise DellkError("NUMBA_DISABLE_JIT is set, but dellk's routines only run compiled; unset it")
 
 # Without Numba's runtime (_nrt) the code links to nothing but the C library, and cannot allocate.
-compiled = numba.njit(_nrt=False, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+_OPTIONS = {"_nrt": False, "error_model": "numpy"}
+compiled = numba.njit(**_OPTIONS, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
 
-def compile_routine(module: str, name: str, signature: tuple[tuple[str, int], ...], symbol: str) -> bytes:
-    """Machine code for `symbol(block)`, which calls the function on the arguments packed in the block."""
+def compile_in_numba(module: str, name: str) -> Callable[..., int]:
+    """The function as an ordinary Numba function, which Numba compiles and loads itself."""
+    function = numba.njit(**_OPTIONS, nogil=True)(getattr(importlib.import_module(module), name).py_func)
+    return lambda *arguments: int(function(*arguments))
+
+
+def compile_to_object(module: str, name: str, signature: Signature) -> bytes:
+    """Machine code for `SYMBOL(block)`, which calls the function on the arguments packed in the block."""
+    from dellk.native import machine  # here, so that the fallback does not depend on it
+
     function = getattr(importlib.import_module(module), name)
-    scalars = [(numba.from_dtype(np.dtype(code)), axes) for code, axes in signature]
-    unpack = _unpacker([numba.types.Array(scalar, axes, "C") if axes else scalar for scalar, axes in scalars])
+    unpack = _unpacker(numba.types.Tuple([_numba_type(kind) for kind in signature]))
 
     @compiled
     def entry(block: Any) -> int:
@@ -27,39 +43,57 @@ def compile_routine(module: str, name: str, signature: tuple[tuple[str, int], ..
     arguments = (numba.types.CPointer(numba.int64),)
     entry.compile(arguments)
     code = llvm.parse_assembly(entry.inspect_llvm(arguments))
-    code.get_function(entry.overloads[arguments].fndesc.llvm_func_name).name = symbol
-    machine = llvm.Target.from_default_triple().create_target_machine(
-        cpu=target.CPU, features=target.FEATURES, opt=3, reloc="pic", codemodel="small"
-    )
-    return machine.emit_object(code)
+    _require_self_contained(code)
+    code.get_function(entry.overloads[arguments].fndesc.llvm_func_name).name = machine.SYMBOL
+    return machine.target_machine().emit_object(code)
 
 
-def _unpacker(kinds: list[Any]) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        constant = numba.int64
-        offsets = iter(range(1 << 16))
+def _require_self_contained(code: Any) -> None:
+    """Code that needs Numba's helpers or this process's addresses would crash the next process that loads it."""
+    process = ctypes.CDLL(None)
+    for value in (*code.functions, *code.global_variables):
+        foreign = value.is_declaration and not value.name.startswith("llvm.") and not hasattr(process, value.name)
+        if foreign or value.name.startswith("numba.dynamic.globals"):
+            raise RuntimeError(f"it needs {value.name}, which exists only while Numba is loaded")
+
+
+def _numba_type(kind: Plain | Group) -> Any:
+    if isinstance(kind, Group):
+        members = [_numba_type(member) for member in kind.kinds]
+        return numba.types.BaseTuple.from_types(members, namedtuple(kind.name, kind.fields))
+    scalar = numba.from_dtype(np.dtype(kind.dtype))
+    return numba.types.Array(scalar, kind.axes, "C") if kind.axes else scalar
+
+
+def _unpacker(arguments_type: Any) -> Any:
+    """The inverse of `arguments.pack`, as a function that compiled code can call."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        offsets = itertools.count()
 
         def next_word() -> Any:
-            return builder.load(builder.gep(arguments[0], [context.get_constant(constant, next(offsets))]))
+            return builder.load(builder.gep(values[0], [context.get_constant(numba.int64, next(offsets))]))
 
-        values = []
-        for kind in kinds:
-            if not isinstance(kind, numba.types.Array):
-                values.append(builder.bitcast(next_word(), context.get_value_type(kind)))
-                continue
-            array = context.make_array(kind)(context, builder)
-            data = builder.inttoptr(next_word(), array.data.type)
-            shape = [next_word() for _ in range(kind.ndim)]
-            item_size = context.get_constant(constant, context.get_abi_sizeof(context.get_data_type(kind.dtype)))
-            strides = [item_size]
-            for length in shape[:0:-1]:
-                strides.insert(0, builder.mul(strides[0], length))
-            context.populate_array(array, data=data, shape=shape, strides=strides, itemsize=item_size, meminfo=None)
-            values.append(array._getvalue())
-        return context.make_tuple(builder, signature.return_type, values)
+        return _read(context, builder, arguments_type, next_word)
 
     @intrinsic
     def unpack(_: Any, block: Any) -> Any:
-        return numba.types.Tuple(kinds)(block), generate
+        return arguments_type(block), generate
 
     return unpack
+
+
+def _read(context: Any, builder: Any, kind: Any, next_word: Callable[[], Any]) -> Any:
+    if isinstance(kind, numba.types.BaseTuple):
+        return context.make_tuple(builder, kind, [_read(context, builder, member, next_word) for member in kind])
+    if not isinstance(kind, numba.types.Array):
+        return builder.bitcast(next_word(), context.get_value_type(kind))
+    array = context.make_array(kind)(context, builder)
+    data = builder.inttoptr(next_word(), array.data.type)
+    shape = [next_word() for _ in range(kind.ndim)]
+    item_size = context.get_constant(numba.int64, context.get_abi_sizeof(context.get_data_type(kind.dtype)))
+    strides = [item_size]
+    for length in shape[:0:-1]:
+        strides.insert(0, builder.mul(strides[0], length))
+    context.populate_array(array, data=data, shape=shape, strides=strides, itemsize=item_size, meminfo=None)
+    return array._getvalue()

@@ -1,7 +1,7 @@
 """Vectors of float32 for Numba routines. LLVM maps them to the registers of any processor.
 
 `+`, `-`, `*` and `/` work on vectors, and a scalar operand is repeated across the lanes. Loads and stores take an array
-and an index tuple, and check no bounds.
+and an index tuple. They check its type when they are compiled, and never its bounds.
 """
 
 import operator
@@ -12,30 +12,68 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.errors import TypingError
 from numba.extending import intrinsic, models, overload, register_model
 
-from dellk.native.target import HAS_AVX512, LANES, TILE_LANES
+from dellk.native.target import LANES, TILE_LANES, TILE_ROWS
 
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
 
 
 class Vector(types.Type):
+    dtype, element = types.float32, _FLOAT
+
     def __init__(self, lanes: int) -> None:
         self.lanes = lanes
         super().__init__(f"Vector{lanes}")
 
 
+class Tags(types.Type):
+    """What `load` gives from an int32 array: lanes that can be moved and stored, but have no arithmetic."""
+
+    dtype, element = types.int32, _INT
+
+    def __init__(self, lanes: int) -> None:
+        self.lanes = lanes
+        super().__init__(f"Tags{lanes}")
+
+
 @register_model(Vector)
-class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, vector: Vector) -> None:
-        super().__init__(manager, vector, ir.VectorType(_FLOAT, vector.lanes))
+@register_model(Tags)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Vector | Tags) -> None:
+        super().__init__(manager, kind, ir.VectorType(kind.element, kind.lanes))
+
+
+def _require(array: Any, index: Any, dtype: Any) -> None:
+    """Anything else would be read or written as if it were consecutive values of `dtype`."""
+    if not (isinstance(array, types.Array) and array.dtype == dtype and array.layout == "C"):
+        raise TypingError(f"this vector operation needs a C-contiguous array of {dtype}, not {array}")
+    if not (isinstance(index, types.BaseTuple) and len(index) == array.ndim):
+        raise TypingError(f"this vector operation needs a tuple of {array.ndim} indices, not {index}")
+
+
+def _indices(context: Any, builder: Any, index_type: Any, index: Any) -> list[Any]:
+    parts = zip(cgutils.unpack_tuple(builder, index), index_type, strict=True)
+    return [context.cast(builder, value, kind, types.intp) for value, kind in parts]
 
 
 def _address(context: Any, builder: Any, array_type: Any, array: Any, index_type: Any, index: Any) -> Any:
-    parts = zip(cgutils.unpack_tuple(builder, index), index_type, strict=True)
-    indices = [context.cast(builder, value, kind, types.intp) for value, kind in parts]
     view = context.make_array(array_type)(context, builder, array)
-    return cgutils.get_item_pointer(context, builder, array_type, view, indices)
+    return cgutils.get_item_pointer(context, builder, array_type, view, _indices(context, builder, index_type, index))
+
+
+def _tile_addresses(context: Any, builder: Any, array_type: Any, array: Any, index_type: Any, index: Any) -> list[Any]:
+    """Of `array[row + r, column]` for each row r of a tile."""
+    view = context.make_array(array_type)(context, builder, array)
+    row, column = _indices(context, builder, index_type, index)
+    addresses = []
+    for down in range(TILE_ROWS):
+        first = [builder.add(row, row.type(down)), row.type(0)]
+        # Wrapping hides the rows' spacing from LLVM, which then keeps a pointer for each instead of recomputing them.
+        start = cgutils.get_item_pointer(context, builder, array_type, view, first, wraparound=True)
+        addresses.append(builder.gep(start, [column]))
+    return addresses
 
 
 def _store(builder: Any, vector: Any, address: Any) -> None:
@@ -60,11 +98,14 @@ def _slice(builder: Any, vector: Any, start: int, lanes: int) -> Any:
 def _loader(lanes: int) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         address = _address(context, builder, signature.args[0], values[0], signature.args[1], values[1])
-        return builder.load(builder.bitcast(address, ir.VectorType(_FLOAT, lanes).as_pointer()), align=4)
+        vector_type = context.get_value_type(signature.return_type)
+        return builder.load(builder.bitcast(address, vector_type.as_pointer()), align=4)
 
     @intrinsic
     def load_vector(_: Any, array: Any, index: Any) -> Any:
-        return Vector(lanes)(array, index), generate
+        kind = Tags(lanes) if getattr(array, "dtype", None) == Tags.dtype else Vector(lanes)
+        _require(array, index, kind.dtype)
+        return kind(array, index), generate
 
     return load_vector
 
@@ -78,7 +119,48 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
         _store(builder, values[2], _address(context, builder, array, values[0], index, values[1]))
         return context.get_dummy_value()
 
+    _require(array, index, vector.dtype)
     return types.none(array, index, vector), generate
+
+
+@intrinsic
+def start_tile(_: Any, vector: Any) -> Any:
+    """A tile: TILE_ROWS vectors that stay in registers, each starting as `vector`."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return context.make_tuple(builder, signature.return_type, [values[0]] * TILE_ROWS)
+
+    return types.UniTuple(vector, TILE_ROWS)(vector), generate
+
+
+@intrinsic
+def add_to_tile(_: Any, tile: Any, vector: Any, array: Any, index: Any) -> Any:
+    """The tile with `vector * array[row + r, column]` added to each row r, where `index` is (row, column)."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        sums = []
+        addresses = _tile_addresses(context, builder, array, values[2], index, values[3])
+        for total, address in zip(cgutils.unpack_tuple(builder, values[0]), addresses, strict=True):
+            product = builder.fmul(values[1], _repeat(builder, builder.load(address), vector.lanes), flags=["contract"])
+            sums.append(builder.fadd(total, product, flags=["contract"]))
+        return context.make_tuple(builder, tile, sums)
+
+    _require(array, index, Vector.dtype)
+    return tile(tile, vector, array, index), generate
+
+
+@intrinsic
+def store_tile(_: Any, array: Any, index: Any, tile: Any) -> Any:
+    """Store each row r of the tile at `array[row + r, column]`."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        addresses = _tile_addresses(context, builder, array, values[0], index, values[1])
+        for vector, address in zip(cgutils.unpack_tuple(builder, values[2]), addresses, strict=True):
+            _store(builder, vector, address)
+        return context.get_dummy_value()
+
+    _require(array, index, tile.dtype.dtype)
+    return types.none(array, index, tile), generate
 
 
 @intrinsic
@@ -149,7 +231,7 @@ lane_sum = _reduction(lambda builder, left, right: builder.fadd(left, right))
 
 @intrinsic
 def exp(_: Any, vector: Any) -> Any:
-    """e to the power of each lane, within 4e-6 relatively. Lanes below -80 count as -80."""
+    """e to the power of each lane, within 1e-5 relatively. Lanes below -80 count as -80."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         floats, ints, fused = values[0].type, ir.VectorType(_INT, vector.lanes), ["contract"]
@@ -191,14 +273,16 @@ def first_at_least(_: Any, floor: Any, vector: Any) -> Any:
 
 def _front_loaded(context: Any, builder: Any, vector: Any, mask: Any) -> Any:
     """The lanes of an int32 vector that the mask selects, moved to the front."""
-    if HAS_AVX512:
-        signature = ir.FunctionType(vector.type, [vector.type, vector.type, mask.type])
-        compress = cgutils.get_or_insert_function(builder.module, signature, "llvm.x86.avx512.mask.compress.v16i32")
-        return builder.call(compress, [vector, vector, mask])
+    if LANES == 16:  # one instruction under AVX-512; LLVM spells it out for any other processor
+        signature = ir.FunctionType(vector.type, [vector.type, mask.type, vector.type])
+        compress = cgutils.get_or_insert_function(builder.module, signature, "llvm.experimental.vector.compress.v16i32")
+        return builder.call(compress, [vector, mask, vector])
+    # A table holds, for each of the 2**LANES masks, the order of lanes that puts its chosen ones first.
     selected = np.arange(1 << LANES)[:, None] >> np.arange(LANES) & 1
     orders = np.argsort(-selected, axis=1, kind="stable").astype(np.int32)
     table = builder.bitcast(context.insert_const_bytes(builder.module, orders.tobytes()), vector.type.as_pointer())
     order, result = builder.load(builder.gep(table, [_mask_bits(builder, mask)]), align=1), vector
+    order = builder.and_(order, order.type([LANES - 1] * LANES))  # changes nothing, but keeps the load in one piece
     for lane in map(_INT, range(LANES)):  # LLVM turns this into one permute
         moved = builder.extract_element(vector, builder.extract_element(order, lane))
         result = builder.insert_element(result, moved, lane)
@@ -219,4 +303,6 @@ def append_at_least(_: Any, floor: Any, vector: Any, tags: Any, values_out: Any,
             _store(builder, packed, _address(context, builder, signature.args[out], values[out], index, values[5]))
         return builder.ctpop(_mask_bits(builder, mask))
 
+    _require(values_out, index, vector.dtype)
+    _require(tags_out, index, tags.dtype)
     return types.int64(floor, vector, tags, values_out, tags_out, index), generate

@@ -1,22 +1,24 @@
-"""The processor that routines are compiled for, and the vector widths that suit it."""
+"""The vector widths that suit this processor, and arrays laid out for them. Importing it loads no LLVM."""
 
 import math
 import os
 
-import llvmlite.binding as llvm
 import numpy as np
 
-llvm.initialize_native_target()
-llvm.initialize_native_asmprinter()
-
 # DELLK_CPU names an older processor to compile for, such as haswell for AVX2.
-CPU = os.environ.get("DELLK_CPU") or llvm.get_host_cpu_name()
-FEATURES = "" if os.environ.get("DELLK_CPU") else llvm.get_host_cpu_features().flatten()
+CHOSEN_CPU = os.environ.get("DELLK_CPU", "")
 
-HAS_AVX512 = "+avx512f" in FEATURES
-LANES = 16 if HAS_AVX512 else 8  # floats in one register
+
+def _has_avx512() -> bool:
+    extensions = np.show_config(mode="dicts").get("SIMD Extensions", {})
+    return bool({"AVX512F", "X86_V4"} & {*extensions.get("baseline", ()), *extensions.get("found", ())})
+
+
+# Widths affect speed alone: LLVM splits a vector that is wider than the registers.
+_WIDE = not CHOSEN_CPU and _has_avx512()
+LANES = 16 if _WIDE else 8  # floats in one register
 # A tile of TILE_ROWS x TILE_LANES sums fills the register file and leaves room for the operands.
-TILE_LANES = 64 if HAS_AVX512 else 16
+TILE_LANES = 64 if _WIDE else 16
 TILE_ROWS = 6
 
 

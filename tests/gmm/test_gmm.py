@@ -16,7 +16,7 @@ from dellk.gmm.sampling import FrameSample
 from dellk.io.kaldi.table_reader import read_table
 from dellk.io.kaldi.table_writer import write_table
 from dellk.io.store.trained import load_ubm, save_ubm
-from support import dellk, refused, sh
+from support import dellk, refused
 
 
 def random_gmm(random, size, dim, tied, offset=0.0):
@@ -160,16 +160,3 @@ def test_counts_and_likelihoods_match_kaldis(formats, name):
         np.testing.assert_allclose(counts[key], expected, atol=1e-2)
         ours = em.accumulate(load_ubm(golden / name), frames).log_likelihood
         assert ours == pytest.approx(likelihoods[key].sum(), rel=1e-5)
-
-
-@pytest.mark.skipif(os.uname().machine != "x86_64", reason="AVX2 is an x86 extension")
-def test_kernels_compiled_for_avx2_agree(corpus):
-    script = """
-        dellk extract-mfcc {data} $out.feats.ark
-        [ -f ubm ] || dellk train-ubm --num-gauss 100 $out.feats.ark ubm
-        dellk accumulate-stats --first-order ubm $out.feats.ark $out.stats.ark
-    """.format(data=corpus / "data/cohort")
-    sh("out=native" + script)
-    sh("export DELLK_CPU=haswell out=avx2" + script)
-    for (_, native), (_, avx2) in zip(read_table("native.stats.ark"), read_table("avx2.stats.ark"), strict=True):
-        np.testing.assert_allclose(native, avx2, atol=5e-3)

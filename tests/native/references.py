@@ -1,0 +1,63 @@
+"""Each family of routines against float64 NumPy or SciPy. A program, so that it can run under any target."""
+
+import numpy as np
+import python_speech_features
+from scipy.signal import resample_poly
+from scipy.special import softmax
+from scipy.stats import norm
+
+from dellk.backend.svm import solve_dual
+from dellk.extractors.supervectors import RankTable
+from dellk.frontend.mfcc import Mfcc
+from dellk.frontend.resample import resampled
+from dellk.gmm.model import Gmm, Ubm
+from dellk.gmm.posteriors import best_gaussians, utterance_statistics
+from dellk.native.target import LANES
+from dellk.settings.frontend import MfccSettings
+
+
+def check_posteriors(random):
+    """More Gaussians than a chunk and more frames than a block, and neither a whole number of tiles."""
+    gmm = Gmm(random.dirichlet(np.ones(2101)), random.standard_normal((2101, 9)), random.uniform(0.1, 1, (2101, 9)))
+    frames = random.standard_normal((61, 9)).astype("f4")
+    scores = np.log(gmm.weights) + norm.logpdf(frames[:, None], gmm.means, np.sqrt(gmm.variances)).sum(axis=2)
+    expected = softmax(scores, axis=1).T @ np.hstack([np.ones((61, 1)), frames])
+    np.testing.assert_allclose(utterance_statistics(Ubm(gmm), [frames], first_order=True)[0], expected, atol=1e-4)
+    np.testing.assert_allclose(utterance_statistics(Ubm(gmm), [frames])[0], expected[:, 0], atol=1e-4)
+    np.testing.assert_array_equal(best_gaussians(gmm, frames), scores.argmax(axis=1))
+
+
+def check_svm(random):
+    """Only the optimum is feasible and has equal primal and dual objectives."""
+    labels = np.repeat([-1, 1], [50, 7])
+    points = random.standard_normal((57, 5)) + 0.4 * labels[:, None]
+    products = (points @ points.T).astype("f4")
+    gram, cross, own = map(np.ascontiguousarray, (products[:50, :50], products[50:, :50], products[50:, 50:]))
+    weights, bias = solve_dual(gram, 1.0, cross, own, ())
+    alphas, direction = weights * labels, weights @ points
+    assert abs(weights.sum()) < 1e-5 and 0 <= alphas.min() <= alphas.max() <= 1
+    primal = direction @ direction / 2 + np.maximum(1 - labels * (points @ direction + bias), 0).sum()
+    np.testing.assert_allclose(alphas.sum() - direction @ direction / 2, primal, rtol=1e-3)
+
+
+def check_ranks(random):
+    background, values = (random.poisson(2, (rows, 9)).astype("f4") for rows in (37, 21))
+    ranks = RankTable.from_batches([background], 37, 9).ranks(values)
+    np.testing.assert_allclose(ranks, (background[None] < values[:, None]).mean(axis=1), atol=1e-6)
+
+
+def check_front_end(random):
+    samples = (1000 * random.standard_normal(4000)).astype("f4")
+    halved = np.concatenate(list(resampled([samples], 16000, 8000)))
+    np.testing.assert_allclose(halved, resample_poly(samples, 1, 2), atol=1e-2)
+    ours, _ = Mfcc(MfccSettings(sample_frequency=8000, num_mel_bins=24, num_ceps=12))([samples])
+    theirs = python_speech_features.mfcc(
+        samples.astype(float), 8000, numcep=13, nfilt=24, nfft=256, lowfreq=100, highfreq=3800, winfunc=np.hamming
+    )
+    np.testing.assert_allclose(ours, theirs[:48, 1:], atol=2e-3)
+
+
+if __name__ == "__main__":
+    for check in (check_posteriors, check_svm, check_ranks, check_front_end):
+        check(np.random.default_rng(0))
+    print(LANES)
