@@ -18,8 +18,8 @@ FRAMES_PER_GAUSSIAN_NEEDED = 5
 class Accumulator:
     """Sums over standardised frames: posterior * [1, x] or [1, x, x*x] for each Gaussian, and x*x for all."""
 
-    moments: np.ndarray
-    squares: np.ndarray
+    moments: np.ndarray  # (M, 1 + D) if variances are tied, else (M, 1 + 2D)
+    squares: np.ndarray  # (D,)
     log_likelihood: float
     frame_count: int
 
@@ -33,9 +33,10 @@ class Accumulator:
 
 
 def accumulate(ubm: Ubm, frames: np.ndarray, cells: np.ndarray | None = None) -> Accumulator:
+    """The E step on frames (T, D)."""
     gmm = ubm.gmm
     sums = posterior_sums(ubm, frames, 1 if gmm.tied else 2, FAST_BEAM, cells=cells)
-    if gmm.tied:
+    if gmm.tied:  # x*x is then needed only in total: for the variances, and for the term that the scores left out
         centred = frames - gmm.centre
         squares = np.einsum("td,td->d", centred, centred, dtype=np.float64) * gmm.scale.astype(np.float64) ** 2
         shared_term = -0.5 * float(squares @ (1 / (gmm.variances * gmm.scale**2)))
@@ -56,12 +57,15 @@ def update(ubm: Ubm, totals: Accumulator, random: np.random.Generator) -> Ubm:
     """The M step. M stays fixed: a Gaussian without data takes half of a heavy one."""
     gmm, moments = ubm.gmm, totals.moments.astype(np.float64)
     require_frames(totals.frame_count, gmm.size)
+    # In standardised units: counts (M, 1), means (M, D), mean_square (D,).
     counts = np.maximum(moments[:, :1], 1e-10)
+    weights = counts[:, 0] / counts.sum()
     means = moments[:, 1 : 1 + gmm.dim] / counts
     mean_square = totals.squares / totals.frame_count
-    weights = counts[:, 0] / counts.sum()
+    # E[x*x] - mean**2: for each Gaussian (M, D) or, when tied, averaged over them by weight (D,).
     variances = mean_square - weights @ means**2 if gmm.tied else moments[:, 1 + gmm.dim :] / counts - means**2
-    floor = np.maximum(_VARIANCE_FLOOR * (mean_square - (weights @ means) ** 2) / gmm.scale**2, 1e-10)
+    data_variance = mean_square - (weights @ means) ** 2
+    floor = np.maximum(_VARIANCE_FLOOR * data_variance / gmm.scale**2, 1e-10)
     updated = Gmm(weights, means / gmm.scale + gmm.centre, np.maximum(variances / gmm.scale**2, floor))
     dead = np.flatnonzero(counts[:, 0] < _DEAD_COUNT)
     return split_heaviest(Ubm(updated, ubm.shortlists), dead[: gmm.size - len(dead)], random)
@@ -73,10 +77,11 @@ def split_heaviest(ubm: Ubm, slots: np.ndarray, random: np.random.Generator) -> 
         return ubm
     gmm = ubm.gmm
     donors = np.argsort(-gmm.weights, kind="stable")[: len(slots)]
-    source = np.arange(max(gmm.size, slots.max() + 1))
+    source = np.arange(max(gmm.size, slots.max() + 1))  # the old Gaussian that each new one copies
     source[slots] = donors
     weights, means = gmm.weights[source], gmm.means[source]
     variances = gmm.variances if gmm.tied else gmm.variances[source]
+    # The halves move apart along a random direction (slots, D), which keeps their common mean in place.
     directions = random.standard_normal((len(slots), gmm.dim))
     directions *= _SPLIT_DISTANCE / np.linalg.norm(directions, axis=1, keepdims=True)
     offsets = directions * np.sqrt(variances if gmm.tied else variances[donors])
@@ -88,7 +93,8 @@ def split_heaviest(ubm: Ubm, slots: np.ndarray, random: np.random.Generator) -> 
 
 
 def _inherit_lists(lists: Shortlists, donors: np.ndarray, slots: np.ndarray, size: int) -> Shortlists:
-    member = np.zeros((lists.hash_model.size, size), bool)
+    """A new half joins every list that its donor is on."""
+    member = np.zeros((lists.hash_model.size, size), bool)  # (cells, M)
     member[np.repeat(np.arange(len(member)), np.diff(lists.starts)), lists.gaussians] = True
     member[:, slots] |= member[:, donors]
     return Shortlists.from_lists(lists.hash_model, [np.flatnonzero(row) for row in member])

@@ -41,18 +41,24 @@ class Gmm:
 
     @cached_property
     def centre(self) -> np.ndarray:
+        """(D,) the mixture's mean."""
         return (self.weights @ self.means).astype(np.float32)
 
     @cached_property
     def scale(self) -> np.ndarray:
-        """Frames are scored as (x - centre) * scale, which keeps float32 accurate on features of any range."""
+        """(D,) one over the deviation of a Gaussian of average variance.
+
+        Frames are scored as (x - centre) * scale, which keeps float32 accurate on features of any range.
+        """
         return ((self.weights[:, None] * self.variances).sum(axis=0) ** -0.5).astype(np.float32)
 
     @cached_property
     def linear_form(self) -> np.ndarray:
-        """Rows whose product with a standardised [1, x, x*x] is a log-likelihood.
+        """(M, 1 + 2D) rows whose product with a standardised [1, x, x*x] is log(weight * density).
 
-        A tied mixture has no x*x columns: that term is the same for every Gaussian.
+        With mean m and precision p, -p (x - m)**2 / 2 expands to -p m*m / 2 + (p m) x - (p / 2) x*x. The normaliser
+        uses the unscaled variances, so the density is that of the original frame. A tied mixture is (M, 1 + D): its
+        x*x term is the same for every Gaussian, and so changes no posterior.
         """
         scale = self.scale.astype(np.float64)
         means, precisions = (self.means - self.centre) * scale, 1 / (self.variances * scale**2)

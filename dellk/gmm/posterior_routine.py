@@ -9,45 +9,45 @@ import math
 import numpy as np
 from numpy import ndarray
 
+from dellk.gmm.posterior_arguments import Frames, Mixture, Results, Scratch
 from dellk.native.compiler import compiled
-from dellk.native.simd import append_at_least, exp, lane_sum, largest_lane, load, load_tile, maximum, splat, store
+from dellk.native.simd import (
+    add_to_tile,
+    append_at_least,
+    exp,
+    lane_sum,
+    largest_lane,
+    load,
+    load_tile,
+    maximum,
+    splat,
+    start_tile,
+    store,
+    store_tile,
+)
 from dellk.native.target import LANES, TILE_LANES, TILE_ROWS
 
 NEVER = np.float32(-1e30)  # the score of padding
 
 
 @compiled
-def accumulate(
-    frames: ndarray, order: ndarray, cell_ends: ndarray, owners: ndarray,
-    centre: ndarray, scale: ndarray, parameters: ndarray, list_starts: ndarray, listed: ndarray, beam: float,
-    statistics: ndarray, log_sums: ndarray, best_gaussians: ndarray,
-    tiles: ndarray, ids: ndarray, rows: ndarray, scores: ndarray,
-    kept: ndarray, kept_ids: ndarray, kept_counts: ndarray, peaks: ndarray,
-) -> int:  # fmt: skip
-    """Score `frames[order]`, which is sorted by cell, each frame on its cell's list of Gaussians.
+def accumulate(frames: Frames, mixture: Mixture, beam: float, results: Results, scratch: Scratch) -> int:
+    """Score each frame on its cell's list of Gaussians, and add it to its owner's moments, weighted by posterior.
 
-    Adds posterior * [1, x, x*x] to `statistics[owner, gaussian]`, as far as that is wide. `owners`, `log_sums` and
-    `best_gaussians` follow `order`. With a beam of 0 it finds the best Gaussians only. From `tiles` on is scratch.
+    With a beam of 0 it finds the best Gaussians only.
     """
-    start = 0
-    for cell in range(len(cell_ends)):
-        end = cell_ends[cell]
+    block, start = len(scratch.rows), 0
+    for cell in range(len(frames.cell_ends)):
+        end = frames.cell_ends[cell]
         if start == end:
             continue
-        tile_count = _pack(parameters, listed[list_starts[cell] : list_starts[cell + 1]], tiles, ids)
-        for first in range(start, end, len(rows)):
-            count = min(len(rows), end - first)
-            _expand(frames, order[first : first + count], centre, scale, rows)
-            _select(rows, count, tiles, tile_count, ids, np.float32(beam), scores, kept, kept_ids, kept_counts, peaks)
-            for row in range(count):
-                position = first + row
-                survivors = _prune(kept, kept_ids, row, kept_counts[row], peaks[row] - np.float32(beam))
-                if beam == 0:
-                    best_gaussians[position] = kept_ids[row, 0] if survivors else 0
-                    continue
-                total = _exponentiate(kept, row, survivors, peaks[row])
-                log_sums[position] = peaks[row] + math.log(total)
-                _add(statistics[owners[position]], rows[row], kept[row], kept_ids[row], survivors, total)
+        gaussians = mixture.listed[mixture.list_starts[cell] : mixture.list_starts[cell + 1]]
+        tile_count = _pack(mixture.parameters, gaussians, scratch.tiles, scratch.ids)
+        for first in range(start, end, block):
+            count = min(block, end - first)
+            _expand(frames.values, frames.order[first : first + count], mixture.centre, mixture.scale, scratch.rows)
+            _select(scratch, count, tile_count, np.float32(beam))
+            _finish(scratch, count, first, frames.owners, np.float32(beam), results)
         start = end
     return 0
 
@@ -81,10 +81,9 @@ def _expand(frames: ndarray, chosen: ndarray, centre: ndarray, scale: ndarray, r
 
 
 @compiled
-def _select(
-    rows: ndarray, count: int, tiles: ndarray, tile_count: int, ids: ndarray, beam: float,
-    scores: ndarray, kept: ndarray, kept_ids: ndarray, kept_counts: ndarray, peaks: ndarray,
-) -> None:  # fmt: skip
+def _select(scratch: Scratch, count: int, tile_count: int, beam: float) -> None:
+    """Score `count` rows on every tile, and keep what is within the beam of each row's peak at the time."""
+    tiles, ids, rows, scores, kept, kept_ids, kept_counts, peaks = scratch
     for row in range(count):
         kept_counts[row], peaks[row] = 0, NEVER
     chunk = scores.shape[1] // TILE_LANES
@@ -109,23 +108,26 @@ def _select(
 
 @compiled
 def _score_tile(rows: ndarray, row: int, tiles: ndarray, tile: int, scores: ndarray, column: int) -> None:
-    """Six frames times one tile, with every sum held in a register."""
-    x0, x1, x2, x3, x4, x5 = rows[row], rows[row + 1], rows[row + 2], rows[row + 3], rows[row + 4], rows[row + 5]
-    s0 = s1 = s2 = s3 = s4 = s5 = load_tile(tiles, (tile, 0, 0))
+    """TILE_ROWS frames times one tile, with every sum held in a register. Term 0 is the constant, times 1."""
+    sums = start_tile(load_tile(tiles, (tile, 0, 0)))
     for term in range(np.uint64(1), np.uint64(tiles.shape[1])):
-        weights = load_tile(tiles, (tile, term, 0))
-        s0 += weights * x0[term]
-        s1 += weights * x1[term]
-        s2 += weights * x2[term]
-        s3 += weights * x3[term]
-        s4 += weights * x4[term]
-        s5 += weights * x5[term]
-    store(scores, (row, column), s0)
-    store(scores, (row + 1, column), s1)
-    store(scores, (row + 2, column), s2)
-    store(scores, (row + 3, column), s3)
-    store(scores, (row + 4, column), s4)
-    store(scores, (row + 5, column), s5)
+        sums = add_to_tile(sums, load_tile(tiles, (tile, term, 0)), rows, (row, term))
+    store_tile(scores, (row, column), sums)
+
+
+@compiled
+def _finish(scratch: Scratch, count: int, first: int, owners: ndarray, beam: float, results: Results) -> None:
+    """Turn what `_select` kept into the results of the positions from `first` on."""
+    kept, kept_ids = scratch.kept, scratch.kept_ids
+    for row in range(count):
+        position, peak = first + row, scratch.peaks[row]
+        survivors = _prune(kept, kept_ids, row, scratch.kept_counts[row], peak - beam)
+        if beam == 0:
+            results.best_gaussians[position] = kept_ids[row, 0] if survivors else 0
+            continue
+        total = _exponentiate(kept, row, survivors, peak)
+        results.log_sums[position] = peak + math.log(total)
+        _add(results.moments[owners[position]], scratch.rows[row], kept[row], kept_ids[row], survivors, total)
 
 
 @compiled
@@ -142,6 +144,7 @@ def _prune(kept: ndarray, kept_ids: ndarray, row: int, count: int, floor: float)
 
 @compiled
 def _exponentiate(kept: ndarray, row: int, count: int, peak: float) -> float:
+    """Scores become likelihoods relative to the peak, which cannot overflow. Returns their sum, which is at least 1."""
     total = splat(0)
     for column in range(0, count, LANES):
         likelihoods = exp(load(kept, (row, column)) - peak)
@@ -152,6 +155,7 @@ def _exponentiate(kept: ndarray, row: int, count: int, peak: float) -> float:
 
 @compiled
 def _add(statistics: ndarray, row: ndarray, likelihoods: ndarray, gaussians: ndarray, count: int, total: float) -> None:
+    """statistics[gaussians[k]] += likelihoods[k] / total * row, for the first `count` k."""
     inverse = np.float32(1) / total
     if statistics.shape[1] == 1:
         counts = statistics[:, 0]

@@ -8,13 +8,12 @@ import numpy as np
 
 from dellk.errors import BadEntry, DellkError
 from dellk.gmm.model import Gmm, Ubm
+from dellk.gmm.posterior_arguments import Frames, Mixture, Results, scratch_for
 from dellk.native.routine import Routine
-from dellk.native.target import LANES, TILE_LANES, TILE_ROWS, aligned_zeros, round_up
+from dellk.native.target import LANES, aligned_zeros, round_up
 
 _accumulate = Routine("dellk.gmm.posterior_routine", "accumulate")
 
-_BLOCK_FRAMES = 4 * TILE_ROWS
-_CHUNK_GAUSSIANS = 2048
 _PIECE_FRAMES = 1 << 15  # float32 sums stay accurate over this many frames
 _EXACT_LOSS = 5e-4  # the most of a frame's mass that an exact beam can drop
 FAST_BEAM = 10.0  # for EM and shortlists, which are approximate anyway
@@ -30,6 +29,7 @@ class Sums:
 
 
 def exact_beam(gmm: Gmm) -> float:
+    """A Gaussian outside the beam has under e**-beam of the best one's mass, and there are fewer than M of them."""
     return math.log(gmm.size / _EXACT_LOSS)
 
 
@@ -46,9 +46,8 @@ def check_frames(gmm: Gmm, frames: np.ndarray) -> None:
 
 def best_gaussians(gmm: Gmm, frames: np.ndarray) -> np.ndarray:
     """The most likely Gaussian of each frame: its cell, when `gmm` is a hash model."""
-    everything = np.arange(len(frames))
-    nobody = np.zeros(len(frames), np.int32)
-    return _run(Ubm(gmm), frames, everything, np.array([len(frames)]), nobody, 0.0, aligned_zeros(1, 1, 1))[1]
+    one_cell = Frames(frames, np.arange(len(frames)), np.array([len(frames)]), np.zeros(len(frames), np.int32))
+    return _run(Ubm(gmm), one_cell, 0.0, aligned_zeros(1, 1, 1)).best_gaussians
 
 
 def posterior_sums(
@@ -71,7 +70,7 @@ def posterior_sums(
         by_cell = sort_by_cell(cells)
         cell_ends = np.cumsum(np.bincount(cells, minlength=hash_model.size))
     owners = np.zeros(len(frames), np.int32) if owners is None else owners[by_cell].astype(np.int32)
-    log_sums, _ = _run(ubm, frames, by_cell, cell_ends, owners, beam, moments)
+    log_sums = _run(ubm, Frames(frames, by_cell, cell_ends, owners), beam, moments).log_sums
     return Sums(moments[:, :, :width], float(log_sums.sum(dtype=np.float64)))
 
 
@@ -95,6 +94,7 @@ def utterance_statistics(
         ubm, beam = Ubm(gmm), exact_beam(gmm)
     else:
         beam = FAST_BEAM
+    # Each piece of an utterance owns a row of float32 sums, and the pieces are added in float64.
     pieces = [np.diff([0, *range(_PIECE_FRAMES, len(frames), _PIECE_FRAMES), len(frames)]) for frames in utterances]
     lengths = np.concatenate(pieces)
     owners = np.repeat(np.arange(len(lengths), dtype=np.int32), lengths)
@@ -103,38 +103,17 @@ def utterance_statistics(
     results = []
     for own in np.split(moments, np.cumsum([len(piece) for piece in pieces])[:-1]):
         total = own[0] if len(own) == 1 else own.sum(axis=0, dtype=np.float64).astype(np.float32)
-        if first_order:
+        if first_order:  # undo the standardising: sum(p x) = sum(p z) / scale + sum(p) centre
             total = np.hstack([total[:, :1], total[:, 1:] / gmm.scale + total[:, :1] * gmm.centre])
         results.append(total if first_order else total[:, 0])
     return results
 
 
-def _run(
-    ubm: Ubm,
-    frames: np.ndarray,
-    by_cell: np.ndarray,
-    cell_ends: np.ndarray,
-    owners: np.ndarray,
-    beam: float,
-    moments: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    gmm, lists = ubm.gmm, ubm.shortlists
+def _run(ubm: Ubm, frames: Frames, beam: float, moments: np.ndarray) -> Results:
+    gmm, lists, count = ubm.gmm, ubm.shortlists, len(frames.values)
     starts = np.array([0, gmm.size]) if lists is None else lists.starts
     listed = np.arange(gmm.size, dtype=np.int32) if lists is None else lists.gaussians
-    slots = round_up(int(np.diff(starts).max()), TILE_LANES)
-    log_sums, best = np.zeros(len(frames), np.float32), np.zeros(len(frames), np.int32)
-    # The spare vector on each row also keeps rows from landing on the same cache sets.
-    _accumulate(
-        frames, by_cell, cell_ends, owners,
-        gmm.centre, gmm.scale, gmm.linear_form, starts, listed, beam,
-        moments, log_sums, best,
-        aligned_zeros(slots // TILE_LANES, gmm.linear_form.shape[1], TILE_LANES),
-        aligned_zeros(slots).view(np.int32),
-        aligned_zeros(_BLOCK_FRAMES, round_up(1 + 2 * gmm.dim, LANES)),
-        aligned_zeros(_BLOCK_FRAMES, _CHUNK_GAUSSIANS + LANES),
-        aligned_zeros(_BLOCK_FRAMES, slots + LANES),
-        aligned_zeros(_BLOCK_FRAMES, slots + LANES).view(np.int32),
-        np.zeros(_BLOCK_FRAMES, np.int64),
-        np.zeros(_BLOCK_FRAMES, np.float32),
-    )  # fmt: skip
-    return log_sums, best
+    mixture = Mixture(gmm.centre, gmm.scale, gmm.linear_form, starts, listed)
+    results = Results(moments, np.zeros(count, np.float32), np.zeros(count, np.int32))
+    _accumulate(frames, mixture, beam, results, scratch_for(mixture))
+    return results

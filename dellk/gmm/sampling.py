@@ -29,6 +29,7 @@ class FrameSample:
             if self.seen < self.size:
                 return
             self._full = self._shuffled()
+        # The n-th frame draws a slot below n, and so enters with probability size / n.
         slots = self._random.integers(self.seen + 1 + np.arange(len(frames)))
         self._full[slots[slots < self.size]] = frames[slots < self.size]
         self.seen += len(frames)

@@ -22,6 +22,7 @@ def build_shortlists(
 ) -> Shortlists:
     """Lists of `length` Gaussians, cut short where they hold `mass`, from the first frames of each cell."""
     members = np.split(sort_by_cell(cells), np.cumsum(np.bincount(cells, minlength=hash_model.size))[:-1])
+    # For means m (M, D) and a cell's centre c, |m - c|**2 / 2 is |m|**2 / 2 - m . c plus a constant.
     means = ((gmm.means - gmm.centre) * gmm.scale).astype(np.float32)
     half_norms = (means**2).sum(axis=1) / 2
 
@@ -30,7 +31,7 @@ def build_shortlists(
         owners = np.repeat(np.arange(len(chosen)), [len(indices) for indices in chosen])
         sums = posterior_sums(Ubm(gmm), frames[np.concatenate(chosen)], 0, FAST_BEAM, owners, len(chosen))
         lists = []
-        for cell, masses in enumerate(sums.moments[:, :, 0], first_cell):
+        for cell, masses in enumerate(sums.moments[:, :, 0], first_cell):  # masses (M,)
             # Among Gaussians that got no mass, the nearest come first.
             distances = half_norms - means @ ((hash_model.means[cell] - gmm.centre) * gmm.scale).astype(np.float32)
             ranked = np.argsort(np.where(masses > 0, -masses, distances - distances.min()))[:length]

@@ -9,7 +9,7 @@ import numpy as np
 
 from dellk.errors import DellkError
 from dellk.gmm import em
-from dellk.gmm.model import Gmm, Shortlists, Ubm
+from dellk.gmm.model import Gmm, Ubm
 from dellk.gmm.posteriors import best_gaussians, check_frames, sort_by_cell
 from dellk.gmm.shortlists import build_shortlists
 from dellk.parallel import ordered_map
@@ -46,36 +46,87 @@ def train_ubm(
         frames = np.random.default_rng(settings.seed).permutation(frames)
     em.require_frames(len(frames), settings.num_gauss)
     hash_size = settings.hash_size or _own_hash_size(settings.num_gauss)
-    plan = [size for size in _sizes(settings.num_gauss, hash_size) for _ in range(settings.em_steps)]
-    plan += plan[-settings.em_steps :] * (settings.covariance == "diag")  # variances need longer to settle
-    ubm, steps_done = (resume_from.ubm, resume_from.steps_done) if resume_from else (_one_gaussian(frames, settings), 0)
-    cells = _hash(ubm.shortlists.hash_model, frames, threads) if ubm.shortlists else None
+    plan = _plan(settings, hash_size)
+    start = resume_from or Progress(_one_gaussian(frames, settings), 0, len(plan), -np.inf)
+    ubm, sample = start.ubm, _Sample(frames, threads)
+    if ubm.shortlists:
+        sample.hash_with(ubm.shortlists.hash_model)
 
-    def lists(gmm: Gmm, hash_model: Gmm, per_cell: int, length: int, mass: float) -> Shortlists:
-        assert cells is not None
-        return build_shortlists(
-            gmm, hash_model, frames, cells, frames_per_cell=per_cell, length=length, mass=mass, threads=threads
-        )
-
-    for step in range(steps_done, len(plan)):
+    for step in range(start.steps_done, len(plan)):
         size, random = plan[step], np.random.default_rng([settings.seed, step])
-        hash_model = ubm.shortlists.hash_model if ubm.shortlists else None
-        if size > hash_size == ubm.gmm.size:
-            hash_model, cells = ubm.gmm, _hash(ubm.gmm, frames, threads)
-        if step % settings.em_steps == 0:
+        if ubm.gmm.size == hash_size and size > hash_size:
+            sample.hash_with(ubm.gmm)
+        if step % settings.em_steps == 0:  # a round begins
             gmm = em.split_heaviest(Ubm(ubm.gmm), np.arange(ubm.gmm.size, size), random).gmm
-            rough = lists(gmm, hash_model, _TRAINING_FRAMES_PER_CELL, size, _TRAINING_LIST_MASS) if hash_model else None
-            ubm = Ubm(gmm, rough)
-        used = max(min(len(frames), settings.sample_size * size // settings.num_gauss), _LEAST_FRAMES)
-        totals = _accumulate(ubm, frames[:used], None if cells is None else cells[:used], threads)
+            ubm = sample.with_shortlists(gmm, _TRAINING_FRAMES_PER_CELL, size, _TRAINING_LIST_MASS)
+        totals = sample.accumulate(ubm, _frames_wanted(size, settings))
         ubm = em.update(ubm, totals, random)
         if on_step:
             on_step(Progress(ubm, step + 1, len(plan), totals.log_likelihood / totals.frame_count))
-    if not (settings.hash_size and ubm.shortlists):
+
+    if not settings.hash_size:
         return Ubm(ubm.gmm)
     length = settings.shortlist_size or -(-settings.num_gauss // 8)
-    final = lists(ubm.gmm, ubm.shortlists.hash_model, _FINAL_FRAMES_PER_CELL, length, 1.0)
-    return Ubm(ubm.gmm, final)
+    return sample.with_shortlists(ubm.gmm, _FINAL_FRAMES_PER_CELL, length, 1.0)
+
+
+class _Sample:
+    """The training frames (T, D) and, once there is a hash model, the cell (T,) of each."""
+
+    def __init__(self, frames: np.ndarray, threads: int) -> None:
+        self.frames, self.threads = frames, threads
+        self.hash_model: Gmm | None = None
+        self.cells: np.ndarray | None = None
+
+    def hash_with(self, hash_model: Gmm) -> None:
+        blocks = np.array_split(self.frames, len(self.frames) // _BLOCK_FRAMES[1] + 1)
+        parts = ordered_map(functools.partial(best_gaussians, hash_model), blocks, self.threads)
+        self.hash_model, self.cells = hash_model, np.concatenate(list(parts))
+
+    def with_shortlists(self, gmm: Gmm, frames_per_cell: int, length: int, mass: float) -> Ubm:
+        """The mixture with new lists, or without any while there is no hash model."""
+        if self.hash_model is None or self.cells is None:
+            return Ubm(gmm)
+        lists = build_shortlists(
+            gmm,
+            self.hash_model,
+            self.frames,
+            self.cells,
+            frames_per_cell=frames_per_cell,
+            length=length,
+            mass=mass,
+            threads=self.threads,
+        )
+        return Ubm(gmm, lists)
+
+    def accumulate(self, ubm: Ubm, count: int) -> em.Accumulator:
+        """The E step on the first `count` frames.
+
+        Blocks are cut and added in a fixed order, so the thread count cannot change the result. They are cut after
+        sorting by cell, so that each block needs few of the lists.
+        """
+        frames, cells = self.frames[:count], None if self.cells is None else self.cells[:count]
+        order = np.arange(len(frames)) if cells is None else sort_by_cell(cells)
+        size = int(np.clip(-(-len(frames) // 16), *_BLOCK_FRAMES))
+
+        def one_block(start: int) -> em.Accumulator:
+            chosen = order[start : start + size]
+            return em.accumulate(ubm, np.take(frames, chosen, axis=0), None if cells is None else cells[chosen])
+
+        return functools.reduce(operator.add, ordered_map(one_block, range(0, len(frames), size), self.threads))
+
+
+def _plan(settings: UbmSettings, hash_size: int) -> list[int]:
+    """The mixture's size at each EM step. A round is `em_steps` steps at one size."""
+    rounds = _sizes(settings.num_gauss, hash_size)
+    if settings.covariance == "diag":  # variances need longer to settle
+        rounds.append(rounds[-1])
+    return [size for size in rounds for _ in range(settings.em_steps)]
+
+
+def _frames_wanted(size: int, settings: UbmSettings) -> int:
+    """Every size gets as many frames for each Gaussian as the full size does."""
+    return max(settings.sample_size * size // settings.num_gauss, _LEAST_FRAMES)
 
 
 def _own_hash_size(num_gauss: int) -> int:
@@ -84,6 +135,7 @@ def _own_hash_size(num_gauss: int) -> int:
 
 
 def _sizes(num_gauss: int, hash_size: int) -> list[int]:
+    """Sizes double, but stop at `hash_size` on the way."""
     sizes = [1]
     while sizes[-1] < num_gauss:
         sizes.append(min(2 * sizes[-1], hash_size if sizes[-1] < hash_size else num_gauss))
@@ -98,20 +150,3 @@ def _one_gaussian(frames: np.ndarray, settings: UbmSettings) -> Ubm:
     gmm = Gmm(np.ones(1), head.mean(axis=0)[None], variances if settings.covariance == "tied" else variances[None])
     check_frames(gmm, frames)
     return Ubm(gmm)
-
-
-def _hash(hash_model: Gmm, frames: np.ndarray, threads: int) -> np.ndarray:
-    blocks = np.array_split(frames, len(frames) // _BLOCK_FRAMES[1] + 1)
-    return np.concatenate(list(ordered_map(functools.partial(best_gaussians, hash_model), blocks, threads)))
-
-
-def _accumulate(ubm: Ubm, frames: np.ndarray, cells: np.ndarray | None, threads: int) -> em.Accumulator:
-    """Blocks are cut and added in a fixed order, so the thread count cannot change the result."""
-    order = np.arange(len(frames)) if cells is None else sort_by_cell(cells)
-    size = int(np.clip(-(-len(frames) // 16), *_BLOCK_FRAMES))
-
-    def one_block(start: int) -> em.Accumulator:
-        chosen = order[start : start + size]
-        return em.accumulate(ubm, np.take(frames, chosen, axis=0), None if cells is None else cells[chosen])
-
-    return functools.reduce(operator.add, ordered_map(one_block, range(0, len(frames), size), threads))
