@@ -6,9 +6,10 @@ is finished exactly on the negatives near its margin, adding any that the finish
 
 import ctypes
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
-from liblinear import liblinear
+from liblinear import liblinear, liblinearutil
 from scipy.sparse import csr_matrix
 
 from dellk.backend.nap import project
@@ -26,10 +27,11 @@ class LiblinearSolver:
 
     def __init__(self, background: Background, settings: SvmSettings) -> None:
         self.background, self.cost = background, settings.cost
-        self.parameter = liblinear.parameter(f"-s 3 -c {self.cost} -e 0.1 -q")  # the hinge loss
-        self._nodes: list[np.ndarray] = []
+        self.parameter = liblinear.parameter(f"-s 3 -c {self.cost} -B {_BIAS_FEATURE} -e 0.1 -q")  # the hinge loss
         starts = range(0, background.count, _ROWS_AT_ONCE)
-        self.negatives = np.concatenate([self._rows(background.vectors[at : at + _ROWS_AT_ONCE]) for at in starts])
+        # These own the memory that `_negatives` points into.
+        self._parts = [self._convert(background.vectors[at : at + _ROWS_AT_ONCE]) for at in starts]
+        self._negatives = np.concatenate([_row_addresses(part) for part in self._parts])
 
     def train(self, enrolments: Sequence[Enrolment]) -> np.ndarray:
         """One row [w, b] for each enrolment."""
@@ -41,7 +43,7 @@ class LiblinearSolver:
         positives = background.centred(stack(enrolment.vectors))
         waiting = np.ones(background.count, bool)
         waiting[list(enrolment.own_background_rows)] = False
-        direction, bias = self._rough_solution(positives, waiting)
+        direction, bias = self.rough_solution(positives, waiting)
         own, chosen = background.kernel(positives, positives), np.zeros(0, int)
         while True:
             scores = background.vectors @ project(direction, background.nap) / background.mean_square + bias
@@ -57,23 +59,27 @@ class LiblinearSolver:
             )
             direction = weights[: len(chosen)] @ near + weights[len(chosen) :] @ positives
 
-    def _rough_solution(self, positives: Matrix, negatives: np.ndarray) -> tuple[np.ndarray, float]:
-        rows = np.concatenate([self._rows(positives), self.negatives[negatives]])
+    def rough_solution(self, positives: Matrix, negatives: np.ndarray) -> tuple[np.ndarray, float]:
+        """liblinear's own direction (D,) and bias, for centred positives and a mask (N,) of the background's rows."""
+        converted = self._convert(positives)
+        rows = np.concatenate([_row_addresses(converted), self._negatives[negatives]])
         labels = np.where(np.arange(len(rows)) < positives.shape[0], 1.0, -1.0)
-        problem = liblinear.problem([], [])
-        problem.l, problem.n, problem.bias = len(rows), self.background.dim + 1, _BIAS_FEATURE
-        problem.y, problem.x = labels.ctypes.data_as(type(problem.y)), rows.ctypes.data_as(type(problem.x))
+        # liblinear cannot join problems, so one with empty rows is pointed at the converted ones.
+        problem = liblinear.problem(labels, csr_matrix((len(rows), self.background.dim)), bias=_BIAS_FEATURE)
+        _row_addresses(problem)[:] = rows
         ctypes.CDLL(None).srand(1)  # its shuffle would otherwise depend on the models trained before
-        model = liblinear.toPyModel(liblinear.liblinear.train(problem, self.parameter))
-        self._nodes.pop()
-        weights = np.ctypeslib.as_array(model.w, (problem.n,)) * model.label[0]
+        model = liblinearutil.train(problem, self.parameter)
+        weights = np.ctypeslib.as_array(model.w, (self.background.dim + 1,)) * model.get_labels()[0]
         return (weights[:-1] * np.sqrt(self.background.mean_square)).astype(np.float32), weights[-1] * _BIAS_FEATURE
 
-    def _rows(self, centred: Matrix) -> np.ndarray:
-        """The addresses of the rows as liblinear's nodes, which stay alive in `_nodes`."""
+    def _convert(self, centred: Matrix) -> Any:
+        """A liblinear problem that holds the scaled rows."""
         if not self.background.is_sparse:  # NAP would fill sparse vectors in, so they meet it only when finishing
             centred = project(centred, self.background.nap)
         matrix = csr_matrix(centred / np.sqrt(self.background.mean_square))
-        problem = liblinear.problem(np.zeros(matrix.shape[0]), matrix, bias=_BIAS_FEATURE)
-        self._nodes.append(problem.x_space)
-        return problem.x_space.ctypes.data + problem.rowptr[:-1] * problem.x_space.itemsize
+        return liblinear.problem(np.zeros(matrix.shape[0]), matrix, bias=_BIAS_FEATURE)
+
+
+def _row_addresses(problem: Any) -> np.ndarray:
+    """A view of the field `x` of liblinear's `struct problem`, which has a pointer to each row."""
+    return np.ctypeslib.as_array(ctypes.cast(problem.x, ctypes.POINTER(ctypes.c_size_t)), (problem.l,))
