@@ -19,7 +19,7 @@ from dellk.corpus.voices import Voice
 from dellk.errors import DellkError
 from dellk.io.audio import open_recording, read_audio
 from dellk.io.kaldi.table_reader import read_table
-from support import dellk, mutations, need, refused, sh, shared, write
+from support import ROOT, dellk, mutations, need, refused, sh, shared, write
 
 MONO = {
     "xing.mp3": "-ar 44100",
@@ -188,6 +188,14 @@ def test_standard_input_and_process_substitution(coded):
     script = "import sys; from dellk.io.audio import read_audio as r; print(*(len(r(p)[0]) for p in sys.argv[1:]))"
     found = sh(f'cat memo.m4a | {sys.executable} -c "{script}" - <(cat memo.m4a)').stdout.split()
     assert found == [str(len(read_audio("memo.m4a")[0]))] * 2
+
+
+def test_enroll_and_verify_take_what_extraction_takes():
+    shutil.copy(ROOT / "tests/fixtures/v1/model", "model")
+    ffmpeg("-i", ROOT / "tests/fixtures/v1/voice.wav", "memo.m4a", "-ac", "2", "-live", "1", "page.webm")
+    dellk("enroll", "model", "memo.m4a", "speaker")
+    verdict = dellk("verify", "model", "speaker", "page.webm").stdout
+    assert verdict and sh("cat page.webm | dellk verify model speaker -").stdout == verdict
 
 
 def test_only_the_given_file_is_read(coded):

@@ -85,6 +85,8 @@ def _frames(fd: int, container: InputContainer, track: av.AudioStream) -> Iterat
             raise DellkError(TRUNCATED)
     except (av.FFmpegError, OSError) as error:
         raise DellkError(f"the audio is damaged or truncated ({error.strerror}); convert it again") from None
+    except IndexError:  # PyAV's, for a stream that it did not see at the start
+        raise DellkError("the audio is damaged or truncated (a new stream appears); convert it again") from None
     if lost > 1 + _MOST_LOST * packets:
         raise DellkError(f"the audio is damaged: {lost} of its {packets} packets do not decode; convert it again")
 

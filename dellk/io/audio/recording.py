@@ -11,7 +11,7 @@ BLOCK_SAMPLES = 1 << 18
 _OVERSHOOT_SECONDS = 0.5
 # Two channels hold one signal if, in every second, the energy of their difference stays under these shares of that
 # second's energy and of the mean second's. The first allows for lossy coding, the second for noise in pauses.
-_CODING_SHARE, _NOISE_SHARE = 0.1, 0.02
+_CODING_SHARE, _NOISE_SHARE = 0.25, 0.02
 
 
 class Recording:
