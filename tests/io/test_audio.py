@@ -175,7 +175,9 @@ def test_a_kaldi_mfcc_conf(speech):
     conf = "--sample-frequency=8000 \n--frame-length=20 # ms\n--low-freq=20\n--high-freq=3700\n"
     conf += "--num-ceps=20\n--snip-edges=false\n"
     write("mfcc.conf", conf + "--use_energy=true\n--dither=0\n--allow-downsample=true\n--num-mel-bins=23\n")
-    found = extracted("--vad-range=0", "--config=mfcc.conf", write("wav.scp", f"u {write('a.wav', encoded(speech))}"))
+    found = extracted(
+        "--vad-range=0", "--kaldi=false", "--config=mfcc.conf", write("wav.scp", f"u {write('a.wav', encoded(speech))}")
+    )
     assert found["u"].shape == (800, 60)
 
 

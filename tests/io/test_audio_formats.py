@@ -190,9 +190,10 @@ def test_standard_input_and_process_substitution(coded):
     assert found == [str(len(read_audio("memo.m4a")[0]))] * 2
 
 
-def test_enroll_and_verify_take_what_extraction_takes():
+def test_enroll_and_verify_take_what_extraction_takes(voices):
     shutil.copy(ROOT / "tests/fixtures/v1/model", "model")
-    ffmpeg("-i", ROOT / "tests/fixtures/v1/voice.wav", "memo.m4a", "-ac", "2", "-live", "1", "page.webm")
+    soundfile.write("voice.wav", np.tile(voices[0], 3), 8000)
+    ffmpeg("-i", "voice.wav", "memo.m4a", "-ac", "2", "-live", "1", "page.webm")
     dellk("enroll", "model", "memo.m4a", "speaker")
     verdict = dellk("verify", "model", "speaker", "page.webm").stdout
     assert verdict and sh("cat page.webm | dellk verify model speaker -").stdout == verdict

@@ -41,7 +41,7 @@ def test_folders_become_a_sound_experiment():
     for model, test, label in rows("data/trials"):
         assert enrolled[test] != model
         assert (label == "target") == model.startswith(owner[test])
-    dellk("extract-mfcc", "data/train", "feats.ark")
+    dellk("extract-mfcc", "--vad-range=0", "data/train", "feats.ark")
     assert len(dict(read_table("feats.ark"))) == 24
     assert "already exists" in refused("prepare-data", "my audio", "data")
 
@@ -54,7 +54,7 @@ def test_folder_problems_are_listed():
     error = refused("prepare-data", "audio", "data")
     assert "s3-stereo" in error and "2 channels" in error and "s4-broken" in error
     dellk("prepare-data", "--channel", 1, "--skip-failed", "audio", "data")
-    dellk("extract-mfcc", "data/train", "feats.ark")
+    dellk("extract-mfcc", "--vad-range=0", "data/train", "feats.ark")
     assert "s3-stereo" in dict(read_table("feats.ark"))
     noise("audio/s0/a.flac")
     assert "would share the id s0-a" in refused("prepare-data", "audio", "data2")
@@ -98,8 +98,8 @@ def test_sre06():
     dellk(*command, "--audio", "sre04"), dellk("validate", "data")
     assert rows("data/enroll/utt2spk") == [["jaaa_A", "3001"], ["jaaa_B", "4001"], ["jaab_A", "4001"]]
     assert rows("data/trials")[1] == ["3001", "kaaa_B", "nontarget"]
-    dellk("extract-mfcc", "data/test", "both.ark")
-    dellk("extract-mfcc", "--channel", "B", write("wav.scp", "k sre06/test/kaaa.sph"), "b.ark")
+    dellk("extract-mfcc", "--vad-range=0", "data/test", "both.ark")
+    dellk("extract-mfcc", "--vad-range=0", "--channel", "B", write("wav.scp", "k sre06/test/kaaa.sph"), "b.ark")
     np.testing.assert_array_equal(dict(read_table("both.ark"))["kaaa_B"], next(read_table("b.ark"))[1])
 
 
@@ -260,7 +260,7 @@ def test_the_usual_layout_and_its_leaks():
 
 def test_parts_with_features():
     usual_layout("feats.scp"), dellk("validate", "data"), dellk("validate", "data/train")
-    assert "has features but no wav.scp" in refused("extract-mfcc", "data/train", "out.ark")
+    assert "no wav.scp" in refused("extract-mfcc", "data/train", "out.ark")
     write_table("data/test/vad.scp", [(key, np.ones(3)) for key in ("x1", "x2", "y1")])
     Path("data/train/feats.scp").write_text("a1 gone.ark:3\nb1 " + rows("data/test/feats.scp")[0][1] + "[0:1]\n")
     error = refused("validate", "data")

@@ -24,8 +24,6 @@ class Utterance:
 def read_utterances(data: str, segments: str | None = None) -> list[Utterance]:
     """`data` is a data directory or a wav.scp. A directory's segments file is used if it has one."""
     wav_scp = os.path.join(data, "wav.scp") if os.path.isdir(data) else parse_read(data).source
-    if os.path.isdir(data) and not os.path.exists(wav_scp) and os.path.exists(features := f"{data}/feats.scp"):
-        raise DellkError(f"{data} has features but no wav.scp; give {features} to a command that reads features")
     sources = {row.fields[0]: row.fields[1] for row in unique(read_rows(wav_scp, WAV_FORM, rest=True))}
     if os.path.isdir(data) and not segments:
         ledger.note_input(own := os.path.join(data, "segments"), by_content=True)
