@@ -12,7 +12,7 @@ from typing import Any
 
 import click
 
-from dellk.cli.kaldi_options import plain_arguments
+from dellk.cli.kaldi_options import named_options, plain_arguments
 from dellk.cli.pipes import refuse_pipe, refuse_stray_pipes
 from dellk.cli.sbatch_options import gather_sbatch_options
 from dellk.errors import DellkError
@@ -79,22 +79,28 @@ class Command(click.Command):
     def _add(self, name: str, help: str, **keywords: Any) -> None:
         self.params.append(click.Option([name], help=help, **keywords))
 
+    def make_context(
+        self, info_name: str | None, args: list[str], parent: click.Context | None = None, **extra: Any
+    ) -> click.Context:
+        for before, word in itertools.pairwise(["", *args]):  # config files are read while the words are parsed
+            if before.lower() == "--config" or word.lower().startswith("--config="):
+                refuse_pipe(word)
+        return super().make_context(info_name, args, parent, **extra)
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         if not ctx.resilient_parsing:
-            options = [param for param in self.params if isinstance(param, click.Option)]
-            named = {name: option for option in options for name in option.opts + option.secondary_opts}
+            named = named_options(self)
             if "--sbatch" in named:
                 args = gather_sbatch_options(args, named)
-            _refuse_config_pipes(args)
             args = plain_arguments(args, named, ctx.allow_interspersed_args)
             if _CHECK in args:
-                self._check_options(ctx, options, args)
+                self._check_options(ctx, args)
         return super().parse_args(ctx, args)
 
-    def _check_options(self, ctx: click.Context, options: Sequence[click.Parameter], args: list[str]) -> None:
+    def _check_options(self, ctx: click.Context, args: list[str]) -> None:
         """Lets a recipe refuse a bad option of its last step before it starts the first."""
         settings = {"allow_extra_args": True, "allow_interspersed_args": ctx.allow_interspersed_args}
-        bare = click.Command(self.name, settings, params=list(options))
+        bare = click.Command(self.name, settings, params=[one for one in self.params if isinstance(one, click.Option)])
         given = bare.make_context(ctx.info_name, list(args), ctx.parent).params
         if given["check_options"]:  # and not a word of the command that `run` is given
             self._built_settings(given)
@@ -146,13 +152,6 @@ class Command(click.Command):
         if not positional or positional[-1].name != self.output:
             return ()
         return next((given[str(param.name)] for param in positional if param.nargs == -1), ())
-
-
-def _refuse_config_pipes(args: list[str]) -> None:
-    """Config files are read before the other words are parsed."""
-    for before, word in itertools.pairwise(["", *args]):
-        if before.lower() == "--config" or word.lower().startswith("--config="):
-            refuse_pipe(word)
 
 
 def command(name: str, **keywords: Any) -> Callable[[Callable[..., None]], Command]:

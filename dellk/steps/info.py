@@ -83,6 +83,7 @@ def _list_facts(source: str) -> dict[str, Any]:
         "targets": targets,
         "models": len(trials.models.names),
         "tests": len(trials.tests.names),
+        "or": "another list of pairs, such as an utt2spk" if targets is None and trials.scores is None else None,
     }
     return record.to_json(".") | {"kind": record.kind or "scores", "conditions": list(trials.conditions)} | sizes
 
@@ -90,9 +91,12 @@ def _list_facts(source: str) -> dict[str, Any]:
 def _audio_facts(source: str) -> dict[str, Any]:
     from dellk.io.audio import open_recording
 
-    with open_recording(source, pipes=False) as recording, naming(source):
-        seconds = sum(len(block) for block in recording.stretch(channel=0)) / recording.rate
-        return {"kind": AUDIO, "rate": recording.rate, "channels": recording.channels, "seconds": round(seconds, 3)}
+    try:
+        with open_recording(source, pipes=False) as recording:
+            seconds = sum(len(block) for block in recording.stretch(channel=0)) / recording.rate
+    except DellkError as error:
+        return {"kind": AUDIO, "problem": str(error)}
+    return {"kind": AUDIO, "rate": recording.rate, "channels": recording.channels, "seconds": round(seconds, 3)}
 
 
 def _model_facts(source: str, kind: str) -> dict[str, Any]:

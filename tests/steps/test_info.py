@@ -24,7 +24,7 @@ def test_dellks_own_files_and_their_copies():
     for name, kind in (kinds | {name: name for name in ("ubm", "nap", "calibration", "model", "speaker")}).items():
         dellk("copy", SAMPLES / name, name)
         assert facts(name) == facts(SAMPLES / name) and facts(name)["kind"] == kind
-    assert facts(SAMPLES / "trials")["trials"] == 72
+    assert facts(SAMPLES / "trials")["trials"] == 72 and "utt2spk" in facts(SAMPLES / "utt2spk")["or"]
 
 
 @pytest.mark.parametrize("form", ["WAV", "FLAC", "NIST", "AIFF"])
@@ -44,6 +44,7 @@ def test_audio_under_any_name(form):
         (b"\0B<Nnet3> ", "Kaldi object"),
         (b"PK\3\4" + bytes(40), "zip archive"),
         (b"one\ntwo\nthree\n", "list"),
+        (b"fLaC" + bytes(40), "audio"),
         (b"", "empty file"),
     ],
 )
