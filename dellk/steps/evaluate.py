@@ -93,6 +93,8 @@ def _scores(key: Trials, source: str, settings: EvalSettings) -> np.ndarray:
     """In the key's order, with NaN for a missing trial."""
     remedy = "score them, or choose --missing reject or --missing drop" if settings.missing == "error" else None
     scores, _, extra = scores_for(key, source, remedy)
+    if np.all((scores == 0) | (scores == 1)):
+        log.warning("%s holds only 0 and 1; check that these are scores, not labels", source)
     if extra:
         log.warning("%s: %d scored trials are not in %s and are not counted", source, extra, key.source)
     return scores

@@ -22,7 +22,9 @@ def cell_kind(cell: str) -> str:
     for kind, words in _WORDS.items():
         if cell.lower() in words:
             return kind
-    return "text" if not is_number(cell) else "integer" if cell.lstrip("+-").isdigit() else "real"
+    if not is_number(cell.replace(",", ".")):  # a decimal comma is refused later, as a bad score
+        return "text"
+    return "integer" if cell.lstrip("+-").isdigit() else "real"
 
 
 def column_kinds(rows: list[list[str]], width: int) -> list[str]:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from dellk.errors import DellkError
+from dellk.io.lists.cells import SIDES
 from dellk.io.lists.text import Line, decode, parse_rows
 from dellk.io.streams import open_input
 from dellk.scoring.trials import is_file_name, match_names
@@ -47,4 +48,6 @@ def _model_then_files(lines: list[Line]) -> list[tuple[str, str]]:
 def _table(lines: list[Line], source: str) -> list[tuple[str, str]]:
     sided = any(re.search(r"(^|[\s,;])\"?side\"?($|[\s,;])", line, re.IGNORECASE) for _, line in lines[:3])
     rows = [row.fields for row in parse_rows(lines, source, "UTT MODEL [CHANNEL]" if sided else "UTT MODEL")]
+    if any(fields[2:] and fields[2].lower() not in SIDES for fields in rows):
+        raise DellkError(f"{source}: expected a header that names the model, segment and side, then sides of A or B")
     return [(model, f"{utterance}:{side[0].upper()}" if side else utterance) for utterance, model, *side in rows]

@@ -29,7 +29,7 @@ class Row:
 
 
 def decode(raw: bytes, source: str, first_line: int = 1) -> list[Line]:
-    """The numbered lines that are neither blank nor comments."""
+    """The numbered lines that are neither blank nor comments, such as Excel's `sep=;`."""
     return list(_lines(raw, source, first_line))
 
 
@@ -39,7 +39,7 @@ def _lines(raw: bytes, source: str, first_line: int = 1) -> Iterator[Line]:
         if "\0" in line or (not line.isascii() and re.search("[\udc80-\udcff]", line)):
             raise DellkError(f"{source}, line {number}: this is not UTF-8 text; if it is a list, save it as UTF-8")
         line = line.lstrip("\ufeff").strip()  # a BOM also turns up inside lists that were joined with cat
-        if line.strip(",;") and not (line[0] == "#" and re.match(r"#+(\s|$)", line)):
+        if line.strip(",;") and not (line.startswith(("#", "sep=")) and re.match(r"#+(\s|$)|sep=.?$", line)):
             yield number, line
 
 
@@ -47,7 +47,8 @@ def find_separator(lines: list[Line]) -> str:
     """The separator that follows the first field on most lines; a space stands for any white space."""
     found = (re.match(r'(?:"[^"]*"|[^\s,;]*)(?:\s*([,;])|\s)', line) for _, line in lines)
     marks = Counter(match[1] for match in found if match)
-    if separator := max([None, ",", ";"], key=lambda mark: marks[mark]):
+    separator = "," if marks[","] >= marks[";"] else ";"
+    if marks[separator] >= max(marks[None], 1):
         return separator
     below_headings = lines[2:] or lines[-1:]
     return "\t" if all(re.match(r"\S+\t\S+(\t\S|$)", line) for _, line in below_headings) else " "
@@ -58,10 +59,11 @@ def split_fields(line: str, separator: str, limit: int = 0) -> list[str]:
     if separator == " " or separator not in line:
         fields = line.split(None, limit - 1)
         return [re.sub(r'^"([^"]+)"$', r"\1", field) for field in fields] if '"' in line else fields
+    line, unpaired = line.rstrip(separator + " "), line.count('"') % 2 == 1
     try:
-        cells = next(csv.reader([line.rstrip(separator + " ")], delimiter=separator, skipinitialspace=True))
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True, strict=unpaired))
     except csv.Error:
-        return [line]
+        return [line, ""]  # no list takes an empty field
     return [cell.strip() for cell in cells] or [line]
 
 

@@ -74,6 +74,8 @@ def _find_score(spare: dict[int, str], commas: bool) -> dict[str, int]:
     first, *others = [index for index in numbers if spare[index] != "bit"] or numbers
     if commas and len(spare) > 1 and spare[first] != "real" and (len(numbers) > 1 or first == 0):
         raise DellkError(f"the score may have a decimal comma; write it with a point, or {_ADD_HEADER}")
+    if spare[first] == "bit" and len(spare) > 1:
+        raise DellkError(f"column {first + 1} holds labels, and no other has plain numbers; mend them or {_ADD_HEADER}")
     # WeSpeaker puts the label right after the score, and further numbers after that.
     settled = spare[first] == "real" and (spare.get(first + 1) == "verdict" or all(spare[i] != "real" for i in others))
     if others and not settled:

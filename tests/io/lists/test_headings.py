@@ -36,6 +36,7 @@ def test_a_line_that_can_be_data_is_data(form, text):
     "text",
     [
         "speaker,utterance\nann,u1\nbob,u2\n",
+        "sep=;\nspeaker;utterance\nann;u1\nbob;u2\n",
         "spk_id utt_id\nann u1\nbob u2\n",
         "Speaker ID\tFile name\nann\tu1\nbob\tu2\n",
         "ID,duration,wav,spk_id\nu1,3.0,my files/1.wav,ann\nu2,2.5,,bob\n",
@@ -64,6 +65,7 @@ def test_headers_of_other_lists():
         ("Cy Ann Lee\nDi bob\nEd bob\n", "line 1: expected UTT SPEAKER"),
         ("spk,utt\nann,u1,u2\n", "line 2: expected the header's 2 fields"),
         ("spk,utt\nann,u1\nbob\n", "line 3: expected UTT SPEAKER"),
+        ('utt,spk\nu1,"ann\nand bob"\nu2,cy\n', "line 2: expected UTT SPEAKER"),
         ("utt,speaker,spk\nu1,ann,7\n", "both speaker and spk"),
     ],
 )

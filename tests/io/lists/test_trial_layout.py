@@ -102,6 +102,8 @@ def test_the_label_is_found(layout):
         (scores, ["{comma},{m},{t}"], "decimal comma"),
         (scores, ["{m},{t},{comma}", "model,test,score"], "line 2: expected 3 fields"),
         (scores, ["{m};{t};{comma}"], "line 1: .* decimal point"),
+        (scores, ["{m};{t};{bit};{comma}"], "line 1: .* decimal point"),
+        (scores, ["{m} {t} {bit} tensor({x})"], "column 3 holds labels"),
         (scores, ["{m} {t} {x}", "cy r O.5"], "line 1: the score"),
         (scores, ["{m} {t} {x}", "cy r"], "line 1: expected 3 fields"),
         (scores, ["{m} {t} {word}"], "line 1: the score"),
@@ -117,6 +119,11 @@ def test_the_label_is_found(layout):
 def test_two_readings_or_a_damaged_first_line_are_refused(reader, layout, message):
     with pytest.raises(DellkError, match=message):
         reader(listed(*layout))
+
+
+def test_a_key_given_as_scores_is_noticed():
+    key = listed("{m} {t} {bit}")
+    assert "only 0 and 1" in dellk("eval", key, key).stderr
 
 
 @pytest.mark.parametrize("first", ["enroll test target", "model segment 1", "score label target"])
