@@ -23,8 +23,8 @@ class Projection(Transform):
 
     @property
     def input_dim(self) -> int:
-        """0 for a matrix of Kaldi's, which also takes vectors one shorter than its rows, the rest being an offset."""
-        return 0 if self.mean is None else len(self.mean)
+        """A matrix of Kaldi's also takes vectors that are one shorter: its last column is then an offset."""
+        return np.asarray(self.mean).size if self.matrix is None else self.matrix.shape[1]
 
     @property
     def output_dim(self) -> int:
@@ -33,8 +33,7 @@ class Projection(Transform):
     def __call__(self, vectors: Matrix) -> np.ndarray:
         if vectors.ndim != 2:
             raise DellkError("the vectors must be a matrix, with one in each row")
-        columns = self.input_dim if self.matrix is None else self.matrix.shape[1]
-        dims = [columns] if self.input_dim else [columns - 1, columns]
+        dims = [self.input_dim - 1, self.input_dim] if self.mean is None else [self.input_dim]
         if vectors.shape[1] not in dims:
             raise DellkError(
                 f"the projection takes vectors of dimension {' or '.join(map(str, dims))}, not {vectors.shape[1]}; "
@@ -43,8 +42,8 @@ class Projection(Transform):
         with np.errstate(over="ignore", invalid="ignore"):
             projected = self._affine(vectors.astype(np.float32, copy=False))
         if self.normalise_length:
-            projected *= self.output_dim**0.5 / lengths(projected, "a projected vector")
-        elif not np.isfinite(projected).all():
+            return _normalised(projected, "a projected vector")
+        if not np.isfinite(projected).all():
             raise BadEntry("a vector holds NaN, infinite or huge values; make it again, or leave it out")
         return projected
 
@@ -70,3 +69,23 @@ class Projection(Transform):
         if any(array is not None and not array.size for array in (mean, matrix)):
             raise DellkError("it is empty; copy or make the file again")
         return cls(mean, matrix, bool(state.settings.get("normalise_length")))
+
+
+class Length(Transform):
+    """Length normalisation alone, which Kaldi's recipes keep in no file."""
+
+    kind = "length"
+
+    def __call__(self, vectors: Matrix) -> np.ndarray:
+        return _normalised(dense(vectors).astype(np.float32, copy=False), "a vector")
+
+    def state(self) -> State:
+        return State()
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        return cls()
+
+
+def _normalised(vectors: np.ndarray, subject: str) -> np.ndarray:
+    return vectors * (vectors.shape[1] ** 0.5 / lengths(vectors, subject))

@@ -30,7 +30,7 @@ def extract_vectors(
 def transform(transform: str, vectors: str, output: str, run: Run) -> None:
     """Apply a projection or a NAP to vectors.
 
-    TRANSFORM may also be Kaldi's transform.mat or mean.vec.
+    TRANSFORM may also be Kaldi's transform.mat or mean.vec, or the word `length` to normalise length alone.
     """
     from dellk.steps import vectors as step
 

@@ -13,13 +13,14 @@ STAGES = {
     "pooled": "dellk.extractors.pooling:Pooling",
     "nap": "dellk.backend.nap:Nap",
     "projection": "dellk.backend.projection:Projection",
+    "length": "dellk.backend.projection:Length",
     "svm": "dellk.backend.svm_scorer:Svm",
     "cosine": "dellk.backend.cosine:Cosine",
     "plda": "dellk.backend.plda:Plda",
     "gmm-ubm": "dellk.backend.gmm_ubm:GmmUbm",
     "normaliser": "dellk.scoring.normalise:Normaliser",
 }
-UNTRAINED = ("cosine", "pooled")  # a command takes these words in place of a file
+UNTRAINED = ("cosine", "length", "pooled")  # a command takes these words in place of a file
 
 
 def build_stage(kind: str, state: State) -> Stage:

@@ -125,7 +125,7 @@ def test_the_commands_run_kaldis_whole_back_end(speakers):
     for part in ("enroll", "test"):
         dellk("transform", "mean.vec", f"{part}.ark", "centred.ark")
         dellk("transform", "lda.mat", "centred.ark", "reduced.ark")
-        sh(f"ivector-normalize-length ark:reduced.ark ark:own_{part}.ark")
+        dellk("transform", "length", "reduced.ark", f"own_{part}.ark")
     dellk("adapt-plda", "plda", "own_test.ark", "own_adapted")
     dellk("make-models", "own_adapted", "own_enroll.ark", "utt2model", "models.ark")
     dellk("score", "--trials", "pairs", "models.ark", "own_test.ark", "own_by_models")
