@@ -109,6 +109,7 @@ class Scorer(Stage):
     """Makes a speaker's model, which is one row of floats, and scores utterances against such rows."""
 
     takes_features: ClassVar[bool] = False  # in place of vectors
+    takes_zeros: ClassVar[bool] = True  # vectors that are all zeros
 
     @abstractmethod
     def enroll(self, enrolments: Sequence[Sequence[Value]]) -> np.ndarray:

@@ -10,6 +10,8 @@ from dellk.sparse import Matrix, Value, dense, row_dots, stack
 
 
 class AveragingScorer(LinearScorer):
+    takes_zeros = False
+
     def enroll(self, enrolments: Sequence[Sequence[Value]]) -> np.ndarray:
         counts = np.array([len(vectors) for vectors in enrolments], int)
         if not len(counts) or not counts.all():

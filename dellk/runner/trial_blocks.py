@@ -4,14 +4,13 @@ Models and tests go by their places in their tables. For each block of models, t
 batches.
 """
 
-import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from dellk.errors import DellkError
-from dellk.io.kaldi.table_reader import Table
+from dellk.io.kaldi.table_reader import Table, load_plain_vectors
 from dellk.parallel import batched_by_cost
 from dellk.runner.loop import Loop
 from dellk.runner.values import VectorCheck, as_features, gather
@@ -27,13 +26,13 @@ _MOST_TESTS_AT_ONCE = 2048
 class Side:
     """The table of models, or that of tests."""
 
-    def __init__(self, table: Table, loop: Loop, holds_features: bool = False) -> None:
+    def __init__(self, table: Table, loop: Loop, scorer: Scorer, holds_features: bool = False) -> None:
         self.table, self.loop, self.holds_features = table, loop, holds_features
         self.entries = list(table.entries)
         if not self.entries:
             raise DellkError(f"{table.name} is empty; check the step that wrote it")
         self.names = [entry.key for entry in self.entries]
-        self._check: Callable[[Value], Value] = as_features if holds_features else VectorCheck()
+        self._check = VectorCheck(may_be_zero=scorer.takes_zeros)
 
     def places(self, column: Column) -> np.ndarray:
         """The place of each row's id. An id that the table lacks fails, and gets -1."""
@@ -45,16 +44,28 @@ class Side:
 
     def blocks(self, places: np.ndarray, most_bytes: float, most: int) -> Iterator[tuple[np.ndarray, Batch]]:
         """The places that could be read, and their entries, in order."""
-        place_of = {self.names[place]: place for place in places.tolist()}
-        values = self.loop.values(self.table, self._check, [self.entries[place] for place in place_of.values()])
         if self.holds_features:
+            values = self._values(places, as_features)
             for batch in batched_by_cost(values, lambda item: max(item[1].nbytes, most_bytes / most), most_bytes):
-                yield np.array([place_of[key] for key, _ in batch]), [frames for _, frames in batch]
+                yield np.array([place for place, _ in batch]), [frames for _, frames in batch]
             return
-        for first in values:
-            size = int(min(max(most_bytes / (4 * first[1].shape[0]), 1), most, len(places)))
-            keys, matrix = gather(itertools.chain([first], itertools.islice(values, size - 1)), size)
-            yield np.array([place_of[key] for key in keys], np.int32), matrix
+        dim = self._check.dim or next((vector.shape[0] for _, vector in self._values(places, self._check)), 0)
+        if not dim:
+            return
+        size = int(min(max(most_bytes / (4 * dim), 1), most))
+        for start in self.loop.progress(range(0, len(places), size)):
+            part = places[start : start + size].astype(np.int32)
+            matrix = load_plain_vectors([self.entries[place] for place in part.tolist()], dim)
+            if matrix is None or not self._check.accepts_all(matrix):  # one by one, to name those at fault
+                found, matrix = gather(self._values(part, self._check), len(part))
+                part = np.array(found, np.int32)
+            if len(part):
+                yield part, matrix
+
+    def _values(self, places: np.ndarray, check: Callable[[Value], Value]) -> Iterator[tuple[int, Value]]:
+        place_of = {self.names[place]: place for place in places.tolist()}
+        values = self.loop.values(self.table, check, [self.entries[place] for place in place_of.values()])
+        return ((place_of[key], value) for key, value in values)
 
 
 def distinct(codes: np.ndarray) -> np.ndarray:

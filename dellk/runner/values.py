@@ -1,11 +1,14 @@
 """Check that a table's entries are what a step needs, and gather vectors into a matrix."""
 
 from collections.abc import Iterable
+from typing import TypeVar
 
 import numpy as np
 
 from dellk.errors import BadEntry, DellkError
 from dellk.sparse import Matrix, SparseVector, Value, stack, stored_values
+
+Key = TypeVar("Key")
 
 _LARGEST = 1e15  # its square still fits float32
 
@@ -21,9 +24,12 @@ def wrong_kind(wanted: str, value: Value) -> DellkError:
     return DellkError(f"expected {wanted} but found {describe(value)}; check the order of the arguments")
 
 
+def _is_finite(numbers: np.ndarray) -> bool:
+    return not numbers.size or bool(numbers.min() > -_LARGEST and numbers.max() < _LARGEST)
+
+
 def require_finite(value: Value) -> None:
-    numbers = stored_values(value)
-    if numbers.size and not (numbers.min() > -_LARGEST and numbers.max() < _LARGEST):
+    if not _is_finite(stored_values(value)):
         raise BadEntry("it holds NaN, infinite or absurdly large values; make it again")
 
 
@@ -41,8 +47,8 @@ def as_features(value: Value, may_be_empty: bool = False) -> np.ndarray:
 class VectorCheck:
     """Accepts finite float vectors of one length: that of `origin`, or else of the first vector."""
 
-    def __init__(self, dim: int | None = None, origin: str = "") -> None:
-        self.dim, self.origin = dim, origin or "earlier vectors"
+    def __init__(self, dim: int | None = None, origin: str = "", may_be_zero: bool = True) -> None:
+        self.dim, self.origin, self.may_be_zero = dim, origin or "earlier vectors", may_be_zero
 
     def __call__(self, value: Value) -> Value:
         if value.ndim != 1 or stored_values(value).dtype.kind != "f" or not value.shape[0]:
@@ -54,12 +60,17 @@ class VectorCheck:
                 "make all vectors with the same kernel and UBM"
             )
         require_finite(value)
+        if not (self.may_be_zero or stored_values(value).any()):
+            raise BadEntry("it is all zeros; make it again")
         return value
 
+    def accepts_all(self, rows: np.ndarray) -> bool:
+        return _is_finite(rows) and (self.may_be_zero or bool(rows.any(axis=1).all()))
 
-def gather(items: Iterable[tuple[str, Value]], most: int) -> tuple[list[str], Matrix]:
+
+def gather(items: Iterable[tuple[Key, Value]], most: int) -> tuple[list[Key], Matrix]:
     """Keys and a float32 matrix, without holding dense vectors twice. `most` bounds their number."""
-    keys: list[str] = []
+    keys: list[Key] = []
     sparse: list[Value] = []
     matrix = np.zeros((0, 0), np.float32)
     for key, vector in items:

@@ -82,6 +82,9 @@ def match_names(wanted: Sequence[str], available: Sequence[str]) -> np.ndarray:
 
     Ids that differ only as Kaldi's differ from VoxCeleb's, CN-Celeb's and NIST's match too, where that leaves no doubt.
     """
+    exact = {name: row for row, name in enumerate(available)}
+    if len(exact) == len(available) and len(distinct := set(wanted)) == len(wanted) and exact.keys() >= distinct:
+        return np.array([exact[name] for name in wanted], np.int32)
     spellings: list[Callable[[str], str]] = [str, kaldi_spelling, _without_folder]
     one_sided = not any(name.endswith((":B", ":b", "_B", "_b")) for names in (wanted, available) for name in names)
     if one_sided and any(name.endswith((":A", ":a")) for names in (wanted, available) for name in names):

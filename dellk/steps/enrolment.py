@@ -45,7 +45,7 @@ def train_svm(
 
 def make_models(scorer_source: str, source: str, utt2model: str, target: str, settings: MapSettings, run: Run) -> None:
     scorer = open_scorer(scorer_source, settings)
-    check = as_features if scorer.stage.takes_features else VectorCheck()
+    check = as_features if scorer.stage.takes_features else VectorCheck(may_be_zero=scorer.stage.takes_zeros)
     _write_models(scorer, scorer_source, source, utt2model, target, check, 1 << 16, run)
 
 

@@ -9,7 +9,7 @@ from dellk.backend.plda import Plda
 from dellk.backend.plda_training import adapt_to_scatter, estimate_plda
 from dellk.backend.projection_training import estimate_projection, sample_rows
 from dellk.backend.scatter import BATCH_VALUES, Scatter
-from dellk.errors import BadEntry, DellkError, naming
+from dellk.errors import DellkError, naming
 from dellk.io.kaldi.table_reader import Entry, Table, open_table
 from dellk.io.lists.text import read_map
 from dellk.io.store.records import Record, common_lineage
@@ -45,17 +45,10 @@ def adapt_plda(plda_file: str, source: str, target: str, settings: PldaAdaptatio
     stored = open_stage(plda_file, Plda)
     with open_table(source, "vectors", one_pass=True) as table, Loop(run, Record(), "vectors") as loop:
         lineage = common_lineage((plda_file, stored.lineage), (table.name, table.record.lineage))
-        values = loop.values(table, _TrainingCheck(len(stored.stage.mean), plda_file))
+        values = loop.values(table, VectorCheck(len(stored.stage.mean), plda_file, may_be_zero=False))
         scatter = Scatter.of(_batches(((0, vector) for _, vector in values), loop), 1)
     with naming(table.name):
         save_stage(target, adapt_to_scatter(stored.stage, scatter, settings), lineage)
-
-
-class _TrainingCheck(VectorCheck):
-    def __call__(self, value: Value) -> Value:
-        if not stored_values(super().__call__(value)).any():
-            raise BadEntry("it is all zeros; make it again")
-        return value
 
 
 class _Labelled:
@@ -66,7 +59,7 @@ class _Labelled:
         numbers = {speaker: number for number, speaker in enumerate(dict.fromkeys(labels.values()))}
         self.lineage = common_lineage(*((table.name, table.record.lineage) for table in tables))
         self.speakers, self._owners = len(numbers), {key: numbers[speaker] for key, speaker in labels.items()}
-        self._loop, self._check = loop, _TrainingCheck()
+        self._loop, self._check = loop, VectorCheck(may_be_zero=False)
         self._parts: list[tuple[Table, list[Entry]]] = []
         for table in tables:
             index = table.by_key()

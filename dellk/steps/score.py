@@ -47,7 +47,8 @@ def score(
             record.files = {"models": FileRef.to(models_source), "tests": FileRef.to(tests_source)}
             normaliser = _normaliser(cohort, impostors, settings, scorer.stage, models.name, record, run)
             with recorded_output(target, record) as file, Loop(run, record, "trials") as loop:
-                blocks = BlockScorer(scorer.stage, normaliser, Side(models, loop), Side(tests, loop, takes_features))
+                sides = Side(models, loop, scorer.stage), Side(tests, loop, scorer.stage, takes_features)
+                blocks = BlockScorer(scorer.stage, normaliser, *sides)
                 if trials is None:
                     _every_pair(blocks, file, loop)
                 else:
@@ -83,7 +84,7 @@ def _normaliser(
             if table.record.kind not in (*kinds, None):
                 raise DellkError(f"{table.name} holds {table.record.kind}, not {kinds[0]}; check the options")
             common_lineage((origin, record.lineage), (table.name, table.record.lineage))
-            side = Side(table, loop, "features" in kinds)
+            side = Side(table, loop, scorer, "features" in kinds)
             found = list(side.blocks(np.arange(len(side.names)), 1e18, len(side.names) + 1))
             loop.done = sum(len(places) for places, _ in found)
         return id_numbers(side.names[place] for place in found[0][0]), found[0][1]

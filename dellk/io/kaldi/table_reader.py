@@ -1,8 +1,9 @@
 """Read Kaldi tables. Files are indexed first and loaded entry by entry; pipes are read as they come."""
 
+import itertools
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,6 +15,7 @@ from dellk.errors import BadEntry, DellkError, naming
 from dellk.io.kaldi.htk import read_htk
 from dellk.io.kaldi.index_check import checked_record
 from dellk.io.kaldi.objects import read_object
+from dellk.io.kaldi.plain_vectors import LONGEST_PLAIN, index_plain_vectors, read_plain_vectors
 from dellk.io.kaldi.specifiers import parse_read
 from dellk.io.lists.text import read_rows, unique
 from dellk.io.store import ledger
@@ -105,6 +107,25 @@ def read_table(specifier: str) -> Iterator[tuple[str, Value]]:
                 yield entry.key, entry.load()
 
 
+def load_plain_vectors(entries: Sequence[Entry], dim: int) -> np.ndarray | None:
+    """float32 (entries, dim), quickly; None unless each is a binary float vector of that length in an archive."""
+    places = [entry.load for entry in entries if isinstance(entry.load, Location) and entry.load.ranges is None]
+    offsets = [place.offset for place in places if place.offset is not None]
+    if len(offsets) < len(entries) or dim > LONGEST_PLAIN:
+        return None
+    rows, start = np.empty((len(entries), dim), np.float32), 0
+    for path, run in itertools.groupby(place.path for place in places):
+        part = slice(start, start := start + len(list(run)))
+        ledger.note_input(path)
+        try:
+            with open_file(path) as file:
+                if not read_plain_vectors(file, offsets[part], rows[part]):
+                    return None
+        except (DellkError, OSError):
+            return None
+    return rows
+
+
 def _keys(stream: IO[bytes], name: str) -> Iterator[str]:
     """Yield each key with the stream at its object, which the caller must consume."""
     seen: dict[str, None] = {}
@@ -136,6 +157,8 @@ def _index_ark(file: IO[bytes], name: str, parser: Parser) -> list[Entry]:
     path = os.path.abspath(file.name)
     if read_htk(file) is not None:
         return [Entry(Path(path).stem, Location(path, None, None, parser))]
+    if parser is read_object and (plain := index_plain_vectors(file)):
+        return [Entry(key, Location(path, offset, None, parser)) for key, offset in zip(*plain, strict=True)]
     entries = []
     for key in _keys(file, name):
         entries.append(Entry(key, Location(path, file.tell(), None, parser)))
