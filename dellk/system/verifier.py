@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dellk.errors import DellkError
-from dellk.frontend.features import features_of_all, mono
+from dellk.frontend.features import features_of_all, mono, speech_seconds
 from dellk.frontend.resample import resampled
 from dellk.scoring.calibration import Fusion
 from dellk.scoring.curve import bayes_threshold
@@ -15,17 +15,6 @@ from dellk.settings.scoring import CostSettings
 from dellk.system.subsystem import Subsystem
 
 Audio = tuple[np.ndarray, float]  # mono samples and their rate
-
-
-def speech_seconds(blocks: list[np.ndarray], rate: float) -> float:
-    from dellk.frontend.features import FrontEnd
-    from dellk.frontend.finish import speech_frames
-
-    return (
-        speech_frames(FrontEnd().mfcc(resampled(blocks, rate, 8000))[1]) / 100
-        if sum(map(len, blocks)) > rate / 20
-        else 0
-    )
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from dellk.errors import DellkError
 from dellk.io.lists.text import decode
-from dellk.io.streams import open_input
+from dellk.io.streams import open_file
 
 _BOOLEANS = {"true": True, "t": True, "1": True, "yes": True, "false": False, "f": False, "0": False, "no": False}
 _LINE = re.compile(
@@ -24,7 +24,7 @@ class Assignment:
 
 def read_config(path: str) -> list[Assignment]:
     """Lines of `--name=value` or `name=value`. A value may be quoted, and # starts a comment."""
-    with open_input(path) as file:
+    with open_file(path) as file:
         lines = [(number, line) for number, line in decode(file.read(), path) if not line.startswith("#")]
     assignments = []
     for number, line in lines:
