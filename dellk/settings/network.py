@@ -23,6 +23,8 @@ class ListeningSettings(Settings):
     """Which audio reaches the network."""
 
     chunk_seconds: float = setting(30.0, "Run longer audio in pieces of at most this length.", low=2, high=3600)
+    keep_pauses: bool = setting(False, "Give the network all the audio, whether or not it is speech.")
+    allow_upsample: bool = setting(False, "Take audio that lacks the network's band, such as telephone speech.")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,6 +1,6 @@
 """A pretrained network as a stage."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import asdict
 from typing import Self
 
@@ -9,6 +9,7 @@ import numpy as np
 from dellk.errors import DellkError
 from dellk.extractors.network.graph import Graph
 from dellk.extractors.network.inputs import pieces
+from dellk.extractors.network.listening import heard, with_band
 from dellk.extractors.network.makers import input_of, maker_of
 from dellk.extractors.network.probe import output_of, run_on
 from dellk.frontend.features import mono
@@ -27,6 +28,7 @@ class Network(AudioStage):
     ) -> None:
         self.graph, self.input, self.output, self.listening = graph, input, output, listening
         self.gives_vectors = output.time_axis is None
+        self.check_band = not listening.allow_upsample  # as in FrontEnd, changing it changes no result
 
     @classmethod
     def from_onnx(
@@ -68,13 +70,12 @@ class Network(AudioStage):
         return self.from_blocks([mono(samples)], rate)
 
     def from_blocks(self, blocks: Iterable[np.ndarray], rate: float) -> np.ndarray:
-        most = round(self.listening.chunk_seconds * self.sample_rate)
+        blocks = with_band(blocks, rate, self.sample_rate) if self.check_band else blocks
+        speech = heard(resampled(blocks, rate, self.sample_rate), self.sample_rate, self.listening.keep_pauses)
         results, lengths = [], []
-        for piece in pieces(self._heard(resampled(blocks, rate, self.sample_rate), most), most):
+        for piece in pieces(speech, round(self.listening.chunk_seconds * self.sample_rate)):
             results.append(self._rows(piece))
             lengths.append(len(piece))
-        if not results:
-            raise DellkError("the audio is silent; check the channel and the segment's times")
         rows = np.concatenate(results)
         if not self.gives_vectors:
             return rows
@@ -82,9 +83,6 @@ class Network(AudioStage):
         if not embedding.any():
             raise DellkError("the network's embedding is all zeros; check the audio")
         return embedding
-
-    def _heard(self, blocks: Iterable[np.ndarray], most: int) -> Iterator[np.ndarray]:
-        return (piece for piece in pieces(blocks, most) if piece.any())
 
     def _rows(self, samples: np.ndarray) -> np.ndarray:
         """(frames, dim), with one row for an embedding."""
