@@ -9,6 +9,8 @@ from dellk.native.compiler import compiled
 from dellk.native.simd import lane_sum, load, splat, store
 from dellk.native.target import LANES
 
+Pair = tuple[Any, Any]  # of vectors or scalars, such as a real and an imaginary part
+
 
 @compiled
 def resample(samples: ndarray, taps: ndarray, offsets: ndarray, stride: int, out: ndarray) -> int:
@@ -26,7 +28,7 @@ def resample(samples: ndarray, taps: ndarray, offsets: ndarray, stride: int, out
 def mel_energies(
     samples: ndarray, count: int, shift: int, preemphasis: float, kaldi: int, window: ndarray,
     bit_reversal: ndarray, twiddles: ndarray, bank: ndarray, bank_spans: ndarray, lag: int,
-    out: ndarray, raw: ndarray, spectrum: ndarray, power: ndarray, recent: ndarray,
+    out: ndarray, hops: ndarray, raw: ndarray, spectrum: ndarray, power: ndarray, recent: ndarray,
 ) -> int:  # fmt: skip
     """Write a column of `out` for each frame: its band energies, its energy about its mean, and `_tone_cues`.
 
@@ -35,10 +37,7 @@ def mel_energies(
     """
     length = len(window)
     for first in range(0, count, LANES):
-        for lane in range(LANES):
-            frame = samples[min(first + lane, count - 1) * shift :]
-            for sample in range(length + 1):
-                raw[sample, lane] = frame[sample]
+        _gather_frames(samples[first * shift :], hops, raw)
         mean, energy = _moments(raw, length)
         store(out, (len(bank), first), energy)
         offset = splat(0)
@@ -66,7 +65,23 @@ def mel_energies(
 
 
 @compiled
-def _moments(raw: ndarray, length: int) -> tuple[Any, Any]:
+def _gather_frames(samples: ndarray, hops: ndarray, raw: ndarray) -> None:
+    """raw[sample, lane] = samples[lane * shift + sample], as far as the samples go.
+
+    Frames overlap, so each sample is moved singly only once: into `hops`, which has a column for each shift.
+    """
+    shift = len(hops)
+    for hop in range(LANES + (len(raw) - 1) // shift):
+        piece = samples[hop * shift : (hop + 1) * shift]
+        for sample in range(len(piece)):
+            hops[sample, hop] = piece[sample]
+    for hop in range(1 + (len(raw) - 1) // shift):
+        for sample in range(min(shift, len(raw) - hop * shift)):
+            store(raw, (hop * shift + sample, 0), load(hops, (sample, hop)))
+
+
+@compiled
+def _moments(raw: ndarray, length: int) -> Pair:
     """Each frame's mean, and its energy about that."""
     # Measured from the first sample, a constant frame has exactly no energy.
     origin, total, squares = load(raw, (1, 0)), splat(0), splat(0)
@@ -78,7 +93,7 @@ def _moments(raw: ndarray, length: int) -> tuple[Any, Any]:
 
 
 @compiled
-def _tone_cues(power: ndarray, lag: int, frames: int, recent: ndarray) -> tuple[Any, Any]:
+def _tone_cues(power: ndarray, lag: int, frames: int, recent: ndarray) -> Pair:
     """How many lines each spectrum fills in effect, and its squared cosine with the spectrum `lag` frames before.
 
     `recent` is (lines, 2 * LANES): the spectra that came before, then these, each scaled to a sum of 1.
@@ -101,21 +116,50 @@ def _tone_cues(power: ndarray, lag: int, frames: int, recent: ndarray) -> tuple[
 
 @compiled
 def _fft(spectrum: ndarray, twiddles: ndarray) -> None:
-    """Radix-2, in place, on bit-reversed input. twiddles[k] is exp(-i pi k / size)."""
+    """Radix-2, in place, on bit-reversed input. twiddles[k] is exp(-i pi k / size).
+
+    Two stages go together, so that their four points stay in registers.
+    """
     size, half = len(spectrum), 1
-    while half < size:
+    while 4 * half <= size:
+        stride = size // (2 * half)
         for step in range(half):
-            cos, sin = twiddles[step * (size // half), 0], twiddles[step * (size // half), 1]
-            for low in range(step, size, 2 * half):
-                high = low + half
-                real, imag = load(spectrum, (high, 0, 0)), load(spectrum, (high, 1, 0))
-                turned_real, turned_imag = real * cos - imag * sin, real * sin + imag * cos
-                real, imag = load(spectrum, (low, 0, 0)), load(spectrum, (low, 1, 0))
-                store(spectrum, (low, 0, 0), real + turned_real)
-                store(spectrum, (low, 1, 0), imag + turned_imag)
-                store(spectrum, (high, 0, 0), real - turned_real)
-                store(spectrum, (high, 1, 0), imag - turned_imag)
-        half *= 2
+            inner, outer = _twiddle(twiddles, 2 * step * stride), _twiddle(twiddles, step * stride)
+            quarter_on = _twiddle(twiddles, (step + half) * stride)
+            for low in range(step, size, 4 * half):
+                a, b = _butterfly(_point(spectrum, low), _point(spectrum, low + half), inner)
+                c, d = _butterfly(_point(spectrum, low + 2 * half), _point(spectrum, low + 3 * half), inner)
+                _put(spectrum, low, low + 2 * half, _butterfly(a, c, outer))
+                _put(spectrum, low + half, low + 3 * half, _butterfly(b, d, quarter_on))
+        half *= 4
+    if half < size:
+        for low in range(half):
+            pair = _butterfly(_point(spectrum, low), _point(spectrum, low + half), _twiddle(twiddles, 2 * low))
+            _put(spectrum, low, low + half, pair)
+
+
+@compiled
+def _twiddle(twiddles: ndarray, index: int) -> Pair:
+    return twiddles[index, 0], twiddles[index, 1]
+
+
+@compiled
+def _point(spectrum: ndarray, index: int) -> Pair:
+    return load(spectrum, (index, 0, 0)), load(spectrum, (index, 1, 0))
+
+
+@compiled
+def _butterfly(low: Pair, high: Pair, twiddle: Pair) -> tuple[Pair, Pair]:
+    real, imag = high[0] * twiddle[0] - high[1] * twiddle[1], high[0] * twiddle[1] + high[1] * twiddle[0]
+    return (low[0] + real, low[1] + imag), (low[0] - real, low[1] - imag)
+
+
+@compiled
+def _put(spectrum: ndarray, low: int, high: int, points: tuple[Pair, Pair]) -> None:
+    store(spectrum, (low, 0, 0), points[0][0])
+    store(spectrum, (low, 1, 0), points[0][1])
+    store(spectrum, (high, 0, 0), points[1][0])
+    store(spectrum, (high, 1, 0), points[1][1])
 
 
 @compiled

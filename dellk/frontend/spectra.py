@@ -46,6 +46,7 @@ class Spectra:
     def __call__(self, blocks: Iterable[np.ndarray], listener: vad.Listener | None) -> Iterator[np.ndarray]:
         """Blocks of (bands + 1, frames). The last row is each frame's energy."""
         bank, half = self.bank if listener else self.bank[: self.bands], len(self.bit_reversal)
+        hops = aligned_zeros(self.shift, round_up(LANES + self.length // self.shift, LANES))
         scratch = aligned_zeros(self.length + 1, LANES), aligned_zeros(half, 2, LANES), aligned_zeros(half + 1, LANES)
         recent = aligned_zeros(self.vad_lines if listener else 0, 2 * LANES)
         for samples, count in self._frames(blocks):
@@ -53,7 +54,7 @@ class Spectra:
             _mel_energies(
                 samples, count, self.shift, float(self.settings.preemphasis_coefficient), int(self.settings.kaldi),
                 self.window, self.bit_reversal, self.twiddles, bank, self.spans, listener.lag if listener else 0,
-                out, *scratch, recent,
+                out, hops, *scratch, recent,
             )  # fmt: skip
             out = out[:, :count]
             if not out[-3].max() < 1e30:
