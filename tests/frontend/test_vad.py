@@ -30,7 +30,7 @@ def talk(seconds, random):
 def decisions(samples, cuts=(), **settings):
     mfcc = Mfcc(MfccSettings(**settings))
     mfcc(np.split(samples.astype("f4"), cuts), listener := mfcc.spectra.listener())
-    return find_speech(listener.cues(), 35)
+    return find_speech(listener.cues(), 45)
 
 
 @pytest.mark.parametrize("name", SOUNDS)
