@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from dellk.errors import DellkError
 from dellk.io.lists.cells import SIDES
-from dellk.io.lists.text import Line, decode, parse_rows
+from dellk.io.lists.text import Line, decode, parse_rows, require_one_spelling
 from dellk.io.streams import open_input
 from dellk.scoring.trials import is_file_name, match_names
 
@@ -24,6 +24,7 @@ def read_enrolments(source: str, known: Sequence[str] = ()) -> dict[str, list[st
         models[model][utterance] = None
     if not models:
         raise DellkError(f"{source} is empty; it should hold lines of UTT MODEL")
+    require_one_spelling(models, source)
     utterances = list({utterance: None for own in models.values() for utterance in own})
     if known and match_names(utterances, known).max() < 0 <= match_names(list(models), known).max():
         raise DellkError(

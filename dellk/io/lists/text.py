@@ -4,6 +4,7 @@ import csv
 import io
 import re
 import sys
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -114,8 +115,17 @@ def unique(rows: list[Row], report: Callable[[str], None] = refuse) -> list[Row]
     return list(first.values())
 
 
+def require_one_spelling(names: Iterable[str], source: str) -> None:
+    """Ids are compared as they are, so an accent that macOS encodes its own way would make two speakers of one."""
+    seen: dict[str, str] = {}
+    for name in names:
+        if seen.setdefault(unicodedata.normalize("NFC", name), name) != name:
+            raise DellkError(f"{source}: the accents of {name} are encoded in two ways; retype it alike on every line")
+
+
 def read_map(source: str, form: str = "UTT SPEAKER") -> dict[str, str]:
     rows = unique(read_rows(source.removeprefix("ark:").removeprefix("ark,t:"), form))
     if not rows:
         raise DellkError(f"{source} is empty; it should hold lines of {form}")
+    require_one_spelling({row.fields[1] for row in rows}, source)
     return {row.fields[0]: row.fields[1] for row in rows}

@@ -74,6 +74,12 @@ def test_what_is_neither_data_nor_heading_is_refused(text, message):
         read_map(write("utt2spk", text))
 
 
+@pytest.mark.parametrize("reader", [read_map, read_enrolments])
+def test_two_encodings_of_an_accent_do_not_make_two_speakers(reader):
+    with pytest.raises(DellkError, match="encoded in two ways"):
+        reader(write("utt2spk", "u1 Zo\u00eb\nu2 Zoe\u0308\n"))
+
+
 def test_symbols_in_cells_are_symbols_of_their_own():
     with open_sequences(write("text", "u1,a,b,c\nu2,a b\nu3\nu4,c\n")) as table:
         assert [entry.load() for entry in table.entries] == ["a b c", "a b", "", "c"]
