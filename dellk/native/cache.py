@@ -14,7 +14,7 @@ from dellk.native import target
 
 _DIGEST_BYTES = 32
 _IDLE_VARIABLES = ("NUMBA_NUM_THREADS", "NUMBA_CACHE_DIR")  # they change no code, and often differ between jobs
-_IMPORT = re.compile(r"^\s*(?:from\s+([\w.]+)\s+)?import\s+(\([^)]*\)|.*)", re.MULTILINE)
+_IMPORT = re.compile(r"^ *(?:from ([\w.]+) )?import (\([^)]*\)|.*)", re.MULTILINE)
 
 
 def path_for(module: str, name: str, *particulars: object) -> Path:

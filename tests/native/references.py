@@ -3,9 +3,10 @@
 import numpy as np
 import python_speech_features
 from scipy.signal import resample_poly
-from scipy.special import softmax
+from scipy.special import logsumexp, softmax
 from scipy.stats import norm
 
+from dellk.backend.gmm_ubm import GmmUbm
 from dellk.backend.svm import solve_dual
 from dellk.extractors.supervectors import RankTable
 from dellk.frontend.mfcc import Mfcc
@@ -13,18 +14,31 @@ from dellk.frontend.resample import resampled
 from dellk.gmm.model import Gmm, Ubm
 from dellk.gmm.posteriors import best_gaussians, utterance_statistics
 from dellk.native.target import LANES
+from dellk.settings.baselines import MapSettings
 from dellk.settings.frontend import MfccSettings
+
+
+def log_joint(gmm, means, frames):
+    return np.log(gmm.weights) + norm.logpdf(frames[:, None], means, np.sqrt(gmm.variances)).sum(axis=2)
 
 
 def check_posteriors(random):
     """More Gaussians than a chunk and more frames than a block, and neither a whole number of tiles."""
     gmm = Gmm(random.dirichlet(np.ones(2101)), random.standard_normal((2101, 9)), random.uniform(0.1, 1, (2101, 9)))
     frames = random.standard_normal((61, 9)).astype("f4")
-    scores = np.log(gmm.weights) + norm.logpdf(frames[:, None], gmm.means, np.sqrt(gmm.variances)).sum(axis=2)
+    scores = log_joint(gmm, gmm.means, frames)
     expected = softmax(scores, axis=1).T @ np.hstack([np.ones((61, 1)), frames])
     np.testing.assert_allclose(utterance_statistics(Ubm(gmm), [frames], first_order=True)[0], expected, atol=1e-4)
     np.testing.assert_allclose(utterance_statistics(Ubm(gmm), [frames])[0], expected[:, 0], atol=1e-4)
     np.testing.assert_array_equal(best_gaussians(gmm, frames), scores.argmax(axis=1))
+
+
+def check_likelihood_ratios(random):
+    gmm = Gmm(random.dirichlet(np.ones(5)), random.standard_normal((5, 19)), random.uniform(1, 2, (5, 19)))
+    means, frames = gmm.means + 0.3 * random.standard_normal((5, 19)), random.standard_normal((75, 19)).astype("f4")
+    own, background = (logsumexp(log_joint(gmm, one, frames), axis=1) for one in (means, gmm.means))
+    score = GmmUbm(Ubm(gmm), MapSettings(top_gauss=5)).score(means.reshape(1, -1), [frames])
+    np.testing.assert_allclose(score, (own - background).mean(), atol=1e-4)
 
 
 def check_svm(random):
@@ -58,6 +72,6 @@ def check_front_end(random):
 
 
 if __name__ == "__main__":
-    for check in (check_posteriors, check_svm, check_ranks, check_front_end):
+    for check in (check_posteriors, check_likelihood_ratios, check_svm, check_ranks, check_front_end):
         check(np.random.default_rng(0))
     print(LANES)
