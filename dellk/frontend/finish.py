@@ -16,14 +16,6 @@ _RASTA_TAPS = np.array([-0.2, -0.1, 0, 0.1, 0.2], np.float32)
 _FRAME_SLACK = 2  # front ends count the frames at the edges differently
 
 
-def speech_frames(energies: np.ndarray) -> int:
-    """Loud frames that also stand out from the quiet ones. `features.speech_seconds` supersedes it."""
-    if not (energies > 0).any():
-        return 0
-    floor, loudest = np.percentile(energies[energies > 0], [5, 99])
-    return int((energies > max(4 * floor, loudest * 10**-3.5)).sum())
-
-
 def rasta(cepstra: np.ndarray, pole: float) -> np.ndarray:
     """The RASTA filter without its two-frame lag. It starts from rest at the mean, which spares the transient."""
     padded = np.zeros((len(cepstra) + 4, cepstra.shape[1]), np.float32)

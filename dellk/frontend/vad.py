@@ -15,14 +15,14 @@ _REPEAT_SECONDS = 0.03
 # Reaches, in steps on each side.
 _NOISE_REACH = 16  # whatever holds its level for longer than twice this is background
 _GAP_REACH = 3  # shorter gaps belong to the speech around them
-_TONE_REACH = 6
+_TONE_REACH = 8
 _MOVEMENT_REACH = 25  # a sound is speech this far from a movement
 _DENSITY_REACH = 50
 _MOVEMENT_LAGS = (3, 5, 8)
 
 # Ratios of power.
 _ABOVE_NOISE = 2.3
-_MOVEMENT = 3.0
+_MOVEMENT = 2.7
 _LEAKAGE = 1e-4  # a band this far below the strongest holds only the window's side lobes
 _BANG = 10 ** (18 / 10)  # above the loud speech
 _LIT = 3.0  # a band's own power, over the noise of two steps
@@ -32,7 +32,10 @@ _TONE_WIDTH = 2.2  # in pure tones; a telephone's signals have two
 _TONE_BANDS = 4
 _REPEAT_ERROR = 0.01  # for each pure tone of width, as a rich spectrum rarely repeats by chance
 _MOST_REPEAT_ERROR = 0.2
-_MOST_TONAL = 0.35
+
+# Shares of the sounding steps nearby.
+_MOST_REPEATED = 0.3
+_MOST_TONAL = 0.5
 _LEAST_MOVEMENT = 0.06
 
 
@@ -107,9 +110,12 @@ def _speech_steps(cues: Cues) -> tuple[np.ndarray, np.ndarray]:
     sounding = (power / noise).mean(axis=0) > _ABOVE_NOISE
     # A high voice can be as narrow as a tone, but has fainter harmonics too.
     lit = (cues.bands > np.maximum(noise * _LIT, cues.bands.max(axis=0) * _FAINT)).sum(axis=0)
-    tonal = np.maximum(cues.repeated, cues.narrow * (lit <= _TONE_BANDS)) * sounding
+    tonal = np.maximum(cues.repeated, cues.narrow * (lit <= _TONE_BANDS))
+    heard = sounding & (lit > 0)
+    nearby = _count(heard, _TONE_REACH)
     moving = sounding & _opposed(power)
-    moving &= _count(tonal, _TONE_REACH) <= _MOST_TONAL * _count(sounding, _TONE_REACH)
+    moving &= _count(cues.repeated * heard, _TONE_REACH) <= _MOST_REPEATED * nearby
+    moving &= _count(tonal * heard, _TONE_REACH) <= _MOST_TONAL * nearby
     # Chance moves a noise's spectrum now and then; speech keeps moving.
     moving &= _count(moving, _DENSITY_REACH) >= np.maximum(_LEAST_MOVEMENT * _count(sounding, _DENSITY_REACH), 3)
 
