@@ -73,6 +73,10 @@ class Stage(ABC):
     def from_state(cls, state: State) -> Self:
         """The state comes from a file, so check it: `State.array` and `Settings.from_stored` do."""
 
+    def coarse_arrays(self) -> Sequence[str]:
+        """Those of its arrays that an exported model may keep in float16, as their rounding errors average out."""
+        return []
+
 
 class AudioStage(Stage):
     """Turns samples into features (frames, D) or, if it `gives_vectors`, into one vector (dim,)."""

@@ -1,57 +1,18 @@
 """Nuisance attribute projection (eq. 18)."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
+from dellk.backend.scatter import numbered
+from dellk.backend.subspace import leading_directions
 from dellk.errors import DellkError
-from dellk.sparse import Matrix, dense, inner_products
+from dellk.sparse import Matrix, dense
 from dellk.stage import State, Transform
 
-_GRAM_VECTORS = 8000  # beyond this, products with the vectors themselves cost less than their Gram matrix
-
-
-def train_nap(vectors: Matrix, speakers: Sequence[str], rank: int, overwrite: bool = False) -> np.ndarray:
-    """The leading eigenvectors of the within-speaker scatter, as orthonormal rows (rank, dim).
-
-    The eigenproblem is solved among the vectors, so no dim x dim matrix is formed.
-    """
-    from scipy.sparse import csr_array
-    from scipy.sparse.linalg import LinearOperator, eigsh
-
-    count, dim = vectors.shape
-    _, owners, sizes = np.unique(speakers, return_inverse=True, return_counts=True)
-    if rank > (most := min(count - len(sizes), dim - 1)):
-        raise DellkError(
-            f"rank {rank} is too high: {count} vectors of dimension {dim} from {len(sizes)} speakers allow {most}; "
-            "lower --rank, or add speakers with several utterances"
-        )
-    if not rank:
-        return np.zeros((0, dim), np.float32)
-    averaging = csr_array((1 / sizes[owners], (owners, np.arange(count))), dtype=np.float32)
-
-    def within(columns: np.ndarray) -> np.ndarray:
-        return columns - (averaging @ columns)[owners]
-
-    if isinstance(vectors, np.ndarray):  # centring first keeps float32 accurate
-        vectors = vectors.astype(np.float32, copy=not overwrite)
-        vectors -= vectors.mean(axis=0, dtype=np.float64).astype(np.float32)
-    gram = inner_products(vectors, vectors) if count <= min(_GRAM_VECTORS, dim) else None
-
-    def scatter(mix: np.ndarray) -> np.ndarray:
-        return within(vectors @ (within(mix) @ vectors) if gram is None else gram @ within(mix))
-
-    start = within(np.random.default_rng(0).standard_normal(count, np.float32))
-    if not (size := float(np.abs(scatter(start)).max())):
-        raise DellkError("each speaker's vectors are all the same, so there is no nuisance to find; check UTT2SPK")
-    operator = LinearOperator((count, count), lambda mix: scatter(mix) / np.float32(size), dtype=np.float32)
-    strengths, mixes = eigsh(operator, rank, v0=start, tol=1e-5)
-    if (found := int((strengths > 1e-6 * strengths.max()).sum())) < rank:
-        raise DellkError(f"the vectors vary within speakers in only {found} directions; lower --rank")
-    directions = within(mixes[:, np.argsort(-strengths)]).T @ vectors
-    return np.ascontiguousarray(np.linalg.qr(directions.T)[0].T, np.float32)
+_TOLERANCE = 1e-3
 
 
 def project(vectors: np.ndarray, nap: np.ndarray) -> np.ndarray:
@@ -61,21 +22,90 @@ def project(vectors: np.ndarray, nap: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Nap(Transform):
-    """For scorers other than the SVM, which folds the projection into its models."""
+    """Centres vectors and projects them. The SVM does without it: it folds the directions into its models."""
 
     kind = "nap"
-    directions: np.ndarray  # (rank, dim)
+    directions: np.ndarray  # (rank, dim) orthonormal rows, the strongest first
+    mean: np.ndarray  # (dim,)
 
     def state(self) -> State:
-        return State({}, {"directions": self.directions})
+        return State({}, {"directions": self.directions, "mean": self.mean})
 
     @classmethod
     def from_state(cls, state: State) -> Self:
-        return cls(state.array("directions", None, None))
+        directions = state.array("directions", None, None)
+        dim = directions.shape[1]
+        return cls(directions, state.array("mean", dim) if "mean" in state.arrays else np.zeros(dim, np.float32))
+
+    def coarse_arrays(self) -> Sequence[str]:
+        return ["directions"]
 
     def __call__(self, vectors: Matrix) -> np.ndarray:
-        if vectors.shape[1] != (dim := self.directions.shape[1]):
+        if vectors.shape[1] != len(self.mean):
             raise DellkError(
-                f"the NAP takes vectors of dimension {dim}, not {vectors.shape[1]}; train it on the same kind"
+                f"the NAP takes vectors of dimension {len(self.mean)}, not {vectors.shape[1]}; train it on their kind"
             )
-        return project(dense(vectors), self.directions)
+        return project(dense(vectors) - self.mean, self.directions)
+
+
+def train_nap(vectors: Matrix, speakers: Sequence[str], rank: int) -> np.ndarray:
+    """The leading eigenvectors of the within-speaker scatter, as orthonormal rows (rank, dim)."""
+    batch = centred_within(vectors.astype(np.float32), numbered(vectors, speakers))
+    return estimate_nap(lambda: [batch], rank).directions
+
+
+@dataclass(frozen=True, eq=False)
+class SpeakerBatch:
+    """All the vectors of some speakers. Dense ones are less their speakers' means; sparse ones cannot be."""
+
+    vectors: Matrix
+    owners: np.ndarray  # numbered from 0
+    averaging: Matrix  # (speakers, vectors): its product with the vectors is the speakers' means
+    total: np.ndarray  # (dim,) the sum of the vectors as they were
+
+    def times_scatter(self, rows: np.ndarray) -> np.ndarray:
+        shadows = self.vectors @ rows.T  # (vectors, rows)
+        shadows -= (self.averaging @ shadows)[self.owners]
+        return (shadows.T @ self.vectors).astype(np.float32, copy=False)
+
+
+def centred_within(vectors: Matrix, owners: np.ndarray) -> SpeakerBatch:
+    """Dense float32 vectors are changed in place. Centring them first keeps float32 accurate."""
+    from scipy.sparse import csr_array
+
+    _, owners, sizes = np.unique(owners, return_inverse=True, return_counts=True)
+    averaging = csr_array((1 / sizes[owners], (owners, np.arange(len(owners)))))
+    total = np.asarray(vectors.sum(axis=0, dtype=np.float64))
+    if isinstance(vectors, np.ndarray):
+        averaging = averaging.astype(np.float32)
+        means = averaging @ vectors
+        for row, owner in zip(vectors, owners, strict=True):
+            row -= means[owner]
+    else:
+        vectors = vectors.astype(np.float64)
+    return SpeakerBatch(vectors, owners, averaging, total)
+
+
+def estimate_nap(batches: Callable[[], Iterable[SpeakerBatch]], rank: int, at_most: bool = False) -> Nap:
+    """`batches` is called once for each pass, so the vectors need not fit in memory."""
+    count, speakers, total = 0, 0, np.zeros(1)
+    for batch in batches():
+        count, speakers, total = count + len(batch.owners), speakers + batch.averaging.shape[0], total + batch.total
+    dim, mean = len(total), (total / count).astype(np.float32)
+    if rank > (most := min(count - speakers, dim - 1)) and not at_most:
+        raise DellkError(
+            f"rank {rank} is too high: {count} vectors of dimension {dim} from {speakers} speakers allow {most}; "
+            "lower --rank, or add speakers with several utterances"
+        )
+    if not (rank := min(rank, most)):
+        return Nap(np.zeros((0, dim), np.float32), mean)
+
+    def times_scatter(rows: np.ndarray) -> np.ndarray:
+        return sum((batch.times_scatter(rows) for batch in batches()), start=np.zeros_like(rows))
+
+    directions = leading_directions(times_scatter, dim, rank, _TOLERANCE)[1]
+    if not len(directions):
+        raise DellkError("each speaker's vectors are all the same, so there is no nuisance to find; check UTT2SPK")
+    if len(directions) < rank and not at_most:
+        raise DellkError(f"the vectors vary within speakers in only {len(directions)} directions; lower --rank")
+    return Nap(np.ascontiguousarray(directions), mean)

@@ -1,5 +1,6 @@
 """Centring, a matrix and length normalisation, as one transform."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -56,6 +57,9 @@ class Projection(Transform):
         if isinstance(vectors, np.ndarray):  # centring first keeps float32 accurate
             return (vectors - self.mean) @ self.matrix.T
         return vectors @ self.matrix.T - self.matrix @ self.mean
+
+    def coarse_arrays(self) -> Sequence[str]:
+        return [] if self.mean is None else ["matrix"]
 
     def state(self) -> State:
         arrays = {name: array for name, array in (("mean", self.mean), ("matrix", self.matrix)) if array is not None}

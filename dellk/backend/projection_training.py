@@ -4,16 +4,20 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from dellk.backend.nap import centred_within
 from dellk.backend.projection import Projection
 from dellk.backend.scatter import NEGLIGIBLE, Batches, Scatter, diagonalise, in_batches, numbered, require_finite
+from dellk.backend.subspace import leading_directions
 from dellk.errors import DellkError
-from dellk.settings.plda import LONGEST, ProjectionSettings
-from dellk.sparse import Matrix, inner_products
+from dellk.settings.plda import ProjectionSettings
+from dellk.sparse import Matrix
 
-_SAMPLE_VECTORS = 6000  # of long vectors, for PCA; the eigenproblem grows with the cube of this
+_SAMPLE_VECTORS = 20_000  # of long vectors, for PCA
 _SAMPLE_VALUES = 1 << 28
 _MOST_MATRIX_VALUES = 1 << 30
-_NEGLIGIBLE_IN_GRAM = 1e-6  # it is float32
+_SHORT = 1024  # up to this dimension, PCA takes the covariance of all the vectors
+_TOLERANCE = 0.02
+_ALL_THE_SAME = "the vectors are all the same, so they have no axes to find; check how they were made"
 
 
 def train_projection(
@@ -28,8 +32,8 @@ def train_projection(
 
 
 def sample_rows(count: int, dim: int, values_each: float, settings: ProjectionSettings) -> np.ndarray:
-    """The vectors whose Gram matrix gives the PCA; none where their covariance is the smaller problem."""
-    if not settings.pca_dim or dim <= min(count, LONGEST):
+    """The vectors that give the PCA; none where all of them do, through their covariance."""
+    if not settings.pca_dim or dim <= _SHORT:
         return np.zeros(0, int)
     if min(settings.pca_dim, count) * dim > _MOST_MATRIX_VALUES:
         raise DellkError(
@@ -53,7 +57,7 @@ def estimate_projection(
             matrix = axes[: _allowed("--pca-dim", settings.pca_dim, len(axes), "vary in", settings)]
             scatter = scatter.projected(matrix)
     else:
-        centre, matrix = _gram_pca(sample, settings)
+        centre, matrix = _sampled_pca(sample, settings)
         pca = Projection(centre, matrix)
         scatter = Scatter.of(((pca(vectors), owners) for vectors, owners in batches), most_speakers)
         mean = centre + scatter.mean.astype(np.float32) @ matrix
@@ -86,33 +90,22 @@ def _principal_axes(scatter: Scatter) -> tuple[np.ndarray, np.ndarray]:
     return axes.T[varying], variances[varying]
 
 
-def _gram_pca(sample: Matrix, settings: ProjectionSettings) -> tuple[np.ndarray, np.ndarray]:
-    """The mean and the principal axes. Each axis is a mix of the vectors, so no dim x dim matrix is formed."""
-    from scipy.linalg import eigh
-
-    count = sample.shape[0]
-    mean = _mean(in_batches(sample, np.zeros(count)))
-    if isinstance(sample, np.ndarray):  # centring first keeps float32 accurate
-        sample = sample.astype(np.float32, copy=False)
-        sample -= mean
-    else:
-        sample = sample.astype(np.float64)
-    gram = inner_products(sample, sample)
-    require_finite(gram)
-    gram -= gram.mean(axis=0)
-    gram -= gram.mean(axis=1, keepdims=True)
-    leading = (max(count - settings.pca_dim, 0), count - 1)
-    strengths, mixes = eigh(gram.astype(np.float32, copy=False).T, subset_by_index=leading, overwrite_a=True)
-    varying = _varying(strengths, _NEGLIGIBLE_IN_GRAM)[: count - 1]
-    _allowed("--pca-dim", settings.pca_dim, len(varying), "vary in", settings)
-    mixes = mixes[:, varying] / np.sqrt(strengths[varying])
-    return mean, np.ascontiguousarray((mixes - mixes.mean(axis=0)).T @ sample.astype(np.float32, copy=False))
+def _sampled_pca(sample: Matrix, settings: ProjectionSettings) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and the principal axes. No dim x dim matrix is formed."""
+    mean = _mean(in_batches(sample, np.zeros(sample.shape[0])))
+    batch = centred_within(sample.astype(np.float32, copy=False), np.zeros(sample.shape[0]))  # as if of one speaker
+    rank = min(settings.pca_dim, sample.shape[0] - 1)
+    axes = leading_directions(batch.times_scatter, len(mean), rank, _TOLERANCE)[1]
+    if not len(axes):
+        raise DellkError(_ALL_THE_SAME)
+    _allowed("--pca-dim", settings.pca_dim, len(axes), "vary in", settings)
+    return mean, np.ascontiguousarray(axes)
 
 
 def _varying(variances: np.ndarray, negligible: float) -> np.ndarray:
     """The places of the variances that are more than rounding error, last first."""
     if variances[-1] <= 0:
-        raise DellkError("the vectors are all the same, so they have no axes to find; check how they were made")
+        raise DellkError(_ALL_THE_SAME)
     return np.flatnonzero(variances > negligible * variances[-1])[::-1]
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from dellk import __version__
-from dellk.cli import backend, data, deploy, ivectors, networks, plda, recipes, scores, speech, tools, vectors
+from dellk.cli import backend, choice, data, deploy, ivectors, networks, plda, recipes, scores, speech, tools, vectors
 from dellk.errors import DellkError
 
 SECTIONS: dict[str, Sequence[click.Command]] = {
@@ -18,7 +18,7 @@ SECTIONS: dict[str, Sequence[click.Command]] = {
     "Counts to scores": [*backend.COMMANDS, *vectors.COMMANDS, *ivectors.COMMANDS, *networks.COMMANDS, *plda.COMMANDS],
     "Scores to results": scores.COMMANDS,
     "Using a trained model": deploy.COMMANDS,
-    "Files and jobs": [*tools.COMMANDS, *recipes.COMMANDS],
+    "Files and jobs": [*tools.COMMANDS, *recipes.COMMANDS, *choice.COMMANDS],
 }
 
 

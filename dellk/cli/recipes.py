@@ -27,7 +27,7 @@ def make_lists(data: str, output: str) -> None:
     """Derive the lists that a recipe works from.
 
     DATA has train/, test/ and trials. A background, a cohort and the models are derived where it lacks them. DIR/all
-    lists every utterance once, and each part gets an utt2spk.
+    lists every utterance once, DIR/evaluated those of the trials, and each part gets an utt2spk.
     """
     from dellk.steps.lists import make_lists
 

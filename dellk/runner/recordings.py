@@ -31,6 +31,13 @@ def map_utterances(
     if not everything:
         raise DellkError(f"{data} lists no utterances; check its wav.scp and segments")
     utterances = list(shard(_spread(everything, audio.limit) if audio.limit else everything, loop.run.job))
+    return map_listed(compute, utterances, channel, perturb, loop, parse_read(data).permissive)
+
+
+def map_listed(
+    compute: Compute, utterances: list[Utterance], channel: int | None, perturb: PerturbSettings, loop: Loop,
+    permissive: bool = False,
+) -> Iterator[tuple[str, list[np.ndarray]]]:  # fmt: skip
     recordings = _by_source(one if one.channel is not None else replace(one, channel=channel) for one in utterances)
 
     def one_recording(own: list[Utterance]) -> list[Outcome]:
@@ -56,7 +63,7 @@ def map_utterances(
     outcomes = (outcome for task in ordered_map(one_task, tasks, loop.run.threads) for outcome in task)
     for key, result in loop.progress(_in_order(outcomes, [one.key for one in utterances]), len(utterances)):
         if isinstance(result, DellkError):
-            loop.fail(key, result, parse_read(data).permissive)
+            loop.fail(key, result, permissive)
         else:
             loop.done += 1
             yield key, result

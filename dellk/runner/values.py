@@ -51,6 +51,8 @@ class VectorCheck:
         self.dim, self.origin, self.may_be_zero = dim, origin or "earlier vectors", may_be_zero
 
     def __call__(self, value: Value) -> Value:
+        if isinstance(value, np.ndarray) and value.shape[:-1] == (1,):  # Kaldi compresses only matrices
+            value = value[0]
         if value.ndim != 1 or stored_values(value).dtype.kind != "f" or not value.shape[0]:
             raise wrong_kind("a vector of floats", value)
         self.dim = self.dim or value.shape[0]

@@ -3,7 +3,7 @@ scores on impostors. S-norm is their mean; ZT-norm is Z-norm and then T-norm, by
 """
 
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Self
 
@@ -128,6 +128,9 @@ class Normaliser(Stage):
                 state.array("impostors_ids", len(impostors), dtype=int),
             )
         return cls(cohort, impostors, CohortSettings.from_stored(stored), ids)
+
+    def coarse_arrays(self) -> Sequence[str]:
+        return ["cohort"] if self.impostors is self.cohort else []  # plain vectors: an SVM's bias needs its digits
 
     def of_models(self, scorer: Scorer, models: np.ndarray) -> CohortMoments | None:
         if self.impostors is None:

@@ -24,6 +24,11 @@ class HoldOutSettings(Settings):
 
 
 @dataclass(frozen=True, kw_only=True)
+class PieceSettings(HoldOutSettings):
+    most_pieces: int = setting(2500, "Most pieces of the tests' length.", low=10, high=1e7)
+
+
+@dataclass(frozen=True, kw_only=True)
 class SynthesisSettings(Settings):
     speakers: int = setting(80, "Voices.", low=1, high=100_000)
     recordings: int = setting(6, "Recordings of each voice, each on its own channel.", low=1, high=1000)

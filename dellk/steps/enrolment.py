@@ -68,7 +68,7 @@ def _write_models(
 ) -> None:  # fmt: skip
     """`work_bytes` is what the scorer needs for each utterance, besides the utterance itself."""
     with open_table(source, "features" if scorer.stage.takes_features else "vectors") as table:
-        listed = read_enrolments(utt2model)
+        listed = read_enrolments(utt2model, known=[entry.key for entry in table.entries])
         lineage = common_lineage((scorer_name, scorer.lineage), (table.name, table.record.lineage))
         record = table.record.derived("models", run.job, **lineage)
         record.settings = scorer.reference.settings

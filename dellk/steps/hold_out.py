@@ -1,15 +1,14 @@
 """hold-out: trials among training speakers, for calibration and for choosing settings."""
 
-import os
 import statistics
 from collections import Counter
 
-from dellk.corpus.protocol import Clip, cross_recording_trials, grouped
+from dellk.corpus.protocol import cross_recording_trials, grouped
 from dellk.errors import DellkError
 from dellk.io.lists.data_dir import read_utterances, trial_lines
 from dellk.io.lists.enrolments import read_enrolments
+from dellk.io.lists.parts import read_part
 from dellk.io.lists.text import read_map
-from dellk.io.store import ledger
 from dellk.io.store.atomic import write_text
 from dellk.runner.loop import log
 from dellk.settings.corpus import HoldOutSettings, ProtocolSettings
@@ -19,7 +18,7 @@ _TESTS_PER_RECORDING = 10
 
 def hold_out(data: str, target: str, settings: HoldOutSettings) -> None:
     """Of the evaluation parts it reads only how many utterances enrol a model, so as to enrol as many."""
-    clips, background = _clips(f"{data}/train"), read_map(f"{data}/background/utt2spk")
+    clips, background = [clip for clip, _ in read_part(f"{data}/train")], read_map(f"{data}/background/utt2spk")
     cohort_audio = {(one.source, one.channel) for one in read_utterances(f"{data}/cohort")}
     in_cohort = {clip.speaker for clip in clips if (clip.source, clip.channel) in cohort_audio}
     recordings = grouped(clips, lambda clip: clip.recording)
@@ -49,20 +48,3 @@ def hold_out(data: str, target: str, settings: HoldOutSettings) -> None:
         everything += trials
     write_text(f"{target}/trials", trial_lines(everything))
     log.info("%d speakers in %d folds, %d trials", len(speakers), settings.folds, len(everything))
-
-
-def _clips(folder: str) -> list[Clip]:
-    """A recording is one speaker's part of an audio file, unless utt2recording groups several files."""
-
-    def optional(name: str, form: str) -> dict[str, str]:
-        ledger.note_input(path := f"{folder}/{name}", by_content=True)
-        return read_map(path, form) if os.path.exists(path) else {}
-
-    speakers, sexes = read_map(f"{folder}/utt2spk"), optional("spk2gender", "SPEAKER SEX")
-    groups, clips = optional("utt2recording", "UTT RECORDING"), []
-    names: dict[tuple[str, str], str] = {}
-    for one in read_utterances(folder):
-        if speaker := speakers.get(one.key):
-            recording = names.setdefault((speaker, groups.get(one.key, one.source)), one.key)
-            clips.append(Clip(one.key, speaker, recording, one.source, sexes.get(speaker), channel=one.channel))
-    return clips

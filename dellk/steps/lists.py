@@ -10,7 +10,7 @@ from dellk.corpus.protocol import Clip, training_parts
 from dellk.errors import DellkError, naming
 from dellk.io.kaldi.table_reader import open_table
 from dellk.io.lists.data_dir import part_files
-from dellk.io.lists.parts import has_file, read_locations, read_part
+from dellk.io.lists.parts import audio_lists, has_file, read_locations, read_part
 from dellk.io.lists.trial_files import read_key, write_columns
 from dellk.io.store.atomic import open_output, write_text
 from dellk.runner.loop import log
@@ -42,8 +42,12 @@ def make_lists(data: str, target: str) -> None:
         with naming(f"{data}/train"):
             parts = _derived(parts["train"]) | parts
 
-    files = _feature_lists(data, as_given, parts) if features else _audio_lists(parts)
+    clips = {clip.key: clip for part in parts.values() for clip, _ in part}.values()
+    files = _feature_lists(data, as_given, parts) if features else audio_lists(clips)
     files = {f"all/{name}": text for name, text in files.items()}
+    if not features:
+        evaluated = {clip.key: clip for name in ("enroll", "test") for clip, _ in parts[name]}.values()
+        files |= {f"evaluated/{name}": text for name, text in audio_lists(evaluated).items()}
     for name, part in parts.items():
         lists = part_files(part)
         files |= {f"{name}/{file}": text for file, text in lists.items() if not (features and file in _SOURCES)}
@@ -82,23 +86,6 @@ def _derived(train: Part) -> dict[str, Part]:
     return parts
 
 
-def _audio_lists(parts: dict[str, Part]) -> dict[str, str]:
-    """A recording's segments stand together, so that one job decodes it, once."""
-    clips = {clip.key: clip for part in parts.values() for clip, _ in part}.values()
-    if not any(clip.start or clip.end or clip.channel is not None for clip in clips):
-        return {"wav.scp": "".join(f"{clip.key} {clip.source}\n" for clip in clips)}
-    by_source: dict[str, list[Clip]] = {}
-    for clip in clips:
-        by_source.setdefault(clip.source, []).append(clip)
-    segments = (
-        f"{clip.key} {own[0].key} {clip.start} {clip.end or -1}{'' if clip.channel is None else f' {clip.channel}'}\n"
-        for own in by_source.values()
-        for clip in own
-    )
-    sources = (f"{own[0].key} {source}\n" for source, own in by_source.items())
-    return {"wav.scp": "".join(sources), "segments": "".join(segments)}
-
-
 def _feature_lists(data: str, as_given: dict[str, Part], parts: dict[str, Part]) -> dict[str, str]:
     """feats.scp if dellk has finished the features already; else cepstra.scp, and vad.scp if there are decisions."""
     with open_table(f"scp:{data}/train/feats.scp", "features") as table:
@@ -122,7 +109,7 @@ def _feature_lists(data: str, as_given: dict[str, Part], parts: dict[str, Part])
 
 def _write(target: str, files: dict[str, str]) -> None:
     """Lists of an earlier layout go, since recipes act on which files there are."""
-    for folder in ("all", *_PARTS):
+    for folder in ("all", "evaluated", *_PARTS):
         for name in (*_SOURCES, "spk2gender", "utt2recording"):
             if f"{folder}/{name}" not in files and os.path.exists(stale := f"{target}/{folder}/{name}"):
                 os.unlink(stale)

@@ -1,17 +1,15 @@
 """accumulate-stats from features, and extract-stats straight from audio."""
 
 import functools
-from collections.abc import Iterable, Sequence
-from contextlib import ExitStack
-from pathlib import Path
+from collections.abc import Sequence
 
 import numpy as np
 
-from dellk.errors import DellkError
+from dellk.gmm.fit import fitting
 from dellk.gmm.posteriors import check_frames, utterance_statistics
 from dellk.io.kaldi.table_reader import open_table
 from dellk.io.kaldi.table_writer import table_writer
-from dellk.io.store.lineage import common_lineage, front_end_settings
+from dellk.io.store.lineage import common_lineage
 from dellk.io.store.records import Record
 from dellk.io.store.trained import load_ubm_with_lineage
 from dellk.runner.loop import Loop
@@ -40,6 +38,8 @@ def accumulate_stats(ubm_path: str, feats: str, target: str, first_order: bool, 
         record.settings = {"first_order": first_order, "exact": not selecting}
         with table_writer(target, record) as write, Loop(run, record) as loop:
             utterances = loop.values(table, check)
+            if not ubm_lineage.keys() & table.record.lineage.keys() & {"front end", "network"}:
+                utterances = fitting(ubm.gmm, utterances)  # no record vouches for them
             results = loop.map_batches(compute, utterances, lambda f: f.nbytes + result_bytes, _BATCH_BYTES[selecting])
             for key, statistics in results:
                 write(key, statistics)
@@ -49,24 +49,13 @@ def extract_stats(
     ubm_paths: Sequence[str], data: str, pattern: str, channel: int | None, first_order: bool,
     audio: AudioSettings, perturb: PerturbSettings, run: Run,
 ) -> None:  # fmt: skip
-    from dellk.frontend.features import FrontEnd, features_of_all
-    from dellk.runner.recordings import map_utterances
+    from dellk.runner.one_pass import Output, write_tables
 
-    targets = [pattern.replace("{}", Path(path).stem) for path in ubm_paths]
-    if len(set(targets)) < len(targets):
-        raise DellkError("each UBM needs an output of its own: put {} in STATS, and give the UBMs different names")
-    ubms, lineages = zip(*map(load_ubm_with_lineage, ubm_paths), strict=True)
-    front_ends = [FrontEnd(*front_end_settings(*pair)) for pair in zip(ubm_paths, lineages, strict=True)]
+    def output(path: str) -> Output:
+        ubm, lineage = load_ubm_with_lineage(path)
+        record = Record("statistics", lineage)
+        return Output(
+            path, lineage, lambda frames: utterance_statistics(ubm, [frames], first_order=first_order)[0], record
+        )
 
-    def compute(_: str, blocks: Iterable[np.ndarray], rate: float) -> list[np.ndarray]:
-        pairs = zip(ubms, features_of_all(front_ends, blocks, rate), strict=True)
-        return [utterance_statistics(ubm, [frames], first_order=first_order)[0] for ubm, frames in pairs]
-
-    failed: dict[str, str] = {}  # one dictionary, so that every output records the same failures
-    records = [Record("statistics", lineage, {}, run.job and list(run.job), failed) for lineage in lineages]
-    with ExitStack() as stack:
-        writers = [stack.enter_context(table_writer(*pair)) for pair in zip(targets, records, strict=True)]
-        loop = stack.enter_context(Loop(run, records[0]))
-        for key, results in map_utterances(compute, data, channel, audio, perturb, loop):
-            for write, statistics in zip(writers, results, strict=True):
-                write(key, statistics)
+    write_tables([output(path) for path in ubm_paths], data, pattern, channel, audio, perturb, run)

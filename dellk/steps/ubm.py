@@ -14,7 +14,7 @@ from dellk.gmm import em, training
 from dellk.gmm.model import Ubm
 from dellk.gmm.posteriors import check_frames
 from dellk.gmm.sampling import FrameSample
-from dellk.io.kaldi.table_reader import open_table
+from dellk.io.kaldi.table_reader import Table, open_table
 from dellk.io.store import ledger, trained
 from dellk.io.store.atomic import is_output_stream
 from dellk.io.store.container import open_container
@@ -30,12 +30,18 @@ from dellk.sparse import Value
 _BLOCK_FRAMES = 1 << 17
 
 
-def train_ubm(feats: str, target: str, settings: UbmSettings, run: Run) -> None:
+def sample_frames(feats: str, settings: UbmSettings, run: Run) -> tuple[np.ndarray, Table]:
+    """A random sample in random order, and the table that it came from."""
     sample = FrameSample(settings.sample_size, settings.seed)
     with open_table(feats, "features", one_pass=True) as table, Loop(run, Record()) as loop:
         loop.done = sum(1 for _ in loop.values(table, lambda value: sample.add(as_features(value, may_be_empty=True))))
     frames = sample.frames()
     log.info("training on %d of %d frames", len(frames), sample.seen)
+    return frames, table
+
+
+def train_ubm(feats: str, target: str, settings: UbmSettings, run: Run) -> None:
+    frames, table = sample_frames(feats, settings, run)
     checkpoint = None if is_output_stream(target) else f"{target}.checkpoint"
     identity: dict[str, object] = {"settings": asdict(settings), "frames": [len(frames), zlib.crc32(frames.data)]}
 

@@ -1,15 +1,15 @@
 """extract-vectors and transform, which run any stage of their role."""
 
 import os
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from dellk.errors import DellkError, naming
 from dellk.io.kaldi.table_reader import open_table
 from dellk.io.kaldi.table_writer import table_writer
-from dellk.io.store.lineage import common_lineage, front_end_settings
+from dellk.io.store.lineage import common_lineage
 from dellk.io.store.records import Record
 from dellk.io.store.stages import StoredStage, open_stage
 from dellk.runner.loop import Loop
@@ -19,24 +19,30 @@ from dellk.settings.frontend import AudioSettings, PerturbSettings
 from dellk.sparse import Value, stack
 from dellk.stage import AudioStage, Extractor, Stage, Transform
 
+if TYPE_CHECKING:
+    from dellk.runner.one_pass import Output
+
 _BATCH_BYTES = 16 << 20
 
 
 def extract_vectors(
-    stage_source: str, source: str, target: str, channel: int | None, audio: AudioSettings, perturb: PerturbSettings,
-    run: Run,
+    stage_sources: Sequence[str], source: str, target: str, channel: int | None, compress: bool, audio: AudioSettings,
+    perturb: PerturbSettings, run: Run,
 ) -> None:  # fmt: skip
-    stored = open_stage(stage_source, Stage)  # type: ignore[type-abstract]
-    if not isinstance(stored.stage, AudioStage | Extractor):
-        raise DellkError(f"{stage_source} is a {stored.stage.kind}, not an extractor; check the order of the arguments")
-    if isinstance(stored.stage, AudioStage) or os.path.isdir(source):
-        from dellk.runner.recordings import map_utterances
+    stages = {name: open_stage(name, Stage) for name in stage_sources}  # type: ignore[type-abstract]
+    for name, one in stages.items():
+        if not isinstance(one.stage, AudioStage | Extractor):
+            raise DellkError(f"{name} is a {one.stage.kind}, not an extractor; check the order of the arguments")
+    (stage_source, stored), *others = stages.items()
+    if not isinstance(stored.stage, Extractor) or os.path.isdir(source):
+        from dellk.runner.one_pass import write_tables
 
-        compute, record = _from_audio(stored, stage_source, run)
-        with table_writer(target, record) as write, Loop(run, record) as loop:
-            for key, (result,) in map_utterances(compute, source, channel, audio, perturb, loop):
-                write(key, result)
+        write_tables(
+            [_from_audio(*pair) for pair in stages.items()], source, target, channel, audio, perturb, run, compress
+        )
         return
+    if others:
+        raise DellkError(f"several extractors need a data directory, and {source} is none; run them one at a time")
     if channel is not None or audio != AudioSettings() or perturb != PerturbSettings():
         raise DellkError(f"{source} is a table, so the options for audio do not apply; give a data directory")
     with open_table(source, one_pass=not run.job) as table:
@@ -44,7 +50,7 @@ def extract_vectors(
         lineage = common_lineage((stage_source, stored.lineage), (table.name, table.record.lineage))
         record = table.record.derived("vectors", run.job, **lineage | _made_by(stored))
         record.stages.append(stored.reference)
-        with table_writer(target, record) as write, Loop(run, record) as loop:
+        with table_writer(target, record, compress) as write, Loop(run, record) as loop:
             for key, vector in loop.map_batches(extract, loop.values(table, check), lambda v: v.nbytes, _BATCH_BYTES):
                 write(key, vector)
 
@@ -72,26 +78,16 @@ def _made_by(stored: StoredStage[Any]) -> dict[str, str]:
     return {"extractor": stored.identity, "transform": "none"}
 
 
-def _from_audio(stored: StoredStage[Any], name: str, run: Run) -> tuple[Callable[..., list[np.ndarray]], Record]:
+def _from_audio(name: str, stored: StoredStage[Any]) -> "Output":
     """An extractor brings the front end that it was trained on."""
-    stage = stored.stage
+    from dellk.runner.one_pass import Output
+
+    stage, stages = stored.stage, [stored.reference]
     if isinstance(stage, AudioStage):
-        front_end, record = (
-            stage,
-            Record("vectors" if stage.gives_vectors else "features", {"network": stored.identity}),
-        )
-    else:
-        from dellk.frontend.features import FrontEnd
-
-        front_end = FrontEnd(*front_end_settings(name, stored.lineage))
-        record = Record("vectors", stored.lineage | _made_by(stored))
-    record.job, record.stages = run.job and list(run.job), [stored.reference]
-
-    def compute(_: str, blocks: Iterable[np.ndarray], rate: float) -> list[np.ndarray]:
-        frames = front_end.from_blocks(blocks, rate)
-        return [frames if stage is front_end else stage.extract([frames])[0]]
-
-    return compute, record
+        record = Record("vectors" if stage.gives_vectors else "features", {"network": stored.identity}, stages=stages)
+        return Output(name, stage, lambda heard: heard, record)
+    record = Record("vectors", stored.lineage | _made_by(stored), stages=stages)
+    return Output(name, stored.lineage, lambda frames: stage.extract([frames])[0], record)
 
 
 def _from_table(extractor: Extractor, kind: str | None, name: str) -> tuple[Callable[[Value], Any], Callable[..., Any]]:

@@ -9,6 +9,7 @@ STAGES = {
     "mfcc": "dellk.frontend.features:FrontEnd",
     "network": "dellk.extractors.network:Network",
     "supervector": "dellk.extractors.supervectors:Supervectors",
+    "codebooks": "dellk.extractors.codebooks:Codebooks",
     "ivector": "dellk.extractors.ivectors:IvectorExtractor",
     "pooled": "dellk.extractors.pooling:Pooling",
     "nap": "dellk.backend.nap:Nap",

@@ -1,77 +1,133 @@
 #!/usr/bin/env bash
-# dellk's most accurate system: GSV systems on several front ends, fused and calibrated. Run it again to resume.
-# usage: recipes/best/run.sh [--conf FILE] [--nj N] [--cmd CMD] DATA EXP
-# shellcheck disable=SC2154,SC2086  # settings come from the conf file, and some hold several words
+# dellk's most accurate system. It fits itself to the data: held-out training speakers choose among GSV, ESLR codebooks
+# and pooled statistics on several front ends, and among their back ends. Run it again to resume.
+# usage: recipes/best/run.sh [--conf FILE] [--SETTING VALUE]... DATA EXP
+# shellcheck disable=SC2154,SC2086  # settings come from conf/best.conf, and some hold several words
 source "$(dirname "$0")/../common.sh"
-start "$root/conf/best.conf" "$@"
+start best "$@"
 
-# One task for each system.
-ubms() {
-  system=$(word "$job" "$systems")
-  each extract-mfcc --config "$root/conf/front_ends/$system.conf" $mfcc_opts --channel "$channel" \
-    --limit "$ubm_utterances" "$data/train" "$exp/$system/ubm_feats.ark"
-  step train-ubm --num-gauss "$num_gauss" --covariance diag "$exp/$system/ubm_feats.ark" "$exp/ubms/$system"
+[[ $systems =~ [a-z] ]] || die "systems is empty; name some of the front ends in $root/conf/front_ends"
+for system in $systems; do check extract-mfcc --config "$root/conf/front_ends/$system.conf" $mfcc_opts --channel "$channel"; done
+for copy in $copies; do check extract-vectors --config "$root/conf/copies/$copy.conf"; done
+check cut-pieces --folds "$folds" --most-pieces "$pieces"
+check train-extractor --kind gsv --codebooks "$codebooks" --columns "$codebook_columns" --relevance "$relevance" \
+  --num-gauss "$((num_gauss > codebook_size ? num_gauss : codebook_size + !codebook_size))"
+check try-back-ends --nap-rank "$nap_rank"
+[[ -z $network || -f $network ]] || die "there is no file $network; make it with dellk import-network"
+lock_exp
+
+cut=$exp/pieces$(variant folds pieces channel)
+vectors=$cut/vectors$(variant num_gauss codebook_size codebooks codebook_columns relevance ubm_utterances mfcc_opts)
+chosen=$vectors/choice$(variant systems codebook_systems network copies nap_rank)
+names=()
+for system in $systems; do
+  names+=("${system}_gsv" "${system}_pooled")
+  [[ " $codebook_systems " != *" $system "* ]] || names+=("${system}_eslr")
+done
+[[ -z $network ]] || names+=(network)
+
+# fact NAME: what cut-pieces measured.
+fact() {
+  sed -n "s/^$1=//p" "$cut/facts.conf"
 }
 
-# extract PART NAME [OPTIONS...]: one pass over the audio serves all the systems.
+# power_of_two MOST LOW HIGH: the largest one up to MOST, within those bounds.
+power_of_two() {
+  local size=$2
+  while ((2 * size <= $1 && size < $3)); do size=$((2 * size)); done
+  echo "$size"
+}
+
+# extract NAME DATA_DIR OPTIONS...: one pass over the audio serves all the extractors.
 extract() {
-  local paths=()
-  for system in $systems; do paths+=("$exp/ubms/$system"); done
-  each extract-stats --job "$job/$nj" --first-order --channel "$channel" "${@:3}" \
-    "${paths[@]}" "$data/$1" "$exp/{}/stats/$2.$job.ark"
+  queue_shards extract extract-vectors --compress --channel "$channel" "${@:3}" "${names[@]/#/$vectors/extractors/}" \
+    "$2" "$vectors/{}/$1/split$nj/JOB.ark"
 }
 
-statistics() {
-  for part in train background cohort enroll test; do extract "$part" "$part"; done
-  for copy in $copies; do extract train "$copy" --config "$root/conf/copies/$copy.conf"; done
-}
+if stage 1 "lists, and training pieces like the real trials"; then
+  make_lists
+  step cut-pieces --skip-failed="$skip_failed" --folds "$folds" --most-pieces "$pieces" --channel "$channel" "$exp/lists" "$cut"
+fi
 
-# trials OUT LISTS BACKGROUND ENROLL TEST: NAP, SVMs and T-normed scores, by the lists of a DATA directory.
-trials() {
-  each train-nap --rank "$nap_rank" "${nap_options[@]}" "$dir/train.ark" "$2/train/utt2spk" "$1/nap"
-  each train-svm --nap "$1/nap" "$3" "$4" "$2/enroll/utt2spk" "$1/enroll_models.ark"
-  each train-svm --nap "$1/nap" "$3" "$dir/cohort.ark" "$data/cohort/utt2spk" "$1/cohort_models.ark"
-  each score --trials "$2/trials" "$1/enroll_models.ark" "$5" "$1/raw_scores.txt"
-  step score "$1/cohort_models.ark" "$5" "$1/cohort_scores.txt"
-  step tnorm "$1/raw_scores.txt" "$1/cohort_scores.txt" "$1/scores.txt"
-}
-
-# One task for each system: the evaluation's trials, then those of each fold of held-out training speakers.
-back_end() {
-  system=$(word "$job" "$systems")
-  dir=$exp/$system nap_options=()
-  for copy in $copies; do nap_options+=(--copies "$dir/$copy.ark"); done
-  for name in train background cohort enroll test $copies; do
-    merge_shards "$dir/stats/$name"
-    step make-supervectors --kernel gsv --relevance "$relevance" "$exp/ubms/$system" "$dir/stats/$name.scp" "$dir/$name.ark"
+if stage 2 "extractors, sized to the speech"; then
+  # A Gaussian needs about ten frames of an enrolment, and 20 s of training speech.
+  most=$((10 * $(fact enrolment_seconds) < $(fact train_seconds) / 20 ? 10 * $(fact enrolment_seconds) : $(fact train_seconds) / 20))
+  gaussians=$(power_of_two "$most" 8 256)
+  for system in $systems; do
+    front_end=(--config "$root/conf/front_ends/$system.conf" --sample-frequency "$(fact sample_frequency)")
+    wide=$root/conf/front_ends/$system.wide.conf
+    [[ $(fact sample_frequency) == 8000 || ! -f $wide ]] || front_end+=(--config "$wide")
+    queue features dellk extract-mfcc --resume --skip-failed --allow-upsample "${front_end[@]}" $mfcc_opts \
+      --channel "$channel" --limit "$ubm_utterances" "$cut/all" "$vectors/features/$system.ark"
   done
-  trials "$dir" "$data" "$dir/background.ark" "$dir/enroll.ark" "$dir/test.ark"
-  step copy "$dir/scores.txt" "$exp/scores/$system.txt"
-  for fold in $(seq "$folds"); do
-    each copy --keys "$exp/dev/$fold/background/utt2spk" "$dir/background.ark" "$dir/fold$fold/background.ark"
-    trials "$dir/fold$fold" "$exp/dev/$fold" "$dir/fold$fold/background.ark" "$dir/train.ark" "$dir/train.ark"
+  launch features
+  for name in "${names[@]}"; do
+    case $name in
+      *_gsv) options=(--kind gsv --num-gauss "$((num_gauss ? num_gauss : gaussians))" --relevance "$relevance") ;;
+      *_pooled) options=(--kind pooled) ;;
+      *_eslr)
+        options=(--kind codebooks --codebooks "$codebooks" --columns "$codebook_columns")
+        options+=(--num-gauss "$((codebook_size ? codebook_size : $(power_of_two "$((8 * gaussians))" 64 1024)))")
+        ;;
+      network) step copy "$network" "$vectors/extractors/network" && continue ;;
+    esac
+    queue extractors dellk train-extractor --resume "${options[@]}" "$vectors/features/${name%_*}.ark" "$vectors/extractors/$name"
   done
-  for fold in $(seq "$folds"); do cat "$dir/fold$fold/scores.txt"; done >"$exp/dev/$system.txt"
+  launch extractors
+fi
+
+if stage 3 "vectors"; then
+  narrow=()
+  [[ $(fact narrow_recordings) == 0 ]] || narrow=(--allow-upsample)
+  extract evaluated "$exp/lists/evaluated" "${narrow[@]}"
+  extract pieces "$cut/all" --skip-failed --allow-upsample
+  for copy in $copies; do extract "$copy" "$cut/all" --skip-failed --allow-upsample --config "$root/conf/copies/$copy.conf"; done
+  launch extract
+  for name in "${names[@]}"; do
+    for set in evaluated pieces $copies; do
+      ((nj == 1)) || queue merge dellk merge --resume "$vectors/$name/$set/split$nj"/*.ark "$vectors/$name/$set/all.scp"
+    done
+  done
+  launch merge
+fi
+
+# table EXTRACTOR SET: where those vectors are.
+table() {
+  if ((nj == 1)); then echo "$vectors/$1/$2/split1/1.ark"; else echo "$vectors/$1/$2/all.scp"; fi
 }
 
-# mean DIR: DIR/mean.txt from the systems' scores in DIR, which are left in $files.
-mean() {
-  files=()
-  for system in $systems; do files+=("$1/$system.txt"); done
-  if ((${#files[@]} > 1)); then step fuse "${files[@]}" "$1/mean.txt"; else step copy "${files[0]}" "$1/mean.txt"; fi
-}
+if stage 4 "back ends on held-out speakers, and the choice"; then
+  tryouts=()
+  for name in "${names[@]}"; do
+    options=()
+    for copy in $copies; do options+=(--copies "$(table "$name" "$copy")"); done
+    tryouts+=("$vectors/tryouts$(variant copies nap_rank)/$name")
+    queue tryouts dellk try-back-ends --resume --nap-rank "$nap_rank" "${options[@]}" "$cut" "$(table "$name" pieces)" "${tryouts[-1]}"
+  done
+  launch tryouts
+  step choose-systems "$cut" "${tryouts[@]}" "$chosen"
+  cp "$chosen/choices.txt" "$exp/choices.txt"
+  cat "$exp/choices.txt" >&2
+fi
 
-dellk validate --skip-failed="$skip_failed" "$data"
-step hold-out --folds "$folds" "$data" "$exp/dev"
-count=$(wc -w <<<"$systems")
-array $count ubms
-array "$nj" statistics
-array $count back_end
+if stage 5 "the chosen back ends, on all training speakers"; then
+  while read -r name extractor scorer size with_copies top; do
+    options=(--scorer "$scorer" --nap-rank "$size")
+    [[ $scorer == cosine ]] || options=(--scorer "$scorer" --projection-opts "--pca-dim $size --at-most")
+    ((top == 0)) || options+=(--norm s --norm-top "$top")
+    for copy in $copies; do ((with_copies == 0)) || options+=(--copies "$(table "$extractor" "$copy")"); done
+    queue back_end bash "$root/recipes/back_end.sh" "${options[@]}" --skip-failed "$skip_failed" --train-lists "$cut" \
+      --train-table "$(table "$extractor" pieces)" "$exp/lists" "$(table "$extractor" evaluated)" "$chosen/$name"
+  done <"$chosen/back_ends"
+  launch back_end
+fi
 
-mean "$exp/dev"
-step train-calibration --skip-failed="$skip_failed" "$exp/dev/mean.txt" "$exp/dev/trials" "$exp/calibration"
-step eval --llr --missing drop --output "$exp/dev/results.txt" "$exp/dev/mean.txt" "${files[@]}" "$exp/dev/trials"
-mean "$exp/scores"
-step fuse --calibration "$exp/calibration" "$exp/scores/mean.txt" "$exp/scores/best.txt"
-for system in $systems; do echo "$system ubms/$system"; done >"$exp/systems.txt" # for dellk export
-results --llr "$exp/scores/best.txt"
+if stage 6 "fusion and results"; then
+  while read -r system members; do
+    files=()
+    for name in $members; do files+=("$chosen/$name/scores.txt"); done
+    step fuse --calibration "$chosen/$system.calibration" "${files[@]}" "$chosen/$system.txt"
+    publish "$system" "$chosen/$system.txt"
+  done <"$chosen/systems"
+  finish best best "$(cut -d ' ' -f 1 "$chosen/systems" | paste -sd ' ')" --llr
+fi

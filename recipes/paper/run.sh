@@ -87,7 +87,7 @@ fi
 
 if stage 6 "NAP, SVMs and normalised scores"; then
   for kernel in "${kernels[@]}"; do
-    queue back_end bash "$root/recipes/back_end.sh" --nap-rank "$nap_rank" --norm "$norm" --norm-top "$norm_top" \
+    queue back_end bash "$root/recipes/back_end.sh" --nap-rank "${nap_rank#0}" --norm "$norm" --norm-top "$norm_top" \
       --skip-failed "$skip_failed" "$exp/lists" "${vectors[$kernel]}/all.ark" "${vectors[$kernel]}/$back_end"
   done
   launch back_end

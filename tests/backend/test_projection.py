@@ -66,6 +66,7 @@ def test_by_default_it_centres_and_normalises_length(random, form):
 
 def test_a_sample_finds_the_axes_and_all_vectors_give_the_mean(random, monkeypatch):
     monkeypatch.setattr(projection_training, "_SAMPLE_VECTORS", 40)
+    monkeypatch.setattr(projection_training, "_SHORT", 100)
     vectors, labels = draw(random, 300, 200)
     assert len(projection_training.sample_rows(200, 300, 300, ProjectionSettings(pca_dim=16))) == 40
     projected = trained(vectors, labels, pca_dim=16)(vectors)

@@ -183,6 +183,14 @@ def binary_object(value: Value) -> list[bytes | memoryview]:
     return [header, np.ascontiguousarray(value).reshape(-1).view(np.uint8).data]
 
 
+def compressed_object(value: Value) -> list[bytes | memoryview]:
+    """Kaldi's CM2: 16 bits a value, between the least and the largest. A vector becomes a matrix of one row."""
+    matrix = np.atleast_2d(value.dense() if isinstance(value, SparseVector) else value)
+    least, span = float(matrix.min()), float(np.ptp(matrix)) or 1.0
+    codes = np.rint((matrix - least) * (65535 / span)).astype("<u2")
+    return [b"CM2 " + struct.pack("<ffii", least, span, *matrix.shape), codes.tobytes()]
+
+
 def text_object(value: Value) -> bytes:
     """With enough digits to read back the same values."""
     if isinstance(value, SparseVector):

@@ -10,7 +10,7 @@ import numpy as np
 
 from dellk.errors import DellkError
 from dellk.io.kaldi.index_check import with_archives
-from dellk.io.kaldi.objects import BINARY, binary_object, text_object
+from dellk.io.kaldi.objects import BINARY, binary_object, compressed_object, text_object
 from dellk.io.kaldi.specifiers import parse_write
 from dellk.io.store.atomic import check_ready, is_output_stream, open_output
 from dellk.io.store.kinds import SCORES, TABLE
@@ -34,7 +34,7 @@ def recorded_output(
 
 
 @contextmanager
-def table_writer(specifier: str, record: Record) -> Iterator[Callable[[str, Value], None]]:
+def table_writer(specifier: str, record: Record, compress: bool = False) -> Iterator[Callable[[str, Value], None]]:
     """Yields `write(key, value)`."""
     spec = parse_write(specifier)
     if spec.scp and (is_output_stream(spec.ark) or os.path.realpath(spec.ark) == os.path.realpath(spec.scp)):
@@ -53,7 +53,8 @@ def table_writer(specifier: str, record: Record) -> Iterator[Callable[[str, Valu
             ark.write(key.encode() + b" ")
             if scp:
                 scp.write(os.fsencode(f"{key} {ark_name}:{ark.tell()}\n"))
-            ark.writelines([text_object(value)] if spec.text else [BINARY, *binary_object(value)])
+            encode = compressed_object if compress else binary_object
+            ark.writelines([text_object(value)] if spec.text else [BINARY, *encode(value)])
             if spec.flush:
                 ark.flush()
 

@@ -1,6 +1,7 @@
 """A part of a DATA directory as clips, from its audio or from its features."""
 
 import os
+from collections.abc import Collection
 
 from dellk.corpus.protocol import Clip
 from dellk.io.lists.data_dir import Utterance, read_utterances
@@ -45,3 +46,19 @@ def read_part(folder: str, features: bool = False) -> list[tuple[Clip, str]]:
             clip = Clip(key, label, recording, one.source, sexes.get(label), one.start, one.end, one.channel)
             labelled.append((clip, label))
     return labelled
+
+
+def audio_lists(clips: Collection[Clip]) -> dict[str, str]:
+    """wav.scp and maybe segments. A recording's segments stand together, so that one job decodes it, once."""
+    if not any(clip.start or clip.end or clip.channel is not None for clip in clips):
+        return {"wav.scp": "".join(f"{clip.key} {clip.source}\n" for clip in clips)}
+    by_source: dict[str, list[Clip]] = {}
+    for clip in clips:
+        by_source.setdefault(clip.source, []).append(clip)
+    segments = (
+        f"{clip.key} {own[0].key} {clip.start} {clip.end or -1}{'' if clip.channel is None else f' {clip.channel}'}\n"
+        for own in by_source.values()
+        for clip in own
+    )
+    sources = (f"{own[0].key} {source}\n" for source, own in by_source.items())
+    return {"wav.scp": "".join(sources), "segments": "".join(segments)}

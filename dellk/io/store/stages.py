@@ -92,6 +92,6 @@ def resolve(reference: StageRef) -> Stage:
 
 def _table_arrays(name: str, specifier: str) -> dict[str, np.ndarray]:
     table = {key: value.dense() if isinstance(value, SparseVector) else value for key, value in read_table(specifier)}
-    values = list(table.values())
+    values = [value[0] if value.shape[:-1] == (1,) and name != "counts" else value for value in table.values()]
     is_features = name == "impostors" and values[0].ndim == 2
     return stored_utterances(name, values if is_features else np.stack(values)) | {f"{name}_ids": id_numbers(table)}

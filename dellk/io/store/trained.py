@@ -79,10 +79,6 @@ def load_accumulator(path: str) -> tuple[Accumulator, Lineage, list[int] | None]
         return totals, header["lineage"], header["job"]
 
 
-def save_nap(path: str, nap: np.ndarray, lineage: Lineage) -> None:
-    write_container(path, Container("nap", {"lineage": lineage}, {"directions": nap}))
-
-
 def load_nap(path: str) -> tuple[np.ndarray, Lineage]:
     with open_container(path, "nap") as container:
         nap = container.arrays["directions"].astype(np.float32)

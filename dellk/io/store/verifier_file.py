@@ -14,6 +14,8 @@ from dellk.system.registry import build_stage
 from dellk.system.subsystem import Subsystem
 from dellk.system.verifier import Speaker, Verifier
 
+_LEAST_HALVED = 1 << 17
+
 
 def save_verifier(path: str | os.PathLike[str], verifier: Verifier) -> None:
     """The stages are numbered, and each subsystem lists its own, so one that they share is stored once."""
@@ -23,7 +25,8 @@ def save_verifier(path: str | os.PathLike[str], verifier: Verifier) -> None:
     for number, stage in enumerate(stages):
         state = stage.state()
         described.append({"kind": stage.kind, "settings": state.settings})
-        arrays |= prefixed(f"{number}/", state.arrays)
+        halved = {name: _halved(array) for name, array in state.arrays.items() if name in stage.coarse_arrays()}
+        arrays |= prefixed(f"{number}/", state.arrays | halved)
     header = {
         "id": verifier.id,
         "stages": described,
@@ -32,6 +35,12 @@ def save_verifier(path: str | os.PathLike[str], verifier: Verifier) -> None:
         "calibrated": verifier.calibrated,
     }
     write_container(os.fspath(path), Container("model", header, arrays))
+
+
+def _halved(array: np.ndarray) -> np.ndarray:
+    """In float16, if it is large and its values suit that type's narrow range."""
+    suits = array.size > _LEAST_HALVED and 1e-3 < np.abs(array).max() < 1e4
+    return array.astype(np.float16) if suits else array
 
 
 def load_verifier(path: str | os.PathLike[str], verify_only: bool = False) -> Verifier:

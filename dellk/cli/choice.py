@@ -1,0 +1,53 @@
+"""Commands with which the best recipe fits itself to the data."""
+
+import click
+
+from dellk.cli.command import arguments, command
+from dellk.cli.speech import channel_option
+from dellk.settings.base import Run
+from dellk.settings.choice import ChoiceSettings, TryoutSettings
+from dellk.settings.corpus import PieceSettings
+
+
+@command("cut-pieces", skips=True, example="dellk cut-pieces exp/lists exp/pieces")
+@arguments("LISTS", "DIR>")
+@channel_option
+def cut_pieces(lists: str, output: str, channel: int | None, settings: PieceSettings, run: Run) -> None:
+    """Cut training speech like the real trials, with held-out folds.
+
+    LISTS is from make-lists. Of the real trials, only the durations, the enrolment sizes and the sexes are used.
+    DIR/facts.conf says what was measured.
+    """
+    from dellk.steps.pieces import cut_pieces
+
+    cut_pieces(lists, output, channel, settings, run)
+
+
+@command("try-back-ends", blas=True, example="dellk try-back-ends --copies room.scp exp/pieces pieces.scp mel.tryouts")
+@arguments("PIECES", "VECTORS", "TRYOUTS>")
+@click.option("--copies", multiple=True, metavar="VECTORS", help="Perturbed copies of the pieces, with the same keys.")
+def try_back_ends(
+    pieces: str, vectors: str, output: str, copies: tuple[str, ...], settings: TryoutSettings, run: Run
+) -> None:
+    """Score the held-out trials with many back ends.
+
+    PIECES is from cut-pieces. Each fold's back ends are trained without its speakers.
+    """
+    from dellk.steps.tryouts import try_out
+
+    try_out(pieces, [vectors, *copies], output, settings, run)
+
+
+@command("choose-systems", example="dellk choose-systems exp/pieces mel.tryouts linear.tryouts exp/choice")
+@arguments("PIECES", "TRYOUTS...", "DIR>")
+def choose_systems(pieces: str, tryouts: tuple[str, ...], output: str, settings: ChoiceSettings) -> None:
+    """Choose subsystems, back ends and fusion weights.
+
+    DIR/choices.txt says what was chosen and why. The other files are for recipes/best.
+    """
+    from dellk.steps.choose import choose_systems
+
+    choose_systems(pieces, tryouts, output, settings)
+
+
+COMMANDS = [cut_pieces, try_back_ends, choose_systems]

@@ -1,0 +1,62 @@
+"""One pass over the audio that writes a table for each of several trained stages."""
+
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from dellk.errors import DellkError
+from dellk.frontend.features import FrontEnd, features_of_all
+from dellk.io.kaldi.table_writer import table_writer
+from dellk.io.store.lineage import Lineage, front_end_settings
+from dellk.io.store.records import Record
+from dellk.runner.loop import Loop
+from dellk.runner.recordings import map_utterances
+from dellk.settings.base import Run
+from dellk.settings.frontend import AudioSettings, PerturbSettings
+from dellk.stage import AudioStage
+
+
+@dataclass(frozen=True)
+class Output:
+    source: str  # the trained stage's file
+    audio: AudioStage | Lineage  # a network, or the lineage that describes a front end
+    finish: Callable[[np.ndarray], np.ndarray]  # from what the audio stage gives to the table's entry
+    record: Record
+
+
+def write_tables(
+    outputs: Sequence[Output], data: str, pattern: str, channel: int | None, audio: AudioSettings,
+    perturb: PerturbSettings, run: Run, compress: bool = False,
+) -> None:  # fmt: skip
+    """In `pattern`, {} stands for the name of each output's source without its extension."""
+    targets = [pattern.replace("{}", Path(output.source).stem) for output in outputs]
+    if len(set(targets)) < len(targets):
+        raise DellkError("each input needs an output of its own: put {} in the output, and give them different names")
+    check_band = not (audio.allow_upsample or perturb.speed_change)  # a slower copy has less band on purpose
+    front_ends: dict[object, AudioStage] = {}  # outputs with the same one share its features
+    own_keys: list[object] = []
+    for output in outputs:
+        if isinstance(output.audio, AudioStage):
+            own_keys.append(output.source)
+            front_ends[output.source] = output.audio
+        else:
+            own_keys.append(settings := tuple(front_end_settings(output.source, output.audio)))
+            front_ends[settings] = FrontEnd(*settings, check_band=check_band)
+
+    def compute(_: str, blocks: Iterable[np.ndarray], rate: float) -> list[np.ndarray]:
+        heard = dict(zip(front_ends, features_of_all(list(front_ends.values()), blocks, rate), strict=True))
+        return [output.finish(heard[key]) for output, key in zip(outputs, own_keys, strict=True)]
+
+    failed: dict[str, str] = {}  # one dictionary, so that every output records the same failures
+    with ExitStack() as stack:
+        writers = []
+        for output, target in zip(outputs, targets, strict=True):
+            output.record.job, output.record.failed = run.job and list(run.job), failed
+            writers.append(stack.enter_context(table_writer(target, output.record, compress)))
+        loop = stack.enter_context(Loop(run, outputs[0].record))
+        for key, results in map_utterances(compute, data, channel, audio, perturb, loop):
+            for write, result in zip(writers, results, strict=True):
+                write(key, result)

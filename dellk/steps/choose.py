@@ -1,0 +1,75 @@
+"""choose-systems."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dellk.errors import DellkError, naming
+from dellk.io.lists.config import read_config
+from dellk.io.lists.trial_files import read_key
+from dellk.io.store.atomic import write_text
+from dellk.io.store.container import open_container
+from dellk.io.store.lineage import NORMALISATION, Lineage
+from dellk.io.store.trained import save_calibration
+from dellk.reporting.choices import choices_text
+from dellk.scoring.curve import require_both_classes
+from dellk.scoring.normalise import norm_name
+from dellk.settings.choice import ChoiceSettings
+from dellk.settings.scoring import CohortSettings
+from dellk.system.choice import Candidate, choose_fusion, cost, finalists
+from dellk.system.tryouts import BackEnd
+
+
+def choose_systems(pieces: str, sources: Sequence[str], target: str, settings: ChoiceSettings) -> None:
+    _, is_target = read_key(f"{pieces}/trials")
+    headers: dict[str, dict[str, Any]] = {}
+    tables = {}
+    for source in sources:
+        with open_container(source, "tryouts") as tryouts:
+            headers[Path(source).stem], tables[Path(source).stem] = tryouts.header, tryouts.arrays["scores"]
+            if tryouts.arrays["scores"].shape[1:] != is_target.shape:
+                raise DellkError(f"it is not of the trials in {pieces}; run try-back-ends again")
+    scored = ~np.isnan(sum(table[0] for table in tables.values()))
+    with naming(f"{pieces}/trials"):
+        require_both_classes(is_target := is_target[scored])
+    candidates = []
+    for name, header in headers.items():
+        for stored, scores in zip(header["back_ends"], tables[name][:, scored], strict=True):
+            back_end = BackEnd(**stored)
+            size = back_end.stored_bytes(header["dim"], header["cohort"])
+            candidates.append(Candidate(name, back_end, scores, cost(scores, is_target), size))
+    best = finalists(candidates)
+    groups = {"best": best, "discrete": [one for one in best if headers[one.extractor]["extractor"] == "codebooks"]}
+    systems = {
+        name: choose_fusion(group, is_target, 1e6 * settings.most_megabytes) for name, group in groups.items() if group
+    }
+    for name, (members, fusion) in systems.items():
+        save_calibration(f"{target}/{name}.calibration", fusion, [_lineage(one, headers) for one in members])
+    write_text(
+        f"{target}/systems",
+        "".join(f"{name} {' '.join(one.name for one in members)}\n" for name, (members, _) in systems.items()),
+    )
+    chosen = dict.fromkeys(one for members, _ in systems.values() for one in members)
+    write_text(f"{target}/back_ends", "".join(map(_line, chosen)))
+    facts = {one.name: int(one.value) for one in read_config(f"{pieces}/facts.conf")}
+    keeps_channel = {
+        name: header["lineage"].get("feature finishing", {}).get("cmvn") for name, header in headers.items()
+    }
+    write_text(f"{target}/choices.txt", choices_text(facts, candidates, systems, is_target, keeps_channel))
+
+
+def _line(one: Candidate) -> str:
+    back_end = one.back_end
+    return f"{one.name} {one.extractor} {back_end.scorer} {back_end.size} {int(back_end.copies)} {back_end.norm_top}\n"
+
+
+def _lineage(one: Candidate, headers: dict[str, dict[str, Any]]) -> Lineage:
+    """What the folds share with the system that will be trained on all speakers."""
+    top = one.back_end.norm_top
+    shared = {topic: value for topic, value in headers[one.extractor]["lineage"].items() if topic != "transform"}
+    return shared | {
+        "scorer": one.back_end.scorer,
+        NORMALISATION: norm_name(True, True, CohortSettings(top=top)) if top else "none",
+    }

@@ -1,0 +1,68 @@
+"""Choose subsystems and their weights by their scores on held-out speakers."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from dellk.scoring.calibration import Fusion, train_fusion
+from dellk.scoring.curve import ErrorCurve
+from dellk.system.tryouts import BackEnd
+
+_MOST_VOTES = 24
+_LEAST_GAIN = 0.003  # of the cost, for one more vote
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    extractor: str
+    back_end: BackEnd
+    scores: np.ndarray  # of the held-out trials
+    cost: float
+    stored_bytes: int
+
+    @property
+    def name(self) -> str:
+        return f"{self.extractor}_{self.back_end.scorer}"
+
+
+def cost(scores: np.ndarray, is_target: np.ndarray) -> float:
+    """minCllr. It weighs all operating points, and a few mislabelled trials cannot dominate it."""
+    return ErrorCurve.from_scores(scores, is_target).min_cllr()
+
+
+def finalists(candidates: Sequence[Candidate]) -> list[Candidate]:
+    """The best back end of each extractor with each scorer, the best first."""
+    best: dict[str, Candidate] = {}
+    for candidate in sorted(candidates, key=lambda candidate: candidate.cost):
+        best.setdefault(candidate.name, candidate)
+    return list(best.values())
+
+
+def choose_fusion(
+    candidates: Sequence[Candidate], is_target: np.ndarray, most_bytes: float
+) -> tuple[list[Candidate], Fusion]:
+    """The members, and the weights that turn their scores into log-likelihood ratios.
+
+    Each round gives one more vote to the candidate that lowers the cost of the mean most. Unlike a regression on all
+    of them, this gives no negative weights, and few speakers cannot make it overfit much.
+    """
+    slopes = {one: max(train_fusion([one.scores], is_target).weights[0], 1e-6) for one in candidates}
+    votes: Counter[Candidate] = Counter()
+    total, best_votes, best_cost = np.zeros(len(is_target)), votes.copy(), np.inf
+    for _ in range(_MOST_VOTES):
+        room = most_bytes - sum(one.stored_bytes for one in votes)
+        allowed = [one for one in candidates if one in votes or one.stored_bytes <= room or not votes]
+        costs = [cost(total + slopes[one] * one.scores, is_target) for one in allowed]
+        winner = allowed[int(np.argmin(costs))]
+        votes[winner] += 1
+        total += slopes[winner] * winner.scores
+        if min(costs) < best_cost * (1 - _LEAST_GAIN):
+            best_votes, best_cost = votes.copy(), min(costs)
+        elif votes.total() > best_votes.total() + 4:
+            break
+    members = list(best_votes)
+    shares = [best_votes[one] * slopes[one] for one in members]
+    calibration = train_fusion([Fusion(shares)(one.scores for one in members)], is_target)
+    return members, Fusion([calibration.weights[0] * share for share in shares], calibration.offset)
