@@ -29,7 +29,7 @@ lint: .venv/dev-installed
 	.venv/bin/ruff format --check
 	.venv/bin/mypy
 	.venv/bin/lint-imports
-	.venv/bin/shellcheck --external-sources --source-path=recipes/paper .ci/run $(wildcard .ci/*.sh tests/*.sh recipes/*.sh recipes/*/*.sh)
+	.venv/bin/shellcheck --external-sources --source-path=recipes --source-path=recipes/paper .ci/run $(wildcard .ci/*.sh tests/*.sh recipes/*.sh recipes/*/*.sh)
 
 docs: .venv/installed
 	.venv/bin/python docs/make_commands.py >docs/commands.md

@@ -19,12 +19,13 @@ try() {
   cd "my experiments"
   recipes/demo/run.sh "first demo"
   test -s "first demo/synthetic/det.png"
-  recipes/best/run.sh --systems warped --copies both --num-gauss 8 --folds 2 "first demo/data" "best demo"
-  dellk train-svm --solver liblinear "best demo"/warped/{background,enroll}.ark "first demo/data/enroll/utt2spk" models.ark
+  local gsv="first demo/synthetic/features/small_ubm/means/gsv"
+  dellk train-svm --solver liblinear "$gsv"/{svm/background.scp,all.ark} "first demo/data/enroll/utt2spk" models.ark
+  recipes/best/run.sh --systems mel --copies both --codebooks 2 --pieces 100 --folds 2 "first demo/data" "best demo"
 }
 
 "$uv" build --quiet --wheel --out-dir "$work" "$checkout"
-mapfile -t oldest < <(sed -n '/^dependencies/,/^]/s/ *"\(.*\)>=\(.*\)",/\1==\2/p' "$checkout/pyproject.toml")
+mapfile -t oldest < <(sed -n '/^dependencies/,/^]/s/ *"\(.*\)>=\([^,"]*\).*/\1==\2/p' "$checkout/pyproject.toml")
 try wheel "$work"/dellk-*.whl "${oldest[@]}" >"$work/wheel.log" 2>&1 &
 declare -A started=([wheel]=$!)
 try git "git+file://${checkout// /%20}" >"$work/git.log" 2>&1 &

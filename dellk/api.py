@@ -1,10 +1,22 @@
-"""The public Python API. Everything here is also an attribute of `dellk`."""
+"""The public Python API. Every name that is imported here is also an attribute of `dellk`."""
 
+from dellk.backend.cosine import Cosine
+from dellk.backend.gmm_ubm import GmmUbm
 from dellk.backend.linear import score
-from dellk.backend.nap import train_nap
+from dellk.backend.nap import Nap, train_nap
+from dellk.backend.plda import Plda
+from dellk.backend.plda_training import adapt_plda, train_plda
+from dellk.backend.projection import Projection
+from dellk.backend.projection_training import train_projection
 from dellk.backend.svm import Background, Enrolment, GramSolver
+from dellk.backend.svm_scorer import Svm
 from dellk.errors import DellkError
-from dellk.extractors.supervectors import FeatureMap, RankTable
+from dellk.extractors.codebooks import Codebooks, train_codebooks
+from dellk.extractors.ivector_training import train_ivectors
+from dellk.extractors.ivectors import IvectorExtractor
+from dellk.extractors.network import Network
+from dellk.extractors.pooling import Pooling
+from dellk.extractors.supervectors import FeatureMap, RankTable, Supervectors
 from dellk.frontend.features import FrontEnd
 from dellk.gmm.model import Gmm, Ubm
 from dellk.gmm.posteriors import utterance_statistics
@@ -12,25 +24,20 @@ from dellk.gmm.training import train_ubm
 from dellk.io.audio import read_audio
 from dellk.io.kaldi.table_reader import read_table
 from dellk.io.kaldi.table_writer import write_table
+from dellk.io.store.stages import load_stage, save_stage
 from dellk.io.store.trained import load_ubm, save_ubm
-from dellk.io.store.verifier_file import load_speaker, load_verifier, save_speaker
+from dellk.io.store.verifier_file import load_speaker, load_verifier, save_speaker, save_verifier
 from dellk.scoring.calibration import Fusion, train_fusion
 from dellk.scoring.metrics import evaluate
-from dellk.scoring.normalise import t_norm
+from dellk.scoring.normalise import Normaliser, t_norm
 from dellk.settings.backend import SvmSettings
+from dellk.settings.baselines import IvectorSettings, MapSettings
 from dellk.settings.deploy import SpeechSettings
-from dellk.settings.extractors import KernelSettings
+from dellk.settings.extractors import ExtractorSettings, KernelSettings
 from dellk.settings.frontend import FinishSettings, MfccSettings, VadSettings
 from dellk.settings.gmm import UbmSettings
-from dellk.settings.scoring import CalibrationSettings, CostSettings, EvalSettings
+from dellk.settings.plda import PldaAdaptationSettings, PldaSettings, ProjectionSettings
+from dellk.settings.scoring import CalibrationSettings, CohortSettings, CostSettings, EvalSettings
 from dellk.sparse import SparseVector
+from dellk.system.subsystem import Subsystem
 from dellk.system.verifier import Speaker, Verdict, Verifier
-
-__all__ = [
-    "Background", "CalibrationSettings", "CostSettings", "DellkError", "Enrolment", "EvalSettings", "FeatureMap",
-    "FinishSettings", "FrontEnd", "Fusion", "Gmm", "GramSolver", "KernelSettings", "MfccSettings", "RankTable",
-    "SparseVector", "Speaker", "SpeechSettings", "SvmSettings", "Ubm", "UbmSettings", "VadSettings", "Verdict",
-    "Verifier", "evaluate", "load_speaker", "load_ubm", "load_verifier", "read_audio", "read_table",
-    "save_speaker", "save_ubm", "score", "t_norm", "train_fusion", "train_nap", "train_ubm", "utterance_statistics",
-    "write_table",
-]  # fmt: skip

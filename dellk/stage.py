@@ -115,6 +115,10 @@ class Scorer(Stage):
     takes_features: ClassVar[bool] = False  # in place of vectors
     takes_zeros: ClassVar[bool] = True  # vectors that are all zeros
 
+    def check_features(self, frames: np.ndarray) -> None:
+        """As an extractor's, for a scorer that takes features."""
+        return
+
     @abstractmethod
     def enroll(self, enrolments: Sequence[Sequence[Value]]) -> np.ndarray:
         """float32 (enrolments, model width), from each enrolment's utterances."""

@@ -112,15 +112,15 @@ make_lists() {
   mkdir -p "$exp/variants" && echo "$mark" >"$exp/variants/.lists"
 }
 
-# make_features DIR MFCC_OPTIONS FINISH_OPTIONS: DIR/all.scp and DIR/train.scp, from audio or from DATA's features.
+# make_features DIR "FINISH_OPTIONS" MFCC_OPTIONS...: DIR/all.scp and DIR/train.scp, from DATA's audio or features.
 # shellcheck disable=SC2086  # the options are several words
 make_features() {
   local all=$exp/lists/all shards=$1/split$nj/JOB.ark vad=()
   if [[ -f $all/wav.scp ]]; then
-    queue_shards features extract-mfcc $2 "$all" "$shards"
+    queue_shards features extract-mfcc "${@:3}" "$all" "$shards"
   elif [[ -f $all/cepstra.scp ]]; then
     [[ ! -f $all/vad.scp ]] || vad=(--vad "$all/vad.scp")
-    queue_shards features finish-feats "${vad[@]}" $3 "$all/cepstra.scp" "$shards"
+    queue_shards features finish-feats "${vad[@]}" $2 "$all/cepstra.scp" "$shards"
   else
     queue_shards features copy "$all/feats.scp" "$shards"
   fi

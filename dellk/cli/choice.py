@@ -1,4 +1,4 @@
-"""Commands with which the best recipe fits itself to the data."""
+"""Commands with which recipes fit themselves to the data."""
 
 import click
 
@@ -7,6 +7,19 @@ from dellk.cli.speech import channel_option
 from dellk.settings.base import Run
 from dellk.settings.choice import ChoiceSettings, TryoutSettings
 from dellk.settings.corpus import PieceSettings
+
+
+@command("measure-band", example="dellk measure-band data/train -")
+@arguments("DATA_DIR|WAV_SCP", "OUT>")
+@channel_option
+def measure_band(data_dir: str, output: str, channel: int | None, run: Run) -> None:
+    """Write the sample rate whose band the audio really has.
+
+    It is 8000, 11025 or 16000, by the narrowest of 300 utterances. Headers are not trusted.
+    """
+    from dellk.steps.pieces import measure_band
+
+    measure_band(data_dir, output, channel, run)
 
 
 @command("cut-pieces", skips=True, example="dellk cut-pieces exp/lists exp/pieces")
@@ -50,4 +63,4 @@ def choose_systems(pieces: str, tryouts: tuple[str, ...], output: str, settings:
     choose_systems(pieces, tryouts, output, settings)
 
 
-COMMANDS = [cut_pieces, try_back_ends, choose_systems]
+COMMANDS = [measure_band, cut_pieces, try_back_ends, choose_systems]

@@ -15,11 +15,11 @@ from dellk.settings.frontend import AudioSettings, PerturbSettings
 )
 @arguments("FEATS", "EXTRACTOR>")
 def train_extractor(feats: str, output: str, settings: ExtractorSettings, run: Run) -> None:
-    """Train ESLR codebooks or GSV's UBM, as one extractor.
+    """Train ESLR codebooks, or another extractor, in one step.
 
     It keeps the front end of FEATS, so extract-vectors can run it on audio.
     """
-    from dellk.steps.extractor import train_extractor
+    from dellk.steps.train_extractor import train_extractor
 
     train_extractor(feats, output, settings, run)
 

@@ -4,7 +4,7 @@ With v = [w, 1], one regression of the residuals on v gives both the loadings an
 """
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -116,3 +116,14 @@ def _add_band(sums: IvectorSums, posteriors: Posteriors, means: np.ndarray, squa
     cross, dim = sums.cross[band], sums.cross.shape[1]
     sums.weighted[band] += posteriors.counts[:, band].T @ squares
     cross += (posteriors.residuals[:, band.start * dim : band.stop * dim].T @ means).reshape(cross.shape)
+
+
+def train_ivectors(
+    ubm: Ubm, statistics: Sequence[np.ndarray], settings: IvectorSettings | None = None, threads: int = 1
+) -> IvectorExtractor:
+    """From each utterance's (M, 1 + D) statistics, held in memory."""
+    settings = settings or IvectorSettings()
+    extractor = start(ubm, settings)
+    for _ in range(settings.em_steps):
+        extractor = update(extractor, accumulate(extractor, statistics, threads), threads)
+    return extractor

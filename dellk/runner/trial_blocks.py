@@ -6,6 +6,7 @@ batches.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from dellk.errors import DellkError
 from dellk.io.kaldi.table_reader import Table, load_plain_vectors
 from dellk.parallel import batched_by_cost
 from dellk.runner.loop import Loop
-from dellk.runner.values import VectorCheck, as_features, gather
+from dellk.runner.values import VectorCheck, features_for, gather
 from dellk.scoring.normalise import CohortMoments, Normaliser, normalised
 from dellk.scoring.trials import Column, match_names
 from dellk.sparse import Value, dense
@@ -32,6 +33,7 @@ class Side:
         if not self.entries:
             raise DellkError(f"{table.name} is empty; check the step that wrote it")
         self.names = [entry.key for entry in self.entries]
+        self._scorer = scorer
         self._check = VectorCheck(may_be_zero=scorer.takes_zeros)
 
     def places(self, column: Column) -> np.ndarray:
@@ -45,7 +47,7 @@ class Side:
     def blocks(self, places: np.ndarray, most_bytes: float, most: int) -> Iterator[tuple[np.ndarray, Batch]]:
         """The places that could be read, and their entries, in order."""
         if self.holds_features:
-            values = self._values(places, as_features)
+            values = self._values(places, partial(features_for, self._scorer))
             for batch in batched_by_cost(values, lambda item: max(item[1].nbytes, most_bytes / most), most_bytes):
                 yield np.array([place for place, _ in batch]), [frames for _, frames in batch]
             return

@@ -7,6 +7,7 @@ import numpy as np
 
 from dellk.errors import BadEntry, DellkError
 from dellk.sparse import Matrix, SparseVector, Value, stack, stored_values
+from dellk.stage import Extractor, Scorer
 
 Key = TypeVar("Key")
 
@@ -83,3 +84,8 @@ def gather(items: Iterable[tuple[Key, Value]], most: int) -> tuple[list[Key], Ma
             matrix[len(keys)] = vector.dense() if isinstance(vector, SparseVector) else vector
         keys.append(key)
     return keys, stack(sparse) if sparse else matrix[: len(keys)]
+
+
+def features_for(stage: Extractor | Scorer, value: Value) -> np.ndarray:
+    stage.check_features(frames := as_features(value))
+    return frames

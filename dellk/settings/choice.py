@@ -28,5 +28,5 @@ class TryoutSettings(Settings):
 @dataclass(frozen=True, kw_only=True)
 class ChoiceSettings(Settings):
     most_megabytes: float = setting(
-        47.0, "Most that the chosen back ends may add to an exported model.", low=0, high=1e6
+        49.0, "Most that the exported model may take, not counting a network.", low=0, high=1e6
     )

@@ -38,7 +38,7 @@ def choose_systems(pieces: str, sources: Sequence[str], target: str, settings: C
     for name, header in headers.items():
         for stored, scores in zip(header["back_ends"], tables[name][:, scored], strict=True):
             back_end = BackEnd(**stored)
-            size = back_end.stored_bytes(header["dim"], header["cohort"])
+            size = back_end.stored_bytes(header["dim"], header["cohort"]) + header["extractor_bytes"]
             candidates.append(Candidate(name, back_end, scores, cost(scores, is_target), size))
     best = finalists(candidates)
     groups = {"best": best, "discrete": [one for one in best if headers[one.extractor]["extractor"] == "codebooks"]}

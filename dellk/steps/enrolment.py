@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, replace
+from functools import partial
 
 from dellk.backend.svm_scorer import Svm
 from dellk.errors import naming
@@ -15,7 +16,7 @@ from dellk.io.store.stages import StoredStage, open_stage
 from dellk.io.store.trained import holds_ubm, load_nap, load_ubm_with_lineage
 from dellk.parallel import batched_by_cost
 from dellk.runner.loop import Loop, shard
-from dellk.runner.values import VectorCheck, as_features, gather
+from dellk.runner.values import VectorCheck, features_for, gather
 from dellk.scoring.trials import match_names
 from dellk.settings.backend import SvmSettings
 from dellk.settings.base import Run
@@ -45,7 +46,11 @@ def train_svm(
 
 def make_models(scorer_source: str, source: str, utt2model: str, target: str, settings: MapSettings, run: Run) -> None:
     scorer = open_scorer(scorer_source, settings)
-    check = as_features if scorer.stage.takes_features else VectorCheck(may_be_zero=scorer.stage.takes_zeros)
+    check = (
+        partial(features_for, scorer.stage)
+        if scorer.stage.takes_features
+        else VectorCheck(may_be_zero=scorer.stage.takes_zeros)
+    )
     _write_models(scorer, scorer_source, source, utt2model, target, check, 1 << 16, run)
 
 

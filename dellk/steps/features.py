@@ -12,7 +12,8 @@ from dellk.errors import BadEntry, DellkError
 from dellk.frontend.finish import finish_features
 from dellk.io.kaldi.table_reader import open_table
 from dellk.io.kaldi.table_writer import table_writer
-from dellk.io.store.records import FRONT_END_TOPICS, Record
+from dellk.io.store.lineage import FRONT_END_TOPICS
+from dellk.io.store.records import Record
 from dellk.runner.loop import Loop
 from dellk.runner.values import as_features, wrong_kind
 from dellk.settings.base import Run

@@ -17,7 +17,8 @@ from dellk.io.lists.text import read_rows
 from dellk.io.store import ledger
 from dellk.io.store.atomic import is_output_stream
 from dellk.io.store.container import Container, open_container, write_container
-from dellk.io.store.records import Lineage, Record, common_lineage
+from dellk.io.store.lineage import Lineage, common_lineage
+from dellk.io.store.records import Record
 from dellk.io.store.stages import open_stage, save_stage
 from dellk.io.store.trained import load_ubm_with_lineage
 from dellk.runner.loop import Loop, check_shards, log, shard

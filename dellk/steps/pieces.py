@@ -1,4 +1,4 @@
-"""cut-pieces: measure the audio and the real trials, and make training pieces and held-out trials to match."""
+"""measure-band, and cut-pieces: measure the audio and the real trials, and cut training speech to match."""
 
 import random
 import statistics
@@ -11,7 +11,7 @@ from dellk.corpus import pieces
 from dellk.corpus.protocol import Clip, grouped
 from dellk.errors import DellkError
 from dellk.frontend.band import BandMeter
-from dellk.io.lists.data_dir import Utterance, trial_lines
+from dellk.io.lists.data_dir import Utterance, read_utterances, trial_lines
 from dellk.io.lists.parts import audio_lists, has_file, read_part
 from dellk.io.lists.trial_files import read_key
 from dellk.io.store.atomic import write_text
@@ -58,7 +58,7 @@ def cut_pieces(lists: str, target: str, channel: int | None, settings: PieceSett
     everything = list(
         {clip.key: clip for clip in [*tests, *(clip for own in models.values() for clip in own)]}.values()
     )
-    rate = max([_RATES[0], *(rate for rate in _RATES if np.mean(2 * bands + 1 < rate) <= _NARROW_SHARE)])
+    rate = _rate_for(bands, _NARROW_SHARE)
     facts = {
         "sample_frequency": rate,
         "narrow_recordings": int((2 * bands + 1 < rate).sum()),
@@ -81,6 +81,17 @@ def cut_pieces(lists: str, target: str, channel: int | None, settings: PieceSett
     log.info(
         "%d pieces; %d trials of %d speakers in %d folds", len(everything), len(trials), len(fold_of), settings.folds
     )
+
+
+def measure_band(data: str, target: str, channel: int | None, run: Run) -> None:
+    clips = [Clip(one.key, "", "", one.source, None, one.start, one.end, one.channel) for one in read_utterances(data)]
+    sample = random.Random(0).sample(clips, min(len(clips), _REAL_SAMPLE))
+    write_text(target, f"{_rate_for(_measure(sample, channel, replace(run, skip_failed=True))[1], 0)}\n")
+
+
+def _rate_for(bands: np.ndarray, narrow_share: float) -> int:
+    """The highest rate whose band all but that share of the recordings have."""
+    return max([_RATES[0], *(rate for rate in _RATES if np.mean(2 * bands + 1 < rate) <= narrow_share)])
 
 
 def _lines(pairs: Iterable[tuple[str, object]]) -> str:

@@ -6,7 +6,8 @@ from dellk.backend.projection_training import estimate_projection, sample_rows
 from dellk.backend.scatter import Scatter
 from dellk.errors import naming
 from dellk.io.kaldi.table_reader import open_table
-from dellk.io.store.records import Record, common_lineage
+from dellk.io.store.lineage import common_lineage
+from dellk.io.store.records import Record
 from dellk.io.store.stages import open_stage, save_stage
 from dellk.runner.labelled import in_batches, open_labelled
 from dellk.runner.loop import Loop, log

@@ -68,6 +68,11 @@ def try_out(pieces: str, sources: list[str], target: str, settings: TryoutSettin
         "dim": vectors.shape[1],
         "cohort": len(cohort),
     }
-    header["extractor"] = tables[0].record.stages[-1].kind if tables[0].record.stages else None
+    stages = tables[0].record.stages
+    header["extractor"] = stages[-1].kind if stages else None
+    sizes = (
+        file.content.get("bytes", 0) for stage in stages if stage.kind != "network" for file in stage.files.values()
+    )
+    header["extractor_bytes"] = sum(sizes)
     write_container(target, Container("tryouts", header, {"scores": np.array(list(complete.values()))}))
     log.info("%d back ends tried on %d trials", len(complete), usable.sum())

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,10 +14,10 @@ from dellk.io.store.lineage import common_lineage
 from dellk.io.store.records import Record
 from dellk.io.store.stages import StoredStage, open_stage
 from dellk.runner.loop import Loop
-from dellk.runner.values import VectorCheck, as_features, require_finite, wrong_kind
+from dellk.runner.values import VectorCheck, features_for, require_finite
 from dellk.settings.base import Run
 from dellk.settings.frontend import AudioSettings, PerturbSettings
-from dellk.sparse import Value, stack
+from dellk.sparse import Value, stack, stored_values
 from dellk.stage import AudioStage, Extractor, Stage, Transform
 
 if TYPE_CHECKING:
@@ -94,20 +95,13 @@ def _from_table(extractor: Extractor, kind: str | None, name: str) -> tuple[Call
     """How to check an entry, and how to extract from a batch. Only a record can tell statistics from features."""
     from_statistics = getattr(extractor, "from_statistics", None)
     if kind == "statistics" and from_statistics:
-        gmm = extractor.ubm.gmm  # type: ignore[attr-defined]
 
         def check_statistics(value: Value) -> Value:
-            if value.shape != (gmm.size, 1 + gmm.dim):
-                raise wrong_kind("the statistics of accumulate-stats --first-order", value)
+            extractor.check_statistics(stored_values(value))  # type: ignore[attr-defined]
             require_finite(value)
             return value
 
         return check_statistics, lambda batch: from_statistics(np.stack(batch))
     if kind not in ("features", None):
         raise DellkError(f"{name} holds {kind}, not features; check the order of the arguments")
-
-    def check_features(value: Value) -> np.ndarray:
-        extractor.check_features(frames := as_features(value))
-        return frames
-
-    return check_features, extractor.extract
+    return partial(features_for, extractor), extractor.extract

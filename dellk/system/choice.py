@@ -11,6 +11,7 @@ from dellk.scoring.curve import ErrorCurve
 from dellk.system.tryouts import BackEnd
 
 _MOST_VOTES = 24
+_NEWCOMER = 0.005  # of the cost: what a subsystem must gain over more weight for one that is in already
 _LEAST_GAIN = 0.003  # of the cost, for one more vote
 
 
@@ -55,11 +56,14 @@ def choose_fusion(
         room = most_bytes - sum(one.stored_bytes for one in votes)
         allowed = [one for one in candidates if one in votes or one.stored_bytes <= room or not votes]
         costs = [cost(total + slopes[one] * one.scores, is_target) for one in allowed]
-        winner = allowed[int(np.argmin(costs))]
+        place = int(
+            np.argmin([own * (1 + _NEWCOMER * (one not in votes)) for one, own in zip(allowed, costs, strict=True)])
+        )
+        winner = allowed[place]
         votes[winner] += 1
         total += slopes[winner] * winner.scores
-        if min(costs) < best_cost * (1 - _LEAST_GAIN):
-            best_votes, best_cost = votes.copy(), min(costs)
+        if costs[place] < best_cost * (1 - _LEAST_GAIN):
+            best_votes, best_cost = votes.copy(), costs[place]
         elif votes.total() > best_votes.total() + 4:
             break
     members = list(best_votes)

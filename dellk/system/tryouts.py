@@ -70,10 +70,9 @@ def _trained(
     batches = [centred_within(vectors[rows], owners[rows])]
     nap = estimate_nap(lambda: batches, max(settings.ranks), at_most=True)
     batches.clear()
-    for rank in settings.ranks:
-        # A rank near the dimension would leave nothing to score.
-        if rank <= min(len(nap.directions), vectors.shape[1] // 2) or rank == min(settings.ranks):
-            yield "cosine", rank, Nap(nap.directions[:rank], nap.mean), Cosine()
+    most = min(len(nap.directions), vectors.shape[1] // 2)  # a rank near the dimension would leave nothing to score
+    for rank in sorted({rank if rank <= most else 0 for rank in settings.ranks}):
+        yield "cosine", rank, Nap(nap.directions[:rank], nap.mean), Cosine()
     if settings.pca_dim and vectors.shape[1] <= settings.plda_longest:
         size, train = min(settings.pca_dim, vectors.shape[1]), vectors[rows]
         projection = train_projection(

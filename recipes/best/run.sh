@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# dellk's most accurate system. It fits itself to the data: held-out training speakers choose among GSV, ESLR codebooks
-# and pooled statistics on several front ends, and among their back ends. Run it again to resume.
+# dellk's most accurate system. It fits itself to the data: held-out training speakers choose among GSV, ESLR codebooks,
+# i-vectors and pooled vectors on several front ends, and among their back ends. Run it again to resume.
 # usage: recipes/best/run.sh [--conf FILE] [--SETTING VALUE]... DATA EXP
 # shellcheck disable=SC2154,SC2086  # settings come from conf/best.conf, and some hold several words
 source "$(dirname "$0")/../common.sh"
@@ -18,10 +18,11 @@ lock_exp
 
 cut=$exp/pieces$(variant folds pieces channel)
 vectors=$cut/vectors$(variant num_gauss codebook_size codebooks codebook_columns relevance ubm_utterances mfcc_opts)
-chosen=$vectors/choice$(variant systems codebook_systems network copies nap_rank)
+chosen=$vectors/choice$(variant systems codebook_systems raw_systems network copies nap_rank)
 names=()
 for system in $systems; do
-  names+=("${system}_gsv" "${system}_pooled")
+  names+=("${system}_gsv")
+  [[ " $raw_systems " != *" $system "* ]] || names+=("${system}_pooled" "${system}_ivector")
   [[ " $codebook_systems " != *" $system "* ]] || names+=("${system}_eslr")
 done
 [[ -z $network ]] || names+=(network)
@@ -57,13 +58,17 @@ if stage 2 "extractors, sized to the speech"; then
     front_end=(--config "$root/conf/front_ends/$system.conf" --sample-frequency "$(fact sample_frequency)")
     wide=$root/conf/front_ends/$system.wide.conf
     [[ $(fact sample_frequency) == 8000 || ! -f $wide ]] || front_end+=(--config "$wide")
+    hours=1
+    [[ " $raw_systems " != *" $system "* ]] || hours=4
+    limit=$((ubm_utterances ? ubm_utterances : 3600 * hours / ($(fact test_seconds) + 1) + 1))
     queue features dellk extract-mfcc --resume --skip-failed --allow-upsample "${front_end[@]}" $mfcc_opts \
-      --channel "$channel" --limit "$ubm_utterances" "$cut/all" "$vectors/features/$system.ark"
+      --channel "$channel" --limit "$limit" "$cut/all" "$vectors/features/$system.ark"
   done
   launch features
   for name in "${names[@]}"; do
     case $name in
       *_gsv) options=(--kind gsv --num-gauss "$((num_gauss ? num_gauss : gaussians))" --relevance "$relevance") ;;
+      *_ivector) options=(--kind ivector --num-gauss "$(power_of_two "$(($(fact train_seconds) / 30))" 8 256)") ;;
       *_pooled) options=(--kind pooled) ;;
       *_eslr)
         options=(--kind codebooks --codebooks "$codebooks" --columns "$codebook_columns")

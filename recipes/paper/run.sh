@@ -41,7 +41,7 @@ if stage 1 "lists"; then
 fi
 
 if stage 2 "features"; then
-  make_features "$feats" "$mfcc_opts" "$finish_opts"
+  make_features "$feats" "$finish_opts" $mfcc_opts
 fi
 
 if stage 3 "UBMs"; then

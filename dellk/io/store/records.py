@@ -9,7 +9,7 @@ from dellk import __version__
 from dellk.errors import DellkError
 from dellk.io.store import ledger
 from dellk.io.store.atomic import write_text
-from dellk.io.store.lineage import FRONT_END_TOPICS, Lineage, common_lineage, completed, front_end_settings  # noqa: F401
+from dellk.io.store.lineage import Lineage, common_lineage, completed
 from dellk.io.store.references import FileRef, StageRef, content_mark
 
 FORMAT_VERSION = 2
