@@ -12,7 +12,7 @@ install: .venv/installed
 	touch $@
 
 .venv/dev-installed: .venv/installed
-	.venv/bin/python -m pip install --quiet --disable-pip-version-check --constraint requirements.lock --editable '.[dev]'
+	.venv/bin/python -m pip install --quiet --disable-pip-version-check --constraint requirements.lock --editable '.[dev,onnx]'
 	touch $@
 
 .tools/kaldi:

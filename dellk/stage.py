@@ -82,6 +82,7 @@ class AudioStage(Stage):
     """Turns samples into features (frames, D) or, if it `gives_vectors`, into one vector (dim,)."""
 
     gives_vectors: bool = False
+    check_band: bool = True  # refuse audio that lacks the band that it needs
 
     @property
     @abstractmethod

@@ -42,6 +42,7 @@ def write_tables(
         if isinstance(output.audio, AudioStage):
             own_keys.append(output.source)
             front_ends[output.source] = output.audio
+            output.audio.check_band &= check_band
         else:
             own_keys.append(settings := tuple(front_end_settings(output.source, output.audio)))
             front_ends[settings] = FrontEnd(*settings, check_band=check_band)

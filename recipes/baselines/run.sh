@@ -39,8 +39,8 @@ if [[ $systems ]] && stage 2 "features"; then
       step measure-band "$exp/lists/all" "$exp/lists/rate"
       rate=$(<"$exp/lists/rate")
     fi
-    front_end=(--config "$root/conf/front_ends/baselines.conf" --sample-frequency "$rate")
-    ((rate <= 8000)) || front_end+=(--config "$root/conf/front_ends/baselines.wide.conf")
+    front_end=(--config "$root/conf/front_ends/plain.conf" --sample-frequency "$rate")
+    ((rate <= 8000)) || front_end+=(--config "$root/conf/front_ends/plain.wide.conf")
   fi
   make_features "$feats" "$finish_opts" "${front_end[@]}" $mfcc_opts
 fi

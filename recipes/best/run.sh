@@ -6,8 +6,17 @@
 source "$(dirname "$0")/../common.sh"
 start best "$@"
 
-[[ $systems =~ [a-z] ]] || die "systems is empty; name some of the front ends in $root/conf/front_ends"
-for system in $systems; do check extract-mfcc --config "$root/conf/front_ends/$system.conf" $mfcc_opts --channel "$channel"; done
+names=()
+for name in $extractors; do
+  [[ $name =~ _(gsv|eslr|ivector|pooled)$ ]] || die "the extractor $name must end in _gsv, _eslr, _ivector or _pooled"
+  [[ $systems && " $systems " != *" ${name%_*} "* ]] || names+=("$name")
+done
+for system in $systems; do [[ " ${names[*]%_*} " == *" $system "* ]] || names+=("${system}_gsv"); done
+((${#names[@]})) || die "extractors is empty; see $0 --help"
+front_ends=$(printf '%s\n' "${names[@]%_*}" | sort -u)
+for system in $front_ends; do
+  check extract-mfcc --config "$root/conf/front_ends/$system.conf" $mfcc_opts --channel "$channel"
+done
 for copy in $copies; do check extract-vectors --config "$root/conf/copies/$copy.conf"; done
 check cut-pieces --folds "$folds" --most-pieces "$pieces"
 check train-extractor --kind gsv --codebooks "$codebooks" --columns "$codebook_columns" --relevance "$relevance" \
@@ -18,13 +27,7 @@ lock_exp
 
 cut=$exp/pieces$(variant folds pieces channel)
 vectors=$cut/vectors$(variant num_gauss codebook_size codebooks codebook_columns relevance ubm_utterances mfcc_opts)
-chosen=$vectors/choice$(variant systems codebook_systems raw_systems network copies nap_rank)
-names=()
-for system in $systems; do
-  names+=("${system}_gsv")
-  [[ " $raw_systems " != *" $system "* ]] || names+=("${system}_pooled" "${system}_ivector")
-  [[ " $codebook_systems " != *" $system "* ]] || names+=("${system}_eslr")
-done
+chosen=$vectors/choice$(variant extractors systems network copies nap_rank)
 [[ -z $network ]] || names+=(network)
 
 # fact NAME: what cut-pieces measured.
@@ -54,12 +57,12 @@ if stage 2 "extractors, sized to the speech"; then
   # A Gaussian needs about ten frames of an enrolment, and 20 s of training speech.
   most=$((10 * $(fact enrolment_seconds) < $(fact train_seconds) / 20 ? 10 * $(fact enrolment_seconds) : $(fact train_seconds) / 20))
   gaussians=$(power_of_two "$most" 8 256)
-  for system in $systems; do
+  for system in $front_ends; do
     front_end=(--config "$root/conf/front_ends/$system.conf" --sample-frequency "$(fact sample_frequency)")
     wide=$root/conf/front_ends/$system.wide.conf
     [[ $(fact sample_frequency) == 8000 || ! -f $wide ]] || front_end+=(--config "$wide")
     hours=1
-    [[ " $raw_systems " != *" $system "* ]] || hours=4
+    [[ " ${names[*]} " != *" ${system}_ivector "* ]] || hours=4
     limit=$((ubm_utterances ? ubm_utterances : 3600 * hours / ($(fact test_seconds) + 1) + 1))
     queue features dellk extract-mfcc --resume --skip-failed --allow-upsample "${front_end[@]}" $mfcc_opts \
       --channel "$channel" --limit "$limit" "$cut/all" "$vectors/features/$system.ark"
