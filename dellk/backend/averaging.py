@@ -28,11 +28,9 @@ class AveragingScorer(LinearScorer):
     def check_dim(self, dim: int) -> None:
         """Refuse vectors that the scorer was not made for."""
 
-    def means_and_counts(self, models: Matrix, tests: Matrix) -> tuple[np.ndarray, np.ndarray]:
+    def means_and_counts(self, models: Matrix, dim: int) -> tuple[np.ndarray, np.ndarray]:
         """A row as wide as the tests is a plain vector, and stands for one utterance."""
-        if models.ndim != 2 or tests.ndim != 2:
-            raise DellkError("the models and the tests must be matrices, with one in each row")
-        models, dim = dense(models), tests.shape[1]
+        models = dense(models)
         self.check_dim(dim)
         if models.shape[1] == dim:
             return models, np.ones(len(models), np.float32)

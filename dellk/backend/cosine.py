@@ -5,6 +5,7 @@ from typing import Self
 import numpy as np
 
 from dellk.backend.averaging import AveragingScorer, lengths
+from dellk.backend.linear import TestMap
 from dellk.sparse import Matrix
 from dellk.stage import State
 
@@ -14,12 +15,11 @@ class Cosine(AveragingScorer):
 
     kind = "cosine"
 
-    def factors(self, models: np.ndarray, tests: Matrix) -> tuple[np.ndarray, Matrix]:
-        means, _ = self.means_and_counts(models, tests)
+    def prepared(self, models: np.ndarray, dim: int) -> tuple[np.ndarray, TestMap]:
+        means, _ = self.means_and_counts(models, dim)
         weights = np.zeros((len(means), means.shape[1] + 1), np.float32)
         np.divide(means, lengths(means, "a model"), out=weights[:, :-1])
-        units = tests * (1 / lengths(tests, "a test vector"))
-        return weights, units if isinstance(units, np.ndarray) else units.tocsr()
+        return weights, _units
 
     def state(self) -> State:
         return State()
@@ -27,3 +27,8 @@ class Cosine(AveragingScorer):
     @classmethod
     def from_state(cls, state: State) -> Self:
         return cls()
+
+
+def _units(tests: Matrix) -> Matrix:
+    units = tests * (1 / lengths(tests, "a test vector"))
+    return units if isinstance(units, np.ndarray) else units.tocsr()

@@ -1,11 +1,16 @@
 """Scorers whose score is an inner product and a bias, so that many trials are one matrix product."""
 
 from abc import abstractmethod
+from collections.abc import Callable
+from functools import cache, partial
 
 import numpy as np
 
-from dellk.sparse import Matrix, row_dots
+from dellk.errors import DellkError
+from dellk.sparse import Matrix
 from dellk.stage import Scorer
+
+TestMap = Callable[[Matrix], Matrix]
 
 _DENSE_FROM = 0.01  # the share of all pairs above which one matrix product beats a product for each trial
 _PAIR_BYTES = 1 << 19  # gathered at once, so that they stay in the cache
@@ -18,19 +23,49 @@ def score(models: np.ndarray, vectors: Matrix) -> np.ndarray:
 
 class LinearScorer(Scorer):
     @abstractmethod
+    def prepared(self, models: np.ndarray, dim: int) -> tuple[np.ndarray, TestMap]:
+        """The first of the `factors`, and what makes the second from tests of this dimension."""
+
     def factors(self, models: np.ndarray, tests: Matrix) -> tuple[np.ndarray, Matrix]:
         """Rows [w, b] (models, K + 1) and rows x (tests, K), such that a trial scores w . x + b."""
+        weights, mapped = self.prepared(models, _dim(models, tests))
+        return weights, mapped(tests)
 
     def score(self, models: np.ndarray, tests: Matrix) -> np.ndarray:
         return score(*self.factors(models, tests))
 
     def score_pairs(self, models: np.ndarray, tests: Matrix, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        weights, vectors = self.factors(models, tests)
-        if not isinstance(vectors, np.ndarray) or len(rows) > _DENSE_FROM * len(weights) * len(vectors):
-            return score(weights, vectors)[rows, columns]
-        scores = weights[rows, -1]
-        step = max(_PAIR_BYTES // vectors[0].nbytes, 1)
-        for start in range(0, len(rows), step):
-            part = slice(start, start + step)
-            scores[part] += row_dots(weights[rows[part], :-1], vectors[columns[part]])
-        return scores
+        return self.pair_scorer(models)(tests, rows, columns)
+
+    def pair_scorer(self, models: np.ndarray) -> Callable[[Matrix, np.ndarray, np.ndarray], np.ndarray]:
+        """`score_pairs` for one batch of tests after another, with the models prepared only once."""
+        prepared = cache(partial(self.prepared, models))
+
+        def score_pairs(tests: Matrix, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+            weights, mapped = prepared(_dim(models, tests))
+            return _score_pairs(weights, mapped(tests), rows, columns)
+
+        return score_pairs
+
+
+def _dim(models: np.ndarray, tests: Matrix) -> int:
+    if models.ndim != 2 or tests.ndim != 2:
+        raise DellkError("the models and the tests must be matrices, with one in each row")
+    return int(tests.shape[1])
+
+
+def _score_pairs(weights: np.ndarray, vectors: Matrix, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    is_used = np.zeros(len(weights), bool)
+    is_used[rows] = True
+    used = np.count_nonzero(is_used)
+    if not isinstance(vectors, np.ndarray) or len(rows) > _DENSE_FROM * used * len(vectors):
+        if 2 * used < len(weights):
+            weights, rows = weights[is_used], (np.cumsum(is_used) - 1)[rows]
+        return score(weights, vectors)[rows, columns]
+    scores = np.empty(len(rows), np.result_type(weights, vectors))
+    step = max(_PAIR_BYTES // vectors[0].nbytes, 1)
+    for start in range(0, len(rows), step):
+        part = slice(start, start + step)
+        own = weights.take(rows[part], axis=0)
+        scores[part] = np.vecdot(own[:, :-1], vectors.take(columns[part], axis=0)) + own[:, -1]
+    return scores

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from dellk.backend.scatter import numbered
-from dellk.backend.subspace import leading_directions
+from dellk.backend.subspace import SPARE, leading_directions
 from dellk.errors import DellkError
 from dellk.sparse import Matrix, dense
 from dellk.stage import State, Transform
@@ -75,19 +75,26 @@ def centred_within(vectors: Matrix, owners: np.ndarray) -> SpeakerBatch:
 
     _, owners, sizes = np.unique(owners, return_inverse=True, return_counts=True)
     averaging = csr_array((1 / sizes[owners], (owners, np.arange(len(owners)))))
-    total = np.asarray(vectors.sum(axis=0, dtype=np.float64))
     if isinstance(vectors, np.ndarray):
         averaging = averaging.astype(np.float32)
         means = averaging @ vectors
+        total = sizes @ means
         for row, owner in zip(vectors, owners, strict=True):
             row -= means[owner]
     else:
         vectors = vectors.astype(np.float64)
+        total = np.asarray(vectors.sum(axis=0))
     return SpeakerBatch(vectors, owners, averaging, total)
 
 
-def estimate_nap(batches: Callable[[], Iterable[SpeakerBatch]], rank: int, at_most: bool = False) -> Nap:
-    """`batches` is called once for each pass, so the vectors need not fit in memory."""
+def estimate_nap(
+    batches: Callable[[], Iterable[SpeakerBatch]], rank: int, at_most: bool = False,
+    sample: Sequence[SpeakerBatch] = (),
+) -> Nap:  # fmt: skip
+    """`batches` is called once for each pass, so the vectors need not fit in memory.
+
+    Starting from the directions of a `sample` of them saves most of the passes.
+    """
     count, speakers, total = 0, 0, np.zeros(1)
     for batch in batches():
         count, speakers, total = count + len(batch.owners), speakers + batch.averaging.shape[0], total + batch.total
@@ -100,10 +107,15 @@ def estimate_nap(batches: Callable[[], Iterable[SpeakerBatch]], rank: int, at_mo
     if not (rank := min(rank, most)):
         return Nap(np.zeros((0, dim), np.float32), mean)
 
-    def times_scatter(rows: np.ndarray) -> np.ndarray:
-        return sum((batch.times_scatter(rows) for batch in batches()), start=np.zeros_like(rows))
+    def directions_of(
+        source: Callable[[], Iterable[SpeakerBatch]], wanted: int, start: np.ndarray | None
+    ) -> np.ndarray:
+        def times_scatter(rows: np.ndarray) -> np.ndarray:
+            return sum((batch.times_scatter(rows) for batch in source()), start=np.zeros_like(rows))
 
-    directions = leading_directions(times_scatter, dim, rank, _TOLERANCE)[1]
+        return leading_directions(times_scatter, dim, wanted, _TOLERANCE, start)[1]
+
+    directions = directions_of(batches, rank, directions_of(lambda: sample, rank + SPARE, None) if sample else None)
     if not len(directions):
         raise DellkError("each speaker's vectors are all the same, so there is no nuisance to find; check UTT2SPK")
     if len(directions) < rank and not at_most:

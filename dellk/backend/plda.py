@@ -6,9 +6,12 @@ from typing import Self
 import numpy as np
 
 from dellk.backend.averaging import AveragingScorer, lengths
+from dellk.backend.linear import TestMap
 from dellk.errors import DellkError
 from dellk.sparse import Matrix, dense
 from dellk.stage import State
+
+_ROWS_AT_ONCE = 512  # so that they stay in the cache from one step to the next
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,31 +32,36 @@ class Plda(AveragingScorer):
                 "transform them as its training vectors were"
             )
 
-    def factors(self, models: np.ndarray, tests: Matrix) -> tuple[np.ndarray, Matrix]:
+    def prepared(self, models: np.ndarray, dim: int) -> tuple[np.ndarray, TestMap]:
         """The log-likelihood ratio is log N(y; pull u, same) - log N(y; 0, other), for a model's mean u.
 
         Its term in y^2 depends on the model only through the number of utterances. So the tests get one more column
         for each number that occurs, and each model picks its own.
         """
-        means, counts = self.means_and_counts(models, tests)
+        means, counts = self.means_and_counts(models, dim)
         numbers, groups = np.unique(counts, return_inverse=True)
-        numbers, between, dim = numbers[:, None].astype(np.float64), self.between.astype(np.float64), len(self.mean)
+        numbers, between = numbers[:, None].astype(np.float64), self.between.astype(np.float64)
         pull = numbers * between / (numbers * between + 1)  # (numbers, dim), as is `same`
         same, other = 1 + pull / numbers, 1 + between
 
-        def for_models(values: np.ndarray) -> np.ndarray:
-            return values.astype(np.float32)[groups if len(values) > 1 else slice(None)]
+        def for_models(values: np.ndarray, part: slice) -> np.ndarray:
+            return values.astype(np.float32)[groups[part] if len(values) > 1 else slice(None)]
 
-        centres = self._latent(means, for_models((between + 1 / numbers) ** -0.5), "a model")
         weights = np.zeros((len(means), dim + len(numbers) + 1), np.float32)
-        np.multiply(centres, for_models(pull / same), out=weights[:, :dim])
-        weights[np.arange(len(means)), dim + groups] = 1
-        weights[:, -1] = for_models(np.log(other / same).sum(axis=1) / 2)
-        weights[:, -1] -= np.vecdot(weights[:, :dim], centres * for_models(pull / 2))
+        inverse_deviations, biases = (between + 1 / numbers) ** -0.5, np.log(other / same).sum(axis=1) / 2
+        for start in range(0, len(means), _ROWS_AT_ONCE):
+            own = weights[part := slice(start, start + _ROWS_AT_ONCE)]
+            centres = self._latent(means[part], for_models(inverse_deviations, part), "a model")
+            np.multiply(centres, for_models(pull / same, part), out=own[:, :dim])
+            own[np.arange(len(own)), dim + groups[part]] = 1
+            own[:, -1] = for_models(biases, part) - np.vecdot(own[:, :dim], centres * for_models(pull / 2, part))
 
-        latent = self._latent(dense(tests), (other**-0.5).astype(np.float32), "a test vector")
-        curvatures = ((1 / other - 1 / same) / 2).astype(np.float32)
-        return weights, np.hstack([latent, np.square(latent) @ curvatures.T])
+        def mapped(tests: Matrix) -> np.ndarray:
+            latent = self._latent(dense(tests), (other**-0.5).astype(np.float32), "a test vector")
+            curvatures = ((1 / other - 1 / same) / 2).astype(np.float32)
+            return np.hstack([latent, np.square(latent) @ curvatures.T])
+
+        return weights, mapped
 
     def _latent(self, vectors: np.ndarray, inverse_deviations: np.ndarray, subject: str) -> np.ndarray:
         lengths(vectors, subject)

@@ -4,22 +4,24 @@ from collections.abc import Callable
 
 import numpy as np
 
-_SPARE = 16  # directions beyond the rank, which speed up the last wanted ones
+SPARE = 16  # directions beyond the rank, which speed up the last wanted ones
 _MOST_PASSES = 40
 _NEGLIGIBLE = 1e-6  # of the largest eigenvalue; the products are float32
 
 
 def leading_directions(
-    times_scatter: Callable[[np.ndarray], np.ndarray], dim: int, rank: int, tolerance: float
-) -> tuple[np.ndarray, np.ndarray]:
+    times_scatter: Callable[[np.ndarray], np.ndarray], dim: int, rank: int, tolerance: float,
+    start: np.ndarray | None = None,
+) -> tuple[np.ndarray, np.ndarray]:  # fmt: skip
     """Up to `rank` eigenvalues, descending, and their eigenvectors as rows. `times_scatter` gives rows @ scatter.
 
     Block Davidson: each pass adds the residuals of the best directions so far to the space that is searched. It stops
-    once a pass adds less than `tolerance` of the variance that they hold.
+    once a pass adds less than `tolerance` of the variance that they hold. Rows to `start` from save passes.
     """
-    block = min(rank + _SPARE, dim)
+    block = min(rank + SPARE, dim)
     basis = images = np.zeros((0, dim), np.float32)  # orthonormal rows, and their products with the scatter
-    fresh = times_scatter(np.random.default_rng(0).standard_normal((block, dim), np.float32))
+    fresh = np.random.default_rng(0).standard_normal((block, dim), np.float32)
+    fresh = times_scatter(fresh) if start is None else np.vstack([start, fresh])[:block]
     strengths, held = np.zeros(0), 0.0
     for _ in range(_MOST_PASSES):
         fresh = _orthonormal(_orthonormal(fresh, basis), basis)  # twice, as float32 leaves traces of the basis

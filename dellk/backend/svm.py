@@ -16,7 +16,7 @@ from dellk.sparse import Matrix, Value, dense, inner_products, row_dots, stack
 
 _solve_dual = Routine("dellk.backend.routines", "solve_dual")
 
-_SMALL_GRAM_BYTES = 1 << 30
+_SMALL_BYTES = 1 << 30
 _LIBLINEAR_BYTES_PER_VALUE = 16
 _ROWS_AT_ONCE = 512
 _SAME_VECTOR = 1e-4  # a squared distance, as a share of the mean square norm
@@ -64,10 +64,14 @@ class Background:
         directions = np.random.default_rng(0).standard_normal((self.dim, 8), np.float32)
         return directions, self.vectors @ directions
 
-    def kernel(self, left: Matrix, right: Matrix) -> np.ndarray:
-        """Inner products of centred vectors, after NAP and scaling."""
+    def kernel(
+        self, left: Matrix, right: Matrix, own: np.ndarray | None = None, other: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Inner products of centred vectors, after NAP and scaling. `own` and `other` are their nuisance, if known."""
+        if not (left.shape[0] and right.shape[0]):
+            return np.zeros((left.shape[0], right.shape[0]), np.float32)
         products = inner_products(left, right)
-        own, other = (self.nuisance if side is self.vectors else side @ self.nap.T for side in (left, right))
+        own, other = left @ self.nap.T if own is None else own, right @ self.nap.T if other is None else other
         for start in range(0, len(products), _ROWS_AT_ONCE):
             rows = products[start : start + _ROWS_AT_ONCE]
             if len(self.nap):
@@ -86,13 +90,13 @@ class GramSolver:
 
     def __init__(self, background: Background, settings: SvmSettings | None = None, threads: int = 1) -> None:
         self.background, self.cost, self.threads = background, (settings or SvmSettings()).cost, threads
-        self.gram = background.kernel(background.vectors, background.vectors)
+        self.gram = background.kernel(background.vectors, background.vectors, background.nuisance, background.nuisance)
 
     def train(self, enrolments: Sequence[Enrolment]) -> np.ndarray:
         """One row [w, b] for each enrolment."""
         background = self.background
         positives = background.centred(stack([vector for one in enrolments for vector in one.vectors]))
-        cross = background.kernel(positives, background.vectors)
+        cross = background.kernel(positives, background.vectors, None, background.nuisance)
         ends = np.cumsum([len(one.vectors) for one in enrolments])
         spans = [slice(end - len(one.vectors), end) for one, end in zip(enrolments, ends, strict=True)]
         problems = [
@@ -127,8 +131,9 @@ def solve_dual(
 
 
 def choose_solver(background: Background, settings: SvmSettings) -> str:
-    """liblinear keeps its own copy of the vectors, so it wins only where the Gram matrix is larger still."""
+    """The Gram matrix while it is small; then liblinear, while its own copy of the vectors is; then working sets."""
     if settings.solver != "auto":
         return settings.solver
-    copy_bytes = _LIBLINEAR_BYTES_PER_VALUE * background.vectors.size
-    return "liblinear" if 4 * background.count**2 > max(_SMALL_GRAM_BYTES, copy_bytes) else "gram"
+    if 4 * background.count**2 <= _SMALL_BYTES:
+        return "gram"
+    return "liblinear" if _LIBLINEAR_BYTES_PER_VALUE * background.vectors.size <= _SMALL_BYTES else "working-sets"

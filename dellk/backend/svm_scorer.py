@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from dellk.backend.linear import LinearScorer
+from dellk.backend.linear import LinearScorer, TestMap
 from dellk.errors import DellkError
 from dellk.settings.backend import SvmSettings
 from dellk.sparse import Matrix, Value
@@ -48,15 +48,18 @@ class Svm(LinearScorer):
     @cached_property
     def solver(self) -> Any:
         from dellk.backend.svm import Background, GramSolver, choose_solver
+        from dellk.backend.working_sets import WorkingSetSolver
 
         if self.vectors is None:
             raise DellkError("this model was loaded for verifying only; load it again to enrol")
         background = Background(self.vectors, self.nap, self.overwrite)
-        if choose_solver(background, self.settings) == "gram":
+        if (choice := choose_solver(background, self.settings)) == "gram":
             return GramSolver(background, self.settings, self.threads)
+        logging.getLogger("dellk").info("solving with %s against %d vectors", choice, background.count)
+        if choice == "working-sets":
+            return WorkingSetSolver(background, self.settings)
         from dellk.backend.liblinear_solver import LiblinearSolver
 
-        logging.getLogger("dellk").info("solving with liblinear against %d vectors", background.count)
         return LiblinearSolver(background, self.settings)
 
     def enroll(self, enrolments: Sequence[Sequence[Value]]) -> np.ndarray:
@@ -70,10 +73,10 @@ class Svm(LinearScorer):
         models: np.ndarray = self.solver.train(list(map(Enrolment, enrolments, own_rows)))
         return models
 
-    def factors(self, models: np.ndarray, tests: Matrix) -> tuple[np.ndarray, Matrix]:
-        if models.shape[1] != tests.shape[1] + 1:
+    def prepared(self, models: np.ndarray, dim: int) -> tuple[np.ndarray, TestMap]:
+        if models.shape[1] != dim + 1:
             raise DellkError(
-                f"the tests have dimension {tests.shape[1]}, against {models.shape[1] - 1} for the models less their "
+                f"the tests have dimension {dim}, against {models.shape[1] - 1} for the models less their "
                 "bias; make all vectors with the same kernel and UBM, or give --scorer if the models are no SVMs"
             )
-        return models, tests
+        return models, lambda tests: tests

@@ -1,21 +1,21 @@
 """The vectors that an utt2spk lists, from a table and its copies, for the steps that train on speakers."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 import numpy as np
 
 from dellk.backend.scatter import BATCH_VALUES
 from dellk.errors import DellkError
-from dellk.io.kaldi.table_reader import Entry, Table, open_table
+from dellk.io.kaldi.table_reader import Table, open_table
 from dellk.io.lists.text import read_map
 from dellk.io.store.lineage import common_lineage
 from dellk.io.store.records import Record
-from dellk.parallel import batched_by_cost
+from dellk.runner.blocks import blocks, load_block
 from dellk.runner.loop import Loop
 from dellk.runner.values import VectorCheck
 from dellk.settings.base import Run
-from dellk.sparse import Matrix, Value, stack
+from dellk.sparse import Matrix, Value, stack, unstack
 
 
 class Labelled:
@@ -25,35 +25,48 @@ class Labelled:
         labels = read_map(utt2spk)
         numbers = {speaker: number for number, speaker in enumerate(dict.fromkeys(labels.values()))}
         self.lineage = common_lineage(*((table.name, table.record.lineage) for table in tables))
-        self.speakers, self._owners = len(numbers), {key: numbers[speaker] for key, speaker in labels.items()}
-        self.loop, self._check = loop, VectorCheck(may_be_zero=may_be_zero)
-        self._parts: list[tuple[Table, list[Entry]]] = []
+        self.speakers, self.loop, self._check = len(numbers), loop, VectorCheck(may_be_zero=may_be_zero)
+        keys, owners = list(labels), np.array([numbers[speaker] for speaker in labels.values()])
+        self._parts: list[tuple[Table, np.ndarray, np.ndarray]] = []  # the places listed, and the owner of every place
         for table in tables:
-            index = table.by_key()
-            if not (listed := [entry for key, entry in index.items() if key in labels]):
+            places = table.index.places(keys)
+            if not (present := places >= 0).any():
                 raise DellkError(f"{table.name} has none of the utterances in {utt2spk}; check both files")
-            for key in (key for key in labels if key not in index):
-                loop.fail_absent(key, table)
-            self._parts.append((table, listed))
-        self.owners = np.array([self._owners[entry.key] for _, entries in self._parts for entry in entries])
+            for row in np.flatnonzero(~present):
+                loop.fail_absent(keys[row], table)
+            owner_of = np.full(len(table.index), -1)
+            owner_of[places[present]] = owners[present]
+            self._parts.append((table, np.sort(places[present]), owner_of))
+        self.owners = np.concatenate([owner_of[places] for _, places, owner_of in self._parts])
 
-    def values(self, rows: np.ndarray | None = None) -> Iterator[tuple[int, Value]]:
-        """Each vector with its speaker's number."""
-        start = 0
-        for table, entries in self._parts:
-            end = start + len(entries)
-            chosen = entries if rows is None else [entries[row - start] for row in rows[(start <= rows) & (rows < end)]]
-            yield from ((self._owners[key], vector) for key, vector in self.loop.values(table, self._check, chosen))
+    def load(self, rows: np.ndarray) -> tuple[Matrix, np.ndarray]:
+        """The vectors with these numbers, table by table, and their speakers' numbers."""
+        found, start = [], 0
+        for table, places, owner_of in self._parts:
+            end = start + len(places)
+            chosen = places[rows[(start <= rows) & (rows < end)] - start]
+            sound, vectors = load_block(table, chosen, self._check, self.loop)
+            if len(sound):
+                found.append((vectors, owner_of[sound]))
             start = end
+        if len(found) < 2:
+            return found[0] if found else (np.zeros((0, 0), np.float32), rows[:0])
+        rows_found = [vector for vectors, _ in found for vector in unstack(vectors)]
+        return stack(rows_found), np.concatenate([owners for _, owners in found])
 
     def first(self) -> Value:
-        for _, vector in self.values():
-            return vector
+        for table, places, _ in self._parts:
+            for _, vector in self.loop.values(table, self._check, table.index[places]):
+                return vector
         self.loop.stop_if_failed()
         raise DellkError("no vector can be used; run without --skip-failed to see why")
 
     def batches(self) -> Iterator[tuple[Matrix, np.ndarray]]:
-        return in_batches(self.values(), self.loop)
+        for table, places, owner_of in self._parts:
+            for sound, vectors in blocks(table, places, self._check, self.loop, 4 * BATCH_VALUES):
+                self.loop.done += len(sound)
+                yield vectors, owner_of[sound]
+        self.loop.stop_if_failed()
 
 
 @contextmanager
@@ -61,10 +74,3 @@ def open_labelled(sources: list[str], utt2spk: str, run: Run, may_be_zero: bool 
     with ExitStack() as opened:
         tables = [opened.enter_context(open_table(source, "vectors")) for source in sources]
         yield Labelled(tables, utt2spk, opened.enter_context(Loop(run, Record(), "vectors")), may_be_zero)
-
-
-def in_batches(items: Iterable[tuple[int, Value]], loop: Loop) -> Iterator[tuple[Matrix, np.ndarray]]:
-    for batch in batched_by_cost(items, lambda item: item[1].shape[0], BATCH_VALUES):
-        loop.done += len(batch)
-        yield stack([vector for _, vector in batch]), np.array([owner for owner, _ in batch])
-    loop.stop_if_failed()

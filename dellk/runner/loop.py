@@ -8,7 +8,8 @@ from itertools import islice
 from typing import Any, Self, TypeVar
 
 from dellk.errors import BadEntry, DellkError, naming, some
-from dellk.io.kaldi.table_reader import Entry, Table
+from dellk.io.kaldi.entries import Entry, Index
+from dellk.io.kaldi.table_reader import Table
 from dellk.io.store import ledger
 from dellk.io.store.records import Record
 from dellk.parallel import batched_by_cost, ordered_map
@@ -25,10 +26,15 @@ def shard(items: Iterable[Item], job: tuple[int, int] | None) -> Iterable[Item]:
     """Contiguous, with one extra item in each of the first shards, as Kaldi's split_scp.pl cuts them."""
     if job is None:
         return items
-    listed, (number, count) = list(items), job
-    size, extra = divmod(len(listed), count)
+    listed = items if isinstance(items, Index) else list(items)
+    return listed[shard_span(len(listed), job)]
+
+
+def shard_span(length: int, job: tuple[int, int] | None) -> slice:
+    number, count = job or (1, 1)
+    size, extra = divmod(length, count)
     start = (number - 1) * size + min(number - 1, extra)
-    return listed[start : start + size + (number <= extra)]
+    return slice(start, start + size + (number <= extra))
 
 
 def check_shards(jobs: dict[str, list[int] | None]) -> list[str]:

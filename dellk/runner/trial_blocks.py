@@ -10,14 +10,16 @@ from functools import partial
 
 import numpy as np
 
+from dellk.backend.linear import LinearScorer
 from dellk.errors import DellkError
-from dellk.io.kaldi.table_reader import Table, load_plain_vectors
+from dellk.io.kaldi.table_reader import Table
 from dellk.parallel import batched_by_cost
+from dellk.runner.blocks import blocks
 from dellk.runner.loop import Loop
-from dellk.runner.values import VectorCheck, features_for, gather
+from dellk.runner.values import VectorCheck, features_for
 from dellk.scoring.normalise import CohortMoments, Normaliser, normalised
 from dellk.scoring.trials import Column, match_names
-from dellk.sparse import Value, dense
+from dellk.sparse import dense
 from dellk.stage import Batch, Scorer
 
 _MODEL_BYTES, _TEST_BYTES, _SCORE_BYTES = 256 << 20, 32 << 20, 128 << 20
@@ -29,45 +31,29 @@ class Side:
 
     def __init__(self, table: Table, loop: Loop, scorer: Scorer, holds_features: bool = False) -> None:
         self.table, self.loop, self.holds_features = table, loop, holds_features
-        self.entries = list(table.entries)
-        if not self.entries:
+        self.names: list[str] = table.index.keys.tolist()
+        if not self.names:
             raise DellkError(f"{table.name} is empty; check the step that wrote it")
-        self.names = [entry.key for entry in self.entries]
         self._scorer = scorer
         self._check = VectorCheck(may_be_zero=scorer.takes_zeros)
 
     def places(self, column: Column) -> np.ndarray:
         """The place of each row's id. An id that the table lacks fails, and gets -1."""
         places = match_names(column.names, self.names)
-        for code in distinct(column.codes):
-            if places[code] < 0:
-                self.loop.fail_absent(column.names[code], self.table)
+        used = distinct(column.codes)
+        for code in used[places[used] < 0]:
+            self.loop.fail_absent(column.names[code], self.table)
         return places[column.codes]
 
     def blocks(self, places: np.ndarray, most_bytes: float, most: int) -> Iterator[tuple[np.ndarray, Batch]]:
         """The places that could be read, and their entries, in order."""
-        if self.holds_features:
-            values = self._values(places, partial(features_for, self._scorer))
-            for batch in batched_by_cost(values, lambda item: max(item[1].nbytes, most_bytes / most), most_bytes):
-                yield np.array([place for place, _ in batch]), [frames for _, frames in batch]
+        if not self.holds_features:
+            yield from blocks(self.table, places.astype(np.int32), self._check, self.loop, most_bytes, most)
             return
-        dim = self._check.dim or next((vector.shape[0] for _, vector in self._values(places, self._check)), 0)
-        if not dim:
-            return
-        size = int(min(max(most_bytes / (4 * dim), 1), most))
-        for start in self.loop.progress(range(0, len(places), size)):
-            part = places[start : start + size].astype(np.int32)
-            matrix = load_plain_vectors([self.entries[place] for place in part.tolist()], dim)
-            if matrix is None or not self._check.accepts_all(matrix):  # one by one, to name those at fault
-                found, matrix = gather(self._values(part, self._check), len(part))
-                part = np.array(found, np.int32)
-            if len(part):
-                yield part, matrix
-
-    def _values(self, places: np.ndarray, check: Callable[[Value], Value]) -> Iterator[tuple[int, Value]]:
         place_of = {self.names[place]: place for place in places.tolist()}
-        values = self.loop.values(self.table, check, [self.entries[place] for place in place_of.values()])
-        return ((place_of[key], value) for key, value in values)
+        values = self.loop.values(self.table, partial(features_for, self._scorer), self.table.index[places])
+        for batch in batched_by_cost(values, lambda item: max(item[1].nbytes, most_bytes / most), most_bytes):
+            yield np.array([place_of[key] for key, _ in batch]), [frames for _, frames in batch]
 
 
 def distinct(codes: np.ndarray) -> np.ndarray:
@@ -75,6 +61,14 @@ def distinct(codes: np.ndarray) -> np.ndarray:
     present = np.zeros(codes.max(initial=0) + 2, bool)
     present[codes] = True
     return np.flatnonzero(present[:-1])
+
+
+def _stable_order(codes: np.ndarray) -> np.ndarray:
+    """Sorting with the row in the low bits is several times faster than argsort."""
+    tagged = codes.astype(np.int64) << 32
+    tagged |= np.arange(len(codes), dtype=np.int32)
+    tagged.sort()
+    return tagged.astype(np.int32)
 
 
 @dataclass
@@ -100,26 +94,36 @@ class BlockScorer:
     def listed(self, models: np.ndarray, tests: np.ndarray) -> np.ndarray:
         """The score of each trial, given the places of its two sides; NaN if either failed."""
         scores = np.full(len(models), np.nan, np.float32)
-        in_test_order = np.argsort(tests, kind="stable").astype(np.int32)[np.count_nonzero(tests < 0) :]
+        in_test_order = _stable_order(tests)[np.count_nonzero(tests < 0) :]
         for block, weights, by_model in self._model_blocks(distinct(models), len(self.models.names)):
             row_of = np.full(len(self.models.names) + 1, -1, np.int32)  # the spare place serves absent models
             row_of[block] = np.arange(len(block))
             own_trials = in_test_order[(row_of[models] >= 0)[in_test_order]]
             own_tests = tests[own_trials]
+            score_pairs = self._pair_scorer(weights)
             for batch, utterances, by_test in self._test_batches(distinct(own_tests)):
-                # Each test's trials lie together in `own_trials`.
-                starts, ends = np.searchsorted(own_tests, batch, "left"), np.searchsorted(own_tests, batch, "right")
-                trials = np.concatenate([own_trials[start:end] for start, end in zip(starts, ends, strict=True)])
-                rows, columns = row_of[models[trials]], np.repeat(np.arange(len(batch), dtype=np.int32), ends - starts)
-                raw = self._pairs(weights, utterances, rows, columns)
+                # Each test's trials lie together in `own_trials`. Those of a test that failed are left out.
+                span = slice(*np.searchsorted(own_tests, np.array([batch[0], batch[-1] + 1], own_tests.dtype)))
+                column_of = np.full(batch[-1] + 1 - batch[0], -1, np.int32)
+                column_of[batch - batch[0]] = np.arange(len(batch))
+                trials, columns = own_trials[span], column_of[own_tests[span] - batch[0]]
+                if (columns < 0).any():
+                    trials, columns = trials[columns >= 0], columns[columns >= 0]
+                raw = score_pairs(utterances, rows := row_of[models[trials]], columns)
                 scores[trials] = normalised(raw, rows, by_model, tests[trials], by_test, self.normaliser.settings.zt)
         return scores
 
-    def _pairs(self, models: np.ndarray, tests: Batch, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        used = distinct(rows)
-        if 2 * len(used) < len(models):  # in a long pair list, a batch of tests meets few of the models
-            models, rows = models[used], np.searchsorted(used, rows)
-        return self.scorer.score_pairs(models, tests, rows, columns)
+    def _pair_scorer(self, models: np.ndarray) -> Callable[[Batch, np.ndarray, np.ndarray], np.ndarray]:
+        """`score_pairs` for these models. In a long pair list, a batch of tests meets few of them."""
+        if isinstance(self.scorer, LinearScorer):
+            return self.scorer.pair_scorer(models)
+
+        def on_those_used(tests: Batch, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+            if 2 * len(used := distinct(rows)) < len(models):
+                return self.scorer.score_pairs(models[used], tests, np.searchsorted(used, rows), columns)
+            return self.scorer.score_pairs(models, tests, rows, columns)
+
+        return on_those_used
 
     def _model_blocks(
         self, places: np.ndarray, most: int

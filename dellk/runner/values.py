@@ -1,6 +1,6 @@
 """Check that a table's entries are what a step needs, and gather vectors into a matrix."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 import numpy as np
@@ -68,7 +68,29 @@ class VectorCheck:
         return value
 
     def accepts_all(self, rows: np.ndarray) -> bool:
-        return _is_finite(rows) and (self.may_be_zero or bool(rows.any(axis=1).all()))
+        if rows.shape[1:] != (self.dim or rows.shape[1],):
+            return False
+        self.dim = rows.shape[1]
+        return _is_finite(rows) and bool(self.may_be_zero or rows[:, 0].all() or rows.any(axis=1).all())
+
+
+class StatisticsCheck:
+    """Accepts the first-order statistics that an extractor's `check_statistics` does."""
+
+    def __init__(self, check_statistics: Callable[[np.ndarray], None]) -> None:
+        self._check = check_statistics
+
+    def __call__(self, value: Value) -> Value:
+        self._check(stored_values(value))
+        require_finite(value)
+        return value
+
+    def accepts_all(self, rows: np.ndarray) -> bool:
+        try:
+            self(rows)
+        except DellkError:
+            return False
+        return rows.ndim == 3
 
 
 def gather(items: Iterable[tuple[Key, Value]], most: int) -> tuple[list[Key], Matrix]:
@@ -80,7 +102,7 @@ def gather(items: Iterable[tuple[Key, Value]], most: int) -> tuple[list[Key], Ma
         if sparse or (not keys and isinstance(vector, SparseVector)):
             sparse.append(vector)
         else:
-            matrix = matrix if keys else np.empty((most, vector.shape[0]), np.float32)
+            matrix = matrix if keys else np.empty((most, *vector.shape), np.float32)
             matrix[len(keys)] = vector.dense() if isinstance(vector, SparseVector) else vector
         keys.append(key)
     return keys, stack(sparse) if sparse else matrix[: len(keys)]

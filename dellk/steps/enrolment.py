@@ -4,8 +4,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import asdict, replace
 from functools import partial
 
+import numpy as np
+
 from dellk.backend.svm_scorer import Svm
-from dellk.errors import naming
+from dellk.errors import DellkError, naming
 from dellk.io.kaldi.table_reader import Table, open_table
 from dellk.io.kaldi.table_writer import table_writer
 from dellk.io.lists.enrolments import read_enrolments
@@ -15,8 +17,9 @@ from dellk.io.store.references import StageRef
 from dellk.io.store.stages import StoredStage, open_stage
 from dellk.io.store.trained import holds_ubm, load_nap, load_ubm_with_lineage
 from dellk.parallel import batched_by_cost
+from dellk.runner.blocks import load_block
 from dellk.runner.loop import Loop, shard
-from dellk.runner.values import VectorCheck, features_for, gather
+from dellk.runner.values import VectorCheck, features_for
 from dellk.scoring.trials import match_names
 from dellk.settings.backend import SvmSettings
 from dellk.settings.base import Run
@@ -35,8 +38,10 @@ def train_svm(
         lineage = common_lineage((str(nap_path), nap_lineage), (table.name, table.record.lineage))
         with Loop(replace(run, job=None), Record(), "background vectors") as loop:
             check = VectorCheck() if nap is None else VectorCheck(nap.shape[1], str(nap_path))
-            keys, vectors = gather(loop.values(table, check), len(list(table.entries)))
-            loop.done = len(keys)
+            if not len(table.index):
+                raise DellkError(f"{table.name} is empty, so there is no background; check the step that wrote it")
+            places, vectors = load_block(table, np.arange(len(table.index)), check, loop)
+            loop.done = len(places)
     svm = Svm(vectors, nap, settings, threads=run.threads, overwrite=True)
     reference = StageRef.of(Svm.kind, asdict(settings), background=background, nap=nap_path)
     scorer = StoredStage[Scorer](svm, lineage | {"scorer": Svm.kind}, reference)
@@ -73,7 +78,7 @@ def _write_models(
 ) -> None:  # fmt: skip
     """`work_bytes` is what the scorer needs for each utterance, besides the utterance itself."""
     with open_table(source, "features" if scorer.stage.takes_features else "vectors") as table:
-        listed = read_enrolments(utt2model, known=[entry.key for entry in table.entries])
+        listed = read_enrolments(utt2model, known=table.index.keys.tolist())
         lineage = common_lineage((scorer_name, scorer.lineage), (table.name, table.record.lineage))
         record = table.record.derived("models", run.job, **lineage)
         record.settings = scorer.reference.settings
@@ -96,15 +101,14 @@ def _enrolments(
     listed: dict[str, list[str]], table: Table, check: Callable[[Value], Value], loop: Loop
 ) -> Iterator[tuple[str, list[Value]]]:
     """This job's models, each with its utterances."""
-    entries = list(table.entries)
     names = list(dict.fromkeys(name for own in listed.values() for name in own))
-    places = dict(zip(names, match_names(names, [entry.key for entry in entries]).tolist(), strict=True))
+    places = dict(zip(names, match_names(names, table.index.keys.tolist()).tolist(), strict=True))
     mine = list(shard(listed, loop.run.job))
     for name in (name for model in mine for name in listed[model] if places[name] < 0):
         loop.fail_absent(name, table)
     loop.stop_if_failed()
     for model in mine:
-        present = [entries[places[name]] for name in listed[model] if places[name] >= 0]
+        present = table.index[np.array([places[name] for name in listed[model] if places[name] >= 0], int)]
         if own := [value for _, value in loop.values(table, check, present)]:
             yield model, own
         else:

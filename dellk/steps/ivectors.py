@@ -3,8 +3,9 @@
 import contextlib
 import os
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, replace
+from itertools import chain
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from dellk.errors import DellkError, naming
 from dellk.extractors import ivector_training as training
 from dellk.extractors.ivector_training import IvectorSums
 from dellk.extractors.ivectors import IvectorExtractor
-from dellk.io.kaldi.table_reader import Entry, Table, open_table
+from dellk.io.kaldi.table_reader import Table, open_table
 from dellk.io.lists.text import read_rows
 from dellk.io.store import ledger
 from dellk.io.store.atomic import is_output_stream
@@ -21,14 +22,15 @@ from dellk.io.store.lineage import Lineage, common_lineage
 from dellk.io.store.records import Record
 from dellk.io.store.stages import open_stage, save_stage
 from dellk.io.store.trained import load_ubm_with_lineage
+from dellk.runner.blocks import blocks, keyed_blocks
 from dellk.runner.loop import Loop, check_shards, log, shard
-from dellk.runner.values import require_finite
+from dellk.runner.values import StatisticsCheck
 from dellk.settings.base import Run
 from dellk.settings.baselines import IvectorSettings
-from dellk.sparse import Value, stored_values
 from dellk.stage import State
 
 _CACHE_BYTES = 1 << 30  # statistics beyond this are read again in each EM step
+_BLOCK_BYTES = 16 << 20
 _ACCUMULATOR, _CHECKPOINT = "ivector-accumulator", "ivector-checkpoint"
 _TOPIC = "i-vector extractor"
 
@@ -41,14 +43,13 @@ def train_ivector(
     checkpoint = None if is_output_stream(target) else f"{target}.checkpoint"
     with open_table(stats, "statistics") as table:
         lineage = common_lineage((ubm_path, ubm_lineage), (table.name, table.record.lineage))
-        entries, digest = _survey(extractor, table, keys, run)
+        blocks_of_step, count, digest = _survey(extractor, table, keys, run)
         with naming(table.name):
-            training.check_enough(len(entries), extractor.dim)
-        identity = {"settings": asdict(settings), "UBM": lineage["UBM"], "statistics": [len(entries), digest]}
+            training.check_enough(count, extractor.dim)
+        identity = {"settings": asdict(settings), "UBM": lineage["UBM"], "statistics": [count, digest]}
         steps_done, extractor = (checkpoint and _read_checkpoint(checkpoint, identity)) or (0, extractor)
         for step in range(steps_done + 1, settings.em_steps + 1):
-            statistics = (stored_values(entry.load()) for entry in entries)
-            sums = training.accumulate(extractor, statistics, run.threads)
+            sums = training.accumulate(extractor, chain.from_iterable(blocks_of_step()), run.threads)
             extractor = training.update(extractor, sums, run.threads)
             log.info("step %d/%d: %s", step, settings.em_steps, _progress(sums))
             del sums  # it may be gigabytes, and the next step makes its own
@@ -66,8 +67,9 @@ def accumulate_ivector(extractor_path: str, stats: str, target: str, keys: str |
     stored = open_stage(extractor_path, IvectorExtractor)
     with open_table(stats, "statistics", one_pass=not (run.job or keys)) as table, Loop(run, Record()) as loop:
         lineage = common_lineage((extractor_path, stored.lineage), (table.name, table.record.lineage))
-        statistics = (value for _, value in _statistics(stored.stage, table, keys, loop))
-        sums = training.accumulate(stored.stage, statistics, run.threads)
+        check = StatisticsCheck(stored.stage.check_statistics)
+        found = _listed(table, keys, check, loop) if keys else keyed_blocks(table, check, loop, _BLOCK_BYTES)
+        sums = training.accumulate(stored.stage, chain.from_iterable(block for _, block in found), run.threads)
     _save_sums(target, sums, lineage | {_TOPIC: stored.identity}, list(run.job) if run.job else table.record.job)
 
 
@@ -88,39 +90,42 @@ def _progress(sums: IvectorSums) -> str:
     return f"log-likelihood gain {sums.gain / sums.frame_count:.4f} per frame on {sums.utterance_count} utterances"
 
 
-def _statistics(
-    extractor: IvectorExtractor, table: Table, keys: str | None, loop: Loop
-) -> Iterator[tuple[str, np.ndarray]]:
-    """This job's share of the table, or of the entries that `keys` names."""
-
-    def check(value: Value) -> np.ndarray:
-        extractor.check_statistics(statistics := stored_values(value))
-        require_finite(statistics)
-        return statistics
-
-    entries = None
-    if keys:
-        index = table.by_key()
-        wanted = dict.fromkeys(row.fields[0] for row in read_rows(keys, "KEY [ANYTHING]", rest=True))
-        if not wanted:
-            raise DellkError(f"{keys} is empty; its first column should name the training utterances")
-        own = list(shard(wanted, loop.run.job))
-        for key in (key for key in own if key not in index):
-            loop.fail_absent(key, table)
-        entries = [index[key] for key in own if key in index]
-    for item in loop.values(table, check, entries):
-        loop.done += 1
-        yield item
+def _listed(table: Table, keys: str, check: StatisticsCheck, loop: Loop) -> Iterator[tuple[Sequence[str], np.ndarray]]:
+    """As `keyed_blocks`, for this job's share of the entries that `keys` names."""
+    wanted = dict.fromkeys(row.fields[0] for row in read_rows(keys, "KEY [ANYTHING]", rest=True))
+    if not wanted:
+        raise DellkError(f"{keys} is empty; its first column should name the training utterances")
+    places = table.index.places(own := list(shard(wanted, loop.run.job)))
+    for row in np.flatnonzero(places < 0):
+        loop.fail_absent(own[row], table)
+    for sound, block in blocks(table, places[places >= 0], check, loop, _BLOCK_BYTES):
+        loop.done += len(sound)
+        yield table.index.keys[sound].tolist(), block
 
 
-def _survey(extractor: IvectorExtractor, table: Table, keys: str | None, run: Run) -> tuple[list[Entry], int]:
-    """The sound entries, the first of them held in memory, and a checksum of their statistics."""
-    index, entries, digest, size = table.by_key(), [], 0, 0
+def _survey(
+    extractor: IvectorExtractor, table: Table, keys: str | None, run: Run
+) -> tuple[Callable[[], Iterator[np.ndarray]], int, int]:
+    """What gives the blocks of sound statistics, the first of them from memory; their number; and their checksum."""
+    check, digest, size = StatisticsCheck(extractor.check_statistics), 0, 0
+    held: list[np.ndarray] = []
+    others: list[str] = []
     with Loop(run, Record()) as loop:
-        for key, statistics in _statistics(extractor, table, keys, loop):
-            digest, size = zlib.crc32(statistics.tobytes(), digest), size + statistics.nbytes
-            entries.append(replace(index[key], load=statistics.view) if size <= _CACHE_BYTES else index[key])
-    return entries, digest
+        for own, block in _listed(table, keys, check, loop) if keys else keyed_blocks(table, check, loop, _BLOCK_BYTES):
+            digest, size = zlib.crc32(block.data, digest), size + block.nbytes
+            if size <= _CACHE_BYTES:
+                held.append(block)
+            else:
+                others += own
+    places = table.index.places(others)
+
+    def again() -> Iterator[np.ndarray]:
+        yield from held
+        reader = Loop(replace(run, skip_failed=False), Record())  # these were sound a moment ago
+        yield from (block for _, block in blocks(table, places, check, reader, _BLOCK_BYTES))
+        reader.stop_if_failed()
+
+    return again, loop.done, digest
 
 
 def _read_checkpoint(path: str, identity: dict[str, object]) -> tuple[int, IvectorExtractor] | None:

@@ -7,9 +7,12 @@ from contextlib import ExitStack
 from dataclasses import replace
 from typing import IO
 
+import numpy as np
+
 from dellk.errors import DellkError, some
+from dellk.io.kaldi.entries import Index
 from dellk.io.kaldi.specifiers import parse_read, parse_write
-from dellk.io.kaldi.table_reader import Location, Table, open_table
+from dellk.io.kaldi.table_reader import Table, open_table
 from dellk.io.kaldi.table_writer import recorded_output, write_index
 from dellk.io.store import ledger
 from dellk.io.store.kinds import LISTS, SCORES, TABLE, source_kind
@@ -46,28 +49,26 @@ def _merge_tables(sources: Sequence[str], target: str, keys: str | None, run: Ru
         record = combined_record({source: table.record for source, table in tables.items()})
         whole = _joined(tables, record)
         if keys:
-            wanted = selected(whole, keys, run).by_key()
-            whole.entries = [entry for entry in whole.entries if entry.key in wanted]
+            wanted = [entry.key for entry in selected(whole, keys, run).entries]
+            whole.entries = whole.index[np.sort(whole.index.places(wanted))]
         spec = parse_write(target)
         is_lasting = not any(is_stream(one.source) and not one.is_scp for one in map(parse_read, sources))
         if not (spec.scp and spec.ark_is_implied and is_lasting):
             return copy_entries(whole, target, record, run)
-        places = [entry.load for entry in whole.entries if isinstance(entry.load, Location)]
-        archives = dict.fromkeys(place.path for place in places if place.offset is not None)
         lines = ((entry.key, str(entry.load)) for entry in whole.entries)
-        write_index(spec.scp, lines, list(filter(os.path.isfile, archives)), record)
-        return log.info("%d entries listed", len(places))
+        write_index(spec.scp, lines, list(filter(os.path.isfile, whole.index.archives())), record)
+        return log.info("%d entries listed", len(whole.index))
 
 
 def _joined(tables: dict[str, Table], record: Record) -> Table:
-    entries, seen = [], set[str]()
+    parts, seen = [], set[str]()
     for source in check_shards({source: table.record.job for source, table in tables.items()}):
-        own = list(tables[source].entries)
-        if repeated := [entry.key for entry in own if entry.key in seen]:
+        parts.append(own := tables[source].index)
+        if not seen.isdisjoint(own.keys):
+            repeated = [key for key in own.keys if key in seen]
             raise DellkError(f"{source} has duplicate keys of an earlier shard: {some(repeated)}; check --job")
-        seen.update(entry.key for entry in own)
-        entries += own
-    return Table(some(tables, 2), entries, record)
+        seen.update(own.keys)
+    return Table(some(tables, 2), Index.joined(parts), record)
 
 
 def _merge_scores(sources: Sequence[str], target: str, folds: bool) -> None:

@@ -9,12 +9,12 @@ from dellk.errors import DellkError, naming
 from dellk.io.store.stages import save_stage
 from dellk.parallel import batched_by_cost
 from dellk.runner.labelled import Labelled, open_labelled
-from dellk.runner.values import gather
 from dellk.settings.backend import NapSettings
 from dellk.settings.base import Run
 
 _HELD_BYTES = 1 << 30  # vectors beyond this are read again for each pass
-_BATCH_BYTES = 128 << 20
+_BATCH_BYTES = 32 << 20
+_ALWAYS_TOGETHER = 256  # a speaker with up to this many vectors is never split
 
 
 def train_nap(sources: list[str], utt2spk: str, target: str, settings: NapSettings, run: Run) -> None:
@@ -23,16 +23,18 @@ def train_nap(sources: list[str], utt2spk: str, target: str, settings: NapSettin
             raise DellkError(f"no speaker in {utt2spk} has two vectors in {sources[0]}; NAP needs such speakers")
         vector_bytes = max(data.first().nbytes, 1)
         groups = _speaker_groups(data.owners, max(_BATCH_BYTES // vector_bytes, 2))
-        held_groups = _HELD_BYTES // _BATCH_BYTES
-        held = list(_batches(data, groups[:held_groups]))
+        # Those held lie all over the table, as they are also the sample that the search starts from.
+        chosen = set(np.linspace(0, len(groups) - 1, _HELD_BYTES // _BATCH_BYTES).round().tolist())
+        held = list(_batches(data, [group for number, group in enumerate(groups) if number in chosen]))
+        others = [group for number, group in enumerate(groups) if number not in chosen]
         data.loop.done = len(data.owners)
 
         def batches() -> Iterator[SpeakerBatch]:
             yield from held
-            yield from _batches(data, groups[held_groups:])
+            yield from _batches(data, others)
 
         with naming(sources[0]):
-            nap = estimate_nap(batches, settings.rank)
+            nap = estimate_nap(batches, settings.rank, sample=held if others else ())
     save_stage(target, nap, data.lineage)
 
 
@@ -40,13 +42,14 @@ def _speaker_groups(owners: np.ndarray, size: int) -> list[np.ndarray]:
     """The numbers of the vectors, in groups of whole speakers. One with very many counts as several."""
     order = np.argsort(owners, kind="stable")
     speakers = np.split(order, np.cumsum(np.bincount(owners))[:-1])
-    parts = (part for own in speakers for part in np.array_split(own, len(own) // (2 * size) + 1))
+    counts = [-(-len(own) // max(size, _ALWAYS_TOGETHER)) for own in speakers]
+    parts = (own[first::count] for own, count in zip(speakers, counts, strict=True) for first in range(count))
     return [np.concatenate(group) for group in batched_by_cost(parts, len, size)]
 
 
 def _batches(data: Labelled, groups: list[np.ndarray]) -> Iterator[SpeakerBatch]:
     for rows in groups:
-        owners, vectors = gather(data.values(rows), len(rows))
+        vectors, owners = data.load(rows)
         data.loop.stop_if_failed()
-        if owners:
-            yield centred_within(vectors, np.array(owners))
+        if len(owners):
+            yield centred_within(vectors, owners)

@@ -1,17 +1,20 @@
 """train-projection, train-plda and adapt-plda. Vectors are streamed in batches."""
 
+import numpy as np
+
 from dellk.backend.plda import Plda
 from dellk.backend.plda_training import adapt_to_scatter, estimate_plda
 from dellk.backend.projection_training import estimate_projection, sample_rows
-from dellk.backend.scatter import Scatter
+from dellk.backend.scatter import BATCH_VALUES, Scatter
 from dellk.errors import naming
 from dellk.io.kaldi.table_reader import open_table
 from dellk.io.store.lineage import common_lineage
 from dellk.io.store.records import Record
 from dellk.io.store.stages import open_stage, save_stage
-from dellk.runner.labelled import in_batches, open_labelled
+from dellk.runner.blocks import keyed_blocks
+from dellk.runner.labelled import open_labelled
 from dellk.runner.loop import Loop, log
-from dellk.runner.values import VectorCheck, gather
+from dellk.runner.values import VectorCheck
 from dellk.settings.base import Run
 from dellk.settings.plda import PldaAdaptationSettings, PldaSettings, ProjectionSettings
 from dellk.sparse import stored_values
@@ -21,7 +24,7 @@ def train_projection(sources: list[str], utt2spk: str, target: str, settings: Pr
     with open_labelled(sources, utt2spk, run) as data:
         first = data.first()
         rows = sample_rows(len(data.owners), first.shape[0], stored_values(first).size, settings)
-        sample = gather(data.values(rows), len(rows))[1] if len(rows) else None
+        sample = data.load(rows)[0] if len(rows) else None
         projection = estimate_projection(data.batches(), data.speakers, sample, settings)
     log.info("from %d dimensions to %d", projection.input_dim, projection.output_dim)
     save_stage(target, projection, data.lineage)
@@ -40,7 +43,8 @@ def adapt_plda(plda_file: str, source: str, target: str, settings: PldaAdaptatio
     stored = open_stage(plda_file, Plda)
     with open_table(source, "vectors", one_pass=True) as table, Loop(run, Record(), "vectors") as loop:
         lineage = common_lineage((plda_file, stored.lineage), (table.name, table.record.lineage))
-        values = loop.values(table, VectorCheck(len(stored.stage.mean), plda_file, may_be_zero=False))
-        scatter = Scatter.of(in_batches(((0, vector) for _, vector in values), loop), 1)
+        check = VectorCheck(len(stored.stage.mean), plda_file, may_be_zero=False)
+        batches = keyed_blocks(table, check, loop, 4 * BATCH_VALUES)
+        scatter = Scatter.of(((vectors, np.zeros(len(keys), int)) for keys, vectors in batches), 1)
     with naming(table.name):
         save_stage(target, adapt_to_scatter(stored.stage, scatter, settings), lineage)

@@ -1,5 +1,6 @@
 """score."""
 
+from contextlib import nullcontext
 from dataclasses import asdict, replace
 from typing import IO
 
@@ -14,7 +15,7 @@ from dellk.io.store.lineage import NORMALISATION, common_lineage
 from dellk.io.store.records import Record
 from dellk.io.store.references import FileRef, StageRef
 from dellk.io.store.stages import StoredStage, resolve
-from dellk.runner.loop import Loop, log, shard
+from dellk.runner.loop import Loop, log, shard_span
 from dellk.runner.trial_blocks import BlockScorer, Side
 from dellk.scoring.normalise import Normaliser, id_numbers, norm_name
 from dellk.scoring.trials import Column, Trials
@@ -36,7 +37,9 @@ def score(
     with open_table(models_source) as models:
         scorer = _scorer(models, scorer_source)
         takes_features = scorer.stage.takes_features
-        with open_table(tests_source, "features" if takes_features else "vectors") as tests:
+        kind = "features" if takes_features else "vectors"
+        is_shared = tests_source == models_source and models.record.kind in (kind, None)
+        with nullcontext(models) if is_shared else open_table(tests_source, kind) as tests:
             lineages = [
                 (str(scorer_source), scorer.lineage),
                 *((one.name, one.record.lineage) for one in (models, tests)),
@@ -102,7 +105,7 @@ def _normaliser(
 
 
 def _every_pair(blocks: BlockScorer, file: IO[bytes], loop: Loop) -> None:
-    mine = np.array(list(shard(range(len(blocks.models.names)), loop.run.job)), np.int32)
+    mine = np.arange(count := len(blocks.models.names), dtype=np.int32)[shard_span(count, loop.run.job)]
     tests = np.arange(len(blocks.tests.names), dtype=np.int32)
     if len(mine) * len(tests) > _MOST_PAIRS:
         raise DellkError(
@@ -117,7 +120,7 @@ def _every_pair(blocks: BlockScorer, file: IO[bytes], loop: Loop) -> None:
 
 def _listed(blocks: BlockScorer, trials: Trials, file: IO[bytes], loop: Loop) -> None:
     mine = np.zeros(len(trials.models.names), bool)
-    mine[list(shard(range(len(mine)), loop.run.job))] = True
+    mine[shard_span(len(mine), loop.run.job)] = True
     chosen = mine[trials.models.codes]
     models, tests = blocks.models.places(trials.models[chosen]), blocks.tests.places(trials.tests[chosen])
     loop.stop_if_failed()

@@ -1,23 +1,24 @@
 """extract-vectors and transform, which run any stage of their role."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from dellk.errors import DellkError, naming
-from dellk.io.kaldi.table_reader import open_table
+from dellk.io.kaldi.table_reader import Table, open_table
 from dellk.io.kaldi.table_writer import table_writer
 from dellk.io.store.lineage import common_lineage
 from dellk.io.store.records import Record
 from dellk.io.store.stages import StoredStage, open_stage
+from dellk.runner.blocks import map_blocks
 from dellk.runner.loop import Loop
-from dellk.runner.values import VectorCheck, features_for, require_finite
+from dellk.runner.values import StatisticsCheck, VectorCheck, features_for
 from dellk.settings.base import Run
 from dellk.settings.frontend import AudioSettings, PerturbSettings
-from dellk.sparse import Value, stack, stored_values
+from dellk.sparse import Matrix
 from dellk.stage import AudioStage, Extractor, Stage, Transform
 
 if TYPE_CHECKING:
@@ -47,12 +48,12 @@ def extract_vectors(
     if channel is not None or audio != AudioSettings() or perturb != PerturbSettings():
         raise DellkError(f"{source} is a table, so the options for audio do not apply; give a data directory")
     with open_table(source, one_pass=not run.job) as table:
-        check, extract = _from_table(stored.stage, table.record.kind, table.name)
+        extracted = _from_table(stored.stage, table)
         lineage = common_lineage((stage_source, stored.lineage), (table.name, table.record.lineage))
         record = table.record.derived("vectors", run.job, **lineage | _made_by(stored))
         record.stages.append(stored.reference)
         with table_writer(target, record, compress) as write, Loop(run, record) as loop:
-            for key, vector in loop.map_batches(extract, loop.values(table, check), lambda v: v.nbytes, _BATCH_BYTES):
+            for key, vector in extracted(loop):
                 write(key, vector)
 
 
@@ -65,13 +66,12 @@ def transform(stage_source: str, source: str, target: str, run: Run) -> None:
         record = table.record.derived("vectors", run.job, **lineage)
         record.stages.append(stored.reference)
 
-        def apply(batch: list[Value]) -> list[np.ndarray]:
+        def apply(vectors: Matrix) -> np.ndarray:
             with naming(stage_source):
-                return list(stored.stage(stack(batch)))
+                return stored.stage(vectors)
 
         with table_writer(target, record) as write, Loop(run, record, "vectors") as loop:
-            vectors = loop.values(table, VectorCheck())
-            for key, vector in loop.map_batches(apply, vectors, lambda vector: 4 * vector.shape[0], _BATCH_BYTES):
+            for key, vector in map_blocks(apply, table, VectorCheck(), loop, _BATCH_BYTES):
                 write(key, vector)
 
 
@@ -91,17 +91,17 @@ def _from_audio(name: str, stored: StoredStage[Any]) -> "Output":
     return Output(name, stored.lineage, lambda frames: stage.extract([frames])[0], record)
 
 
-def _from_table(extractor: Extractor, kind: str | None, name: str) -> tuple[Callable[[Value], Any], Callable[..., Any]]:
-    """How to check an entry, and how to extract from a batch. Only a record can tell statistics from features."""
-    from_statistics = getattr(extractor, "from_statistics", None)
+def _from_table(extractor: Extractor, table: Table) -> Callable[[Loop], Iterator[tuple[str, np.ndarray]]]:
+    """What gives a loop's keys and vectors. Only a record can tell statistics from features."""
+    kind, from_statistics = table.record.kind, getattr(extractor, "from_statistics", None)
     if kind == "statistics" and from_statistics:
-
-        def check_statistics(value: Value) -> Value:
-            extractor.check_statistics(stored_values(value))  # type: ignore[attr-defined]
-            require_finite(value)
-            return value
-
-        return check_statistics, lambda batch: from_statistics(np.stack(batch))
+        check = StatisticsCheck(extractor.check_statistics)  # type: ignore[attr-defined]
+        return lambda loop: map_blocks(from_statistics, table, check, loop, _BATCH_BYTES)
     if kind not in ("features", None):
-        raise DellkError(f"{name} holds {kind}, not features; check the order of the arguments")
-    return partial(features_for, extractor), extractor.extract
+        raise DellkError(f"{table.name} holds {kind}, not features; check the order of the arguments")
+
+    def from_features(loop: Loop) -> Iterator[tuple[str, np.ndarray]]:
+        utterances = loop.values(table, partial(features_for, extractor))
+        return loop.map_batches(extractor.extract, utterances, lambda frames: frames.nbytes, _BATCH_BYTES)  # type: ignore[arg-type]
+
+    return from_features

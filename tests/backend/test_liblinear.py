@@ -5,6 +5,7 @@ import pytest
 from scipy.sparse import csr_array
 from sklearn.svm import SVC
 
+from dellk.backend import svm, working_sets
 from dellk.backend.liblinear_solver import LiblinearSolver
 from dellk.backend.svm import Background, Enrolment, choose_solver
 from dellk.settings.backend import SvmSettings
@@ -71,16 +72,30 @@ def test_a_solution_does_not_depend_on_the_models_before_it(problem):
 
 
 @pytest.mark.parametrize("nap", [[], ["--nap", "nap"]])
-def test_train_svm_scores_alike_with_either_solver(vectors, nap):
+def test_train_svm_scores_alike_with_any_solver(vectors, nap, monkeypatch):
     dellk("train-nap", "--rank", 5, "background.ark", "utt2spk", "nap")
+    monkeypatch.setattr(svm, "_SMALL_BYTES", 0)  # so that auto takes working sets
     found = []
-    for solver in ("gram", "liblinear"):
+    for solver in ("gram", "liblinear", "auto"):
         dellk("train-svm", *nap, "--solver", solver, "background.ark", "enroll.ark", "utt2model", "models.ark")
         dellk("score", "models.ark", "test.ark", "scores.txt")
         found.append(scores_in("scores.txt"))
-    assert found[1] == pytest.approx(found[0], abs=0.01)
+    assert found[1] == pytest.approx(found[0], abs=0.01) and found[2] == pytest.approx(found[0], abs=0.01)
 
 
-def test_liblinear_is_chosen_when_the_gram_matrix_is_too_large(random):
-    for count, solver in ((4000, "gram"), (30_000, "liblinear")):
-        assert choose_solver(Background(random.standard_normal((count, 8))), SvmSettings()) == solver
+def test_working_sets_give_each_of_several_models_its_optimum(problem, monkeypatch):
+    monkeypatch.setattr(working_sets, "_MODELS_AT_ONCE", 2)
+    monkeypatch.setattr(working_sets, "_FIRST_SIZE", 8)
+    solver, positives, raw, points, _ = problem
+    rows, cases = list(unstack(positives)), [(200, nearest_negatives(points).tolist()), (1, []), (5, [0])]
+    enrolments = [Enrolment(rows[:count], left_out) for count, left_out in cases]
+    models = working_sets.WorkingSetSolver(solver.background, SvmSettings(cost=1)).train(enrolments)
+    for model, (count, left_out) in zip(models, cases, strict=True):
+        expected = libsvm_scores(points, [*left_out, *range(2500 + count, 2700)])
+        np.testing.assert_allclose(raw @ model[:-1] + model[-1], expected, atol=0.01)
+
+
+def test_the_solver_is_chosen_by_the_memory_that_it_needs(monkeypatch, random):
+    monkeypatch.setattr(svm, "_SMALL_BYTES", 40_000)
+    for shape, solver in (((100, 50), "gram"), ((101, 8), "liblinear"), ((101, 50), "working-sets")):
+        assert choose_solver(Background(random.standard_normal(shape)), SvmSettings()) == solver

@@ -3,7 +3,7 @@
 import itertools
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,65 +11,37 @@ from typing import IO
 
 import numpy as np
 
-from dellk.errors import BadEntry, DellkError, naming
+from dellk.errors import DellkError, naming
+from dellk.io.kaldi.entries import WHOLE_FILE, Index, Parser
+from dellk.io.kaldi.entries import Entry as Entry
 from dellk.io.kaldi.htk import read_htk
 from dellk.io.kaldi.index_check import checked_record
 from dellk.io.kaldi.objects import read_object
-from dellk.io.kaldi.plain_vectors import LONGEST_PLAIN, index_plain_vectors, read_plain_vectors
+from dellk.io.kaldi.plain_arrays import index_plain_arrays
 from dellk.io.kaldi.specifiers import parse_read
-from dellk.io.lists.text import read_rows, unique
-from dellk.io.store import ledger
-from dellk.io.store.kinds import AUDIO, TABLE, file_kind
+from dellk.io.lists.text import decode, parse_rows, unique
 from dellk.io.store.records import Record, combined_record, read_record
-from dellk.io.streams import is_stream, open_file, open_input, seekable_input
-from dellk.sparse import SparseVector, Value
+from dellk.io.streams import is_stream, open_input, seekable_input
+from dellk.sparse import Value
 
-Parser = Callable[[IO[bytes], bool], Value]
+Columns = tuple[list[str], list[tuple[str, str | None]], list[int]]  # keys, paths with their ranges, and offsets
 
 _MAX_KEY_BYTES = 4096
-_ROW_SLACK = 3  # Kaldi lets a row range run this far past the last row
+_PLAIN_SCP = re.compile(rb"(?:[\w./+@-]++ [\w./+@=-]++:\d{1,18}\n)*+")
 _LOCATION = re.compile(r"(?P<path>.*?)(?::(?P<offset>\d{1,18}))?(?:\[(?P<ranges>[\d:, -]*)\])?", re.ASCII | re.DOTALL)
-
-
-@dataclass(slots=True)
-class Entry:
-    key: str
-    load: Callable[[], Value]  # safe on any thread; raises BadEntry
-
-
-@dataclass(slots=True)
-class Location:
-    """Where an entry lies, as an scp gives it. Calling it loads the entry."""
-
-    path: str
-    offset: int | None
-    ranges: str | None
-    parser: Parser
-
-    def __str__(self) -> str:
-        offset = "" if self.offset is None else f":{self.offset}"
-        return self.path + offset + ("" if self.ranges is None else f"[{self.ranges}]")
-
-    def __call__(self) -> Value:
-        try:
-            if self.offset is None:
-                value = _load_file(self.path, self.parser)
-            else:
-                ledger.note_input(self.path)
-                with open_file(self.path) as file, naming(f"{self.path}:{self.offset}"):
-                    file.seek(min(self.offset, os.fstat(file.fileno()).st_size))
-                    value = self.parser(file, False)
-            return value if self.ranges is None else _select(value, self.ranges)
-        except DellkError as error:
-            raise BadEntry(str(error)) from None
 
 
 @dataclass
 class Table:
     name: str
-    entries: Iterable[Entry]  # a list, unless the table is a stream that was opened for one pass
+    entries: Iterable[Entry]  # an Index, unless the table is a stream that was opened for one pass
     record: Record
     permissive: bool = False
+
+    @property
+    def index(self) -> Index:
+        assert isinstance(self.entries, Index)
+        return self.entries
 
     def by_key(self) -> dict[str, Entry]:
         return {entry.key: entry for entry in self.entries}
@@ -107,25 +79,6 @@ def read_table(specifier: str) -> Iterator[tuple[str, Value]]:
                 yield entry.key, entry.load()
 
 
-def load_plain_vectors(entries: Sequence[Entry], dim: int) -> np.ndarray | None:
-    """float32 (entries, dim), quickly; None unless each is a binary float vector of that length in an archive."""
-    places = [entry.load for entry in entries if isinstance(entry.load, Location) and entry.load.ranges is None]
-    offsets = [place.offset for place in places if place.offset is not None]
-    if len(offsets) < len(entries) or dim > LONGEST_PLAIN:
-        return None
-    rows, start = np.empty((len(entries), dim), np.float32), 0
-    for path, run in itertools.groupby(place.path for place in places):
-        part = slice(start, start := start + len(list(run)))
-        ledger.note_input(path)
-        try:
-            with open_file(path) as file:
-                if not read_plain_vectors(file, offsets[part], rows[part]):
-                    return None
-        except (DellkError, OSError):
-            return None
-    return rows
-
-
 def _keys(stream: IO[bytes], name: str) -> Iterator[str]:
     """Yield each key with the stream at its object, which the caller must consume."""
     seen: dict[str, None] = {}
@@ -153,67 +106,55 @@ def _stream_ark(source: str, name: str, parser: Parser) -> Iterator[Entry]:
             yield Entry(key, lambda value=value: value)  # type: ignore[misc]
 
 
-def _index_ark(file: IO[bytes], name: str, parser: Parser) -> list[Entry]:
+def _index_ark(file: IO[bytes], name: str, parser: Parser) -> Index:
     path = os.path.abspath(file.name)
     if read_htk(file) is not None:
-        return [Entry(Path(path).stem, Location(path, None, None, parser))]
-    if parser is read_object and (plain := index_plain_vectors(file)):
-        return [Entry(key, Location(path, offset, None, parser)) for key, offset in zip(*plain, strict=True)]
-    entries = []
+        return Index.of_file([Path(path).stem], path, [WHOLE_FILE], parser)
+    if parser is read_object and (plain := index_plain_arrays(file.fileno())):
+        return Index.of_file(plain[0], path, plain[1], parser)
+    keys, offsets = [], []
     for key in _keys(file, name):
-        entries.append(Entry(key, Location(path, file.tell(), None, parser)))
+        keys.append(key)
+        offsets.append(file.tell())
         try:
             parser(file, True)
         except DellkError as error:  # `naming` would cost as much as the parsing
             raise DellkError(f"{name}, key {key}: {error}") from None
-    return entries
+    return Index.of_file(keys, path, offsets, parser)
 
 
-def _read_scp(source: str, parser: Parser) -> tuple[list[Entry], Record]:
-    entries = []
-    archives: dict[str, str] = {}
-    for row in unique(read_rows(source, "KEY LOCATION", rest=True)):
-        key, location = row.fields
-        match = _LOCATION.fullmatch(location)
-        assert match
-        path, offset = match["path"], int(match["offset"]) if match["offset"] else None
-        if offset is not None:
-            path = archives.setdefault(path, path)  # one string for all its entries
-        entries.append(Entry(key, Location(path, offset, match["ranges"], parser)))
+def _read_scp(source: str, parser: Parser) -> tuple[Index, Record]:
+    with open_input(source, by_content=True) as stream:
+        raw = stream.read()
+    keys, sources, offsets = _plain_scp(raw) or _any_scp(raw, source)
+    number_of = dict(zip(dict.fromkeys(sources), itertools.count()))
+    numbers = np.fromiter(map(number_of.__getitem__, sources), np.int32, len(keys))
+    index = Index(np.array(keys, object), list(number_of), numbers, np.array(offsets, np.int64), parser)
     own = Record() if is_stream(source) else read_record(source, editable=True)
-    records = {path: read_record(path) for path in archives}
+    records = {path: read_record(path) for path in index.archives()}
     own = checked_record(source, own)
-    return entries, replace(combined_record({source: own} | records), job=own.job)
+    return index, replace(combined_record({source: own} | records), job=own.job)
 
 
-def _load_file(path: str, parser: Parser) -> Value:
-    with seekable_input(path) as file, naming(path):
-        if (matrix := read_htk(file)) is not None:
-            return matrix
-        try:
-            return parser(file, False)
-        except DellkError:
-            kind = file_kind(file.name)
-            if kind == TABLE:
-                raise DellkError(
-                    "this is a whole archive, and the offset is missing; list each entry as KEY FILE:OFFSET, "
-                    "or read the archive itself"
-                ) from None
-            if kind == AUDIO:
-                raise DellkError("this is audio, not a matrix; make features of it with extract-mfcc") from None
-            raise
+def _plain_scp(raw: bytes) -> Columns | None:
+    """An scp as programs write it, with nothing that could be a heading, a comment, a quote or another separator."""
+    if not _PLAIN_SCP.fullmatch(raw):
+        return None
+    words = raw.replace(b":", b" ").decode().split()
+    keys, paths = words[::3], words[1::3]
+    source_of = {path: (path, None) for path in set(paths)}
+    if len(set(keys)) < len(keys):
+        return None
+    return keys, list(map(source_of.__getitem__, paths)), list(map(int, words[2::3]))
 
 
-def _select(value: Value, ranges: str) -> np.ndarray:
-    """Kaldi's ranges count from zero and include both ends."""
-    array = value.dense() if isinstance(value, SparseVector) else value
-    parts = [re.fullmatch(r"(\d{1,10}):(\d{1,10})|:", part.strip()) for part in ranges.split(",")]
-    slices = []
-    for part, length, slack in zip(parts, array.shape, (_ROW_SLACK, 0), strict=False):
-        first, last = (int(part[1]), int(part[2])) if part and part[1] else (0, length - 1)
-        if part and first <= last < length + slack and first < length:
-            slices.append(slice(first, last + 1))
-    if len(slices) < len(parts):
-        shape = " x ".join(map(str, array.shape))
-        raise DellkError(f"the range [{ranges}] does not fit {shape}; ranges count from 0 and include both ends")
-    return np.ascontiguousarray(array[tuple(slices)])
+def _any_scp(raw: bytes, source: str) -> Columns:
+    columns: Columns = [], [], []
+    keys, sources, offsets = columns
+    for row in unique(parse_rows(decode(raw, source), source, "KEY LOCATION", rest=True)):
+        match = _LOCATION.fullmatch(row.fields[1])
+        assert match
+        keys.append(row.fields[0])
+        sources.append((match["path"], match["ranges"]))
+        offsets.append(int(match["offset"] or WHOLE_FILE))
+    return columns

@@ -1,0 +1,70 @@
+"""Eq. 17 without the background's Gram matrix, whose time and memory grow with the square of its size.
+
+Only a few hundred negatives support a model. So it is solved exactly on a working set of the hardest, which then takes
+in those that the model still has inside its margin. Once there are none, it is the SVM of the whole background.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from dellk.backend.nap import project
+from dellk.backend.svm import Background, Enrolment, solve_dual
+from dellk.settings.backend import SvmSettings
+from dellk.sparse import Matrix, stack
+
+_MODELS_AT_ONCE = 64  # these share each pass over the background
+_FIRST_SIZE = 256  # of a working set; it at most doubles in a round
+_INSIDE_MARGIN = -0.999
+
+
+class WorkingSetSolver:
+    def __init__(self, background: Background, settings: SvmSettings) -> None:
+        self.background, self.cost = background, settings.cost
+
+    def train(self, enrolments: Sequence[Enrolment]) -> np.ndarray:
+        """One row [w, b] for each enrolment."""
+        parts = np.array_split(np.arange(len(enrolments)), -(-len(enrolments) // _MODELS_AT_ONCE))
+        return np.vstack([self._together([enrolments[number] for number in part]) for part in parts])
+
+    def rough_solution(self, positives: Matrix, negatives: np.ndarray) -> tuple[np.ndarray, float]:
+        """A direction (D,) and a bias that pick the first set, for centred positives and a mask (N,) of rows."""
+        return np.asarray(positives.mean(axis=0), np.float32), 0.0
+
+    def _together(self, enrolments: Sequence[Enrolment]) -> np.ndarray:
+        background = self.background
+        unsolved = problems = [_Problem(self, one) for one in enrolments]
+        while unsolved:
+            weights = project(np.array([one.direction for one in unsolved]), background.nap) / background.mean_square
+            scores = (background.vectors @ weights.T).T
+            unsolved = [one for one, own in zip(unsolved, scores, strict=True) if one.improved(own + one.bias)]
+        return background.models(np.array([one.direction for one in problems]), np.array([p.bias for p in problems]))
+
+
+class _Problem:
+    def __init__(self, solver: WorkingSetSolver, enrolment: Enrolment) -> None:
+        self.solver, background = solver, solver.background
+        self.positives = background.centred(stack(enrolment.vectors))
+        self.waiting = np.ones(background.count, bool)
+        self.waiting[list(enrolment.own_background_rows)] = False
+        self.direction, self.bias = solver.rough_solution(self.positives, self.waiting)
+        self.rows, self.gram = np.zeros(0, int), np.zeros((0, 0), np.float32)  # the working set, and its kernel
+        self.own = background.kernel(self.positives, self.positives)
+
+    def improved(self, scores: np.ndarray) -> bool:
+        """One round, given the present model's scores (N,) of the background. False if it was the optimum already."""
+        background, old = self.solver.background, len(self.rows)
+        candidates = np.flatnonzero(self.waiting & (scores >= (_INSIDE_MARGIN if old else -np.inf)))
+        if old and not len(candidates):
+            return False
+        new = candidates[np.argsort(-scores[candidates])[: max(_FIRST_SIZE, old)]]
+        self.waiting[new], self.rows = False, np.append(self.rows, new)
+        near, nuisance = background.vectors[self.rows], background.nuisance[self.rows]
+        added = near[old:]
+        border = background.kernel(added, near[:old], nuisance[old:], nuisance[:old])
+        corner = background.kernel(added, added, nuisance[old:], nuisance[old:])
+        self.gram = np.ascontiguousarray(np.block([[self.gram, border.T], [border, corner]]))
+        cross = background.kernel(self.positives, near, None, nuisance)
+        weights, self.bias = solve_dual(self.gram, self.solver.cost, cross, self.own, ())
+        self.direction = weights[: len(self.rows)] @ near + weights[len(self.rows) :] @ self.positives
+        return True
