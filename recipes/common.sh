@@ -174,7 +174,7 @@ finish() {
     echo "$exp/variants.txt compares all ${#variants[@]} variants" >&2
   fi
   [[ ! -f $exp/lists/enroll/spk2gender ]] || options+=(--spk2gender "$exp/lists/enroll/spk2gender")
-  step report --bootstrap 500 "${options[@]}" --exp "$exp" "${files[@]}" "$data/trials" "$exp/report.html"
+  step report --bootstrap 500 "${options[@]}" --exp "$exp" --data "$data" "${files[@]}" "$data/trials" "$exp/report.html"
   if [[ ! -f $exp/settings ]]; then
     { echo "# $1" && for name in $setting_names; do echo "$name=${!name}"; done; } >"$exp/log/settings"
     mv "$exp/log/settings" "$exp/settings"

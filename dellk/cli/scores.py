@@ -10,6 +10,9 @@ from dellk.settings.base import Run
 from dellk.settings.scoring import CalibrationSettings, CostSettings, EvalSettings, NormSettings
 
 _output_option = click.option("--output", default="-", metavar="FILE", help="Write here, not to standard output.")
+_data_option = click.option(
+    "--data", metavar="DATA", help="Explain the errors with the speakers, recordings and files of DATA or EXP/lists."
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 
 
@@ -111,9 +114,11 @@ def fuse(scores: tuple[str, ...], output: str, weights: str | None, calibration:
 @json_option
 @_output_option
 @click.option("--det", metavar="FILE", help="Draw the DET curves, as .png, .svg or .pdf.")
+@click.option("--errors", is_flag=True, help="Add the tables that show why the best system fails; --data implies it.")
+@_data_option
 @_condition_options
 def evaluate(
-    scores: tuple[str, ...], trials: str, output: str, det: str | None, as_json: bool,
+    scores: tuple[str, ...], trials: str, output: str, det: str | None, as_json: bool, errors: bool, data: str | None,
     by: tuple[str, ...], spk2gender: str | None, costs: CostSettings, settings: EvalSettings,
 ) -> None:  # fmt: skip
     """Print the EER and minDCF of one or more systems.
@@ -122,23 +127,25 @@ def evaluate(
     """
     from dellk.steps.evaluate import evaluate
 
-    evaluate(scores, trials, output, det, as_json, by, spk2gender, costs, settings)
+    evaluate(scores, trials, output, det, as_json, errors, data, by, spk2gender, costs, settings)
 
 
 @command("report", example="dellk report --bootstrap 1000 --exp exp exp/scores/*.txt data/trials report.html")
 @arguments("SCORES...", "TRIALS", "HTML>")
-@click.option("--exp", metavar="DIR", help="Add the settings and run times of the experiment in this folder.")
+@click.option("--exp", metavar="DIR", help="Add the lists, choices, settings and run times of this experiment.")
+@_data_option
 @click.option("--title", default="dellk experiment", help="The page's heading.")
 @_condition_options
 def report(
-    scores: tuple[str, ...], trials: str, output: str, exp: str | None, title: str,
+    scores: tuple[str, ...], trials: str, output: str, exp: str | None, data: str | None, title: str,
     by: tuple[str, ...], spk2gender: str | None, costs: CostSettings, settings: EvalSettings,
 ) -> None:  # fmt: skip
-    """Write eval's results and plots as one self-contained web page."""
+    """Write results, plots and the causes of errors as one web page."""
     from dellk.steps.evaluate import evaluate_systems
     from dellk.steps.report import write_report
 
-    write_report(evaluate_systems(scores, trials, by, spk2gender, costs, settings), output, exp, title, costs, settings)
+    systems = evaluate_systems(scores, trials, by, spk2gender, costs, settings)
+    write_report(systems, output, exp, data, title, costs, settings)
 
 
 @command("eval-classes", example="dellk eval-classes scores.txt test/utt2class")

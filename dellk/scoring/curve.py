@@ -89,6 +89,12 @@ class ErrorCurve:
         return float(sum(bits) / 2)
 
 
+def target_levels(scores: np.ndarray, is_target: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The thresholds worth having (each target score, then infinity), with their miss and false-alarm rates."""
+    curve = ErrorCurve.from_scores(scores, is_target)
+    return np.append(np.unique(scores[is_target]), np.inf), curve.miss[1::2], curve.false_alarm[1::2]
+
+
 def require_both_classes(is_target: np.ndarray) -> None:
     if is_target.all() or not is_target.any():
         absent = "nontarget" if is_target.any() else "target"

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from dellk.scoring.curve import ErrorCurve, actual_dcf, cllr, default_cost
+from dellk.scoring.trials import Column, match_names
 from dellk.settings.scoring import CostSettings, EvalSettings
 
 
@@ -31,15 +32,17 @@ def _curve_figures(curve: ErrorCurve, costs: CostSettings, settings: EvalSetting
     }
 
 
-def trial_speakers(models: np.ndarray, tests: np.ndarray, is_target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A speaker number for each side of each trial. Whatever a chain of target trials links is one speaker."""
+def linked_speakers(models: Column, tests: Column, is_target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A speaker number for each model and each test. Whatever a chain of target trials links is one speaker."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
-    size = int(max(models.max(), tests.max())) + 1
-    links = coo_array((np.ones(is_target.sum()), (models[is_target], tests[is_target])), shape=(size, size))
-    speakers = connected_components(links, directed=False)[1]
-    return speakers[models], speakers[tests]
+    # One numbering for both sides: in VoxCeleb lists an utterance is a model in one trial and a test in another.
+    shared, size = match_names(tests.names, models.names), len(models.names) + len(tests.names)
+    nodes = np.where(shared >= 0, shared, np.arange(len(models.names), size))
+    ends = models.codes[is_target], nodes[tests.codes[is_target]]
+    speakers = connected_components(coo_array((np.ones(is_target.sum()), ends), shape=(size, size)), directed=False)[1]
+    return speakers[: len(models.names)], speakers[nodes]
 
 
 def resample(

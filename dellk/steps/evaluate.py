@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from dellk.errors import DellkError, naming
 from dellk.io.lists.text import read_map
 from dellk.io.lists.trial_files import read_key, read_recorded_scores
 from dellk.io.store.atomic import write_bytes, write_text
+from dellk.io.store.records import Record
 from dellk.reporting.results import Figures, System, as_text, method_notes, sections
 from dellk.runner.loop import log
 from dellk.scoring import metrics
@@ -20,14 +22,18 @@ from dellk.scoring.trials import Column, Trials, match_names, require_names
 from dellk.settings.scoring import CostSettings, EvalSettings
 from dellk.steps.fuse import scores_for
 
+if TYPE_CHECKING:
+    from dellk.reporting.diagnosis import Diagnosis
+
 _MAX_CONDITION_VALUES = 200
 
 
 def evaluate(
-    sources: Sequence[str], key_source: str, target: str, det: str | None, as_json: bool,
-    by: Sequence[str], spk2gender: str | None, costs: CostSettings, settings: EvalSettings,
+    sources: Sequence[str], key_source: str, target: str, det: str | None, as_json: bool, errors: bool,
+    data: str | None, by: Sequence[str], spk2gender: str | None, costs: CostSettings, settings: EvalSettings,
 ) -> None:  # fmt: skip
     systems = evaluate_systems(sources, key_source, by, spk2gender, costs, settings)
+    diagnosis = explain(systems, data, costs) if errors or data else None
     if det:
         from dellk.reporting.plots import det_plot, plot_format
 
@@ -35,10 +41,27 @@ def evaluate(
     if as_json:
         described = [_described(system) for system in systems]
         method = {"eer_method": settings.eer_method, "operating_points": costs.operating_points}
-        text = json.dumps(described[0] | method | ({"systems": described} if len(systems) > 1 else {}))
+        whole = described[0] | method | ({"systems": described} if len(systems) > 1 else {})
+        if diagnosis:
+            tables = {name: table.rows for name, table in diagnosis.tables.items()}
+            whole["errors"] = {"system": diagnosis.system, "findings": diagnosis.findings} | tables
+        text = json.dumps(whole)
     else:
         text = "\n".join([*map(as_text, sections(systems)), *method_notes(costs, settings)])
+        if diagnosis:
+            findings = "\n".join([f"Where {diagnosis.system} fails", *diagnosis.findings, ""])
+            shown = [as_text(table.section()) for table in diagnosis.tables.values() if table.rows]
+            text = "\n".join([text, "", findings, *shown]).rstrip()
     write_text(target, text + "\n")
+
+
+def explain(systems: list[System], data: str | None, costs: CostSettings) -> "Diagnosis":
+    from dellk.io.lists.inventory import read_inventory
+    from dellk.reporting.diagnosis import diagnose
+
+    inventory = read_inventory(data) if data else {}
+    with naming(data or "the trials"):
+        return diagnose(systems, inventory, costs)
 
 
 def evaluate_systems(
@@ -49,24 +72,27 @@ def evaluate_systems(
     with naming(key_source):
         require_both_classes(is_target)
     conditions = _conditions(key, by, spk2gender)
-    columns = [_scores(key, source, settings) for source in sources]
+    columns, records = zip(*(_scores(key, source, settings) for source in sources), strict=True)
     gaps = [int(np.isnan(scores).sum()) for scores in columns]
     # Systems are compared on the same trials, so one that any of them lacks is dropped from all.
     kept = ~np.isnan(sum(columns)) if settings.missing == "drop" else slice(None)
-    systems = []
-    for name, scores, gap in zip(_system_names(sources), columns, gaps, strict=True):
+    systems, models, tests = [], key.models[kept], key.tests[kept]
+    for name, scores, record, gap in zip(_system_names(sources), columns, records, gaps, strict=True):
+        scored = ~np.isnan(scores[kept]) if gap else slice(None)
         if gap:
             scores[np.isnan(scores)] = min(np.nanmin(scores), 0) - 100  # below every score and every Bayes threshold
         with naming(key_source):
             figures: Figures = metrics.evaluate(scores[kept], is_target[kept], costs, settings)
-        system = System(name, scores[kept], is_target[kept], figures | ({"missing": gap} if any(gaps) else {}))
+        figures |= {"missing": gap} if any(gaps) else {}
+        calibrated = settings.llr or bool(record.settings.get("calibrated"))
+        system = System(name, scores[kept], is_target[kept], models, tests, figures, scored, calibrated, record.lineage)
         for condition, column in conditions.items():
             for code, value in enumerate(column.names):
                 chosen = column.codes[kept] == code
                 system.conditions[f"{condition} = {value}"] = _part(system, chosen, costs, settings)
         systems.append(system)
     if settings.bootstrap:
-        _add_intervals(systems, key.models[kept], key.tests[kept], costs, settings)
+        _add_intervals(systems, costs, settings)
     return systems
 
 
@@ -89,15 +115,15 @@ def evaluate_classes(source: str, utt2class: str, target: str, decisions: str | 
     write_text(target, (json.dumps(figures) if as_json else form.format(**figures)) + "\n")
 
 
-def _scores(key: Trials, source: str, settings: EvalSettings) -> np.ndarray:
+def _scores(key: Trials, source: str, settings: EvalSettings) -> tuple[np.ndarray, Record]:
     """In the key's order, with NaN for a missing trial."""
     remedy = "score them, or choose --missing reject or --missing drop" if settings.missing == "error" else None
-    scores, _, extra = scores_for(key, source, remedy)
+    scores, record, extra = scores_for(key, source, remedy)
     if np.all((scores == 0) | (scores == 1)):
         log.warning("%s holds only 0 and 1; check that these are scores, not labels", source)
     if extra:
         log.warning("%s: %d scored trials are not in %s and are not counted", source, extra, key.source)
-    return scores
+    return scores, record
 
 
 def _system_names(sources: Sequence[str]) -> list[str]:
@@ -132,14 +158,10 @@ def _part(system: System, chosen: np.ndarray, costs: CostSettings, settings: Eva
     return metrics.evaluate(system.scores[chosen], is_target, costs, settings)
 
 
-def _add_intervals(
-    systems: list[System], models: Column, tests: Column, costs: CostSettings, settings: EvalSettings
-) -> None:
-    # One numbering for both sides: in VoxCeleb lists an utterance is a model in one trial and a test in another.
-    shared = match_names(tests.names, models.names)
-    nodes = np.where(shared >= 0, shared, len(models.names) + np.arange(len(shared)))
-    is_target = systems[0].is_target
-    speakers = metrics.trial_speakers(models.codes, nodes[tests.codes], is_target)
+def _add_intervals(systems: list[System], costs: CostSettings, settings: EvalSettings) -> None:
+    models, tests, is_target = systems[0].models, systems[0].tests, systems[0].is_target
+    of_model, of_test = metrics.linked_speakers(models, tests, is_target)
+    speakers = of_model[models.codes], of_test[tests.codes]
     if (count := len(np.unique(speakers[0][is_target]))) < 3:
         log.warning("no intervals: the target trials show only %d speakers, too few to resample", count)
         return

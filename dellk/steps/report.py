@@ -6,19 +6,27 @@ from pathlib import Path
 from typing import Any
 
 from dellk.errors import DellkError
+from dellk.io.lists.parts import has_file
 from dellk.io.store import ledger
 from dellk.io.store.atomic import write_text
 from dellk.reporting.page import StepCost, report_page
-from dellk.reporting.results import System, method_notes
+from dellk.reporting.results import System
 from dellk.runner.resume import STAMP_SUFFIX
 from dellk.settings.base import flag_name
 from dellk.settings.scoring import CostSettings, EvalSettings
+from dellk.steps.evaluate import explain
 
 
 def write_report(
-    systems: list[System], target: str, exp: str | None, title: str, costs: CostSettings, settings: EvalSettings
-) -> None:
-    write_text(target, report_page(title, systems, method_notes(costs, settings), _step_costs(exp) if exp else []))
+    systems: list[System], target: str, exp: str | None, data: str | None, title: str,
+    costs: CostSettings, settings: EvalSettings,
+) -> None:  # fmt: skip
+    steps, choices = _step_costs(exp) if exp else [], ""
+    if exp and not data and has_file(f"{exp}/lists/test", "utt2spk"):
+        data = f"{exp}/lists"
+    if exp and has_file(exp, "choices.txt"):
+        choices = Path(exp, "choices.txt").read_text("utf-8")
+    write_text(target, report_page(title, systems, explain(systems, data, costs), costs, settings, choices, steps))
 
 
 def _step_costs(exp: str) -> list[StepCost]:
