@@ -6,8 +6,9 @@ from typing import Any
 import click
 
 from dellk.cli.command import Command
-from dellk.cli.kaldi_options import Pair, named_options, split_arguments, truth
+from dellk.cli.kaldi_options import Pair, named_options, split_arguments
 from dellk.errors import DellkError
+from dellk.io.lists.config import parse_boolean
 from dellk.settings.base import flag_name
 from dellk.settings.frontend import KALDI_DEFAULTS
 
@@ -48,7 +49,7 @@ class FrontEndCommand(Command):
         chosen = dict(pairs)
         self._check(configs, chosen)
         defaults: list[Pair] = []
-        if "--kaldi" in chosen and truth("--kaldi", chosen["--kaldi"]):
+        if "--kaldi" in chosen and parse_boolean("--kaldi", chosen["--kaldi"]):
             fields = {field.name for kind in self.settings.values() for field in dataclasses.fields(kind)}
             defaults = [(flag_name(name), str(value)) for name, value in KALDI_DEFAULTS.items() if name in fields]
         defaults += [pair for pair, names in _IMPLIED.items() if chosen.keys() & names]
@@ -77,7 +78,7 @@ class MfccCommand(FrontEndCommand):
                 )
         for flag in chosen.keys() & _FIXED.keys():
             fixed, text = _FIXED[flag], chosen[flag]
-            value = truth(flag, text) if isinstance(fixed, bool) else named_options(self)[flag].type(text)
+            value = parse_boolean(flag, text) if isinstance(fixed, bool) else named_options(self)[flag].type(text)
             if value != fixed:
                 raise DellkError(
                     f"{flag}={str(value).lower()} is not supported; leave it out, or make the cepstra with "

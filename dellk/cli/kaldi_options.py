@@ -1,14 +1,9 @@
 """Kaldi's habits with options: --config files, `_` for `-`, any case, and booleans with values."""
 
-import re
-
 import click
 
 from dellk.errors import DellkError
-from dellk.io.lists.text import decode
-from dellk.io.streams import open_input
-
-_BOOLEANS = {"true": True, "t": True, "1": True, "yes": True, "false": False, "f": False, "0": False, "no": False}
+from dellk.io.lists.config import normal_name, parse_boolean, read_config
 
 Pair = tuple[str, str | None]  # an option and its value, if it was given one
 
@@ -25,7 +20,7 @@ def plain_arguments(arguments: list[str], options: dict[str, click.Option], inte
     for name, setting in [pair for _, pairs in configs for pair in pairs] + given:
         option = options[name]
         if option.is_flag:
-            flags[option] = truth(name, setting) == (name in option.opts)
+            flags[option] = parse_boolean(name, setting) == (name in option.opts)
         else:
             valued += [name, str(setting)]
     switches = [word for option, on in flags.items() for word in (option.opts if on else option.secondary_opts)[-1:]]
@@ -42,7 +37,7 @@ def split_arguments(
     while remaining:
         word = remaining.pop(0)
         spelled, equals, value = word.partition("=")
-        option = options.get(name := _normal(spelled)) if word.startswith("--") else None
+        option = options.get(name := normal_name(spelled)) if word.startswith("--") else None
         if option is None:
             others.append(word)
             if word == "--" or not interspersed:
@@ -56,32 +51,15 @@ def split_arguments(
     return configs, given, others + remaining
 
 
-def _normal(name: str) -> str:
-    return name.lower().replace("_", "-")
-
-
-def truth(name: str, text: str | None) -> bool:
-    if text and text.lower() not in _BOOLEANS:
-        raise DellkError(f"{name} is {text!r}; give true or false")
-    return _BOOLEANS[text.lower()] if text else True
-
-
 def _read_config(path: str, options: dict[str, click.Option]) -> list[Pair]:
-    with open_input(path) as file:
-        lines = [(number, line.partition("#")[0].strip()) for number, line in decode(file.read(), path)]
     pairs: list[Pair] = []
-    for number, line in lines:
-        if not line:
-            continue
-        match = re.fullmatch(r"(?:--)?([\w-]+)(?:\s*=\s*|\s+|$)(.*)", line)
-        name, value = (
-            (_normal(f"--{match[1]}"), re.sub(r"""^(["'])(.*)\1$""", r"\2", match[2])) if match else (line, "")
-        )
+    for assignment in read_config(path):
+        name, value = f"--{assignment.name}", assignment.value
         try:
             if name not in options or name in ("--config", "--help"):
                 raise DellkError(f"this command has no option {name} to configure; see its --help")
-            truth(name, value) if options[name].is_flag else options[name].type.convert(value, None, None)
+            parse_boolean(name, value) if options[name].is_flag else options[name].type.convert(value, None, None)
         except (DellkError, click.BadParameter) as error:
-            raise DellkError(f"{path}, line {number}: {error}") from None
+            raise DellkError(f"{assignment.where}: {error}") from None
         pairs.append((name, value))
     return pairs

@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from itertools import chain, islice
 
 from dellk.errors import DellkError, refuse
-from dellk.io.lists.cells import is_number as is_number
 from dellk.io.lists.headings import NOT_DATA, SAMPLE_LINES, data_rows
 from dellk.io.streams import open_input
 

@@ -4,7 +4,7 @@ import os
 import re
 
 from dellk.io.kaldi.specifiers import parse_read
-from dellk.io.lists.text import is_number
+from dellk.io.lists.cells import is_number
 from dellk.io.streams import is_stream, open_file
 
 TABLE, SCORES, LIST, TEXT, AUDIO, ZIP = "table", "scores", "list", "text", "audio", "zip archive"
