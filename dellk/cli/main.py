@@ -1,5 +1,6 @@
 """The `dellk` program."""
 
+import inspect
 import os
 import signal
 import sys
@@ -12,21 +13,38 @@ from dellk import __version__
 from dellk.cli import backend, choice, data, deploy, ivectors, networks, plda, recipes, scores, speech, tools, vectors
 from dellk.errors import DellkError
 
-SECTIONS: dict[str, Sequence[click.Command]] = {
+_PAPER = (
+    "extract-mfcc", "train-ubm", "accumulate-stats", "make-supervectors", "train-nap", "train-svm", "score", "tnorm",
+    "eval",
+)  # fmt: skip
+_GROUPS: dict[str, Sequence[click.Command]] = {
     "Setting up": data.COMMANDS,
-    "Speech to counts": speech.COMMANDS,
-    "Counts to scores": [*backend.COMMANDS, *vectors.COMMANDS, *ivectors.COMMANDS, *networks.COMMANDS, *plda.COMMANDS],
-    "Scores to results": scores.COMMANDS,
     "Using a trained model": deploy.COMMANDS,
-    "Files and jobs": [*tools.COMMANDS, *recipes.COMMANDS, *choice.COMMANDS],
+    "More on features and UBMs": speech.COMMANDS,
+    "More on vectors and back ends": [
+        *backend.COMMANDS, *vectors.COMMANDS, *ivectors.COMMANDS, *networks.COMMANDS, *plda.COMMANDS
+    ],
+    "More on scores and results": scores.COMMANDS,
+    "Files and jobs": tools.COMMANDS,
+    "Steps of the recipes": [*recipes.COMMANDS, *choice.COMMANDS],
+}  # fmt: skip
+_COMMANDS = {str(one.name): one for commands in _GROUPS.values() for one in commands}
+SECTIONS = {"The paper's steps, in order": [_COMMANDS[name] for name in _PAPER]} | {
+    title: [one for one in commands if one.name not in _PAPER] for title, commands in _GROUPS.items()
 }
+
+
+def _summary(command: click.Command) -> str:
+    """The whole first paragraph of its help. Click's own summary ends at the first full stop, as in "(eq. 3)"."""
+    return " ".join(inspect.cleandoc(command.help or "").partition("\n\n")[0].split())
 
 
 class _Program(click.Group):
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, _COMMANDS))
         for title, commands in SECTIONS.items():
             with formatter.section(title):
-                formatter.write_dl([(str(one.name).ljust(17), one.get_short_help_str(200)) for one in commands])
+                formatter.write_dl([(str(one.name).ljust(width), _summary(one)) for one in commands])
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -48,7 +66,7 @@ class _Program(click.Group):
 
 
 @click.group(
-    "dellk", cls=_Program, commands=[one for commands in SECTIONS.values() for one in commands],
+    "dellk", cls=_Program, commands=_COMMANDS,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )  # fmt: skip
 @click.version_option(__version__, prog_name="dellk")
