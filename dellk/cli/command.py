@@ -15,7 +15,8 @@ import click
 from dellk.cli.kaldi_options import named_options, plain_arguments
 from dellk.cli.pipes import refuse_pipe, refuse_stray_pipes
 from dellk.cli.sbatch_options import gather_sbatch_options
-from dellk.errors import DellkError
+from dellk.errors import DellkError, offering
+from dellk.io.lists.declared import ListSettings, declaring
 from dellk.io.store import ledger
 from dellk.parallel import granted_cores
 from dellk.settings.base import Run, Settings, flag_name
@@ -24,6 +25,11 @@ Decorator = Callable[[Callable[..., None]], Any]
 
 _MOST_DEFAULT_THREADS = 16  # each holds a batch in memory
 _CHECK = "--check-options"
+# Commands that read a user's trials or scores, besides those with an argument or option called trials.
+_LIST_READERS = (
+    "prepare-sre06", "validate", "make-lists", "copy", "info", "merge", "tnorm", "znorm", "snorm", "ztnorm", "fuse",
+    "eval-classes",
+)  # fmt: skip
 _NOT_RESULTS = (
     "config",
     "threads",
@@ -59,6 +65,8 @@ class Command(click.Command):
         self.settings = {
             name: hint for name, hint in self.hints.items() if inspect.isclass(hint) and issubclass(hint, Settings)
         }
+        if name in _LIST_READERS or "trials" in self.hints:
+            self.settings["list_settings"] = ListSettings
         self.params += [_option(field) for kind in self.settings.values() for field in dataclasses.fields(kind)]
         if shards:
             self._add("--job", "Do only shard I of N, counted from 1.", type=_Job())
@@ -125,12 +133,14 @@ class Command(click.Command):
         logging.basicConfig(format=f"dellk {self.name}: %(message)s", force=True)
         logging.getLogger("dellk").setLevel(logging.INFO)
         arguments = {name: given[name] for name in self.hints if name in given} | self._built_settings(given)
+        lists = typing.cast(ListSettings, arguments.pop("list_settings", ListSettings()))
         if "run" in self.hints:
             arguments["run"] = Run(threads, job, given.get("skip_failed", False))
 
         def action() -> None:
             assert self.callback
-            self.callback(**arguments)
+            with offering(named_options(self)), declaring(lists):
+                self.callback(**arguments)
 
         if not self.output:
             with ledger.tracing():

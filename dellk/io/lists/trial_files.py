@@ -13,9 +13,10 @@ from typing import IO
 import numpy as np
 import polars as pl
 
-from dellk.errors import DellkError, refuse
+from dellk.errors import DellkError, refuse, suggest
 from dellk.io.kaldi.table_writer import recorded_output
 from dellk.io.lists.cells import FLAGS, LABELS, SIDES, is_number
+from dellk.io.lists.declared import declared
 from dellk.io.lists.headings import NOT_DATA, SAMPLE_LINES
 from dellk.io.lists.text import Line, Row, decode, find_separator, split_fields
 from dellk.io.lists.trial_layout import Layout, find_layout
@@ -26,6 +27,7 @@ from dellk.scoring.trials import Column, Trials
 _CHUNK_BYTES = 1 << 22
 _HEAD_BYTES = 1 << 16
 _ROWS_AT_ONCE = 1 << 18
+_LEADING_SCORE = re.compile(r"^[-+]?\d+,\d+([eE][-+]?\d+)?(?=;|\s+[^\s,]+\s)")  # whose comma separates nothing
 _ALLOWED = {"label": LABELS, "side": SIDES, "is_scored": FLAGS}
 _CHOICES = {"label": "target or nontarget (or 1 or 0)", "side": "A or B", "is_scored": "Y or N"}
 
@@ -57,7 +59,7 @@ def read_key(
     if key.is_target is None:
         raise DellkError(
             f"{source} has no target or nontarget labels; give the key, not the bare trial list, "
-            "and in a header call their column `label`"
+            f"and call their column `label` in a header{suggest(' or in --trial-columns')}"
         )
     return key, key.is_target
 
@@ -72,7 +74,7 @@ def _read(
             head += more  # past a long comment
         if not lines:
             raise DellkError(f"{source} is empty; check the step that wrote it")
-        separator = find_separator(lines[:SAMPLE_LINES])
+        separator = find_separator([(number, _LEADING_SCORE.sub("0", line)) for number, line in lines[:SAMPLE_LINES]])
         sample = [Row(source, number, split_fields(line, separator)) for number, line in lines[:SAMPLE_LINES]]
         layout = find_layout(sample, scored, separator == ",")
         kept = {name: index for name, index in layout.conditions.items() if conditions is None or name in conditions}
@@ -128,8 +130,11 @@ def _parse_regular(chunk: bytes, separator: str, layout: Layout, wanted: dict[st
     names = {index: name for name, index in wanted.items()}
     types = _schema(wanted)
     schema = {names.get(i, str(i)): types.get(names.get(i, ""), pl.String()) for i in range(layout.width)}
+    comma = declared().decimal_comma and separator != "," and b"," in chunk
     try:
-        frame = pl.read_csv(chunk, has_header=False, separator=separator, quote_char=None, schema=schema)
+        frame = pl.read_csv(
+            chunk, has_header=False, separator=separator, quote_char=None, schema=schema, decimal_comma=comma
+        )
     except pl.exceptions.PolarsError:
         return None
     if frame.null_count().sum_horizontal().item():
@@ -155,10 +160,14 @@ def _parse_lines(
 ) -> pl.DataFrame:
     def refuse(row: int, problem: str) -> DellkError:
         number, line = lines[row]
-        return DellkError(
-            f"{source}, line {number}: {problem}, in {line[:100]!r}{NOT_DATA * (number == layout.first_line)}"
-        )
+        remedy = NOT_DATA * (number == layout.first_line)
+        if "score" in wanted and re.search(r"(?<![\w.])\d+,\d+(?![\d.])", line):
+            remedy = suggest(
+                "; for decimal commas, " + ("give --score-columns too" if comma else "pass --decimal-comma")
+            )
+        return DellkError(f"{source}, line {number}: {problem}, in {line[:100]!r}{remedy}")
 
+    comma = declared().decimal_comma and "score" in wanted
     rows = [split_fields(line, separator) for _, line in lines]
     if layout.header in rows:  # lists joined with cat
         lines = [line for line, fields in zip(lines, rows, strict=True) if fields != layout.header]
@@ -167,6 +176,9 @@ def _parse_lines(
     for row, fields in enumerate(rows):
         if names and set(fields) == names:
             raise refuse(row, "this header orders the columns otherwise than the first; use one order")
+        if comma and len(fields) > (place := wanted["score"]):
+            split = separator == "," and len(fields) == layout.width + 1
+            fields[place : place + 1 + split] = [".".join(fields[place : place + 1 + split]).replace(",", ".")]
         if separator != " " and layout.conditions:  # a spreadsheet leaves the last cells empty
             fields += [""] * (layout.width - len(fields))
         if len(fields) != layout.width:

@@ -1,14 +1,16 @@
 """Which column of a trial list, key or score file is which: by a header's names, or else by what the columns hold."""
 
+import logging
 from dataclasses import dataclass
 from statistics import mode
 
-from dellk.errors import DellkError, naming
+from dellk.errors import DellkError, naming, suggest
 from dellk.io.lists.cells import LABEL_KINDS, NUMBER_KINDS, VALUE_KINDS, column_kinds
+from dellk.io.lists.declared import columns_flag, declared
 from dellk.io.lists.headings import find_trial_header
 from dellk.io.lists.text import Row
 
-_ADD_HEADER = "give the file a header line that names its columns, such as `model test label score`"
+_PLAIN = ["model", "test", "score"]
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,21 @@ class Layout:
 def find_layout(rows: list[Row], scored: bool, commas: bool) -> Layout:
     lower_half = [row.fields for row in rows[len(rows) // 2 :]]
     kinds = column_kinds(lower_half, mode(map(len, lower_half)))
-    start, roles = find_trial_header(rows, kinds)
+    names, widths = declared().columns(scored), {len(fields) for fields in lower_half}
+    if scored and commas and declared().decimal_comma and "real" not in kinds:  # a score may take two fields
+        if names and widths <= {len(names), len(names) + 1}:
+            return _declared_layout(rows, kinds, names, declared().roles(scored))
+        if not find_trial_header(rows, kinds)[1]:
+            return _declared_layout(rows, kinds, _PLAIN, {name: place for place, name in enumerate(_PLAIN)})
+    if len(names) == len(kinds):
+        return _declared_layout(rows, kinds, names, declared().roles(scored))
+    if names:
+        problem = "%s has %d columns and %s names %d, so that does not apply to it"
+        logging.getLogger("dellk").warning(problem, rows[0].source, len(kinds), columns_flag(scored), len(names))
+    try:
+        start, roles = find_trial_header(rows, kinds)
+    except DellkError as error:  # of a header with two names for one column
+        raise DellkError(f"{error}{suggest(f', or name the columns with {columns_flag(scored)}')}") from None
     header = rows[start - 1].fields if roles else []
     data = [row.fields for row in rows[start:]]
     kinds = column_kinds(data, len(header) or len(kinds))
@@ -42,6 +58,22 @@ def find_layout(rows: list[Row], scored: bool, commas: bool) -> Layout:
     roles.pop("sex", None)
     conditions = {name: index for index, name in enumerate(names) if index not in roles.values()}
     return Layout(len(kinds), roles, conditions, header, rows[start].line)
+
+
+def _declared_layout(rows: list[Row], kinds: list[str], names: list[str], roles: dict[str, int]) -> Layout:
+    """The user's names beat those of a header."""
+    try:
+        start, named = find_trial_header(rows, kinds)
+    except DellkError:  # of a header with two names for one column
+        start, named = 1, roles
+    conditions = {name: index for index, name in enumerate(names) if index not in roles.values()}
+    return Layout(len(names), roles, conditions, rows[start - 1].fields if named else [], rows[start].line)
+
+
+def _name_columns(scored: bool) -> str:
+    example = "model test other score" if scored else "model test other label"
+    advice = f"name the columns with {columns_flag(scored)} '{example}', say, or in a header line"
+    return suggest(advice, f"name the columns in a header line, such as `{example}`")
 
 
 def _complete(roles: dict[str, int], header: list[str], kinds: list[str]) -> dict[str, int]:
@@ -73,13 +105,18 @@ def _find_score(spare: dict[int, str], commas: bool) -> dict[str, int]:
     numbers = [index for index, kind in spare.items() if kind in NUMBER_KINDS] or list(spare)[:1]
     first, *others = [index for index in numbers if spare[index] != "bit"] or numbers
     if commas and len(spare) > 1 and spare[first] != "real" and (len(numbers) > 1 or first == 0):
-        raise DellkError(f"the score may have a decimal comma; write it with a point, or {_ADD_HEADER}")
+        raise DellkError(
+            f"the score may have a decimal comma; if so, {suggest('pass --decimal-comma', 'write it with a point')}; "
+            f"if not, {_name_columns(True)}"
+        )
     if spare[first] == "bit" and len(spare) > 1:
-        raise DellkError(f"column {first + 1} holds labels, and no other has plain numbers; mend them or {_ADD_HEADER}")
+        raise DellkError(
+            f"column {first + 1} holds labels, and no other has plain numbers; mend them, or {_name_columns(True)}"
+        )
     # WeSpeaker puts the label right after the score, and further numbers after that.
     settled = spare[first] == "real" and (spare.get(first + 1) == "verdict" or all(spare[i] != "real" for i in others))
     if others and not settled:
-        raise DellkError(f"column {first + 1} or {others[0] + 1} could be the score; {_ADD_HEADER}")
+        raise DellkError(f"column {first + 1} or {others[0] + 1} could be the score; {_name_columns(True)}")
     return {"score": first} | ({"label": numbers[0]} if numbers[0] < first else {})
 
 
@@ -87,5 +124,5 @@ def _find_label(spare: dict[int, str]) -> int:
     labels = [index for index, kind in spare.items() if kind in LABEL_KINDS] or list(spare)[:1]
     first, *others = [index for index in labels if spare[index] == "verdict"] or labels
     if others:
-        raise DellkError(f"column {first + 1} or {others[0] + 1} could be the label; {_ADD_HEADER}")
+        raise DellkError(f"column {first + 1} or {others[0] + 1} could be the label; {_name_columns(False)}")
     return first

@@ -93,7 +93,7 @@ def test_the_label_is_found(layout):
 @pytest.mark.parametrize(
     ("reader", "layout", "message"),
     [
-        (scores, ["{m} {t} 3.5 {x}"], "column 3 or 4 could be the score; give the file a header"),
+        (scores, ["{m} {t} 3.5 {x}"], "column 3 or 4 could be the score; name the columns"),
         (scores, ["{m} {t} {n} {x}"], "column 3 or 4 could be the score"),
         (scores, ["{m} {t} {bit}.0 {x}"], "column 3 or 4 could be the score"),
         (scores, ["{m} {t} {x} 3.5", "model test raw normed"], "column 3 or 4 could be the score"),
