@@ -8,7 +8,7 @@ import numpy as np
 
 from dellk.backend.scatter import numbered
 from dellk.backend.subspace import SPARE, leading_directions
-from dellk.errors import DellkError
+from dellk.errors import DellkError, suggest
 from dellk.sparse import Matrix, dense
 from dellk.stage import State, Transform
 
@@ -102,7 +102,7 @@ def estimate_nap(
     if rank > (most := min(count - speakers, dim - 1)) and not at_most:
         raise DellkError(
             f"rank {rank} is too high: {count} vectors of dimension {dim} from {speakers} speakers allow {most}; "
-            "lower --rank, or add speakers with several utterances"
+            f"{suggest('lower --rank, or ')}add speakers with several utterances"
         )
     if not (rank := min(rank, most)):
         return Nap(np.zeros((0, dim), np.float32), mean)
@@ -119,5 +119,6 @@ def estimate_nap(
     if not len(directions):
         raise DellkError("each speaker's vectors are all the same, so there is no nuisance to find; check UTT2SPK")
     if len(directions) < rank and not at_most:
-        raise DellkError(f"the vectors vary within speakers in only {len(directions)} directions; lower --rank")
+        remedy = suggest("lower --rank", "add utterances")
+        raise DellkError(f"the vectors vary within speakers in only {len(directions)} directions; {remedy}")
     return Nap(np.ascontiguousarray(directions), mean)

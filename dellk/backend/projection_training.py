@@ -8,7 +8,7 @@ from dellk.backend.nap import centred_within
 from dellk.backend.projection import Projection
 from dellk.backend.scatter import NEGLIGIBLE, Batches, Scatter, diagonalise, in_batches, numbered, require_finite
 from dellk.backend.subspace import leading_directions
-from dellk.errors import DellkError
+from dellk.errors import DellkError, suggest
 from dellk.settings.plda import ProjectionSettings
 from dellk.sparse import Matrix
 
@@ -112,6 +112,7 @@ def _varying(variances: np.ndarray, negligible: float) -> np.ndarray:
 def _allowed(flag: str, wanted: int, found: int, reason: str, settings: ProjectionSettings) -> int:
     if found < wanted and not (settings.at_most and found):
         raise DellkError(
-            f"{flag} is {wanted}, but the vectors {reason} only {found} directions; lower it, or add --at-most"
+            f"{flag} is {wanted}, but the vectors {reason} only {found} directions; "
+            + suggest("lower it, or add --at-most", "add speakers")
         )
     return min(wanted, found)

@@ -25,7 +25,7 @@ def map_estimate(counts: Matrix, prior: np.ndarray, tau: float) -> Matrix:
     prior_mass = tau * len(prior)
     totals = np.asarray(counts.sum(axis=1, dtype=np.float64)) + prior_mass
     if not totals.all():
-        raise DellkError("there are no counts, and with --tau 0 no prior to fall back on")
+        raise DellkError("there are no counts, and with a tau of 0 no prior to fall back on")
     scales = (1 / totals).astype(np.float32)[:, None]
     if tau:
         return (dense(counts) + (prior_mass * prior).astype(np.float32)) * scales

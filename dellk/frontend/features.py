@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from dellk.errors import DellkError
+from dellk.errors import DellkError, suggest
 from dellk.frontend.band import BandMeter, bandwidth, require_rate
 from dellk.frontend.finish import finish_features
 from dellk.frontend.kaldi import KaldiMfcc, energy_vad
@@ -87,8 +87,8 @@ class FrontEnd(AudioStage):
             voiced = find_speech(listener.cues(), self.vad.vad_range)
             if not voiced.any():
                 raise DellkError(
-                    "the audio has no speech, only noise or tones; check the channel and the segment's times "
-                    "(extract-mfcc --vad-range 0 keeps every frame)"
+                    "the audio has no speech, only noise or tones; check the channel and any segment's times"
+                    + suggest(" (--vad-range 0 keeps every frame)")
                 )
         if self.check_band:
             meter.require(settings.top_frequency)

@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from dellk.errors import DellkError
+from dellk.errors import DellkError, suggest
 from dellk.settings.scoring import CohortSettings
 from dellk.stage import Batch, Scorer, Stage, State, stored_utterances
 
@@ -164,5 +164,6 @@ class Normaliser(Stage):
     def _moments(self, scores: np.ndarray) -> CohortMoments:
         moments = CohortMoments.of_rows(scores, self.settings.top)
         if not moments.usable.all():
-            raise DellkError("some cohort scores do not vary; use a cohort of two or more speakers, and --top above 1")
+            remedy = "use a cohort of two or more speakers" + suggest(", and --top above 1")
+            raise DellkError(f"some cohort scores do not vary; {remedy}")
         return moments

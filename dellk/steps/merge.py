@@ -66,7 +66,7 @@ def _joined(tables: dict[str, Table], record: Record) -> Table:
         parts.append(own := tables[source].index)
         if not seen.isdisjoint(own.keys):
             repeated = [key for key in own.keys if key in seen]
-            raise DellkError(f"{source} has duplicate keys of an earlier shard: {some(repeated)}; check --job")
+            raise DellkError(f"{source} has duplicate keys of an earlier shard: {some(repeated)}; give each shard once")
         seen.update(own.keys)
     return Table(some(tables, 2), Index.joined(parts), record)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from dellk.errors import DellkError
+from dellk.errors import DellkError, suggest
 
 BLOCK_SAMPLES = 1 << 18
 _OVERSHOOT_SECONDS = 0.5
@@ -41,8 +41,10 @@ class Recording:
             yield part[:, channel or 0]
         if products and not _one_signal(np.array(products)):
             raise DellkError(
-                f"the audio has {self.channels} channels; choose one with --channel or a fifth segments field, "
-                "as they differ"
+                f"the audio has {self.channels} channels; "
+                + suggest("choose one with --channel", "save one of them by itself")
+                + suggest(" or a fifth segments field (--segments)")
+                + ", as they differ"
             )
 
     def _all_channels(self, start: float, end: float | None, next_start: float) -> Iterator[np.ndarray]:

@@ -50,7 +50,7 @@ def kaldi_stage_bytes(stage: Plda | Projection, text: bool) -> bytes:
         parts = (written(getattr(stage, name).astype(np.float64)) for name in _PARTS)
         body = b"".join([_OPENING, b" ", *parts, _CLOSING, b" "])
     else:
-        raise DellkError("Kaldi's PLDA file cannot record --no-normalise-length; train without that option")
+        raise DellkError("Kaldi's PLDA file cannot record train-plda's --no-normalise-length; train without it")
     return body if text else BINARY + body
 
 
@@ -58,7 +58,7 @@ def _kaldi_array(projection: Projection) -> np.ndarray:
     mean, matrix = projection.mean, projection.matrix
     if projection.normalise_length:
         raise DellkError(
-            "a Kaldi matrix cannot normalise length; train with --no-normalise-length, "
+            "a Kaldi matrix cannot normalise length; use train-projection --no-normalise-length, "
             "and follow transform-vec with ivector-normalize-length"
         )
     if mean is None or matrix is None:
