@@ -7,6 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from dellk.errors import DellkError
+from dellk.gmm.posterior_arguments import Screen
+from dellk.gmm.screen import NO_SCREEN, screen_for
+from dellk.native.target import LANES, aligned_zeros, round_up
 
 _GMM_PARTS = ("weights", "means", "variances")
 
@@ -68,6 +71,18 @@ class Gmm:
         return np.hstack(columns).astype(np.float32)
 
     @cached_property
+    def padded_form(self) -> np.ndarray:
+        """The linear form with each row a whole number of vectors."""
+        padded = aligned_zeros(self.size, round_up(self.linear_form.shape[1], LANES))
+        padded[:, : self.linear_form.shape[1]] = self.linear_form
+        return padded
+
+    @cached_property
+    def screen(self) -> Screen:
+        """Bytes are too coarse for the x*x terms of a mixture that is not tied."""
+        return screen_for(self.weights, self.linear_form) if self.tied else NO_SCREEN
+
+    @cached_property
     def fingerprint(self) -> str:
         digest = hashlib.sha256()
         for part in (self.weights, self.means, self.variances):
@@ -77,14 +92,17 @@ class Gmm:
 
 @dataclass(frozen=True, eq=False)
 class Shortlists:
-    """A hash model, and for its Gaussian h the UBM Gaussians `gaussians[starts[h]:starts[h + 1]]`."""
+    """A hash model, and for its Gaussian h the UBM Gaussians `gaussians[starts[h]:starts[h + 1]]`.
 
-    hash_model: Gmm
+    A large hash model has shortlists of its own, and a frame's cell is then the best on its coarse cell's list.
+    """
+
+    hash_model: "Ubm"
     starts: np.ndarray
     gaussians: np.ndarray
 
     @classmethod
-    def from_lists(cls, hash_model: Gmm, lists: list[np.ndarray]) -> "Shortlists":
+    def from_lists(cls, hash_model: "Ubm", lists: list[np.ndarray]) -> "Shortlists":
         return cls(hash_model, np.cumsum([0, *map(len, lists)]), np.concatenate(lists).astype(np.int32))
 
 
@@ -99,7 +117,7 @@ class Ubm:
             return
         lengths = np.diff(lists.starts)
         if not (
-            lists.hash_model.dim == self.gmm.dim
+            lists.hash_model.gmm.dim == self.gmm.dim
             and lengths.shape == (lists.hash_model.size,)
             and (lists.starts[0], lists.starts[-1]) == (0, len(lists.gaussians))
             and 0 < lengths.min() <= lengths.max() <= self.gmm.size
@@ -107,20 +125,23 @@ class Ubm:
         ):
             raise DellkError("the shortlists do not fit the mixture")
 
+    @property
+    def size(self) -> int:
+        return self.gmm.size
+
     def arrays(self) -> dict[str, np.ndarray]:
         """The form in which it is stored, alone or within a stage."""
         arrays = {name: getattr(self.gmm, name) for name in _GMM_PARTS}
         if lists := self.shortlists:
-            arrays |= {f"hash_{name}": getattr(lists.hash_model, name) for name in _GMM_PARTS}
+            arrays |= {f"hash_{name}": array for name, array in lists.hash_model.arrays().items()}
             arrays |= {"shortlist_starts": lists.starts, "shortlist_gaussians": lists.gaussians}
         return arrays
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, np.ndarray]) -> "Ubm":
-        def gmm(prefix: str) -> Gmm:
-            return Gmm(*(np.ascontiguousarray(arrays[prefix + name], np.float64) for name in _GMM_PARTS))
-
+        gmm = Gmm(*(np.ascontiguousarray(arrays[name], np.float64) for name in _GMM_PARTS))
         if "hash_weights" not in arrays:
-            return cls(gmm(""))
+            return cls(gmm)
         starts, gaussians = arrays["shortlist_starts"].astype(np.int64), arrays["shortlist_gaussians"].astype(np.int32)
-        return cls(gmm(""), Shortlists(gmm("hash_"), starts.ravel(), gaussians.ravel()))
+        hashed = {name.removeprefix("hash_"): array for name, array in arrays.items() if name.startswith("hash_")}
+        return cls(gmm, Shortlists(cls.from_arrays(hashed), starts.ravel(), gaussians.ravel()))

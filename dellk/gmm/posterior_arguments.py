@@ -9,9 +9,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy import ndarray
 
-from dellk.native.target import LANES, TILE_LANES, TILE_ROWS, aligned_zeros, round_up
+from dellk.native.target import LANES, TILE_LANES, TILE_ROWS, WORD_TILE_LANES, aligned_zeros, round_up
 
-_BLOCK_FRAMES = 4 * TILE_ROWS
+NEVER = np.float32(-1e30)  # the score of padding
+SLOT_MULTIPLE = max(WORD_TILE_LANES, 64)  # lists are padded to whole tiles, and to whole masks of 64 bits
+_BLOCK_FRAMES, _SCREENED_BLOCK_FRAMES = 4 * TILE_ROWS, 2 * TILE_ROWS
 _CHUNK_GAUSSIANS = 2048
 
 
@@ -24,12 +26,23 @@ class Frames(NamedTuple):
     owners: ndarray  # (T,) int32: whose moments each position adds to
 
 
+class Screen(NamedTuple):
+    """A tied mixture in bytes, as `screen.py` makes it. One without words stands for none."""
+
+    words: ndarray  # (M, W padded to eights) int16: the constant, and then two columns to a word
+    steps_per_one: ndarray  # (D padded with zeros,) what a standardised frame is multiplied by before it is rounded
+    unit: float  # the log-likelihood that 1 stands for in a rough score
+    radius: float  # of the rounded frames whose rough scores fit an int16
+    noise: float  # the deviation of a typical rough score from the true one
+
+
 class Mixture(NamedTuple):
     """A `Gmm` in its linear form, and the Gaussians that each cell is scored on."""
 
     centre: ndarray  # (D,)
     scale: ndarray  # (D,)
-    parameters: ndarray  # (M, P)
+    parameters: ndarray  # (M, P), padded with zeros if there is a screen
+    screen: Screen
     list_starts: ndarray  # (cells + 1,) int64: cell c has listed[list_starts[c] : list_starts[c + 1]]
     listed: ndarray  # int32
 
@@ -45,24 +58,39 @@ class Scratch(NamedTuple):
 
     tiles: ndarray  # (S / TILE_LANES, P, TILE_LANES): the list's parameters, one Gaussian in each lane
     ids: ndarray  # (S,) int32: the Gaussian in each slot
-    rows: ndarray  # (B, 1 + 2D padded): [1, x, x*x] of each standardised frame
     scores: ndarray  # (B, chunk + LANES): log-likelihoods on one chunk of the list
+    rows: ndarray  # (B, 1 + 2D padded): [1, x, x*x] of each standardised frame
     kept: ndarray  # (B, S + LANES): the scores within the beam so far, side by side
     kept_ids: ndarray  # (B, S + LANES) int32: their Gaussians
     kept_counts: ndarray  # (B,) int64
     peaks: ndarray  # (B,) each frame's best score so far
+    # With a screen, these take the place of the first three.
+    word_tiles: ndarray  # (S / WORD_TILE_LANES + 1, W, WORD_TILE_LANES) int16
+    rough_scores: ndarray  # (B, S + 32) int16
+    octets: ndarray  # (D padded,) one frame's bytes, each in a float
+    pairs: ndarray  # (B, W) int32: two of a frame's bytes, twice over
+    in_range: ndarray  # (B,) bool: whether the frame's rough scores hold
+    masks: ndarray  # (2, S / 64) int64: the bits of 64 slots, and the first of those slots
 
 
 def scratch_for(mixture: Mixture) -> Scratch:
-    slots = round_up(int(np.diff(mixture.list_starts).max()), TILE_LANES)
+    screened, word_count = len(mixture.screen.words) > 0, 1 + (len(mixture.centre) + 1) // 2
+    slots = round_up(int(np.diff(mixture.list_starts).max()), SLOT_MULTIPLE)
+    block, float_slots, word_slots = (_SCREENED_BLOCK_FRAMES, 0, slots) if screened else (_BLOCK_FRAMES, slots, 0)
     # The spare vector on a row takes stores past the end, and keeps rows from landing on the same cache sets.
     return Scratch(
-        tiles=aligned_zeros(slots // TILE_LANES, mixture.parameters.shape[1], TILE_LANES),
-        ids=aligned_zeros(slots).view(np.int32),
-        rows=aligned_zeros(_BLOCK_FRAMES, round_up(1 + 2 * len(mixture.centre), LANES)),
-        scores=aligned_zeros(_BLOCK_FRAMES, _CHUNK_GAUSSIANS + LANES),
-        kept=aligned_zeros(_BLOCK_FRAMES, slots + LANES),
-        kept_ids=aligned_zeros(_BLOCK_FRAMES, slots + LANES).view(np.int32),
-        kept_counts=np.zeros(_BLOCK_FRAMES, np.int64),
-        peaks=np.zeros(_BLOCK_FRAMES, np.float32),
+        tiles=aligned_zeros(float_slots // TILE_LANES, mixture.parameters.shape[1], TILE_LANES),
+        ids=aligned_zeros(float_slots, dtype=np.int32),
+        scores=aligned_zeros(block, min(float_slots, _CHUNK_GAUSSIANS) + LANES),
+        rows=aligned_zeros(block, round_up(1 + 2 * len(mixture.centre), LANES) + LANES),
+        kept=aligned_zeros(block, slots + LANES),
+        kept_ids=aligned_zeros(block, slots + LANES, dtype=np.int32),
+        kept_counts=np.zeros(block, np.int64),
+        peaks=np.zeros(block, np.float32),
+        word_tiles=aligned_zeros(word_slots // WORD_TILE_LANES + 1, word_count, WORD_TILE_LANES, dtype=np.int16),
+        rough_scores=aligned_zeros(block, word_slots + 32, dtype=np.int16),
+        octets=np.zeros_like(mixture.screen.steps_per_one),
+        pairs=np.zeros((block, word_count), np.int32),
+        in_range=np.zeros(block, bool),
+        masks=np.zeros((2, word_slots // 64), np.int64),
     )

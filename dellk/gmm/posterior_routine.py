@@ -1,7 +1,8 @@
 """The compiled posterior computation (eq. 4) that EM, shortlists and statistics share.
 
 A block of frames meets the Gaussians a chunk at a time, so that scores never leave the cache. Each frame keeps only
-the Gaussians within `beam` of its best so far; exp and the sums run on those alone.
+the Gaussians within `beam` of its best so far; exp and the sums run on those alone. Where a mixture has a screen,
+`screen_routine.py` finds them with less work.
 """
 
 import math
@@ -9,8 +10,9 @@ import math
 import numpy as np
 from numpy import ndarray
 
-from dellk.gmm.posterior_arguments import Frames, Mixture, Results, Scratch
-from dellk.native.compiler import compiled
+from dellk.gmm.posterior_arguments import NEVER, Frames, Mixture, Results, Scratch
+from dellk.gmm.screen_routine import pack_words, select_by_screen
+from dellk.native.compiler import compiled, inlined
 from dellk.native.simd import (
     add_to_tile,
     append_at_least,
@@ -20,6 +22,7 @@ from dellk.native.simd import (
     load,
     load_tile,
     maximum,
+    prefetch,
     splat,
     start_tile,
     store,
@@ -27,7 +30,7 @@ from dellk.native.simd import (
 )
 from dellk.native.target import LANES, TILE_LANES, TILE_ROWS
 
-NEVER = np.float32(-1e30)  # the score of padding
+_NEAR_TILES = max(64 // TILE_LANES, 1)  # they stay in the first-level cache while a block of frames passes
 
 
 @compiled
@@ -36,24 +39,33 @@ def accumulate(frames: Frames, mixture: Mixture, beam: float, results: Results, 
 
     With a beam of 0 it finds the best Gaussians only.
     """
-    block, start = len(scratch.rows), 0
+    block, start, screened = len(scratch.rows), 0, len(mixture.screen.words) > 0
     for cell in range(len(frames.cell_ends)):
         end = frames.cell_ends[cell]
         if start == end:
             continue
         gaussians = mixture.listed[mixture.list_starts[cell] : mixture.list_starts[cell + 1]]
-        tile_count = _pack(mixture.parameters, gaussians, scratch.tiles, scratch.ids)
+        if screened:
+            pack_words(mixture.screen.words, gaussians, scratch.word_tiles)
+        else:
+            _pack(mixture.parameters, gaussians, scratch.tiles, scratch.ids)
         for first in range(start, end, block):
             count = min(block, end - first)
             _expand(frames.values, frames.order[first : first + count], mixture.centre, mixture.scale, scratch.rows)
-            _select(scratch, count, tile_count, np.float32(beam))
-            _finish(scratch, count, first, frames.owners, np.float32(beam), results)
+            for frame in frames.order[first + count : first + count + block]:  # a cell's frames lie far apart
+                for axis in range(0, frames.values.shape[1] + 15, 16):
+                    prefetch(frames.values, (frame, axis))
+            if screened:
+                select_by_screen(mixture, gaussians, scratch, count, beam)
+            else:
+                _select(scratch, count, (len(gaussians) + TILE_LANES - 1) // TILE_LANES, np.float32(beam))
+            _finish(scratch, count, first, frames.owners, beam == 0, results)
         start = end
     return 0
 
 
 @compiled
-def _pack(parameters: ndarray, gaussians: ndarray, tiles: ndarray, ids: ndarray) -> int:
+def _pack(parameters: ndarray, gaussians: ndarray, tiles: ndarray, ids: ndarray) -> None:
     """Transpose the listed Gaussians into tiles of (parameter, lane)."""
     tile_count = (len(gaussians) + TILE_LANES - 1) // TILE_LANES
     for slot in range(tile_count * TILE_LANES):
@@ -64,7 +76,6 @@ def _pack(parameters: ndarray, gaussians: ndarray, tiles: ndarray, ids: ndarray)
             tiles[tile, term, lane] = parameters[gaussian, term]
         if slot >= len(gaussians):
             tiles[tile, 0, lane] = NEVER
-    return tile_count
 
 
 @compiled
@@ -82,16 +93,16 @@ def _expand(frames: ndarray, chosen: ndarray, centre: ndarray, scale: ndarray, r
 
 @compiled
 def _select(scratch: Scratch, count: int, tile_count: int, beam: float) -> None:
-    """Score `count` rows on every tile, and keep what is within the beam of each row's peak at the time."""
-    tiles, ids, rows, scores, kept, kept_ids, kept_counts, peaks = scratch
+    """Score `count` rows on every tile, and keep what is within the beam of each row's peak."""
+    tiles, ids, scores, rows, kept, kept_ids, kept_counts, peaks = scratch[:8]
     for row in range(count):
         kept_counts[row], peaks[row] = 0, NEVER
     chunk = scores.shape[1] // TILE_LANES
     for first_tile in range(0, tile_count, chunk):
         span = min(chunk, tile_count - first_tile)
-        for tile in range(span):
+        for tile in range(0, span, _NEAR_TILES):
             for row in range(0, count, TILE_ROWS):
-                _score_tile(rows, row, tiles, first_tile + tile, scores, tile * TILE_LANES)
+                _score(rows, row, tiles[first_tile:], tile, min(tile + _NEAR_TILES, span), scores)
         for row in range(count):
             highest = load_tile(scores, (row, 0))
             for column in range(TILE_LANES, span * TILE_LANES, TILE_LANES):
@@ -104,45 +115,48 @@ def _select(scratch: Scratch, count: int, tile_count: int, beam: float) -> None:
                     tags = load(ids, (first_tile * TILE_LANES + column,))
                     filled += append_at_least(floor, load(scores, (row, column)), tags, kept, kept_ids, (row, filled))
                 kept_counts[row] = filled
+    for row in range(count):
+        if tile_count > chunk:  # some were kept before the best Gaussian was seen
+            kept_counts[row] = _prune(kept, kept_ids, row, kept_counts[row], peaks[row] - beam)
+        store(kept, (row, kept_counts[row]), splat(NEVER))
 
 
 @compiled
-def _score_tile(rows: ndarray, row: int, tiles: ndarray, tile: int, scores: ndarray, column: int) -> None:
-    """TILE_ROWS frames times one tile, with every sum held in a register. Term 0 is the constant, times 1."""
-    sums = start_tile(load_tile(tiles, (tile, 0, 0)))
-    for term in range(np.uint64(1), np.uint64(tiles.shape[1])):
-        sums = add_to_tile(sums, load_tile(tiles, (tile, term, 0)), rows, (row, term))
-    store_tile(scores, (row, column), sums)
+def _score(rows: ndarray, row: int, tiles: ndarray, first: int, end: int, scores: ndarray) -> None:
+    """TILE_ROWS frames times some tiles, with every sum held in a register. Term 0 is the constant, times 1."""
+    for tile in range(first, end):
+        sums = start_tile(load_tile(tiles, (tile, 0, 0)))
+        for term in range(np.uint64(1), np.uint64(tiles.shape[1])):
+            sums = add_to_tile(sums, load_tile(tiles, (tile, term, 0)), rows, (row, term))
+        store_tile(scores, (row, tile * TILE_LANES), sums)
 
 
-@compiled
-def _finish(scratch: Scratch, count: int, first: int, owners: ndarray, beam: float, results: Results) -> None:
-    """Turn what `_select` kept into the results of the positions from `first` on."""
+@inlined
+def _finish(scratch: Scratch, count: int, first: int, owners: ndarray, best_only: bool, results: Results) -> None:
+    """Turn what was kept into the results of the positions from `first` on."""
     kept, kept_ids = scratch.kept, scratch.kept_ids
     for row in range(count):
-        position, peak = first + row, scratch.peaks[row]
-        survivors = _prune(kept, kept_ids, row, scratch.kept_counts[row], peak - beam)
-        if beam == 0:
-            results.best_gaussians[position] = kept_ids[row, 0] if survivors else 0
+        position, peak, survivors = first + row, scratch.peaks[row], scratch.kept_counts[row]
+        if best_only:
+            results.best_gaussians[position] = kept_ids[row, 0] if _prune(kept, kept_ids, row, survivors, peak) else 0
             continue
         total = _exponentiate(kept, row, survivors, peak)
         results.log_sums[position] = peak + math.log(total)
         _add(results.moments[owners[position]], scratch.rows[row], kept[row], kept_ids[row], survivors, total)
 
 
-@compiled
+@inlined
 def _prune(kept: ndarray, kept_ids: ndarray, row: int, count: int, floor: float) -> int:
-    """Drop what was kept before the best Gaussian was seen, and pad the rest to a whole vector."""
+    """Drop the scores below the floor, and return how many are left."""
     store(kept, (row, count), splat(-np.inf))
     survivors = 0
     for column in range(0, count, LANES):
         values, tags = load(kept, (row, column)), load(kept_ids, (row, column))
         survivors += append_at_least(floor, values, tags, kept, kept_ids, (row, survivors))
-    store(kept, (row, survivors), splat(NEVER))
     return survivors
 
 
-@compiled
+@inlined
 def _exponentiate(kept: ndarray, row: int, count: int, peak: float) -> float:
     """Scores become likelihoods relative to the peak, which cannot overflow. Returns their sum, which is at least 1."""
     total = splat(0)
@@ -153,7 +167,7 @@ def _exponentiate(kept: ndarray, row: int, count: int, peak: float) -> float:
     return lane_sum(total)
 
 
-@compiled
+@inlined
 def _add(statistics: ndarray, row: ndarray, likelihoods: ndarray, gaussians: ndarray, count: int, total: float) -> None:
     """statistics[gaussians[k]] += likelihoods[k] / total * row, for the first `count` k."""
     inverse = np.float32(1) / total

@@ -9,6 +9,7 @@ import numpy as np
 from dellk.errors import BadEntry, DellkError
 from dellk.gmm.model import Gmm, Ubm
 from dellk.gmm.posterior_arguments import Frames, Mixture, Results, scratch_for
+from dellk.gmm.screen import NO_SCREEN
 from dellk.native.routine import Routine
 from dellk.native.target import LANES, aligned_zeros, round_up
 
@@ -16,7 +17,10 @@ _accumulate = Routine("dellk.gmm.posterior_routine", "accumulate")
 
 _PIECE_FRAMES = 1 << 15  # float32 sums stay accurate over this many frames
 _EXACT_LOSS = 5e-4  # the most of a frame's mass that an exact beam can drop
-FAST_BEAM = 10.0  # for EM and shortlists, which are approximate anyway
+FAST_BEAM = 10.0  # for EM, which is approximate anyway
+_SHORTLIST_BEAM = 7.0  # it drops far less than the lists do
+# With fewer columns or shorter lists, too large a share of the Gaussians would be scored twice, except for a beam of 0.
+_LEAST_SCREENED_DIM, _LEAST_SCREENED_LIST = 20, 192
 _MAX_DEVIATIONS = 1e6  # further from the mixture than this, float32 scores mean nothing
 
 
@@ -29,7 +33,10 @@ class Sums:
 
 
 def exact_beam(gmm: Gmm) -> float:
-    """A Gaussian outside the beam has under e**-beam of the best one's mass, and there are fewer than M of them."""
+    """A Gaussian outside the beam has under e**-beam of the best one's mass, and there are fewer than M of them.
+
+    A screen narrows it for each frame that shows little mass so far out.
+    """
     return math.log(gmm.size / _EXACT_LOSS)
 
 
@@ -44,10 +51,12 @@ def check_frames(gmm: Gmm, frames: np.ndarray) -> None:
         raise BadEntry("the features hold NaN, infinite or absurdly large values; extract them again")
 
 
-def best_gaussians(gmm: Gmm, frames: np.ndarray) -> np.ndarray:
-    """The most likely Gaussian of each frame: its cell, when `gmm` is a hash model."""
-    one_cell = Frames(frames, np.arange(len(frames)), np.array([len(frames)]), np.zeros(len(frames), np.int32))
-    return _run(Ubm(gmm), one_cell, 0.0, aligned_zeros(1, 1, 1)).best_gaussians
+def best_gaussians(ubm: Ubm, frames: np.ndarray) -> np.ndarray:
+    """The most likely Gaussian of each frame, on its list if there are lists. With a hash model, that is its cell."""
+    by_cell, cell_ends = _visits(ubm, frames, None)
+    visits, best = Frames(frames, by_cell, cell_ends, np.zeros(len(frames), np.int32)), np.empty(len(frames), np.int32)
+    best[by_cell] = _run(ubm, visits, 0.0, aligned_zeros(1, 1, 1)).best_gaussians
+    return best
 
 
 def posterior_sums(
@@ -62,13 +71,7 @@ def posterior_sums(
     """Sums up to `order` (0, 1 or 2) for each owner of the float32 frames. `cells` spares hashing them again."""
     width = 1 + order * ubm.gmm.dim
     moments = aligned_zeros(owner_count, ubm.gmm.size, round_up(width, LANES) if order else 1)
-    if ubm.shortlists is None:
-        by_cell, cell_ends = np.arange(len(frames)), np.array([len(frames)])
-    else:
-        hash_model = ubm.shortlists.hash_model
-        cells = best_gaussians(hash_model, frames) if cells is None else cells
-        by_cell = sort_by_cell(cells)
-        cell_ends = np.cumsum(np.bincount(cells, minlength=hash_model.size))
+    by_cell, cell_ends = _visits(ubm, frames, cells)
     owners = np.zeros(len(frames), np.int32) if owners is None else owners[by_cell].astype(np.int32)
     log_sums = _run(ubm, Frames(frames, by_cell, cell_ends, owners), beam, moments).log_sums
     return Sums(moments[:, :, :width], float(log_sums.sum(dtype=np.float64)))
@@ -93,7 +96,7 @@ def utterance_statistics(
     if exact or ubm.shortlists is None:
         ubm, beam = Ubm(gmm), exact_beam(gmm)
     else:
-        beam = FAST_BEAM
+        beam = _SHORTLIST_BEAM
     # Each piece of an utterance owns a row of float32 sums, and the pieces are added in float64.
     pieces = [np.diff([0, *range(_PIECE_FRAMES, len(frames), _PIECE_FRAMES), len(frames)]) for frames in utterances]
     lengths = np.concatenate(pieces)
@@ -109,11 +112,24 @@ def utterance_statistics(
     return results
 
 
+def _visits(ubm: Ubm, frames: np.ndarray, cells: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+    """The frames' order by cell, and where each cell ends in it."""
+    if ubm.shortlists is None:
+        return np.arange(len(frames)), np.array([len(frames)])
+    cells = best_gaussians(ubm.shortlists.hash_model, frames) if cells is None else cells
+    return sort_by_cell(cells), np.cumsum(np.bincount(cells, minlength=ubm.shortlists.hash_model.size))
+
+
 def _run(ubm: Ubm, frames: Frames, beam: float, moments: np.ndarray) -> Results:
     gmm, lists, count = ubm.gmm, ubm.shortlists, len(frames.values)
     starts = np.array([0, gmm.size]) if lists is None else lists.starts
     listed = np.arange(gmm.size, dtype=np.int32) if lists is None else lists.gaussians
-    mixture = Mixture(gmm.centre, gmm.scale, gmm.linear_form, starts, listed)
+    worthwhile = gmm.dim >= _LEAST_SCREENED_DIM and (
+        not beam or len(listed) >= _LEAST_SCREENED_LIST * (len(starts) - 1)
+    )
+    screen = gmm.screen if worthwhile else NO_SCREEN
+    parameters = gmm.padded_form if len(screen.words) else gmm.linear_form
+    mixture = Mixture(gmm.centre, gmm.scale, parameters, screen, starts, listed)
     results = Results(moments, np.zeros(count, np.float32), np.zeros(count, np.int32))
     _accumulate(frames, mixture, beam, results, scratch_for(mixture))
     return results

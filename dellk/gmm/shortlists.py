@@ -11,7 +11,7 @@ _CELLS_PER_TASK = 16
 
 def build_shortlists(
     gmm: Gmm,
-    hash_model: Gmm,
+    hash_model: Ubm,
     frames: np.ndarray,
     cells: np.ndarray,
     *,
@@ -24,6 +24,7 @@ def build_shortlists(
     members = np.split(sort_by_cell(cells), np.cumsum(np.bincount(cells, minlength=hash_model.size))[:-1])
     # For means m (M, D) and a cell's centre c, |m - c|**2 / 2 is |m|**2 / 2 - m . c plus a constant.
     means = ((gmm.means - gmm.centre) * gmm.scale).astype(np.float32)
+    centres = ((hash_model.gmm.means - gmm.centre) * gmm.scale).astype(np.float32)
     half_norms = (means**2).sum(axis=1) / 2
 
     def lists_from(first_cell: int) -> list[np.ndarray]:
@@ -33,7 +34,7 @@ def build_shortlists(
         lists = []
         for cell, masses in enumerate(sums.moments[:, :, 0], first_cell):  # masses (M,)
             # Among Gaussians that got no mass, the nearest come first.
-            distances = half_norms - means @ ((hash_model.means[cell] - gmm.centre) * gmm.scale).astype(np.float32)
+            distances = half_norms - means @ centres[cell]
             ranked = np.argsort(np.where(masses > 0, -masses, distances - distances.min()))[:length]
             if mass < 1:
                 enough = np.searchsorted(np.cumsum(masses[ranked]), mass * masses.sum()) + 1

@@ -17,6 +17,8 @@ from dellk.settings.gmm import UbmSettings
 
 _LEAST_FRAMES = 20_000  # for a step at a small size
 _BLOCK_FRAMES = (4096, 65536)
+_LARGEST_PLAIN_HASH, _COARSE_HASH = 1024, 64  # a larger hash is found in two levels
+_FINE_SHARE = 16  # a coarse cell lists one in this many of the fine ones
 _TRAINING_LIST_MASS = 0.99
 _TRAINING_FRAMES_PER_CELL, _FINAL_FRAMES_PER_CELL = 256, 1024
 
@@ -45,8 +47,8 @@ def train_ubm(
     if not shuffled:
         frames = np.random.default_rng(settings.seed).permutation(frames)
     em.require_frames(len(frames), settings.num_gauss)
-    hash_size = settings.hash_size or _own_hash_size(settings.num_gauss)
-    plan = _plan(settings, hash_size)
+    hash_sizes = _hash_sizes(settings)
+    plan = _plan(settings, hash_sizes)
     start = resume_from or Progress(_one_gaussian(frames, settings), 0, len(plan), -np.inf)
     ubm, sample = start.ubm, _Sample(frames, threads)
     if ubm.shortlists:
@@ -54,8 +56,8 @@ def train_ubm(
 
     for step in range(start.steps_done, len(plan)):
         size, random = plan[step], np.random.default_rng([settings.seed, step])
-        if ubm.gmm.size == hash_size and size > hash_size:
-            sample.hash_with(ubm.gmm)
+        if ubm.gmm.size in hash_sizes and size > ubm.gmm.size:
+            sample.hash_with(sample.with_shortlists(ubm.gmm, _FINAL_FRAMES_PER_CELL, ubm.gmm.size // _FINE_SHARE, 1.0))
         if step % settings.em_steps == 0:  # a round begins
             gmm = em.split_heaviest(Ubm(ubm.gmm), np.arange(ubm.gmm.size, size), random).gmm
             ubm = sample.with_shortlists(gmm, _TRAINING_FRAMES_PER_CELL, size, _TRAINING_LIST_MASS)
@@ -75,10 +77,10 @@ class _Sample:
 
     def __init__(self, frames: np.ndarray, threads: int) -> None:
         self.frames, self.threads = frames, threads
-        self.hash_model: Gmm | None = None
+        self.hash_model: Ubm | None = None
         self.cells: np.ndarray | None = None
 
-    def hash_with(self, hash_model: Gmm) -> None:
+    def hash_with(self, hash_model: Ubm) -> None:
         blocks = np.array_split(self.frames, len(self.frames) // _BLOCK_FRAMES[1] + 1)
         parts = ordered_map(functools.partial(best_gaussians, hash_model), blocks, self.threads)
         self.hash_model, self.cells = hash_model, np.concatenate(list(parts))
@@ -116,9 +118,9 @@ class _Sample:
         return functools.reduce(operator.add, ordered_map(one_block, range(0, len(frames), size), self.threads))
 
 
-def _plan(settings: UbmSettings, hash_size: int) -> list[int]:
+def _plan(settings: UbmSettings, hash_sizes: list[int]) -> list[int]:
     """The mixture's size at each EM step. A round is `em_steps` steps at one size."""
-    rounds = _sizes(settings.num_gauss, hash_size)
+    rounds = _sizes([*hash_sizes, settings.num_gauss])
     if settings.covariance == "diag":  # variances need longer to settle
         rounds.append(rounds[-1])
     return [size for size in rounds for _ in range(settings.em_steps)]
@@ -129,16 +131,22 @@ def _frames_wanted(size: int, settings: UbmSettings) -> int:
     return max(settings.sample_size * size // settings.num_gauss, _LEAST_FRAMES)
 
 
-def _own_hash_size(num_gauss: int) -> int:
-    """Selection pays during training even when no shortlists are to be stored, except in small mixtures."""
-    return num_gauss if num_gauss < 512 else min(1 << (num_gauss // 16).bit_length() - 1, 512)
+def _hash_sizes(settings: UbmSettings) -> list[int]:
+    """The sizes at which the mixture becomes the hash model, coarse before fine."""
+    if settings.hash_size > _LARGEST_PLAIN_HASH:
+        return [_COARSE_HASH, settings.hash_size]
+    if settings.hash_size:
+        return [settings.hash_size]
+    # Selection pays during training even when no shortlists are to be stored, except in small mixtures.
+    return [] if settings.num_gauss < 512 else [min(1 << (settings.num_gauss // 16).bit_length() - 1, 512)]
 
 
-def _sizes(num_gauss: int, hash_size: int) -> list[int]:
-    """Sizes double, but stop at `hash_size` on the way."""
+def _sizes(stops: list[int]) -> list[int]:
+    """Sizes double up to the last stop, and pause at each other on the way."""
     sizes = [1]
-    while sizes[-1] < num_gauss:
-        sizes.append(min(2 * sizes[-1], hash_size if sizes[-1] < hash_size else num_gauss))
+    for stop in stops:
+        while sizes[-1] < stop:
+            sizes.append(min(2 * sizes[-1], stop))
     return sizes[1:] or sizes
 
 

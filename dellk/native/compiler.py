@@ -21,6 +21,8 @@ if numba.config.DISABLE_JIT:
 # Without Numba's runtime (_nrt) the code links to nothing but the C library, and cannot allocate.
 _OPTIONS = {"_nrt": False, "error_model": "numpy"}
 compiled = numba.njit(**_OPTIONS, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+# For a small function that takes many arrays, which cost more to pass than to use.
+inlined = numba.njit(**_OPTIONS, no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True)
 
 
 def compile_in_numba(module: str, name: str) -> Callable[..., int]:

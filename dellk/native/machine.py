@@ -1,6 +1,7 @@
 """Write and load machine code with llvmlite's MCJIT, set up as Numba sets it up."""
 
 import ctypes
+import functools
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -34,6 +35,14 @@ def target_machine() -> Any:
     target = llvm.Target.from_triple(triple)
     relocation = {"x86": "static", "ppc": "pic"}.get(target.name[:3], "default")
     return target.create_target_machine(cpu, features, opt=3, reloc=relocation, codemodel="jitdefault", jit=True)
+
+
+@functools.cache
+def word_lanes() -> int:
+    """How many int16 an x86 register holds. A processor's name does not tell, but the code that LLVM writes does."""
+    add = "define <32 x i16> @add(<32 x i16> %a, <32 x i16> %b) { %c = add <32 x i16> %a, %b ret <32 x i16> %c }"
+    lines = [line for line in target_machine().emit_assembly(llvm.parse_assembly(add)).splitlines() if "paddw" in line]
+    return 32 // len(lines) if lines else 0
 
 
 class LoadedCode:

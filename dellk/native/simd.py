@@ -4,6 +4,7 @@
 and an index tuple. They check its type when they are compiled, and never its bounds.
 """
 
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -18,6 +19,7 @@ from numba.extending import intrinsic, models, overload, register_model
 from dellk.native.target import LANES, TILE_LANES, TILE_ROWS
 
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
+PICKED_ROWS = 8
 
 
 class Vector(types.Type):
@@ -40,12 +42,12 @@ class Tags(types.Type):
 
 @register_model(Vector)
 @register_model(Tags)
-class _LanesModel(models.PrimitiveModel):
+class LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Vector | Tags) -> None:
         super().__init__(manager, kind, ir.VectorType(kind.element, kind.lanes))
 
 
-def _require(array: Any, index: Any, dtype: Any) -> None:
+def require(array: Any, index: Any, dtype: Any) -> None:
     """Anything else would be read or written as if it were consecutive values of `dtype`."""
     if not (isinstance(array, types.Array) and array.dtype == dtype and array.layout == "C"):
         raise TypingError(f"this vector operation needs a C-contiguous array of {dtype}, not {array}")
@@ -58,12 +60,12 @@ def _indices(context: Any, builder: Any, index_type: Any, index: Any) -> list[An
     return [context.cast(builder, value, kind, types.intp) for value, kind in parts]
 
 
-def _address(context: Any, builder: Any, array_type: Any, array: Any, index_type: Any, index: Any) -> Any:
+def address_of(context: Any, builder: Any, array_type: Any, array: Any, index_type: Any, index: Any) -> Any:
     view = context.make_array(array_type)(context, builder, array)
     return cgutils.get_item_pointer(context, builder, array_type, view, _indices(context, builder, index_type, index))
 
 
-def _tile_addresses(context: Any, builder: Any, array_type: Any, array: Any, index_type: Any, index: Any) -> list[Any]:
+def tile_addresses(context: Any, builder: Any, array_type: Any, array: Any, index_type: Any, index: Any) -> list[Any]:
     """Of `array[row + r, column]` for each row r of a tile."""
     view = context.make_array(array_type)(context, builder, array)
     row, column = _indices(context, builder, index_type, index)
@@ -77,50 +79,72 @@ def _tile_addresses(context: Any, builder: Any, array_type: Any, array: Any, ind
 
 
 def _store(builder: Any, vector: Any, address: Any) -> None:
-    builder.store(vector, builder.bitcast(address, vector.type.as_pointer()), align=4)
+    builder.store(vector, builder.bitcast(address, vector.type.as_pointer()), align=1)
 
 
-def _repeat(builder: Any, scalar: Any, lanes: int) -> Any:
+def repeat(builder: Any, scalar: Any, lanes: int) -> Any:
     vector = builder.insert_element(ir.VectorType(scalar.type, lanes)(ir.Undefined), scalar, _INT(0))
     return builder.shuffle_vector(vector, vector, ir.VectorType(_INT, lanes)(None))
 
 
 def _as_vector(context: Any, builder: Any, value: Any, kind: Any, lanes: int) -> Any:
-    if isinstance(kind, Vector):
+    if hasattr(kind, "lanes"):
         return value
-    return _repeat(builder, context.cast(builder, value, kind, types.float32), lanes)
+    return repeat(builder, context.cast(builder, value, kind, types.float32), lanes)
 
 
-def _slice(builder: Any, vector: Any, start: int, lanes: int) -> Any:
+def part_of(builder: Any, vector: Any, start: int, lanes: int) -> Any:
     return builder.shuffle_vector(vector, vector, ir.VectorType(_INT, lanes)(list(range(start, start + lanes))))
 
 
-def _loader(lanes: int) -> Any:
+def joined(builder: Any, parts: list[Any]) -> Any:
+    """Vectors end to end. Their number is a power of two."""
+    while len(parts) > 1:
+        both = ir.VectorType(_INT, 2 * parts[0].type.count)(list(range(2 * parts[0].type.count)))
+        parts = [builder.shuffle_vector(*pair, both) for pair in zip(parts[::2], parts[1::2], strict=True)]
+    return parts[0]
+
+
+def loader(lanes: int, *kinds: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        address = _address(context, builder, signature.args[0], values[0], signature.args[1], values[1])
+        address = address_of(context, builder, signature.args[0], values[0], signature.args[1], values[1])
         vector_type = context.get_value_type(signature.return_type)
-        return builder.load(builder.bitcast(address, vector_type.as_pointer()), align=4)
+        return builder.load(builder.bitcast(address, vector_type.as_pointer()), align=1)
 
     @intrinsic
     def load_vector(_: Any, array: Any, index: Any) -> Any:
-        kind = Tags(lanes) if getattr(array, "dtype", None) == Tags.dtype else Vector(lanes)
-        _require(array, index, kind.dtype)
+        kind = next((one for one in kinds if one.dtype == getattr(array, "dtype", None)), kinds[0])(lanes)
+        require(array, index, kind.dtype)
         return kind(array, index), generate
 
     return load_vector
 
 
-load, load_tile = _loader(LANES), _loader(TILE_LANES)
+load, load_tile = loader(LANES, Vector, Tags), loader(TILE_LANES, Vector, Tags)
 
 
 @intrinsic
 def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        _store(builder, values[2], _address(context, builder, array, values[0], index, values[1]))
+        _store(builder, values[2], address_of(context, builder, array, values[0], index, values[1]))
         return context.get_dummy_value()
 
-    _require(array, index, vector.dtype)
+    require(array, index, vector.dtype)
     return types.none(array, index, vector), generate
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start to bring a value's cache line in."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address = builder.bitcast(address_of(context, builder, array, values[0], index, values[1]), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, _INT, _INT, _INT])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, _INT(0), _INT(2), _INT(1)])  # to read, into the second level, as data
+        return context.get_dummy_value()
+
+    return types.none(array, index), generate
 
 
 @intrinsic
@@ -139,13 +163,13 @@ def add_to_tile(_: Any, tile: Any, vector: Any, array: Any, index: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         sums = []
-        addresses = _tile_addresses(context, builder, array, values[2], index, values[3])
+        addresses = tile_addresses(context, builder, array, values[2], index, values[3])
         for total, address in zip(cgutils.unpack_tuple(builder, values[0]), addresses, strict=True):
-            product = builder.fmul(values[1], _repeat(builder, builder.load(address), vector.lanes), flags=["contract"])
+            product = builder.fmul(values[1], repeat(builder, builder.load(address), vector.lanes), flags=["contract"])
             sums.append(builder.fadd(total, product, flags=["contract"]))
         return context.make_tuple(builder, tile, sums)
 
-    _require(array, index, Vector.dtype)
+    require(array, index, Vector.dtype)
     return tile(tile, vector, array, index), generate
 
 
@@ -154,13 +178,61 @@ def store_tile(_: Any, array: Any, index: Any, tile: Any) -> Any:
     """Store each row r of the tile at `array[row + r, column]`."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        addresses = _tile_addresses(context, builder, array, values[0], index, values[1])
+        addresses = tile_addresses(context, builder, array, values[0], index, values[1])
         for vector, address in zip(cgutils.unpack_tuple(builder, values[2]), addresses, strict=True):
             _store(builder, vector, address)
         return context.get_dummy_value()
 
-    _require(array, index, tile.dtype.dtype)
+    require(array, index, tile.dtype.dtype)
     return types.none(array, index, tile), generate
+
+
+def _fold(builder: Any, left: Any, right: Any, group: int) -> Any:
+    """Add neighbouring runs of `group` lanes. Within each 2 * group lanes, or 4 at least, `left`'s sums come first."""
+    lanes, block = left.type.count, max(2 * group, 4)
+    firsts = [
+        side + start + lane
+        for start in range(0, lanes, block)
+        for side in (0, lanes)
+        for lane in range(block)
+        if lane // group % 2 == 0
+    ]
+    orders = (ir.VectorType(_INT, lanes)([lane + shift for lane in firsts]) for shift in (0, group))
+    return builder.fadd(*(builder.shuffle_vector(left, right, order) for order in orders))
+
+
+@intrinsic
+def picked_products(_: Any, matrix: Any, picks: Any, index: Any, rows: Any) -> Any:
+    """`matrix[picks[row, column + k]] @ rows[row]` for each k below PICKED_ROWS, where `index` is (row, column).
+
+    The matrix's width is a whole number of vectors, and `rows` is at least as wide.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vector, size = ir.VectorType(_FLOAT, LANES), context.get_value_type(types.intp)
+        table, frames = (context.make_array(signature.args[at])(context, builder, values[at]) for at in (0, 3))
+        width, row = builder.extract_value(table.shape, 1), _indices(context, builder, index, values[2])[0]
+        frame = cgutils.get_item_pointer(context, builder, rows, frames, [row, size(0)])
+        first = address_of(context, builder, picks, values[1], index, values[2])
+        chosen = [builder.zext(builder.load(builder.gep(first, [size(k)])), size) for k in range(PICKED_ROWS)]
+        starts = [builder.gep(table.data, [builder.mul(one, width)]) for one in chosen]
+
+        def read(start: Any, column: Any) -> Any:
+            return builder.load(builder.bitcast(builder.gep(start, [column]), vector.as_pointer()), align=4)
+
+        sums = [cgutils.alloca_once_value(builder, vector(None)) for _ in starts]
+        with cgutils.for_range_slice(builder, size(0), width, size(LANES)) as (column, _):
+            for total, start in zip(sums, starts, strict=True):
+                product = builder.fmul(read(start, column), read(frame, column), flags=["contract"])
+                builder.store(builder.fadd(builder.load(total), product, flags=["contract"]), total)
+        folded = [builder.load(total) for total in sums]
+        for group in (1, 1, 4):  # eight vectors become one, whose lanes k and k + 8 hold the parts of sum k
+            folded = [_fold(builder, a, b, group) for a, b in zip(folded[::2], folded[1::2], strict=True)]
+        return functools.reduce(builder.fadd, (part_of(builder, folded[0], at, 8) for at in range(0, LANES, 8)))
+
+    for array, dtype in ((matrix, Vector.dtype), (picks, Tags.dtype), (rows, Vector.dtype)):
+        require(array, index, dtype)
+    return Vector(PICKED_ROWS)(matrix, picks, index, rows), generate
 
 
 @intrinsic
@@ -171,10 +243,10 @@ def splat(_: Any, scalar: Any) -> Any:
     return Vector(LANES)(scalar), generate
 
 
-def _lanewise(emit: Callable[[Any, Any, Any], Any]) -> Any:
+def lanewise(emit: Callable[[Any, Any, Any], Any]) -> Any:
     @intrinsic
     def apply(_: Any, left: Any, right: Any) -> Any:
-        vector = left if isinstance(left, Vector) else right
+        vector = left if hasattr(left, "lanes") else right
 
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             pairs = zip(values, signature.args, strict=True)
@@ -187,7 +259,7 @@ def _lanewise(emit: Callable[[Any, Any, Any], Any]) -> Any:
 
 def _define_operator(operations: tuple[Any, ...], instruction: str) -> None:
     # "contract" lets a product and a sum become one fused instruction.
-    apply = _lanewise(lambda builder, a, b: getattr(builder, instruction)(a, b, flags=["contract"]))
+    apply = lanewise(lambda builder, a, b: getattr(builder, instruction)(a, b, flags=["contract"]))
 
     def choose(left, right):  # type: ignore[no-untyped-def]  # noqa: ANN001, ANN202 (must match the lambda)
         if isinstance(left, Vector) or isinstance(right, Vector):
@@ -208,14 +280,14 @@ def _larger(builder: Any, left: Any, right: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", left, right), left, right)
 
 
-maximum = _lanewise(_larger)
+maximum = lanewise(_larger)
 
 
 def _reduction(emit: Callable[[Any, Any, Any], Any]) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         vector = values[0]
         while (half := vector.type.count // 2) > 0:
-            vector = emit(builder, _slice(builder, vector, 0, half), _slice(builder, vector, half, half))
+            vector = emit(builder, part_of(builder, vector, 0, half), part_of(builder, vector, half, half))
         return builder.extract_element(vector, _INT(0))
 
     @intrinsic
@@ -255,6 +327,16 @@ def exp(_: Any, vector: Any) -> Any:
 
 def _reaching(context: Any, builder: Any, floor_type: Any, floor: Any, vector: Any) -> Any:
     return builder.fcmp_ordered(">=", vector, _as_vector(context, builder, floor, floor_type, LANES))
+
+
+@intrinsic
+def where_below(_: Any, vector: Any, floor: Any, chosen: Any) -> Any:
+    """`chosen` in the lanes where `vector` is below `floor`, and 0 in the others."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.select(_reaching(context, builder, floor, values[1], values[0]), values[2].type(None), values[2])
+
+    return chosen(vector, floor, chosen), generate
 
 
 def _mask_bits(builder: Any, mask: Any) -> Any:
@@ -300,9 +382,9 @@ def append_at_least(_: Any, floor: Any, vector: Any, tags: Any, values_out: Any,
         mask = _reaching(context, builder, floor, values[0], values[1])
         for source, out in ((1, 3), (2, 4)):
             packed = _front_loaded(context, builder, builder.bitcast(values[source], ir.VectorType(_INT, LANES)), mask)
-            _store(builder, packed, _address(context, builder, signature.args[out], values[out], index, values[5]))
+            _store(builder, packed, address_of(context, builder, signature.args[out], values[out], index, values[5]))
         return builder.ctpop(_mask_bits(builder, mask))
 
-    _require(values_out, index, vector.dtype)
-    _require(tags_out, index, tags.dtype)
+    require(values_out, index, vector.dtype)
+    require(tags_out, index, tags.dtype)
     return types.int64(floor, vector, tags, values_out, tags_out, index), generate

@@ -20,15 +20,16 @@ LANES = 16 if _WIDE else 8  # floats in one register
 # A tile of TILE_ROWS x TILE_LANES sums fills the register file and leaves room for the operands.
 TILE_LANES = 64 if _WIDE else 16
 TILE_ROWS = 6
+WORD_TILE_LANES = 2 * TILE_LANES  # of int16
 
 
 def round_up(count: int, multiple: int) -> int:
     return -(-count // multiple) * multiple
 
 
-def aligned_zeros(*shape: int) -> np.ndarray:
-    """float32 zeros that start on a cache line: a vector load across two lines costs double."""
+def aligned_zeros(*shape: int, dtype: type = np.float32) -> np.ndarray:
+    """Zeros that start on a cache line: a vector load across two lines costs double."""
     size = math.prod(shape)
-    buffer = np.zeros(size + 16, np.float32)
-    start = -buffer.ctypes.data % 64 // 4
+    buffer: np.ndarray = np.zeros(size + 64, dtype)
+    start = -buffer.ctypes.data % 64 // buffer.itemsize
     return buffer[start : start + size].reshape(shape)

@@ -30,7 +30,18 @@ def check_posteriors(random):
     expected = softmax(scores, axis=1).T @ np.hstack([np.ones((61, 1)), frames])
     np.testing.assert_allclose(utterance_statistics(Ubm(gmm), [frames], first_order=True)[0], expected, atol=1e-4)
     np.testing.assert_allclose(utterance_statistics(Ubm(gmm), [frames])[0], expected[:, 0], atol=1e-4)
-    np.testing.assert_array_equal(best_gaussians(gmm, frames), scores.argmax(axis=1))
+    np.testing.assert_array_equal(best_gaussians(Ubm(gmm), frames), scores.argmax(axis=1))
+
+
+def check_screened_posteriors(random):
+    """An odd number of columns, a list that ends within a tile, and some frames out of the screen's range."""
+    gmm = Gmm(random.dirichlet(np.ones(1101)), random.standard_normal((1101, 27)), random.uniform(0.7, 1, 27))
+    frames = (random.standard_normal((61, 27)) * np.repeat([1.3, 20], [56, 5])[:, None]).astype("f4")
+    assert len(gmm.screen.words)
+    scores = log_joint(gmm, gmm.means, frames)
+    counts = utterance_statistics(Ubm(gmm), [frames])[0]
+    assert np.abs(counts - softmax(scores, axis=1).sum(axis=0)).sum() / 2 < 1e-3 * len(frames)
+    np.testing.assert_array_equal(best_gaussians(Ubm(gmm), frames), scores.argmax(axis=1))
 
 
 def check_likelihood_ratios(random):
@@ -72,6 +83,13 @@ def check_front_end(random):
 
 
 if __name__ == "__main__":
-    for check in (check_posteriors, check_likelihood_ratios, check_svm, check_ranks, check_front_end):
+    for check in (
+        check_posteriors,
+        check_screened_posteriors,
+        check_likelihood_ratios,
+        check_svm,
+        check_ranks,
+        check_front_end,
+    ):
         check(np.random.default_rng(0))
     print(LANES)
