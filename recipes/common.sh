@@ -158,8 +158,10 @@ variant() {
 
 # publish NAME SCORES: EXP/scores/NAME.txt is this run's, and EXP/variants keeps every run's.
 publish() {
-  step copy "$2" "$exp/scores/$1.txt"
+  step copy "$2" "$exp/scores/$1.txt" &
+  local other=$!
   step copy "$2" "$exp/variants/$1$(grep -o '+[a-z_]*=[a-z0-9.]*' <<<"${2#"$exp"}" | tr -d '\n' || true).txt"
+  wait "$other"
 }
 
 # finish RECIPE EXPORTED "NAMES" [OPTIONS of eval]: the table, plot and report of the published systems, and the

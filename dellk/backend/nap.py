@@ -60,31 +60,34 @@ class SpeakerBatch:
 
     vectors: Matrix
     owners: np.ndarray  # numbered from 0
-    averaging: Matrix  # (speakers, vectors): its product with the vectors is the speakers' means
+    speakers: int
     total: np.ndarray  # (dim,) the sum of the vectors as they were
+    averaging: Matrix | None = None  # (speakers, vectors), if sparse: its product with the vectors is their means
 
     def times_scatter(self, rows: np.ndarray) -> np.ndarray:
         shadows = self.vectors @ rows.T  # (vectors, rows)
-        shadows -= (self.averaging @ shadows)[self.owners]
+        if self.averaging is not None:
+            shadows -= (self.averaging @ shadows)[self.owners]
         return (shadows.T @ self.vectors).astype(np.float32, copy=False)
 
 
 def centred_within(vectors: Matrix, owners: np.ndarray) -> SpeakerBatch:
     """Dense float32 vectors are changed in place. Centring them first keeps float32 accurate."""
-    from scipy.sparse import csr_array
-
     _, owners, sizes = np.unique(owners, return_inverse=True, return_counts=True)
-    averaging = csr_array((1 / sizes[owners], (owners, np.arange(len(owners)))))
-    if isinstance(vectors, np.ndarray):
-        averaging = averaging.astype(np.float32)
-        means = averaging @ vectors
-        total = sizes @ means
-        for row, owner in zip(vectors, owners, strict=True):
-            row -= means[owner]
-    else:
+    if not isinstance(vectors, np.ndarray):
+        from scipy.sparse import csr_array
+
+        averaging = csr_array((1 / sizes[owners], (owners, np.arange(len(owners)))))
         vectors = vectors.astype(np.float64)
-        total = np.asarray(vectors.sum(axis=0))
-    return SpeakerBatch(vectors, owners, averaging, total)
+        return SpeakerBatch(vectors, owners, len(sizes), np.asarray(vectors.sum(axis=0)), averaging)
+    total = np.zeros(vectors.shape[1])
+    for rows in np.split(np.argsort(owners, kind="stable"), np.cumsum(sizes)[:-1]):
+        own = vectors[rows]
+        own -= (first := own[0].copy())  # exact for vectors that are all the same, which a mean is not
+        own -= (shift := own.mean(axis=0))
+        vectors[rows] = own
+        total += len(rows) * (first + shift)
+    return SpeakerBatch(vectors, owners, len(sizes), total)
 
 
 def estimate_nap(
@@ -97,7 +100,7 @@ def estimate_nap(
     """
     count, speakers, total = 0, 0, np.zeros(1)
     for batch in batches():
-        count, speakers, total = count + len(batch.owners), speakers + batch.averaging.shape[0], total + batch.total
+        count, speakers, total = count + len(batch.owners), speakers + batch.speakers, total + batch.total
     dim, mean = len(total), (total / count).astype(np.float32)
     if rank > (most := min(count - speakers, dim - 1)) and not at_most:
         raise DellkError(

@@ -22,7 +22,8 @@ from dellk.settings.base import Run
 from dellk.settings.extractors import KernelSettings
 from dellk.sparse import SparseVector, Value, stack, stored_values, unstack
 
-_BATCH_BYTES = 8 << 20
+_BATCH_BYTES = 1 << 19  # stays in the cache
+_RANK_BATCH_BYTES = 7 << 20  # a batch shares one pass over the table of ranks
 
 
 def make_supervectors(
@@ -45,7 +46,8 @@ def make_supervectors(
         record.stages.append(StageRef.of(Supervectors.kind, described, **files))
         with table_writer(target, record) as write, Loop(run, record) as loop:
             cost = functools.partial(_mapped_bytes, feature_map)
-            for key, vector in loop.map_batches(compute, loop.values(table, check), cost, _BATCH_BYTES):
+            budget = _RANK_BATCH_BYTES if feature_map.rank_table else _BATCH_BYTES
+            for key, vector in loop.map_batches(compute, loop.values(table, check), cost, budget):
                 write(key, vector)
 
 
@@ -73,13 +75,12 @@ def _rank_table(source: str, feature_map: FeatureMap, quantizer_path: str, linea
         Loop(replace(run, job=None), Record(), "background vectors") as loop,
     ):
         common_lineage((quantizer_path, lineage), (table.name, table.record.lineage))
-        entries = list(table.entries)
-        entries = entries[rank_sample(len(entries))]
+        entries = table.index[rank_sample(len(table.index))]
         check = functools.partial(_check, feature_map, quantizer_path)
         usable = {key for key, _ in loop.values(replace(table, entries=entries), check)}
         loop.stop_if_failed()
         counts = (check(entry.load()) for entry in entries if entry.key in usable)
-        batches = batched_by_cost(counts, functools.partial(_mapped_bytes, feature_map), _BATCH_BYTES)
+        batches = batched_by_cost(counts, functools.partial(_mapped_bytes, feature_map), _RANK_BATCH_BYTES)
         weights = (map_estimate(stack(batch), feature_map.prior, feature_map.tau) for batch in batches)
         loop.done = len(usable)
         return RankTable.from_batches(weights, len(usable), len(feature_map.prior))

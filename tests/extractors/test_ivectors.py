@@ -145,6 +145,7 @@ def test_jobs_agree_with_one_process(stats):
 def test_threads_the_cache_and_pipes_change_nothing(stats, monkeypatch):
     dellk(*TRAIN, "ubm", "stats.scp", "plain")
     monkeypatch.setattr(steps, "_CACHE_BYTES", 50_000)
+    monkeypatch.setattr(steps, "_BLOCK_BYTES", 9000)
     dellk(*TRAIN, "--threads", 3, "ubm", "ark:cat stats.ark |", "other")
     assert Path("other").read_bytes() == Path("plain").read_bytes()
 
