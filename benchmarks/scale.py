@@ -1,63 +1,103 @@
-"""Time and memory at SRE06's size and beyond, on generated data.
+"""Time and memory at SRE06's size and at VoxCeleb's, on generated data, which is deleted as it goes.
 
-usage: scale.py WORK [sre06|tenfold|long|trials ...]. It needs about 20 GB in WORK.
+usage: scale.py WORK [sre06|large|million|pairs|voxceleb|long|trials ...]. It needs about 8 GB in WORK.
+SHARE=0.1 runs `large`, `million` and `pairs` at a tenth of their sizes.
 """
 
+import os
 import sys
+import tempfile
+from contextlib import chdir
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 import soundfile
-from harness import CORES, enter, heading, make, row, timed
+from harness import CORES, enter, heading, row, timed
 
 import dellk
 from dellk.corpus.voices import RATE, Voice
+from dellk.io.kaldi.table_writer import table_writer
+from dellk.io.store.records import Record
+
+SHARE = float(os.environ.get("SHARE", "1"))
+VOXCELEB_UTTERANCES, VOXCELEB_HOURS, VOXCELEB_SPEAKERS, TASKS, EM_STEPS = 1_092_000, 2400, 6000, 100, 5
 
 random = np.random.default_rng(0)
+measured = {}  # seconds, by part and step
 
 
-def run(title, steps):
+def run(title, steps, cores=None):
     heading(title, "seconds", "peak MB")
-    costs = []
+    costs = {}
     for name, command in steps.items():
-        costs.append(timed(f"dellk {command}", len(CORES)))
-        row(name, f"{costs[-1].seconds:.1f}", f"{costs[-1].megabytes:.0f}")
-    row("all", f"{sum(cost.seconds for cost in costs):.1f}", f"{max(cost.megabytes for cost in costs):.0f}")
+        costs[name] = timed(f"dellk {command}", cores or len(CORES))
+        row(name, f"{costs[name].seconds:.1f}", f"{costs[name].megabytes:.0f}")
+    return {name: cost.seconds for name, cost in costs.items()}
 
 
-def write_vectors(name, speakers, dim):
+def prepare(script):
+    timed(script, len(CORES))
+
+
+def write_lines(path, lines):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Path(path).write_text("".join(f"{line}\n" for line in lines))
+
+
+def write_vectors(name, speakers, dim, keys=None):
     """A speaker part, a channel part and noise, the first two in subspaces that all tables share."""
-    voices, channels = (
-        np.random.default_rng(seed).standard_normal((rank, dim), "f4") for seed, rank in ((1, 200), (2, 60))
-    )
-    channels *= 3 * np.arange(1, 61, dtype="f4")[:, None] ** -0.5
+    keys = keys or [f"{name}{number}" for number in range(len(speakers))]
+    basis = np.random.default_rng(1).standard_normal((260, dim), "f4")
+    basis[200:] *= 3 * np.arange(1, 61, dtype="f4")[:, None] ** -0.5
+    distinct, owners = np.unique(speakers, return_inverse=True)
+    voices = np.array([np.random.default_rng(one).standard_normal(200, "f4") for one in distinct])
 
     def entries():
         for start in range(0, len(speakers), 500):
-            own = np.array(
-                [np.random.default_rng(one).standard_normal(200, "f4") for one in speakers[start : start + 500]]
-            )
-            block = own @ voices + random.standard_normal((len(own), 60), "f4") @ channels
-            block += 200 * random.random(block.shape, "f4")
-            yield from ((f"{name}{start + i}", vector) for i, vector in enumerate(block))
+            own = voices[owners[start : start + 500]]
+            block = np.hstack([own, random.standard_normal((len(own), 60), "f4")]) @ basis
+            block += random.integers(256, size=block.shape, dtype="u1") * np.float32(200 / 256 if dim > 400 else 0.2)
+            yield from zip(keys[start : start + 500], block, strict=True)
 
-    dellk.write_table(f"{name}.ark", entries())
-    Path(f"{name}.map").write_text("".join(f"{name}{i} s{speaker}\n" for i, speaker in enumerate(speakers)))
+    dellk.write_table(f"{name}.scp", entries())
+    write_lines(f"{name}.map", map("{} s{}".format, keys, speakers.tolist()))
 
 
-def write_trials(models, tests, model_count):
-    same = tests % model_count == models
+def write_trials(path, models, tests, same):
     labels = pl.when(pl.Series(same)).then(pl.lit("target")).otherwise(pl.lit("nontarget"))
-    table = pl.DataFrame({"m": models, "t": tests}).select(
-        pl.format("s{}", "m"), pl.format("test{}", "t").alias("x"), labels
-    )
-    table.write_csv("trials", include_header=False, separator=" ")
+    table = pl.DataFrame({"m": models, "t": tests}).with_columns(labels)
+    table.write_csv(path, include_header=False, separator=" ")
+
+
+def write_model_trials(models, tests, model_count):
+    named = pl.DataFrame({"m": models, "t": tests}).select(pl.format("s{}", "m"), t=pl.format("test{}", "t"))
+    write_trials("trials", *named, tests % model_count == models)
+
+
+def voxceleb_ids(count, speaker_count, first_speaker=0):
+    """Keys as long as Kaldi's for VoxCeleb, in order, and their speakers."""
+    speakers = first_speaker + np.arange(count) * speaker_count // count
+    return [
+        f"id{one:05d}-{number // 8:011d}-{number % 8:05d}" for number, one in enumerate(speakers.tolist())
+    ], speakers
+
+
+def write_pairs(path, keys, speakers, count):
+    """Half the pairs are of near neighbours in the list, which mostly share their speaker."""
+    turns, left = np.divmod(np.arange(count), len(keys))
+    right = (left + 1 + turns + np.where(turns % 2, 10 * random.integers(1, len(keys) // 10 - 1, count), 0)) % len(keys)
+    left, right = np.unique([left, right], axis=1)
+    write_trials(path, pl.Series(keys)[left], pl.Series(keys)[right], speakers[left] == speakers[right])
+
+
+def speech(minutes):
+    """At 16 kHz."""
+    samples = np.repeat(np.concatenate([Voice.draw(random).speak(60, random) for _ in range(minutes)]), 2)
+    return samples + 1e-3 * random.standard_normal(len(samples))
 
 
 SCORING = {
-    "train-svm, targets": "train-svm --nap nap background.ark enroll.ark enroll.map models.ark",
-    "train-svm, cohort": "train-svm --nap nap background.ark cohort.ark cohort.map cohort_models.ark",
     "score, trials": "score --trials trials models.ark test.ark raw.txt",
     "score, cohort": "score cohort_models.ark test.ark cohort.txt",
     "tnorm": "tnorm raw.txt cohort.txt normed.txt",
@@ -65,55 +105,164 @@ SCORING = {
 }
 
 
-def back_end(title, dim, factor, background):
-    model_count, test_count, trial_count = 810 * factor, 3735 * factor, 51_448 * factor
-    write_vectors("train", 10**6 + np.arange(4000 * factor) // 8, dim)
-    write_vectors("background", 2 * 10**6 + np.arange(background) // 4, dim)
-    write_vectors("cohort", 3 * 10**6 + np.arange(500), dim)
-    write_vectors("enroll", np.arange(model_count), dim)
-    write_vectors("test", np.arange(test_count) % model_count, dim)
-    turns, tests = np.divmod(np.arange(trial_count), test_count)
-    write_trials((tests + 37 * turns) % model_count, tests, model_count)
-    run(title, {"train-nap": "train-nap --rank 40 train.ark train.map nap"} | SCORING)
-
-
 def sre06():
-    for dim in (16384, 18432):
-        back_end(f"SRE06 size, dimension {dim}", dim, 1, 4000)
+    write_vectors("train", 10**6 + np.arange(4000) // 8, 16384)
+    write_vectors("background", 2 * 10**6 + np.arange(4000) // 4, 16384)
+    write_vectors("cohort", 3 * 10**6 + np.arange(500), 16384)
+    write_vectors("enroll", np.arange(810), 16384)
+    write_vectors("test", np.arange(3735) % 810, 16384)
+    turns, tests = np.divmod(np.arange(51_448), 3735)
+    write_model_trials((tests + 37 * turns) % 810, tests, 810)
+    training = {
+        "train-nap": "train-nap --rank 40 train.ark train.map nap",
+        "train-svm, targets": "train-svm --nap nap background.ark enroll.ark enroll.map models.ark",
+        "train-svm, cohort": "train-svm --nap nap background.ark cohort.ark cohort.map cohort_models.ark",
+    }
+    run("SRE06 size, dimension 16384", training | SCORING)
 
 
-def tenfold():
-    back_end("10 x the NAP vectors, models, tests and trials", 16384, 10, 4000)
-    run(
-        "10 x the background too",
-        {"train-svm, targets": "train-svm --nap nap train.ark enroll.ark enroll.map models.ark"},
+def large():
+    count, negatives, models = int(100_000 * SHARE), int(40_000 * SHARE), 250
+    write_vectors("train", 10**6 + np.arange(count) // 8, 16384)
+    write_vectors("enroll", np.arange(models), 16384)
+    write_lines("background.scp", Path("train.scp").read_text().splitlines()[:negatives])
+    svm = "train-svm --nap nap background.scp enroll.ark enroll.map models.ark"
+    steps = {
+        f"train-nap, {count:,} vectors": "train-nap --rank 40 train.ark train.map nap",
+        f"train-svm, {models} models against {negatives:,}": svm,
+    }
+    run("dimension 16384", steps)
+
+
+def write_shards(name, kind, keys, values):
+    """Each shard holds the same values under its own keys."""
+    for job, own in enumerate(np.array_split(keys, TASKS), 1):
+        with table_writer(f"{name}.{job}.ark", Record(kind, job=[job, TASKS])) as write:
+            for key, value in zip(own.tolist(), values, strict=False):
+                write(key, value)
+
+
+def million():
+    keys, speakers = voxceleb_ids(int(1_000_000 * SHARE), VOXCELEB_SPEAKERS)
+    tests = voxceleb_ids(5000, 40, 10_000)
+    for part, (own, owners) in (("train", (keys, speakers)), ("test", tests)):
+        write_lines(f"data/{part}/utt2spk", map("{} id{:05d}".format, own, owners.tolist()))
+        pipes = (f"{key} ffmpeg -i voxceleb/dev/aac/{key.replace('-', '/')}.m4a -f wav - |" for key in own)
+        write_lines(f"data/{part}/wav.scp", pipes)
+    write_pairs("data/trials", *tests, 40_000)
+    write_shards("feats", "features", keys, random.standard_normal((len(keys) // TASKS, 10, 12), "f4"))
+    prepare(
+        "dellk train-ubm --num-gauss 16 --covariance diag feats.1.ark ubm;"
+        "dellk accumulate-stats --first-order ubm feats.1.ark sample.ark"
     )
+    write_shards("stats", "statistics", keys, [value for _, value in dellk.read_table("sample.ark")])
+    prepare("dellk merge stats.*.ark stats.scp")
+    write_vectors("vectors", speakers, 400, keys)
+    measured["million"] = run(
+        f"{len(keys):,} short utterances",
+        {
+            "validate": "validate data",
+            "make-lists": "make-lists data lists",
+            "merge": "merge feats.*.ark feats.scp",
+            "accumulate-stats, one task of 100": "accumulate-stats --first-order --job 50/100 ubm feats.scp own.ark",
+            "train-ivector": "train-ivector --ivector-dim 16 --em-steps 2 ubm stats.scp extractor",
+            "extract-vectors": "extract-vectors extractor stats.scp ivectors.ark",
+            "train-projection": "train-projection --lda-dim 200 vectors.scp vectors.map lda",
+            "transform": "transform lda vectors.scp short.ark",
+            "train-plda": "train-plda short.ark vectors.map plda",
+        },
+    )
+
+
+def pairs():
+    keys, speakers = voxceleb_ids(int(150_000 * SHARE), 1251)
+    write_vectors("test", speakers, 200, keys)
+    write_vectors("train", 10**6 + np.arange(30_000) // 10, 200)
+    write_vectors("cohort", 2 * 10**6 + np.arange(VOXCELEB_SPEAKERS), 200)
+    write_pairs("trials", keys, speakers, count := int(580_000 * SHARE))
+    prepare("dellk train-plda train.ark train.map plda")
+    norm = "--cohort cohort.ark --impostors cohort.ark --top 300"
+    measured["pairs"] = run(
+        f"{count:,} trials over {len(keys):,} utterances",
+        {
+            "score, PLDA with adaptive S-norm": f"score --scorer plda {norm} --trials trials test.ark test.ark scores",
+            "eval": "eval scores trials",
+        },
+    )
+
+
+def voxceleb():
+    """The work for each utterance, with the models of Kaldi's VoxCeleb recipe. Two sizes tell it from start-up."""
+    count, seconds = 512, VOXCELEB_HOURS * 3600 / VOXCELEB_UTTERANCES
+    samples, length = speech(5), int(seconds * 2 * RATE)
+    for number, start in enumerate(random.integers(len(samples) - length, size=count)):
+        soundfile.write(f"{number}.wav", samples[start : start + length], 2 * RATE)
+    write_lines("wav.scp", (f"u{number} {number}.wav" for number in range(count)))
+    mfcc = "extract-mfcc --sample-frequency 16000 --num-ceps 20 --num-mel-bins 40"
+    prepare(f"dellk {mfcc} wav.scp feats.ark")
+    once = run("2048 Gaussians", {"train-ubm": "train-ubm --num-gauss 2048 --covariance diag feats.ark ubm"})
+    prepare(
+        "dellk accumulate-stats --first-order ubm feats.ark stats.ark;"
+        "dellk train-ivector --ivector-dim 400 --em-steps 0 ubm stats.ark start"
+    )
+    steps = {
+        "extract-mfcc": f"{mfcc} --job {{job}} wav.scp out.ark",
+        "accumulate-ubm": "accumulate-ubm --job {job} ubm feats.ark ubm_acc",
+        "accumulate-stats": "accumulate-stats --first-order --job {job} ubm feats.ark out.ark",
+        "accumulate-ivector": "accumulate-ivector --job {job} start stats.ark acc",
+        "extract-vectors": "extract-vectors --job {job} start stats.ark out.ark",
+    }
+    heading("one core, 400-dimensional i-vectors", "seconds to start", "ms an utterance", "peak MB")
+    tasks = {}
+    for name, command in steps.items():
+        small = timed(f"dellk {command.format(job='1/8')}")
+        whole = timed(f"dellk {command.format(job='1/1')}")
+        each = max(whole.seconds - small.seconds, 0) / (count * 7 / 8)
+        tasks[name] = whole.seconds + each * (VOXCELEB_UTTERANCES / TASKS - count)
+        row(name, f"{whole.seconds - each * count:.1f}", f"{1000 * each:.1f}", f"{whole.megabytes:.0f}")
+    steps = {"sum-ivector-accs": "sum-ivector-accs acc /dev/null", "update-ivector": "update-ivector start acc next"}
+    measured["voxceleb"] = tasks | once | run("one accumulator", steps)
+    measured["statistics"] = os.path.getsize("stats.ark") / count
+
+
+def estimate():
+    """Start-up in a task includes reading an index of all utterances."""
+    own, pair_list = measured["voxceleb"], sum(measured["pairs"].values()) / SHARE
+    whole = {name: seconds * VOXCELEB_UTTERANCES / (1e6 * SHARE) for name, seconds in measured["million"].items()}
+
+    def array(name):
+        return own[name] + whole["accumulate-stats, one task of 100"] + whole["merge"]
+
+    em_step = array("accumulate-ivector") + TASKS * own["sum-ivector-accs"] + own["update-ivector"]
+    stages = {
+        "lists": whole["validate"] + whole["make-lists"],
+        "features": array("extract-mfcc"),
+        "UBM, with one EM step on all frames": own["train-ubm"] + array("accumulate-ubm"),
+        "statistics": array("accumulate-stats"),
+        f"i-vector extractor, {EM_STEPS} EM steps": EM_STEPS * em_step,
+        "i-vectors": array("extract-vectors"),
+        "LDA and PLDA": whole["train-projection"] + whole["transform"] + whole["train-plda"],
+        "scores of the pair list": pair_list,
+    }
+    heading(f"an estimate: VoxCeleb2 on {TASKS} tasks of one core", "minutes")
+    for name, seconds in (stages | {"all": sum(stages.values())}).items():
+        row(name, f"{seconds / 60:.1f}")
+    gigabytes = measured["statistics"] * VOXCELEB_UTTERANCES / 1e9
+    print(f"\nIt leaves out queueing, decoding AAC, and a slow disk: the statistics take {gigabytes:.0f} GB.")
 
 
 def long():
-    minutes = np.concatenate([Voice.draw(random).speak(60, random) for _ in range(10)])
+    minutes = speech(10)
     with soundfile.SoundFile("long.wav", "w", 2 * RATE, 1, "PCM_16") as file:
         for _ in range(18):
-            file.write(np.repeat(minutes, 2) + 1e-3 * random.standard_normal(2 * len(minutes)))
-    Path("long.wav.scp").write_text("long long.wav\n")
-    make("long.ubm", "dellk extract-mfcc long.wav.scp - | dellk train-ubm --num-gauss 16384 --hash-size 512 - long.ubm")
-    run(
-        "one recording of 3 hours, 16 kHz",
-        {
-            "extract-mfcc": "extract-mfcc long.wav.scp long.ark",
-            "accumulate-stats": "accumulate-stats long.ubm long.ark counts.ark",
-        },
-    )
-    soundfile.write("call.wav", minutes[: 150 * RATE], RATE)
-    for count in (400, 4000):
-        Path("calls.wav.scp").write_text("".join(f"call{i} sh -c 'cat call.wav' {i} |\n" for i in range(count)))
-        steps = {
-            "extract-mfcc, from pipes": "extract-mfcc calls.wav.scp calls.ark",
-            "accumulate-ubm": "accumulate-ubm long.ubm calls.ark acc",
-            "accumulate-stats": "accumulate-stats long.ubm calls.ark counts.ark",
-            "make-supervectors": "make-supervectors --kernel eslr long.ubm counts.ark vectors.ark",
-        }
-        run(f"{count} calls with 2.5 minutes of speech", steps)
+            file.write(minutes + 1e-3 * random.standard_normal(len(minutes), "f4"))
+    write_lines("wav.scp", ["long long.wav"])
+    prepare("dellk extract-mfcc wav.scp - | dellk train-ubm --num-gauss 16384 --hash-size 512 - ubm")
+    steps = {
+        "extract-mfcc": "extract-mfcc wav.scp long.ark",
+        "accumulate-stats": "accumulate-stats ubm long.ark out.ark",
+    }
+    run("one recording of 3 hours, 16 kHz, M = 16384", steps)
 
 
 def trials():
@@ -124,15 +273,17 @@ def trials():
         "test": np.arange(5000) % 2000,
     }.items():
         write_vectors(name, speakers, 512)
-    write_trials(*np.divmod(np.arange(10_000_000), 5000), 2000)
+    write_model_trials(*np.divmod(np.arange(10_000_000), 5000), 2000)
     for part, models in (("enroll", "models"), ("cohort", "cohort_models")):
-        timed(f"dellk train-svm background.ark {part}.ark {part}.map {models}.ark")
-    steps = {name: command for name, command in SCORING.items() if not name.startswith("train")}
-    run("10 million trials, dimension 512", steps | {"fuse": "fuse raw.txt normed.txt fused.txt"})
+        prepare(f"dellk train-svm background.ark {part}.ark {part}.map {models}.ark")
+    run("10 million trials, dimension 512", SCORING | {"fuse": "fuse raw.txt normed.txt fused.txt"})
 
 
 if __name__ == "__main__":
     enter(sys.argv[1])
-    for part in (sre06, tenfold, long, trials):
+    for part in (sre06, large, million, pairs, voxceleb, long, trials):
         if part.__name__ in sys.argv[2:] or not sys.argv[2:]:
-            part()
+            with tempfile.TemporaryDirectory(dir=os.getcwd()) as folder, chdir(folder):
+                part()
+    if measured.keys() >= {"million", "pairs", "voxceleb"}:
+        estimate()

@@ -1,18 +1,21 @@
-"""Start-up of every command, and throughput at other shapes, through the command line and the API.
+"""Start-up, throughput at other shapes, and the other systems' steps, through the command line and the API.
 
-usage: sweep.py WORK [startup|shapes ...], after compare.py has left its speech in WORK. DELLK_CPU=haswell gives AVX2.
+usage: sweep.py WORK [startup|shapes|chain ...]. `shapes` needs the speech that compare.py has left in WORK.
+DELLK_CPU=haswell gives AVX2.
 """
 
 import os
 import sys
+import tempfile
 import time
+from contextlib import chdir
 from functools import partial
 from pathlib import Path
 
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import numpy as np
-from harness import enter, heading, row, timed
+from harness import CORES, HERE, enter, heading, row, timed
 
 import dellk
 
@@ -119,8 +122,131 @@ def shapes():
         )
 
 
+# Each is a name, if it differs from the command's, and the command. Lines that start with + only make inputs.
+CHAIN = """
+read-settings --defaults {root}/conf/common.conf --defaults {root}/conf/paper.conf -- data exp
+make-lists data lists
+measure-band data/train band
+cut-pieces lists pieces
+extract-mfcc --kaldi: extract-mfcc --kaldi --sample-frequency 8000 lists/all kaldi.ark
++extract-mfcc pieces/all pieces.ark
++extract-mfcc lists/all feats.ark
++train-ubm --num-gauss {gaussians} --covariance diag feats.ark ubm
++accumulate-stats --first-order ubm feats.ark stats.ark
+train-extractor, GSV: train-extractor --kind gsv --num-gauss {gaussians} pieces.ark gsv
+train-extractor, codebooks: train-extractor --kind codebooks --num-gauss {gaussians} pieces.ark books
+train-extractor, i-vectors: train-extractor --kind ivector --num-gauss {gaussians} pieces.ark whole
+train-ivector --ivector-dim {dim} ubm stats.ark extractor
+accumulate-ivector extractor stats.ark acc
+sum-ivector-accs acc sum
+update-ivector extractor sum next
+extract-vectors, statistics: extract-vectors extractor stats.ark ivectors.ark
+extract-vectors, pooled: extract-vectors pooled feats.ark pooled.ark
+extract-vectors, codebooks: extract-vectors books feats.ark books.ark
+extract-vectors, GSV from audio: extract-vectors gsv pieces/all gsv.ark
+import-network --maker waveform --sample-frequency 8000 ../net.onnx network
+extract-vectors, network: extract-vectors network lists/evaluated network.ark
+try-back-ends pieces gsv.ark gsv.tryouts
+choose-systems pieces gsv.tryouts choice
+train-projection --lda-dim {dim} --at-most ivectors.ark lists/train/utt2spk lda
+transform lda ivectors.ark short.ark
+train-plda short.ark lists/train/utt2spk plda
+adapt-plda plda short.ark adapted
+make-models, GMM-UBM: make-models ubm feats.ark lists/enroll/utt2spk gmms.ark
+score, GMM-UBM: score --trials lists/trials gmms.ark feats.ark gmm.txt
+make-models, PLDA: make-models plda short.ark lists/enroll/utt2spk models.ark
+score, PLDA and S-norm: score --cohort short.ark --impostors short.ark --trials lists/trials models.ark short.ark s.txt
+make-manifest s.txt system.json
+"""
+SIZES = {  # speakers, recordings of each, seconds, Gaussians, dimension of the i-vectors
+    "3 minutes": (16, 4, 3, 16, 10),
+    "2 hours": (150, 6, 8, 256, 100),
+}
+NETWORK = """<ir_version: 8, opset_import: ["": 13]> net (float[B,T] x) => (float[] y) {
+    a = Constant<value_ints=[1]>() u = Unsqueeze(x, a) h = Conv<strides=[80]>(u, kernel) frames = Abs(h)
+    y = ReduceMean<axes=[2], keepdims=0>(frames) }"""
+
+
+def write_network(path):
+    """One layer, so that the time is dellk's own."""
+    import onnx
+
+    network, kernel = onnx.parser.parse_model(NETWORK), np.random.default_rng(0).standard_normal((16, 1, 200), "f4")
+    network.graph.initializer.append(onnx.numpy_helper.from_array(kernel, "kernel"))
+    onnx.save(network, path)
+
+
+def command_times(gaussians, dim, repeats):
+    times = {}
+    for line in CHAIN.format(root=HERE.parent, gaussians=gaussians, dim=dim).strip().splitlines():
+        name, _, command = line.rpartition(": ")
+        if command.startswith("+"):
+            timed(f"dellk {command[1:]}", len(CORES))
+        else:
+            times[name or command.split()[0]] = timed(f"dellk {command}", repeats=repeats).seconds
+    return times
+
+
+def call_times(gaussians, dim):
+    """On the files that the commands have left."""
+    ubm, times = dellk.load_ubm("ubm"), {}
+    features, statistics = ([value for _, value in dellk.read_table(name)] for name in ("feats.ark", "stats.ark"))
+    lines = (line for part in ("train", "test") for line in Path(f"lists/{part}/utt2spk").read_text().splitlines())
+    owners = dict(map(str.split, lines))
+    speakers = [owners[key] for key, _ in dellk.read_table("feats.ark")]
+    audio = [dellk.read_audio(path) for path in Path("audio").glob("*/*.wav")]
+
+    def call(name, function, *arguments):
+        started = time.perf_counter()
+        result = function(*arguments)
+        times[name] = time.perf_counter() - started
+        return result
+
+    extractor = call("train_ivectors", dellk.train_ivectors, ubm, statistics, dellk.IvectorSettings(ivector_dim=dim))
+    vectors = call("IvectorExtractor.extract", extractor.extract, features)
+    call("save_stage", dellk.save_stage, "saved", extractor)
+    call("load_stage", dellk.load_stage, "saved")
+    settings = dellk.ExtractorSettings(kind="codebooks", num_gauss=gaussians)
+    books = call("train_codebooks", dellk.train_codebooks, np.vstack(features[::4]), settings)
+    call("Codebooks.extract", books.extract, features)
+    call("Pooling.extract", dellk.Pooling().extract, features)
+    means = call("Supervectors.extract", dellk.Supervectors(ubm, dellk.KernelSettings(kernel="gsv")).extract, features)
+    call("Network", lambda network: [network(*one) for one in audio], dellk.load_stage("network"))
+    call("Nap", dellk.Nap(dellk.train_nap(means, speakers, 10), means.mean(axis=0)), means)
+    projection = call(
+        "train_projection", dellk.train_projection, means, speakers, dellk.ProjectionSettings(pca_dim=dim)
+    )
+    call("Projection", projection, means)
+    plda = call("train_plda", dellk.train_plda, vectors, speakers)
+    call("adapt_plda", dellk.adapt_plda, plda, vectors)
+    scorers = {dellk.Svm(means[1::2]): means, dellk.GmmUbm(ubm): features, dellk.Cosine(): vectors, plda: vectors}
+    for scorer, utterances in scorers.items():
+        models = call(f"{type(scorer).__name__}.enroll", scorer.enroll, [[one] for one in utterances[::30]])
+        call(f"{type(scorer).__name__}.score", scorer.score, models, utterances)
+    call("Normaliser", dellk.Normaliser(vectors, vectors, dellk.CohortSettings(top=20)), plda, vectors, vectors)
+    subsystem = dellk.Subsystem.of([dellk.FrontEnd(), extractor, plda])
+    call("Subsystem.represent", subsystem.represent, features)
+    return times
+
+
+def chain():
+    """The small input goes first and twice, which compiles the routines."""
+    write_network("net.onnx")
+    commands, calls = [], []
+    for repeats, (speakers, recordings, seconds, *sizes) in zip((2, 1), SIZES.values(), strict=True):
+        with tempfile.TemporaryDirectory(dir=os.getcwd()) as folder, chdir(folder):
+            voices = f"--speakers {speakers} --recordings {recordings} --seconds {seconds}"
+            timed(f"dellk synthesize {voices} audio; dellk prepare-data audio data", len(CORES))
+            commands.append(command_times(*sizes, repeats))
+            calls.append([call_times(*sizes) for _ in range(repeats)][-1])
+    for title, columns, digits in (("command", commands, 2), ("call", calls, 3)):
+        heading(f"{title}, seconds on one core", *(f"{size} of speech" for size in SIZES))
+        for name in columns[0]:
+            row(name, *(f"{column[name]:.{digits}f}" for column in columns))
+
+
 if __name__ == "__main__":
     enter(sys.argv[1])
-    for part in (startup, shapes):
+    for part in (startup, shapes, chain):
         if part.__name__ in sys.argv[2:] or not sys.argv[2:]:
             part()
