@@ -184,8 +184,10 @@ def _doubtful_labels(outcome: _Outcome) -> Table:
     sides, is_target = outcome.sides, outcome.is_target
     own, own_scores, other_scores = sides.recordings[is_target], outcome.scores[is_target], outcome.scores[~is_target]
     usual = float(np.median(own_scores)), float(np.median(other_scores))
-    rows = []
-    for one in faults.strangers(own, own_scores, min(outcome.threshold, sum(usual) / 2)):
+    ceiling, rows = min(outcome.threshold, sum(usual) / 2), []
+    missed = faults.concentrations(own, outcome.wrong[is_target])
+    low = [one for one in missed if own_scores[own.holds(one)].mean() < ceiling]
+    for one in dict.fromkeys(faults.strangers(own, own_scores, ceiling) + low):
         trials, met = own.holds(one), sides.recordings.holds(one) & ~is_target
         partners = np.setdiff1d([own.of_model[trials], own.of_test[trials]], one)
         closest, score = faults.closest_speaker(one, sides.recordings[met], sides.speakers[met], outcome.scores[met])

@@ -10,7 +10,7 @@ import numpy as np
 
 MOST_SUSPECTS = 20
 _CHANCE = 1e-3  # of naming anything, among any number of groups, when trials are alike and independent
-_LEAST_SHARE, _LEAST_RATIO = 0.2, 5  # real trials are neither, so a group must also matter and stand far out
+_LEAST_SHARE, _LEAST_ODDS_RATIO = 0.2, 20  # real trials are neither, so a group must also matter and stand far out
 _FEWEST_TRIALS = 3  # that can show a recording to be another speaker's
 
 
@@ -45,7 +45,8 @@ def concentrations(groups: Grouping, wrong: np.ndarray) -> list[int]:
         trials = groups.totals()
         other_errors, other_trials = wrong.sum() - errors, len(wrong) - trials
         chance = bdtrc(errors - 1, int(wrong.sum()), trials / len(wrong))  # of so many errors or more
-        stands_out = (errors >= fewest) & (errors * other_trials > _LEAST_RATIO * other_errors * trials)
+        stands_out = errors * (other_trials - other_errors) > _LEAST_ODDS_RATIO * other_errors * (trials - errors)
+        stands_out &= errors >= fewest
         stands_out &= chance * np.count_nonzero(trials) < _CHANCE
         if not stands_out.any():
             break

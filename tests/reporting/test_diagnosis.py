@@ -108,6 +108,8 @@ def test_with_less_and_less_to_go_on(random):
     Path("data/test/segments").unlink()
     write("data/test/utt2dur", "".join(f"{name(*one)} 12\n" for one in UTTERANCES))
     assert [row["seconds"] for row in errors("--data", "data")["by_duration"]] == ["10 to 15"]
+    write("data/test/utt2dur", "")
+    assert "without utt2dur" in dellk("eval", "--data", "data", "s.txt", "key").stderr
     alone = errors()
     assert {row["recording"] for row in alone["doubtful_labels"]} == {name(3, 1, u) for u in range(3)}
     assert alone["corpus"] == alone["by_duration"] == []
@@ -145,6 +147,11 @@ def test_only_calibrated_scores_get_a_calibration_plot(random):
     dellk("report", "--exp", "exp", "s.txt", "exp/best.txt", "key", "page.html")
     page = Path("page.html").read_text()
     assert re.findall(r'alt="Calibration of (\w+)"', page) == ["best"] and "chose &lt;this&gt;" in page
+
+
+def test_a_wrong_label_is_found_where_recordings_differ_widely(random):
+    experiment(random, mislabelled, gap=5, spread=0.7)
+    assert [row["recording"] for row in errors("--data", "data")["doubtful_labels"]] == ["take3.1"]
 
 
 def test_two_trials_with_one_score():

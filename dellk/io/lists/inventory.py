@@ -1,18 +1,21 @@
 """Read a DATA directory, or EXP/lists, for what it can tell. No audio is decoded and no command is run."""
 
+import logging
 import math
 import os
 import random
 from collections import Counter
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 from dellk.corpus.inventory import Entry, Inventory, Part
 from dellk.errors import DellkError
 from dellk.io.lists.cells import is_number
-from dellk.io.lists.data_dir import SEGMENT_FORM, WAV_FORM, parse_segment
-from dellk.io.lists.parts import has_file, optional_map
-from dellk.io.lists.text import read_rows
+from dellk.io.lists.data_dir import SEGMENT_FORM, WAV_FORM, Utterance, parse_segment
+from dellk.io.lists.parts import has_file
+from dellk.io.lists.text import read_map, read_rows
 
 # How many files' headers each part may cost. Past that, a sample stands for the rest.
 _MOST_HEADERS = {"train": 200, "background": 200, "cohort": 200, "enroll": 200, "test": 2000}
@@ -33,14 +36,25 @@ def read_inventory(data: str) -> Inventory:
 
 
 def _read_part(folder: str) -> Part:
-    listed = read_rows(f"{folder}/wav.scp", WAV_FORM, rest=True) if has_file(folder, "wav.scp") else []
-    sources = {row.fields[0]: row.fields[1] for row in listed}
-    segments = {}
-    for row in read_rows(f"{folder}/segments", SEGMENT_FORM) if has_file(folder, "segments") else []:
-        sources.setdefault(row.fields[1], "")
-        segments[row.fields[0]] = row.fields[1], parse_segment(row, sources)
-    groups = optional_map(folder, "utt2recording", "UTT RECORDING")
-    durations = optional_map(folder, "utt2dur", "UTT DURATION")
+    def optional(name: str, read: Callable[[str], dict[str, Any]]) -> dict[str, Any]:
+        """A list that the experiment did without must not cost it its report."""
+        try:
+            return read(f"{folder}/{name}") if has_file(folder, name) else {}
+        except DellkError as error:
+            logging.getLogger("dellk").warning("going on without %s: %s", name, error)
+            return {}
+
+    def read_segments(path: str) -> dict[str, tuple[str, Utterance]]:
+        rows = read_rows(path, SEGMENT_FORM)
+        known = {row.fields[1]: "" for row in rows} | sources  # with features, there is no wav.scp
+        return {row.fields[0]: (row.fields[1], parse_segment(row, known)) for row in rows}
+
+    sources = optional(
+        "wav.scp", lambda path: {row.fields[0]: row.fields[1] for row in read_rows(path, WAV_FORM, rest=True)}
+    )
+    segments = optional("segments", read_segments)
+    groups = optional("utt2recording", partial(read_map, form="UTT RECORDING"))
+    durations = optional("utt2dur", partial(read_map, form="UTT DURATION"))
     entries = []
     for key, label in (row.fields for row in read_rows(f"{folder}/utt2spk", "UTT SPEAKER")):
         entry = Entry(key, label, key, sources.get(key, ""))
@@ -53,7 +67,7 @@ def _read_part(folder: str) -> Part:
         elif is_number(stated := durations.get(key, "")) and 0 < float(stated) < math.inf:
             entry.seconds = float(stated)
         entries.append(entry)
-    return Part(entries, optional_map(folder, "spk2gender", "SPEAKER SEX"))
+    return Part(entries, optional("spk2gender", partial(read_map, form="SPEAKER SEX")))
 
 
 def _header_seconds(path: str) -> float | None:
