@@ -5,20 +5,23 @@ Each version first runs its demo, so that its routines are compiled. WORK keeps 
 """
 
 import compileall
+import os
 import shutil
 import sys
 import tempfile
+from contextlib import chdir
 from pathlib import Path
-from shlex import quote
+from shlex import join, quote
 
 from harness import CORES, HERE, heading, row, timed
 
-RELEASE = "7adc6da"
+RELEASE, START = "7adc6da", os.getcwd()
 
 
 def run(root, recipe, *arguments):
     words = [root / "recipes" / recipe / "run.sh", *arguments]
-    return timed(f"PYTHONPATH={quote(str(root))} {' '.join(quote(str(word)) for word in words)}", len(CORES))
+    script = f"cd {quote(START)}; PYTHONPATH={quote(str(root))} {join(map(str, words))}"
+    return timed(script, len(CORES))
 
 
 def compare(data, work, recipes, scratch):
@@ -46,5 +49,5 @@ if __name__ == "__main__":
     if len(sys.argv) < 3:
         sys.exit(__doc__)
     (folder := Path(sys.argv[2]).resolve()).mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder) as temporary:
+    with tempfile.TemporaryDirectory(dir=folder) as temporary, chdir(temporary):
         compare(sys.argv[1], folder, sys.argv[3:] or ["paper", "best"], Path(temporary))

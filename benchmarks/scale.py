@@ -27,11 +27,11 @@ random = np.random.default_rng(0)
 measured = {}  # seconds, by part and step
 
 
-def run(title, steps, cores=None):
+def run(title, steps):
     heading(title, "seconds", "peak MB")
     costs = {}
     for name, command in steps.items():
-        costs[name] = timed(f"dellk {command}", cores or len(CORES))
+        costs[name] = timed(f"dellk {command}", len(CORES))
         row(name, f"{costs[name].seconds:.1f}", f"{costs[name].megabytes:.0f}")
     return {name: cost.seconds for name, cost in costs.items()}
 
@@ -193,7 +193,7 @@ def pairs():
 
 def voxceleb():
     """The work for each utterance, with the models of Kaldi's VoxCeleb recipe. Two sizes tell it from start-up."""
-    count, seconds = 512, VOXCELEB_HOURS * 3600 / VOXCELEB_UTTERANCES
+    count, seconds = 1024, VOXCELEB_HOURS * 3600 / VOXCELEB_UTTERANCES
     samples, length = speech(5), int(seconds * 2 * RATE)
     for number, start in enumerate(random.integers(len(samples) - length, size=count)):
         soundfile.write(f"{number}.wav", samples[start : start + length], 2 * RATE)
@@ -207,26 +207,27 @@ def voxceleb():
     )
     steps = {
         "extract-mfcc": f"{mfcc} --job {{job}} wav.scp out.ark",
-        "accumulate-ubm": "accumulate-ubm --job {job} ubm feats.ark ubm_acc",
+        "accumulate-ubm": "accumulate-ubm --job {job} ubm feats.ark out.ark",
         "accumulate-stats": "accumulate-stats --first-order --job {job} ubm feats.ark out.ark",
-        "accumulate-ivector": "accumulate-ivector --job {job} start stats.ark acc",
         "extract-vectors": "extract-vectors --job {job} start stats.ark out.ark",
+        "accumulate-ivector": "accumulate-ivector --job {job} start stats.ark out.ark",
     }
     heading("one core, 400-dimensional i-vectors", "seconds to start", "ms an utterance", "peak MB")
     tasks = {}
     for name, command in steps.items():
-        small = timed(f"dellk {command.format(job='1/8')}")
+        small = timed(f"dellk {command.format(job='1/16')}")
         whole = timed(f"dellk {command.format(job='1/1')}")
-        each = max(whole.seconds - small.seconds, 0) / (count * 7 / 8)
+        each = max(whole.seconds - small.seconds, 0) / (count * 15 / 16)
         tasks[name] = whole.seconds + each * (VOXCELEB_UTTERANCES / TASKS - count)
         row(name, f"{whole.seconds - each * count:.1f}", f"{1000 * each:.1f}", f"{whole.megabytes:.0f}")
+    os.rename("out.ark", "acc")
     steps = {"sum-ivector-accs": "sum-ivector-accs acc /dev/null", "update-ivector": "update-ivector start acc next"}
     measured["voxceleb"] = tasks | once | run("one accumulator", steps)
     measured["statistics"] = os.path.getsize("stats.ark") / count
 
 
 def estimate():
-    """Start-up in a task includes reading an index of all utterances."""
+    """Each job array also pays for reading an index of all utterances, and for a merge."""
     own, pair_list = measured["voxceleb"], sum(measured["pairs"].values()) / SHARE
     whole = {name: seconds * VOXCELEB_UTTERANCES / (1e6 * SHARE) for name, seconds in measured["million"].items()}
 
