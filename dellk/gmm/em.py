@@ -10,7 +10,7 @@ from dellk.gmm.posteriors import FAST_BEAM, posterior_sums
 
 _DEAD_COUNT = 2.0
 _VARIANCE_FLOOR = 1e-3  # of the data's variance
-_SPLIT_DISTANCE = 0.8  # from a Gaussian to each of its halves, in standard deviations
+_SPLIT_DISTANCE = 1.6  # from a Gaussian to each of its halves, in standard deviations
 FRAMES_PER_GAUSSIAN_NEEDED = 5
 
 
@@ -32,10 +32,10 @@ class Accumulator:
         )
 
 
-def accumulate(ubm: Ubm, frames: np.ndarray, cells: np.ndarray | None = None) -> Accumulator:
+def accumulate(ubm: Ubm, frames: np.ndarray, cells: np.ndarray | None = None, beam: float = FAST_BEAM) -> Accumulator:
     """The E step on frames (T, D)."""
     gmm = ubm.gmm
-    sums = posterior_sums(ubm, frames, 1 if gmm.tied else 2, FAST_BEAM, cells=cells)
+    sums = posterior_sums(ubm, frames, 1 if gmm.tied else 2, beam, cells=cells)
     if gmm.tied:  # x*x is then needed only in total: for the variances, and for the term that the scores left out
         centred = frames - gmm.centre
         squares = np.einsum("td,td->d", centred, centred, dtype=np.float64) * gmm.scale.astype(np.float64) ** 2

@@ -10,12 +10,14 @@ import numpy as np
 from dellk.errors import DellkError
 from dellk.gmm import em
 from dellk.gmm.model import Gmm, Ubm
-from dellk.gmm.posteriors import best_gaussians, check_frames, sort_by_cell
+from dellk.gmm.posteriors import SHORTLIST_BEAM, best_gaussians, check_frames, sort_by_cell
 from dellk.gmm.shortlists import build_shortlists
 from dellk.parallel import ordered_map
-from dellk.settings.gmm import UbmSettings
+from dellk.settings.gmm import USUAL_SAMPLE, UbmSettings
 
 _LEAST_FRAMES = 20_000  # for a step at a small size
+_LAST_STEPS = 3  # they share the whole sample
+_EARLIER_SHARE = 8  # before them, a step at full size takes one part in this many
 _BLOCK_FRAMES = (4096, 65536)
 _LARGEST_PLAIN_HASH, _COARSE_HASH = 1024, 64  # a larger hash is found in two levels
 _FINE_SHARE = 16  # a coarse cell lists one in this many of the fine ones
@@ -42,7 +44,7 @@ def train_ubm(
     on_step: Callable[[Progress], None] | None = None,
     resume_from: Progress | None = None,
 ) -> Ubm:
-    """Train on (frames, D). Small sizes use only the first frames, so they are shuffled unless they already are."""
+    """Train on (frames, D). Each step takes the next run of frames, so they are shuffled unless they already are."""
     frames = np.ascontiguousarray(frames, np.float32)
     if not shuffled:
         frames = np.random.default_rng(settings.seed).permutation(frames)
@@ -51,6 +53,7 @@ def train_ubm(
     plan = _plan(settings, hash_sizes)
     start = resume_from or Progress(_one_gaussian(frames, settings), 0, len(plan), -np.inf)
     ubm, sample = start.ubm, _Sample(frames, threads)
+    counts = [_frames_wanted(size, len(plan) - step, settings) for step, size in enumerate(plan)]
     if ubm.shortlists:
         sample.hash_with(ubm.shortlists.hash_model)
 
@@ -61,7 +64,7 @@ def train_ubm(
         if step % settings.em_steps == 0:  # a round begins
             gmm = em.split_heaviest(Ubm(ubm.gmm), np.arange(ubm.gmm.size, size), random).gmm
             ubm = sample.with_shortlists(gmm, _TRAINING_FRAMES_PER_CELL, size, _TRAINING_LIST_MASS)
-        totals = sample.accumulate(ubm, _frames_wanted(size, settings))
+        totals = sample.accumulate(ubm, sum(counts[:step]), counts[step])
         ubm = em.update(ubm, totals, random)
         if on_step:
             on_step(Progress(ubm, step + 1, len(plan), totals.log_likelihood / totals.frame_count))
@@ -101,21 +104,24 @@ class _Sample:
         )
         return Ubm(gmm, lists)
 
-    def accumulate(self, ubm: Ubm, count: int) -> em.Accumulator:
-        """The E step on the first `count` frames.
+    def accumulate(self, ubm: Ubm, first: int, count: int) -> em.Accumulator:
+        """The E step on `count` frames from `first` on, going round the sample.
 
         Blocks are cut and added in a fixed order, so the thread count cannot change the result. They are cut after
         sorting by cell, so that each block needs few of the lists.
         """
-        frames, cells = self.frames[:count], None if self.cells is None else self.cells[:count]
-        order = np.arange(len(frames)) if cells is None else sort_by_cell(cells)
-        size = int(np.clip(-(-len(frames) // 16), *_BLOCK_FRAMES))
+        frames, cells = self.frames, self.cells
+        order = np.arange(len(frames)) if count >= len(frames) else np.arange(first, first + count) % len(frames)
+        if cells is not None:
+            order = order[sort_by_cell(cells[order])]
+        size = int(np.clip(-(-len(order) // 16), *_BLOCK_FRAMES))
 
         def one_block(start: int) -> em.Accumulator:
             chosen = order[start : start + size]
-            return em.accumulate(ubm, np.take(frames, chosen, axis=0), None if cells is None else cells[chosen])
+            own_cells = None if cells is None else cells[chosen]
+            return em.accumulate(ubm, np.take(frames, chosen, axis=0), own_cells, SHORTLIST_BEAM)
 
-        return functools.reduce(operator.add, ordered_map(one_block, range(0, len(frames), size), self.threads))
+        return functools.reduce(operator.add, ordered_map(one_block, range(0, len(order), size), self.threads))
 
 
 def _plan(settings: UbmSettings, hash_sizes: list[int]) -> list[int]:
@@ -126,9 +132,14 @@ def _plan(settings: UbmSettings, hash_sizes: list[int]) -> list[int]:
     return [size for size in rounds for _ in range(settings.em_steps)]
 
 
-def _frames_wanted(size: int, settings: UbmSettings) -> int:
-    """Every size gets as many frames for each Gaussian as the full size does."""
-    return max(settings.sample_size * size // settings.num_gauss, _LEAST_FRAMES)
+def _frames_wanted(size: int, steps_left: int, settings: UbmSettings) -> int:
+    """Every size gets as many frames for each Gaussian as the full size does.
+
+    Steps on different frames average out one another's noise, so a part of the sample does as well as all of it.
+    """
+    share = max(settings.sample_size, USUAL_SAMPLE) // (_LAST_STEPS if steps_left <= _LAST_STEPS else _EARLIER_SHARE)
+    at_full_size = max(min(share, settings.sample_size), settings.frames_per_gauss * settings.num_gauss)
+    return max(at_full_size * size // settings.num_gauss, _LEAST_FRAMES)
 
 
 def _hash_sizes(settings: UbmSettings) -> list[int]:

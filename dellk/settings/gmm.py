@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from dellk.errors import DellkError
 from dellk.settings.base import Settings, setting
 
+USUAL_SAMPLE = 1_500_000  # frames
+
 
 @dataclass(frozen=True, kw_only=True)
 class UbmSettings(Settings):
@@ -15,7 +17,7 @@ class UbmSettings(Settings):
     shortlist_size: int = setting(0, "Gaussians on each shortlist; 0 means M / 8.", low=0, high=1 << 20)
     em_steps: int = setting(5, "EM steps at each size as the mixture doubles.", low=1, high=1000)
     frames_per_gauss: int = setting(100, "Train on a random sample of this many frames a Gaussian.", low=5, high=1e6)
-    min_frames: int = setting(500_000, "The sample's least size, if the data has as many.", low=1, high=1e10)
+    min_frames: int = setting(USUAL_SAMPLE, "The sample's least size, if the data has as many.", low=1, high=1e10)
     seed: int = setting(0, "Seed of the sample and the splits.", low=0, high=2**32 - 1)
 
     def __post_init__(self) -> None:
