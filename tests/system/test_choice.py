@@ -1,0 +1,18 @@
+from dellk.scoring.curve import cllr
+from dellk.system.choice import Candidate, choose_fusion, cost
+from dellk.system.tryouts import BackEnd
+
+
+def test_independent_evidence_is_fused_and_noise_is_left_out_within_the_size(random):
+    """Each useful system alone has the log-likelihood ratio 2 (x - 1), and their sum is the best there is."""
+    is_target = random.random(20_000) < 0.3
+    first, second = 2 * is_target + random.standard_normal((2, 20_000))
+    systems = {"first": first, "second": 100 * second, "noise": random.standard_normal(20_000)}
+    candidates = [
+        Candidate(name, BackEnd("cosine", 0, False, 0), scores, cost(scores, is_target), 10)
+        for name, scores in systems.items()
+    ]
+    members, fusion = choose_fusion(candidates, is_target, 100)
+    assert sorted(one.extractor for one in members) == ["first", "second"]
+    assert cllr(fusion(one.scores for one in members), is_target) < cllr(2 * (first + second - 2), is_target) + 0.002
+    assert len(choose_fusion(candidates, is_target, 15)[0]) == 1
