@@ -15,7 +15,7 @@ from dellk.settings.frontend import AudioSettings, PerturbSettings
 )
 @arguments("FEATS", "EXTRACTOR>")
 def train_extractor(feats: str, output: str, settings: ExtractorSettings, run: Run) -> None:
-    """Train ESLR codebooks, or another extractor, in one step.
+    """Train ESLR codebooks, GSV's UBM or pooling as one extractor.
 
     It keeps the front end of FEATS, so extract-vectors can run it on audio.
     """

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# dellk's most accurate system. It fits itself to the data: held-out training speakers choose among GSV, ESLR codebooks,
-# i-vectors and pooled vectors on several front ends, and among their back ends. Run it again to resume.
+# dellk's most accurate system. It fits itself to the data: held-out training speakers choose among GSV, ESLR codebooks
+# and pooled vectors on several front ends, and among their back ends. Run it again to resume.
 # usage: recipes/best/run.sh [--conf FILE] [--SETTING VALUE]... DATA EXP
 # shellcheck disable=SC2154,SC2086  # settings come from conf/best.conf, and some hold several words
 source "$(dirname "$0")/../common.sh"
@@ -8,7 +8,7 @@ start best "$@"
 
 names=()
 for name in $extractors; do
-  [[ $name =~ _(gsv|eslr|ivector|pooled)$ ]] || die "the extractor $name must end in _gsv, _eslr, _ivector or _pooled"
+  [[ $name =~ _(gsv|eslr|pooled)$ ]] || die "the extractor $name must end in _gsv, _eslr or _pooled"
   [[ $systems && " $systems " != *" ${name%_*} "* ]] || names+=("$name")
 done
 for system in $systems; do [[ " ${names[*]%_*} " == *" $system "* ]] || names+=("${system}_gsv"); done
@@ -57,21 +57,19 @@ if stage 2 "extractors, sized to the speech"; then
   # A Gaussian needs about ten frames of an enrolment, and 20 s of training speech.
   most=$((10 * $(fact enrolment_seconds) < $(fact train_seconds) / 20 ? 10 * $(fact enrolment_seconds) : $(fact train_seconds) / 20))
   gaussians=$(power_of_two "$most" 8 256)
+  # Snippets of many recordings, so that the mixtures do not learn the held-out speakers.
+  awk '$4 > $3 + 6 { $4 = $3 + 6 } 1' "$cut/all/segments" >"$cut/snippets"
   for system in $front_ends; do
     front_end=(--config "$root/conf/front_ends/$system.conf" --sample-frequency "$(fact sample_frequency)")
     wide=$root/conf/front_ends/$system.wide.conf
     [[ $(fact sample_frequency) == 8000 || ! -f $wide ]] || front_end+=(--config "$wide")
-    hours=1
-    [[ " ${names[*]} " != *" ${system}_ivector "* ]] || hours=4
-    limit=$((ubm_utterances ? ubm_utterances : 3600 * hours / ($(fact test_seconds) + 1) + 1))
     queue features dellk extract-mfcc --resume --skip-failed --allow-upsample "${front_end[@]}" $mfcc_opts \
-      --channel "$channel" --limit "$limit" "$cut/all" "$vectors/features/$system.ark"
+      --channel "$channel" --segments "$cut/snippets" --limit "$ubm_utterances" "$cut/all" "$vectors/features/$system.ark"
   done
   launch features
   for name in "${names[@]}"; do
     case $name in
       *_gsv) options=(--kind gsv --num-gauss "$((num_gauss ? num_gauss : gaussians))" --relevance "$relevance") ;;
-      *_ivector) options=(--kind ivector --num-gauss "$(power_of_two "$(($(fact train_seconds) / 30))" 8 256)") ;;
       *_pooled) options=(--kind pooled) ;;
       *_eslr)
         options=(--kind codebooks --codebooks "$codebooks" --columns "$codebook_columns")

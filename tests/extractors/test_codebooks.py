@@ -41,7 +41,7 @@ def test_features_of_another_dimension_are_refused(feats):
 def test_several_extractors_in_one_pass_equal_each_from_its_features(corpus):
     data = corpus / "data/cohort"
     dellk("extract-mfcc", "--cmvn", "none", data, "feats.ark")
-    kinds = ["codebooks", "gsv", "ivector", "pooled"]
+    kinds = ["codebooks", "gsv", "pooled"]
     for kind in kinds:
         dellk("train-extractor", "--kind", kind, "--codebooks", 2, "--num-gauss", 4, "feats.ark", kind + ".stage")
     dellk("extract-vectors", "--compress", *(kind + ".stage" for kind in kinds), data, "{}.ark")

@@ -15,7 +15,7 @@ pytestmark = pytest.mark.xdist_group("best")
 @pytest.fixture(scope="module")
 def finished(corpus, tmp_path_factory):
     exp = tmp_path_factory.mktemp("best") / "my exp"
-    sh(f"{RECIPE} --extractors 'warped_gsv mel_eslr mel_pooled plain_ivector' --nj 2 {corpus}/data '{exp}'")
+    sh(f"{RECIPE} --extractors 'warped_gsv mel_eslr mel_pooled' --nj 2 {corpus}/data '{exp}'")
     return exp
 
 
