@@ -13,7 +13,7 @@ class TryoutSettings(Settings):
     nap_rank: str = setting("0 20 40 80", "The NAP ranks to try before cosine scoring.")
     pca_dim: int = setting(300, "PCA's dimension before PLDA; 0 tries no PLDA.", low=0, high=LONGEST)
     plda_longest: int = setting(6000, "Try no PLDA on longer vectors, of which PCA keeps too little.", low=0, high=1e9)
-    norm_top: int = setting(60, "Highest cohort scores in adaptive S-norm.", low=2, high=1e9)
+    norm_top: int = setting(100, "Highest cohort scores in adaptive S-norm.", low=2, high=1e9)
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -39,7 +39,7 @@ class VocabularySettings(Settings):
 class ExtractorSettings(Settings):
     kind: str = setting(dataclasses.MISSING, "What to make of an utterance.", choices=("codebooks", "gsv", "pooled"))
     num_gauss: int = setting(256, "Gaussians in each codebook, or in GSV's UBM.", low=1, high=1 << 16)
-    codebooks: int = setting(12, "Codebooks.", low=1, high=1024)
-    columns: int = setting(13, "Feature columns that each codebook sees.", low=1, high=4096)
+    codebooks: int = setting(8, "Codebooks.", low=1, high=1024)
+    columns: int = setting(20, "Feature columns that each codebook sees.", low=1, high=4096)
     relevance: float = setting(4.0, "Relevance factor of GSV's adapted means.", low=1e-6, high=1e9)
     seed: int = setting(0, "Seed of the sample and of the columns.", low=0, high=2**32 - 1)

@@ -11,6 +11,7 @@ from dellk.scoring.curve import ErrorCurve
 from dellk.system.tryouts import BackEnd
 
 _MOST_VOTES = 24
+_AS_GOOD = 1.15  # a few dozen speakers cannot tell costs apart that are this close
 _NEWCOMER = 0.005  # of the cost: what a subsystem must gain over more weight for one that is in already
 _LEAST_GAIN = 0.003  # of the cost, for one more vote
 
@@ -46,15 +47,21 @@ def choose_fusion(
 ) -> tuple[list[Candidate], Fusion]:
     """The members, and the weights that turn their scores into log-likelihood ratios.
 
-    Each round gives one more vote to the candidate that lowers the cost of the mean most. Unlike a regression on all
-    of them, this gives no negative weights, and few speakers cannot make it overfit much.
+    Those that are about as good as the best start with a vote. Each round gives one more to the candidate that
+    lowers the cost of the mean most. Unlike a regression on all of them, this gives no negative weights, and few
+    speakers cannot make it overfit much.
     """
     slopes = {one: max(train_fusion([one.scores], is_target).weights[0], 1e-6) for one in candidates}
     votes: Counter[Candidate] = Counter()
-    total, best_votes, best_cost = np.zeros(len(is_target)), votes.copy(), np.inf
+    for one in sorted(candidates, key=lambda one: one.cost):
+        fits = one.stored_bytes + sum(other.stored_bytes for other in votes) <= most_bytes
+        if not votes or (fits and one.cost <= _AS_GOOD * min(other.cost for other in votes)):
+            votes[one] = 1
+    total = Fusion([slopes[one] for one in votes])(one.scores for one in votes)
+    best_votes, best_cost = votes.copy(), cost(total, is_target)
     for _ in range(_MOST_VOTES):
         room = most_bytes - sum(one.stored_bytes for one in votes)
-        allowed = [one for one in candidates if one in votes or one.stored_bytes <= room or not votes]
+        allowed = [one for one in candidates if one in votes or one.stored_bytes <= room]
         costs = [cost(total + slopes[one] * one.scores, is_target) for one in allowed]
         place = int(
             np.argmin([own * (1 + _NEWCOMER * (one not in votes)) for one, own in zip(allowed, costs, strict=True)])
