@@ -206,23 +206,28 @@ def voxceleb():
         "dellk train-ivector --ivector-dim 400 --em-steps 0 ubm stats.ark start"
     )
     steps = {
-        "extract-mfcc": f"{mfcc} --job {{job}} wav.scp out.ark",
-        "accumulate-ubm": "accumulate-ubm --job {job} ubm feats.ark out.ark",
-        "accumulate-stats": "accumulate-stats --first-order --job {job} ubm feats.ark out.ark",
-        "extract-vectors": "extract-vectors --job {job} start stats.ark out.ark",
-        "accumulate-ivector": "accumulate-ivector --job {job} start stats.ark out.ark",
+        "extract-mfcc": f"{mfcc} {{job}} wav.scp out.ark",
+        "accumulate-ubm": "accumulate-ubm {job} ubm feats.ark out.ark",
+        "accumulate-stats": "accumulate-stats --first-order {job} ubm feats.ark out.ark",
+        "extract-vectors": "extract-vectors {job} start stats.ark out.ark",
+        "accumulate-ivector": "accumulate-ivector {job} start stats.ark out.ark",
     }
     heading("one core, 400-dimensional i-vectors", "seconds to start", "ms an utterance", "peak MB")
     tasks = {}
     for name, command in steps.items():
-        small = timed(f"dellk {command.format(job='1/16')}")
-        whole = timed(f"dellk {command.format(job='1/1')}")
+        small = timed(f"dellk {command.format(job='--job 1/16')}")
+        whole = timed(f"dellk {command.format(job='')}")
         each = max(whole.seconds - small.seconds, 0) / (count * 15 / 16)
         tasks[name] = whole.seconds + each * (VOXCELEB_UTTERANCES / TASKS - count)
         row(name, f"{whole.seconds - each * count:.1f}", f"{1000 * each:.1f}", f"{whole.megabytes:.0f}")
     os.rename("out.ark", "acc")
-    steps = {"sum-ivector-accs": "sum-ivector-accs acc /dev/null", "update-ivector": "update-ivector start acc next"}
-    measured["voxceleb"] = tasks | once | run("one accumulator", steps)
+    os.link("acc", "twin")
+    steps = {
+        "sum-ivector-accs, one": "sum-ivector-accs acc /dev/null",
+        "sum-ivector-accs, two": "sum-ivector-accs acc twin /dev/null",
+        "update-ivector": "update-ivector start acc next",
+    }
+    measured["voxceleb"] = tasks | once | run("the sums of an EM step", steps)
     measured["statistics"] = os.path.getsize("stats.ark") / count
 
 
@@ -234,7 +239,8 @@ def estimate():
     def array(name):
         return own[name] + whole["accumulate-stats, one task of 100"] + whole["merge"]
 
-    em_step = array("accumulate-ivector") + TASKS * own["sum-ivector-accs"] + own["update-ivector"]
+    adding = (TASKS - 1) * (own["sum-ivector-accs, two"] - own["sum-ivector-accs, one"])
+    em_step = array("accumulate-ivector") + adding + own["update-ivector"]
     stages = {
         "lists": whole["validate"] + whole["make-lists"],
         "features": array("extract-mfcc"),
