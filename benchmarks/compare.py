@@ -1,24 +1,31 @@
 """dellk beside its peers, as whole commands on the same real speech.
 
-usage: compare.py DATA WORK [STEP...], with Kaldi's programs on the PATH. Inputs are kept in WORK for the next run.
-A slow peer gets a part of the input, and the ratio is one of throughputs.
+Kaldi's programs must be on the PATH. Inputs are kept in WORK for the next run. A slow peer gets a part of the input,
+and the ratio is one of throughputs.
 """
 
+import argparse
+import functools
 import json
+import os
 import re
-import sys
+import shlex
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 import soundfile
-from harness import enter, heading, make, row, timed
+from harness import HERE, Cost, enter, heading, make, row, timed
 
 import dellk
 from dellk.io.lists.data_dir import read_utterances
 
 KALDI_MFCC = "--sample-frequency=8000 --dither=0 --num-mel-bins=24 --low-freq=100 --high-freq=3800 --num-ceps=12"
-COPIES = 8  # of the training speech, so that start-up is a small part of dellk's time
+COPIES = 3  # of the training speech, so that start-up is a small part of dellk's time
+LARGE, PAPER_LISTS, FINE_LISTS = 16384, (512, 2048), (4096, 512)  # Gaussians; and (hash size, list length)
+# On a processor with wider vectors, some rows are run again with dellk and the peers' BLAS held to AVX2.
+AVX2 = {"DELLK_CPU": "haswell", "OPENBLAS_CORETYPE": "Haswell"}
+TARGETS = {"": {}} | ({", AVX2": AVX2} if "avx512f" in Path("/proc/cpuinfo").read_text() else {})
 
 
 def write_wavs(data, work):
@@ -47,12 +54,13 @@ def frames_in(scp):
     return sum(len(frames) for _, frames in dellk.read_table(scp))
 
 
-def report(step, command, amount, peers, agreement):
+def report(step, command, amount, peers, agreement, variables=None):
     """`peers` maps a name to its cost and to the amount of work, in the unit of `amount`, that it did."""
-    one, two = timed(command, 1, repeats=2), timed(command, 2, repeats=2)
+    one = timed(command, 1, repeats=2, variables=variables)
+    gain = "" if variables else f"{one.seconds / timed(command, 2).seconds:.2f}x"
     for index, (name, (cost, done)) in enumerate(peers.items()):
         seconds = cost.seconds * amount / done
-        own = [step, f"{one.seconds:.1f} s", f"{one.megabytes:.0f}", f"{one.seconds / two.seconds:.2f}x"]
+        own = [step, f"{one.seconds:.1f} s", f"{one.megabytes:.0f}", gain]
         theirs = [
             name,
             f"{seconds:,.0f} s" + "*" * (done != amount),
@@ -66,7 +74,7 @@ def mfcc():
     def seconds(scp):
         return sum(soundfile.info(line.split()[1]).duration for line in Path(scp).read_text().splitlines())
 
-    many, few = derive("train.wav.scp", "many.wav.scp", copies=COPIES), derive("train.wav.scp", "few.wav.scp", 300)
+    many, few = derive("train.wav.scp", "many.wav.scp", copies=COPIES), derive("train.wav.scp", "few.wav.scp", 150)
     kaldi = timed(f"""compute-mfcc-feats {KALDI_MFCC} scp:train.wav.scp ark:raw.ark
         compute-vad ark:raw.ark ark:vad.ark
         add-deltas ark:raw.ark ark:- | select-voiced-frames ark:- ark,s,cs:vad.ark ark:voiced.ark
@@ -87,50 +95,81 @@ def mfcc():
     report(f"extract-mfcc, {total / 3600:.0f} h", f"dellk extract-mfcc {many} out.ark", total, peers, agreement)
 
 
-def statistics(size, options, sample, runs):
-    """`runs` maps a step's name to its options and to how many copies of the test speech it gets."""
-    ubm, order = f"ubm{size}.npz", int("diag" in options)
-    make(ubm, f"dellk train-ubm --num-gauss {size} {options} train.scp {ubm}")
-    few = derive("test.scp", "few.scp", sample)
+def trained(size, lists=None):
+    """A tied UBM with shortlists, or else a diagonal one."""
+    options = "--hash-size {} --shortlist-size {}".format(*lists) if lists else "--covariance diag"
+    path = "-".join(map(str, ["ubm", size, *(lists or [])])) + ".npz"
+    make(path, f"dellk train-ubm --num-gauss {size} {options} train.scp {path}")
+    return path
+
+
+def spread_sample(count):
+    """Test utterances of many speakers."""
+    lines = Path("test.scp").read_text().splitlines(keepends=True)
+    Path("few.scp").write_text("".join(f"0-{line}" for line in lines[:: max(len(lines) // count, 1)][:count]))
+    return "few.scp"
+
+
+@functools.cache
+def statistics_peers(ubm, order, sample, target):
+    """The peers' costs, and each sampled utterance's counts as scikit-learn gives them."""
+    few = spread_sample(sample)
     timed(f"dellk copy {ubm} ubm.dubm")
-    kaldi = timed(f"""gmm-gselect --n=30 ubm.dubm scp:{few} ark:gselect.ark
-        gmm-global-acc-stats --update-flags={"mw" if order else "w"} --gselect=ark:gselect.ark \
-            ubm.dubm scp:{few} acc""")
+    script = f"""gmm-gselect --n=30 ubm.dubm scp:{few} ark:gselect.ark
+        gmm-global-acc-stats --update-flags={"mw" if order else "w"} --gselect=ark:gselect.ark ubm.dubm scp:{few} acc"""
+    peers = {"Kaldi": (timed(script, variables=TARGETS[target]), frames_in(few))}
+    if target:
+        return peers, statistics_peers(ubm, order, sample, "")[1]
     python = timed(f'python "$PEERS" sklearn_statistics {ubm} {few} python.npy {order}')
-    python = type(python)(float(python.output), python.megabytes, "")  # without its imports
-    peers = {"Kaldi": (kaldi, frames_in(few)), "scikit-learn": (python, frames_in(few))}
-
-    def agreement():
-        theirs = np.load("python.npy")[:, :, 0]
-        ours = np.array(
-            [value.reshape(size, -1)[:, 0] for (_, value), _ in zip(dellk.read_table("out.ark"), theirs, strict=False)]
-        )
-        return f"{100 * np.abs(ours - theirs).sum() / 2 / theirs.sum():.2g}% of the mass moved"
-
-    for name, (flags, copies) in runs.items():
-        many = derive("test.scp", "many.scp", copies=copies)
-        amount = copies * frames_in("test.scp")
-        report(
-            f"{name}, {amount / 1e6:.1f} M frames",
-            f"dellk accumulate-stats {flags} {ubm} {many} out.ark",
-            amount,
-            peers,
-            agreement,
-        )
+    peers["scikit-learn"] = Cost(float(python.output), python.megabytes, ""), frames_in(few)  # without its imports
+    keys = Path(few).read_text().split()[::2]
+    return peers, dict(zip(keys, np.load("python.npy")[:, :, 0], strict=True))
 
 
-def counts():
-    runs = {"exact counts, M = 16384": ("--exact", 1), "shortlist counts, M = 16384": ("", 3)}
-    statistics(16384, "--hash-size 512 --shortlist-size 2048", 30, runs)
+def mass_moved(reference):
+    ours = {key: value for key, value in dellk.read_table("out.ark") if key in reference}
+    gap = sum(np.abs(ours[key].reshape(len(theirs), -1)[:, 0] - theirs).sum() for key, theirs in reference.items())
+    return f"{50 * gap / sum(map(np.sum, reference.values())):.2g}% of the mass moved"
+
+
+def statistics(step, ubm, flags, copies, sample, targets=TARGETS):
+    """dellk gets some copies of the test speech, and the peers a sample of its utterances."""
+    many, amount = derive("test.scp", "many.scp", copies=copies), copies * frames_in("test.scp")
+    for target in targets:
+        peers, reference = statistics_peers(ubm, int("--first-order" in flags), sample, target)
+        name, command = f"{step}, {amount / 1e6:.1f} M frames{target}", f"dellk accumulate-stats {flags} {ubm} {many}"
+        report(name, f"{command} out.ark", amount, peers, functools.partial(mass_moved, reference), TARGETS[target])
+
+
+def exact():
+    statistics(f"exact counts, M = {LARGE}", trained(LARGE, PAPER_LISTS), "--exact", 1, 25)
+
+
+def shortlist_counts(lists, copies):
+    statistics("counts, hash {}, lists of {}".format(*lists), trained(LARGE, lists), "", copies, 25)
 
 
 def first_order():
-    for size, sample, copies in ((512, 400, 6), (2048, 100, 2)):
-        statistics(size, "--covariance diag", sample, {f"first order, M = {size}": ("--first-order", copies)})
+    for size, sample, copies in ((512, 200, 4), (2048, 50, 1)):
+        statistics(f"first order, M = {size}", trained(size), "--first-order", copies, sample, [""])
+
+
+def fine_accuracy(start, data):
+    """ESLR by the paper's recipe, from the fine hash's lists and from exact counts of the same UBM."""
+    options = "--kernels eslr --num-gauss {} --hash-size {} --shortlist-size {}".format(LARGE, *FINE_LISTS)
+    heading("ESLR's counts", "EER", "minDCF")
+    for name, flag in (("hash {}, lists of {}".format(*FINE_LISTS), "false"), ("exact", "true")):
+        recipe = [f"{HERE.parent}/recipes/paper/run.sh", *options.split(), "--exact", flag, data, f"{Path.cwd()}/paper"]
+        timed(f"cd {shlex.quote(start)}; {shlex.join(recipe)}", 2)  # DATA's paths may be relative
+        figures = json.loads(timed("dellk eval --json paper/scores/eslr.txt paper/lists/trials").output)
+        row(name, f"{figures['eer']:.2f}%", f"{figures['min_dcf']:.4f}")
 
 
 def ubm():
-    """Kaldi's steps are those of its sid/train_diag_ubm.sh, on 200,000 frames for the initialisation, not 500,000."""
+    """Kaldi's steps are those of its sid/train_diag_ubm.sh, on 200,000 frames for the initialisation, not 500,000.
+
+    They take minutes, so they run once, with the processor's widest vectors, for every row.
+    """
     kaldi = timed("""
         gmm-global-init-from-feats --num-threads=1 --num-gauss=2048 --num-gauss-init=1024 --num-iters=20 \
             scp:train.scp 0.dubm
@@ -141,22 +180,21 @@ def ubm():
             gmm-global-est --remove-low-count-gaussians=false $step.dubm acc $((step + 1)).dubm
         done""")
 
-    def agreement():
-        script = "dellk copy {} held.dubm; gmm-global-get-frame-likes held.dubm scp:{} ark:/dev/null 2>&1"
-        logs = [
-            timed(script.format(name, derive("test.scp", "few.scp", copies=1))).output for name in ("out.ubm", "4.dubm")
-        ]
-        ours, theirs = (re.findall(r"per frame = (\S+)", log)[-1] for log in logs)
-        return f"held-out log-likelihood {float(ours):.3f}, Kaldi {float(theirs):.3f}"
+    def held_out(name):
+        script = f"dellk copy {name} held.dubm; gmm-global-get-frame-likes held.dubm scp:few.scp ark:/dev/null 2>&1"
+        return float(re.findall(r"per frame = (\S+)", timed(script).output)[-1])
 
-    command = "dellk train-ubm --num-gauss 2048 --covariance diag --frames-per-gauss 600 train.scp out.ubm"
-    report("train-ubm, M = 2048, diagonal", command, 1, {"Kaldi": (kaldi, 1)}, agreement)
+    def agreement():
+        return f"held-out log-likelihood {held_out('out.ubm'):.3f}, Kaldi {theirs:.3f}"
+
+    spread_sample(60)
+    theirs, command = held_out("4.dubm"), "dellk train-ubm --num-gauss 2048 --covariance diag train.scp out.ubm"
+    for target, variables in TARGETS.items():
+        report(f"train-ubm, M = 2048, diagonal{target}", command, 1, {"Kaldi": (kaldi, 1)}, agreement, variables)
 
 
 def svm():
-    make(
-        "ubm16384.npz", "dellk train-ubm --num-gauss 16384 --hash-size 512 --shortlist-size 2048 train.scp ubm16384.npz"
-    )
+    large = trained(LARGE, PAPER_LISTS)
     thirds = [
         (f"{key}-{i}", part)
         for key, frames in dellk.read_table("train.scp")
@@ -167,11 +205,10 @@ def svm():
     Path("utt2model").write_text("".join(f"{key} {key}\n" for key in keys))
     for part in ("background", "enroll"):
         timed(
-            f"dellk accumulate-stats ubm16384.npz {part}.scp - |"
-            f"dellk make-supervectors --kernel eslr ubm16384.npz - {part}.vec.ark",
+            f"dellk accumulate-stats {large} {part}.scp - |"
+            f"dellk make-supervectors --kernel eslr {large} - {part}.vec.ark",
             2,
         )
-    sample = timed('python "$PEERS" liblinear_models background.vec.ark enroll.vec.ark 8')
     svc = timed('python "$PEERS" svc_models background.vec.ark enroll.vec.ark python.npy')
 
     def agreement():
@@ -181,7 +218,7 @@ def svm():
         gap = np.abs(dellk.score(ours, tests) - dellk.score(np.load("python.npy"), tests)).max()
         return f"scores within {gap:.0e} of SVC's"
 
-    peers = {"liblinear": (type(sample)(float(sample.output), sample.megabytes, ""), 1), "NumPy + SVC": (svc, 810)}
+    peers = {"NumPy + SVC": (svc, 810)}
     report(
         "train-svm, 810 models, 4000 x 16384",
         "dellk train-svm background.vec.ark enroll.vec.ark utt2model out.ark",
@@ -207,32 +244,51 @@ def evaluation():
     plain = {"include_header": False, "separator": " "}
     trials.select(*ids, pl.when("same").then(pl.lit("target")).otherwise(pl.lit("nontarget"))).write_csv("key", **plain)
     trials[random.permutation(len(same))].select(*ids, "score").write_csv("scores", **plain)
-    awk = timed(
-        'awk \'NR == FNR { label[$1 " " $2] = $3; next } { print $3, label[$1 " " $2] }\' key scores | compute-eer -'
-    )
     joined = timed("""export LC_ALL=C; ordered() { tr ' ' '\\t' <$1 | sed 's/\\t/,/' | sort -S 2G; }
         join -o 1.2,2.2 <(ordered scores) <(ordered key) | compute-eer -""")
     command = "dellk eval --json scores key"
 
     def agreement():
-        return f"EER {json.loads(timed(command).output)['eer']:.3f}, Kaldi {float(awk.output):.3f}"
+        return f"EER {json.loads(timed(command).output)['eer']:.3f}, Kaldi {float(joined.output):.3f}"
 
     report(
         "eval, 10 M shuffled trials",
         command,
         1,
-        {"sort, join, compute-eer": (joined, 1), "awk, compute-eer": (awk, 1)},
+        {"sort, join, compute-eer": (joined, 1)},
         agreement,
     )
 
 
+ROWS = {
+    "mfcc": mfcc,
+    "exact": exact,
+    "paper-lists": functools.partial(shortlist_counts, PAPER_LISTS, 4),
+    "fine-lists": functools.partial(shortlist_counts, FINE_LISTS, 5),
+    "first-order": first_order,
+    "train-ubm": ubm,
+    "train-svm": svm,
+    "eval": evaluation,
+}
+
 if __name__ == "__main__":
-    write_wavs(sys.argv[1], Path(sys.argv[2]))
-    enter(sys.argv[2])
-    for name in ("train", "test"):
-        make(f"{name}.scp", f"dellk extract-mfcc {name}.wav.scp {name}.scp")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", metavar="DATA", type=os.path.abspath)
+    parser.add_argument("work", metavar="WORK", type=Path)
+    parser.add_argument("--only", action="append", choices=[*ROWS, "fine-dcf"], help="repeat it for more rows")
+    parser.add_argument("--fine-dcf", action="store_true", help="also run the paper's recipe on the fine lists")
+    arguments = parser.parse_args()
+    chosen, start = arguments.only or list(ROWS), os.getcwd()
+    for variable in AVX2:
+        os.environ.pop(variable, None)
+    write_wavs(arguments.data, arguments.work)
+    enter(arguments.work)
+    for part in ("train", "test"):
+        make(f"{part}.scp", f"dellk extract-mfcc {part}.wav.scp {part}.scp")
     heading("step", "dellk", "MB", "2 threads", "peer", "peer's time", "MB", "ratio", "agreement")
-    for step in (mfcc, counts, first_order, ubm, svm, evaluation):
-        if step.__name__ in sys.argv[3:] or not sys.argv[3:]:
-            step()
+    for name, run in ROWS.items():
+        if name in chosen:
+            run()
     print("\n* scaled up from a part of the input")
+    if arguments.fine_dcf or "fine-dcf" in chosen:
+        fine_accuracy(start, arguments.data)

@@ -19,10 +19,11 @@ class Cost:
     output: str
 
 
-def timed(script, cores=1, repeats=1):
+def timed(script, cores=1, repeats=1, variables=None):
     """The fastest of some runs of a bash script, pinned to `cores`."""
     path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
     environment = os.environ | {"OMP_NUM_THREADS": str(cores), "PATH": path, "PEERS": str(HERE / "peers.py")}
+    environment |= variables or {}
     pinned = ["taskset", "-c", ",".join(map(str, CORES[:cores]))]
     costs = []
     for _ in range(repeats):

@@ -48,36 +48,18 @@ def sklearn_statistics(ubm, scp, out, order):
     print(time.perf_counter() - started)
 
 
-def _standardised(background, enrolment):
-    negatives, positives = vectors(background), vectors(enrolment)
-    centre = negatives.mean(axis=0)
-    negatives -= centre
-    scale = np.sqrt(np.vecdot(negatives, negatives).mean())
-    negatives /= scale
-    return negatives, (positives - centre) / scale, centre, scale
-
-
-def liblinear_models(background, enrolment, count):
-    """Converts the data once and overwrites one row for each model. Prints the seconds that a model takes."""
-    from liblinear.liblinearutil import parameter, problem, train
-    from scipy.sparse import csr_matrix
-
-    negatives, positives, _, _ = _standardised(background, enrolment)
-    data = problem(np.r_[1, -np.ones(len(negatives))], csr_matrix(np.vstack([np.ones_like(positives[0]), negatives])))
-    started = time.perf_counter()
-    for positive in positives[: int(count)]:
-        data.x_space["value"][: len(positive)] = positive
-        train(data, parameter("-s 3 -c 100 -B 3 -q"))
-    print((time.perf_counter() - started) / int(count))
-
-
 def svc_models(background, enrolment, out):
     """One Gram matrix, then scikit-learn's SVC on it for each model."""
     import sklearn
     from sklearn.svm import SVC
 
     sklearn.set_config(assume_finite=True)
-    negatives, positives, centre, scale = _standardised(background, enrolment)
+    negatives = vectors(background)
+    centre = negatives.mean(axis=0)
+    negatives -= centre
+    scale = np.sqrt(np.vecdot(negatives, negatives).mean())
+    negatives /= scale
+    positives = (vectors(enrolment) - centre) / scale
     count, cross = len(negatives), positives @ negatives.T
     gram, labels = np.pad((negatives @ negatives.T).astype(float), (0, 1)), np.r_[-np.ones(count), 1]
     duals, biases = np.zeros((len(positives), count + 1), "f4"), np.zeros(len(positives))
