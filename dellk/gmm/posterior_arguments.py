@@ -4,6 +4,7 @@ T frames of D dimensions meet M Gaussians. A Gaussian has P parameters: 1 + D if
 Arrays are float32 unless marked.
 """
 
+import threading
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ NEVER = np.float32(-1e30)  # the score of padding
 SLOT_MULTIPLE = max(WORD_TILE_LANES, 64)  # lists are padded to whole tiles, and to whole masks of 64 bits
 _BLOCK_FRAMES, _SCREENED_BLOCK_FRAMES = 4 * TILE_ROWS, 2 * TILE_ROWS
 _CHUNK_GAUSSIANS = 2048
+_last = threading.local()
 
 
 class Frames(NamedTuple):
@@ -74,22 +76,30 @@ class Scratch(NamedTuple):
 
 
 def scratch_for(mixture: Mixture) -> Scratch:
-    screened, word_count = len(mixture.screen.words) > 0, 1 + (len(mixture.centre) + 1) // 2
+    """Each thread keeps its last, since making one costs as much as a short utterance on a small mixture."""
     slots = round_up(int(np.diff(mixture.list_starts).max()), SLOT_MULTIPLE)
+    shape = slots, len(mixture.centre), mixture.parameters.shape[1], len(mixture.screen.words) > 0
+    if getattr(_last, "shape", None) != shape:
+        _last.scratch, _last.shape = _new_scratch(*shape), shape
+    return _last.scratch
+
+
+def _new_scratch(slots: int, dim: int, parameter_count: int, screened: bool) -> Scratch:
+    word_count = 1 + (dim + 1) // 2
     block, float_slots, word_slots = (_SCREENED_BLOCK_FRAMES, 0, slots) if screened else (_BLOCK_FRAMES, slots, 0)
     # The spare vector on a row takes stores past the end, and keeps rows from landing on the same cache sets.
     return Scratch(
-        tiles=aligned_zeros(float_slots // TILE_LANES, mixture.parameters.shape[1], TILE_LANES),
+        tiles=aligned_zeros(float_slots // TILE_LANES, parameter_count, TILE_LANES),
         ids=aligned_zeros(float_slots, dtype=np.int32),
         scores=aligned_zeros(block, min(float_slots, _CHUNK_GAUSSIANS) + LANES),
-        rows=aligned_zeros(block, round_up(1 + 2 * len(mixture.centre), LANES) + LANES),
+        rows=aligned_zeros(block, round_up(1 + 2 * dim, LANES) + LANES),
         kept=aligned_zeros(block, slots + LANES),
         kept_ids=aligned_zeros(block, slots + LANES, dtype=np.int32),
         kept_counts=np.zeros(block, np.int64),
         peaks=np.zeros(block, np.float32),
         word_tiles=aligned_zeros(word_slots // WORD_TILE_LANES + 1, word_count, WORD_TILE_LANES, dtype=np.int16),
         rough_scores=aligned_zeros(block, word_slots + 32, dtype=np.int16),
-        octets=np.zeros_like(mixture.screen.steps_per_one),
+        octets=aligned_zeros(round_up(dim, LANES)),
         pairs=np.zeros((block, word_count), np.int32),
         in_range=np.zeros(block, bool),
         masks=np.zeros((2, word_slots // 64), np.int64),
