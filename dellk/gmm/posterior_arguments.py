@@ -32,7 +32,8 @@ class Screen(NamedTuple):
     """A tied mixture in bytes, as `screen.py` makes it. One without words stands for none."""
 
     words: ndarray  # (M, W padded to eights) int16: the constant, and then two columns to a word
-    steps_per_one: ndarray  # (D padded with zeros,) what a standardised frame is multiplied by before it is rounded
+    steps: ndarray  # (D padded with zeros,) what each column of a standardised frame is rounded to
+    steps_per_one: ndarray  # their inverses, padded likewise
     unit: float  # the log-likelihood that 1 stands for in a rough score
     radius: float  # of the rounded frames whose rough scores fit an int16
     noise: float  # the deviation of a typical rough score from the true one
@@ -69,8 +70,7 @@ class Scratch(NamedTuple):
     # With a screen, these take the place of the first three.
     word_tiles: ndarray  # (S / WORD_TILE_LANES + 1, W, WORD_TILE_LANES) int16
     rough_scores: ndarray  # (B, S + 32) int16
-    octets: ndarray  # (D padded,) one frame's bytes, each in a float
-    pairs: ndarray  # (B, W) int32: two of a frame's bytes, twice over
+    pairs: ndarray  # (B, W + LANES) int32: two of a frame's bytes, twice over
     in_range: ndarray  # (B,) bool: whether the frame's rough scores hold
     masks: ndarray  # (2, S / 64) int64: the bits of 64 slots, and the first of those slots
 
@@ -99,8 +99,7 @@ def _new_scratch(slots: int, dim: int, parameter_count: int, screened: bool) -> 
         peaks=np.zeros(block, np.float32),
         word_tiles=aligned_zeros(word_slots // WORD_TILE_LANES + 1, word_count, WORD_TILE_LANES, dtype=np.int16),
         rough_scores=aligned_zeros(block, word_slots + 32, dtype=np.int16),
-        octets=aligned_zeros(round_up(dim, LANES)),
-        pairs=np.zeros((block, word_count), np.int32),
+        pairs=np.zeros((block, word_count + LANES), np.int32),
         in_range=np.zeros(block, bool),
         masks=np.zeros((2, word_slots // 64), np.int64),
     )

@@ -40,6 +40,8 @@ def accumulate(frames: Frames, mixture: Mixture, beam: float, results: Results, 
     With a beam of 0 it finds the best Gaussians only.
     """
     block, start, screened = len(scratch.rows), 0, len(mixture.screen.words) > 0
+    dim = frames.values.shape[1]
+    squared = results.moments.shape[2] > 2 * dim or (not screened and mixture.parameters.shape[1] > 2 * dim)
     for cell in range(len(frames.cell_ends)):
         end = frames.cell_ends[cell]
         if start == end:
@@ -51,9 +53,11 @@ def accumulate(frames: Frames, mixture: Mixture, beam: float, results: Results, 
             _pack(mixture.parameters, gaussians, scratch.tiles, scratch.ids)
         for first in range(start, end, block):
             count = min(block, end - first)
-            _expand(frames.values, frames.order[first : first + count], mixture.centre, mixture.scale, scratch.rows)
+            _standardise(frames.values, frames.order[first : first + count], mixture, scratch.rows)
+            if squared:
+                _square(scratch.rows, count, dim)
             for frame in frames.order[first + count : first + count + block]:  # a cell's frames lie far apart
-                for axis in range(0, frames.values.shape[1] + 15, 16):
+                for axis in range(0, dim + 15, 16):
                     prefetch(frames.values, (frame, axis))
             if screened:
                 select_by_screen(mixture, gaussians, scratch, count, beam)
@@ -78,15 +82,27 @@ def _pack(parameters: ndarray, gaussians: ndarray, tiles: ndarray, ids: ndarray)
             tiles[tile, 0, lane] = NEVER
 
 
-@compiled
-def _expand(frames: ndarray, chosen: ndarray, centre: ndarray, scale: ndarray, rows: ndarray) -> None:
-    """rows = [1, x, x*x] of the standardised frames."""
-    dim = frames.shape[1]
+@inlined
+def _standardise(frames: ndarray, chosen: ndarray, mixture: Mixture, rows: ndarray) -> None:
+    """rows = [1, x] of the standardised frames."""
+    dim, centre, scale = frames.shape[1], mixture.centre, mixture.scale
     for row in range(len(chosen)):
-        frame, linear, square = frames[chosen[row]], rows[row, 1:], rows[row, 1 + dim :]
+        frame = chosen[row]
         rows[row, 0] = 1
-        for axis in range(dim):
-            linear[axis] = (frame[axis] - centre[axis]) * scale[axis]
+        if dim < LANES:
+            for axis in range(dim):
+                rows[row, 1 + axis] = (frames[frame, axis] - centre[axis]) * scale[axis]
+            continue
+        for start in range(0, dim, LANES):
+            at = min(start, dim - LANES)  # the last vector overlaps the one before
+            store(rows, (row, 1 + at), (load(frames, (frame, at)) - load(centre, (at,))) * load(scale, (at,)))
+
+
+@compiled
+def _square(rows: ndarray, count: int, dim: int) -> None:
+    """rows = [1, x, x*x]."""
+    for row in range(count):
+        linear, square = rows[row, 1:], rows[row, 1 + dim :]
         for axis in range(dim):
             square[axis] = linear[axis] * linear[axis]
 
@@ -172,9 +188,8 @@ def _add(statistics: ndarray, row: ndarray, likelihoods: ndarray, gaussians: nda
     """statistics[gaussians[k]] += likelihoods[k] / total * row, for the first `count` k."""
     inverse = np.float32(1) / total
     if statistics.shape[1] == 1:
-        counts = statistics[:, 0]
         for slot in range(count):
-            counts[np.uint32(gaussians[slot])] += likelihoods[slot] * inverse
+            statistics.flat[np.uint32(gaussians[slot])] += likelihoods[slot] * inverse
         return
     for column in range(0, statistics.shape[1], LANES):
         values = load(row, (column,)) * inverse

@@ -19,6 +19,7 @@ _PIECE_FRAMES = 1 << 15  # float32 sums stay accurate over this many frames
 _EXACT_LOSS = 5e-4  # the most of a frame's mass that an exact beam can drop
 FAST_BEAM = 10.0  # for EM, which is approximate anyway
 SHORTLIST_BEAM = 7.0  # it drops far less than the lists do
+_SHORT_SHARE, _SHORT_BEAM = 1 / 32, 6.0  # and so does this, beside lists of so small a share of the Gaussians
 # With fewer columns or shorter lists, too large a share of the Gaussians would be scored twice, except for a beam of 0.
 _LEAST_SCREENED_DIM, _LEAST_SCREENED_LIST = 20, 192
 _MAX_DEVIATIONS = 1e6  # further from the mixture than this, float32 scores mean nothing
@@ -96,7 +97,8 @@ def utterance_statistics(
     if exact or ubm.shortlists is None:
         ubm, beam = Ubm(gmm), exact_beam(gmm)
     else:
-        beam = SHORTLIST_BEAM
+        mean_length = len(ubm.shortlists.gaussians) / ubm.shortlists.hash_model.size
+        beam = SHORTLIST_BEAM if mean_length > gmm.size * _SHORT_SHARE else _SHORT_BEAM
     # Each piece of an utterance owns a row of float32 sums, and the pieces are added in float64.
     pieces = [np.diff([0, *range(_PIECE_FRAMES, len(frames), _PIECE_FRAMES), len(frames)]) for frames in utterances]
     lengths = np.concatenate(pieces)

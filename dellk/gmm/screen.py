@@ -14,7 +14,7 @@ _SPAN = 65_000  # of the scores, in units: what an int16 holds, less room for ro
 _RADIUS = 2.0  # of the frames that are screened, as a multiple of a typical frame's
 _MOST_NOISE = 0.8  # the deviation of a typical rough score, beyond which a screen passes too many Gaussians to pay
 
-NO_SCREEN = Screen(np.zeros((0, 1), np.int16), np.zeros(0, np.float32), 0.0, 0.0, 0.0)
+NO_SCREEN = Screen(np.zeros((0, 1), np.int16), np.zeros(0, np.float32), np.zeros(0, np.float32), 0.0, 0.0, 0.0)
 
 
 def screen_for(weights: np.ndarray, linear_form: np.ndarray) -> Screen:
@@ -48,5 +48,7 @@ def screen_for(weights: np.ndarray, linear_form: np.ndarray) -> Screen:
     words = octets.view(np.int16)
     # A frame's bytes are stored plus 128, which the constant takes off again. It may wrap around, as the sums do.
     words[:, 0] = (np.rint((constants - (low + high) / 2) / unit) - 128 * rounded.sum(axis=1)).astype(np.int64)
-    steps_per_one = np.pad(1 / frame_steps, (0, -len(extremes) % LANES)).astype(np.float32)
-    return Screen(words, steps_per_one, float(unit), float(radius), float(noise))
+    steps, steps_per_one = np.pad([frame_steps, 1 / frame_steps], [(0, 0), (0, -len(extremes) % LANES)]).astype(
+        np.float32
+    )
+    return Screen(words, steps, steps_per_one, float(unit), float(radius), float(noise))

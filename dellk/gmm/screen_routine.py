@@ -28,6 +28,7 @@ from dellk.native.words import (
     load_as_floats,
     load_words,
     lowest_bit,
+    store_byte_pairs,
     transpose_picked,
 )
 
@@ -66,7 +67,7 @@ def select_by_screen(mixture: Mixture, gaussians: ndarray, scratch: Scratch, cou
     screen, rough, tiles = mixture.screen, scratch.rough_scores, scratch.word_tiles
     slots = _slots(gaussians)
     for row in range(count):
-        scratch.in_range[row] = _round(scratch.rows, row, screen, scratch.octets, scratch.pairs)
+        scratch.in_range[row] = _round(scratch.rows, row, screen, scratch.pairs)
     for first in range(0, slots, _CHUNK_SLOTS):
         for row in range(0, count, TILE_ROWS):
             _score(scratch.pairs, row, tiles, first, min(first + _CHUNK_SLOTS, slots), rough)
@@ -88,20 +89,16 @@ def select_by_screen(mixture: Mixture, gaussians: ndarray, scratch: Scratch, cou
 
 
 @inlined
-def _round(rows: ndarray, row: int, screen: Screen, octets: ndarray, pairs: ndarray) -> bool:
+def _round(rows: ndarray, row: int, screen: Screen, pairs: ndarray) -> bool:
     """A standardised frame as pairs of bytes. Returns whether its rough scores can be trusted."""
     squares, largest = splat(0), splat(0)
     for axis in range(0, len(screen.steps_per_one), LANES):
-        steps = load(screen.steps_per_one, (axis,))
-        values = load(rows, (row, 1 + axis)) * steps
+        values = load(rows, (row, 1 + axis)) * load(screen.steps_per_one, (axis,))
         # Adding 2**23 rounds to a whole number, and leaves it in the low byte.
         shifted = values + np.float32(2**23 + 128)
-        store(octets, (axis,), shifted)
-        rounded = (shifted - np.float32(2**23 + 128)) / maximum(steps, 1e-9)
+        store_byte_pairs(pairs, (row, 1 + axis // 2), shifted)
+        rounded = (shifted - np.float32(2**23 + 128)) * load(screen.steps, (axis,))
         squares, largest = squares + rounded * rounded, maximum(largest, values * values)
-    whole = octets.view(np.int32)
-    for pair in range(pairs.shape[1] - 1):
-        pairs[row, pair + 1] = ((whole[2 * pair] & 255) | (whole[2 * pair + 1] & 255) << 8) * 0x10001
     return largest_lane(largest) <= 127**2 and lane_sum(squares) <= screen.radius**2
 
 

@@ -74,6 +74,22 @@ def largest_word(_: Any, words: Any) -> Any:
     return types.int16(words), generate
 
 
+@intrinsic
+def store_byte_pairs(_: Any, array: Any, index: Any, vector: Any) -> Any:
+    """The lowest bytes of each two neighbouring floats, twice over in an int32, as `add_byte_products` takes them."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        octets = builder.bitcast(values[2], ir.VectorType(ir.IntType(8), 4 * LANES))
+        order = [8 * pair + at for pair in range(LANES // 2) for at in (0, 4, 0, 4)]
+        pairs = builder.shuffle_vector(octets, octets, ir.VectorType(_INT, len(order))(order))
+        address = simd.address_of(context, builder, array, values[0], index, values[1])
+        builder.store(pairs, builder.bitcast(address, pairs.type.as_pointer()), align=4)
+        return context.get_dummy_value()
+
+    simd.require(array, index, types.int32)
+    return types.none(array, index, simd.Vector(LANES)), generate
+
+
 def _interleaved(builder: Any, left: Any, right: Any, run: int, half: int) -> Any:
     """Within each eight words, runs from the same half of `left` and of `right`, in turn."""
     order = [
