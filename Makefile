@@ -9,6 +9,7 @@ install: .venv/installed
 .venv/installed: pyproject.toml requirements.lock
 	$(PYTHON) -m venv .venv
 	.venv/bin/python -m pip install --quiet --disable-pip-version-check --constraint requirements.lock --editable '.[shorten]'
+	.venv/bin/python -m compileall -q dellk
 	touch $@
 
 .venv/dev-installed: .venv/installed

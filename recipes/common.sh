@@ -170,13 +170,15 @@ finish() {
   local options=("${@:4}") files=() variants=("$exp"/variants/*.txt) name
   for name in $3; do files+=("$exp/scores/$name.txt"); done
   [[ $skip_failed == false ]] || options+=(--missing reject)
-  step eval "${options[@]}" --det "$exp/det.png" --output "$exp/results.txt" "${files[@]}" "$data/trials"
+  step eval "${options[@]}" --det "$exp/det.png" --output "$exp/results.txt" "${files[@]}" "$data/trials" &
+  local table=$!
   if ((${#variants[@]} > ${#files[@]})); then
     step eval "${options[@]}" --missing reject --output "$exp/variants.txt" "${variants[@]}" "$data/trials"
     echo "$exp/variants.txt compares all ${#variants[@]} variants" >&2
   fi
   [[ ! -f $exp/lists/enroll/spk2gender ]] || options+=(--spk2gender "$exp/lists/enroll/spk2gender")
   step report --bootstrap 500 "${options[@]}" --exp "$exp" --data "$data" "${files[@]}" "$data/trials" "$exp/report.html"
+  wait "$table"
   if [[ ! -f $exp/settings ]]; then
     { echo "# $1" && for name in $setting_names; do echo "$name=${!name}"; done; } >"$exp/log/settings"
     mv "$exp/log/settings" "$exp/settings"

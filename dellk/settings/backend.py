@@ -15,5 +15,5 @@ class NapSettings(Settings):
 class SvmSettings(Settings):
     cost: float = setting(100.0, "C of eq. 17, on vectors centred and scaled to unit mean square.", low=1e-6, high=1e9)
     solver: str = setting(
-        "auto", "auto takes liblinear when the Gram matrix is too large.", choices=("auto", "gram", "liblinear")
+        "auto", "auto takes the Gram matrix while it is small.", choices=("auto", "gram", "liblinear", "working-sets")
     )

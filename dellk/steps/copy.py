@@ -7,14 +7,14 @@ from dellk.errors import DellkError, naming, some
 from dellk.io.kaldi.gmm import kaldi_gmm_bytes
 from dellk.io.kaldi.objects import BINARY, binary_object, text_object
 from dellk.io.kaldi.table_reader import Table, open_table
-from dellk.io.kaldi.table_writer import table_writer
+from dellk.io.kaldi.table_writer import recorded_output, table_writer
 from dellk.io.lists.text import read_rows
 from dellk.io.store import trained
 from dellk.io.store.atomic import open_output, write_bytes
 from dellk.io.store.container import is_container, parsing
 from dellk.io.store.kinds import KALDI_OBJECT, LISTS, TABLE, source_kind
-from dellk.io.store.records import Record
-from dellk.io.streams import is_stream, seekable_input
+from dellk.io.store.records import Record, read_record
+from dellk.io.streams import is_stream, open_input, seekable_input
 from dellk.runner.loop import Loop, log
 from dellk.settings.base import Run
 
@@ -31,6 +31,9 @@ def copy(source: str, target: str, form: str | None, keys: str | None, run: Run)
         with open_table(source, one_pass=not (run.job or keys)) as table:
             record = replace(table.record, job=list(run.job) if run.job else None if keys else table.record.job)
             copy_entries(selected(table, keys, run) if keys else table, target, record, run)
+    elif kind in LISTS and (record := read_record(source, editable=True)).kind:  # dellk wrote it, so it is clean
+        with open_input(source, by_content=True) as original, recorded_output(target, record) as file:
+            shutil.copyfileobj(original, file)
     elif kind in LISTS:
         from dellk.io.lists.trial_files import read_recorded_scores, write_scores
 
