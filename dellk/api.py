@@ -24,6 +24,7 @@ from dellk.gmm.training import train_ubm
 from dellk.io.audio import read_audio
 from dellk.io.kaldi.table_reader import read_table
 from dellk.io.kaldi.table_writer import write_table
+from dellk.io.store.gallery import Gallery
 from dellk.io.store.stages import load_stage, save_stage
 from dellk.io.store.trained import load_ubm, save_ubm
 from dellk.io.store.verifier_file import load_speaker, load_verifier, save_speaker, save_verifier
@@ -39,5 +40,8 @@ from dellk.settings.gmm import UbmSettings
 from dellk.settings.plda import PldaAdaptationSettings, PldaSettings, ProjectionSettings
 from dellk.settings.scoring import CalibrationSettings, CohortSettings, CostSettings, EvalSettings
 from dellk.sparse import SparseVector
+from dellk.system.adaptation import Adaptation, adapt
+from dellk.system.decision import Verdict
+from dellk.system.identification import Identification
 from dellk.system.subsystem import Subsystem
-from dellk.system.verifier import Speaker, Verdict, Verifier
+from dellk.system.verifier import Heard, Speaker, Verifier

@@ -91,4 +91,4 @@ def assert_export_reproduces(source, scores, data, *options):
     for (model, test), expected in (ranked[0], ranked[-1]):
         dellk("enroll", "--overwrite", "exported", audio[model], "enrolled")
         verdict = json.loads(dellk("verify", "--json", "--threshold", 0, "exported", "enrolled", audio[test]).stdout)
-        assert verdict["score"] == pytest.approx(expected, rel=2e-3, abs=5e-3)
+        assert verdict["system_score"] == pytest.approx(expected, rel=2e-3, abs=5e-3)

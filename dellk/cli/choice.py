@@ -63,4 +63,21 @@ def choose_systems(pieces: str, tryouts: tuple[str, ...], output: str, settings:
     choose_systems(pieces, tryouts, output, settings)
 
 
-COMMANDS = [measure_band, cut_pieces, try_back_ends, choose_systems]
+@command(
+    "calibrate-folds", example="dellk calibrate-folds exp/lists exp/pieces choice/best.members best.txt exp/evidence"
+)
+@arguments("LISTS", "PIECES", "MEMBERS", "SCORES", "EVIDENCE>")
+@channel_option
+def calibrate_folds(
+    lists: str, pieces: str, members: str, scores: str, output: str, channel: int | None, run: Run
+) -> None:
+    """Calibrate the chosen system on held-out trials of many sizes.
+
+    MEMBERS is from choose-systems, and SCORES is their fusion. export takes the result from EXP/evidence.
+    """
+    from dellk.steps.export import calibrate_folds
+
+    calibrate_folds(lists, pieces, members, scores, output, channel, run)
+
+
+COMMANDS = [measure_band, cut_pieces, try_back_ends, choose_systems, calibrate_folds]

@@ -17,7 +17,9 @@ from dellk.frontend.vad import find_speech
 from dellk.settings.frontend import KALDI_DEFAULTS, FinishSettings, MfccSettings, VadSettings
 from dellk.stage import AudioStage, State
 
-__all__ = ["FrontEnd", "bandwidth", "features_of_all", "mono", "speech_seconds"]
+__all__ = ["FrontEnd", "bandwidth", "features_of_all", "mono", "speech_in", "speech_seconds"]
+
+_NEAR_STEPS = 4
 
 
 class FrontEnd(AudioStage):
@@ -95,14 +97,24 @@ class FrontEnd(AudioStage):
         return finish_features(cepstra, voiced, self.finish)
 
 
-def speech_seconds(blocks: Iterable[np.ndarray], rate: float) -> float:
-    """The speech that the default front end finds in any audio; 0 if there is none."""
+def speech_in(blocks: Iterable[np.ndarray], rate: float) -> tuple[float, np.ndarray]:
+    """The seconds of speech that the default front end finds in any audio, and the VAD's powers (bands, steps) from
+    just before each stretch of it to just after.
+    """
     settings = MfccSettings()
     spectra = Spectra(settings, np.zeros((0, settings.fft_size // 2 + 1)))
     listener = spectra.listener()
     if not sum(1 for _ in spectra(resampled(blocks, rate, settings.sample_frequency), listener)):
-        return 0.0
-    return int(find_speech(listener.cues(), VadSettings().vad_range).sum()) * settings.frame_shift / 1000
+        return 0.0, np.zeros((0, 0))
+    cues = listener.cues()
+    speech = find_speech(cues, VadSettings().vad_range)
+    near = np.convolve(speech[:: cues.step], np.ones(2 * _NEAR_STEPS + 1))[_NEAR_STEPS:-_NEAR_STEPS] > 0
+    return int(speech.sum()) * settings.frame_shift / 1000, cues.bands[:, near]
+
+
+def speech_seconds(blocks: Iterable[np.ndarray], rate: float) -> float:
+    """0 if there is none."""
+    return speech_in(blocks, rate)[0]
 
 
 def mono(samples: np.ndarray) -> np.ndarray:

@@ -14,6 +14,8 @@ from dellk.settings.scoring import CohortSettings
 from dellk.stage import Batch, Scorer, Stage, State, stored_utterances
 
 _SCORES_AT_ONCE = 1 << 23
+_OWN_VOICE = 5.0  # deviations above the usual cohort score
+_FEWEST_TO_JUDGE = 12
 
 
 @dataclass(frozen=True)
@@ -85,6 +87,22 @@ def t_norm(scores: np.ndarray, cohort_scores: np.ndarray, top: int = 0) -> np.nd
     return CohortMoments.of_rows(cohort_scores.T, top).normalised(scores, np.arange(scores.shape[1]))
 
 
+def stand_out(scores: np.ndarray, deviations: float) -> np.ndarray:
+    """Which scores lie that far above the others in their row. Quartiles judge, as those scores cannot move them."""
+    median, upper = np.quantile(scores, [0.5, 0.75], axis=1, keepdims=True)
+    far = scores - median > deviations * (upper - median) / 0.6745
+    return np.asarray(far & (upper > median) & (scores.shape[1] >= _FEWEST_TO_JUDGE))
+
+
+def _without_own(scores: np.ndarray, owners: np.ndarray) -> np.ndarray:
+    """A member of the cohort who is plainly a row's own speaker is no impostor, and would pull the score far down."""
+    scores = scores.copy()
+    for rows in np.split(order := np.argsort(owners, kind="stable"), np.flatnonzero(np.diff(owners[order])) + 1):
+        own = stand_out(scores[rows].mean(axis=0, keepdims=True), _OWN_VOICE)[0]
+        scores[np.ix_(rows, own)] = -np.inf
+    return scores
+
+
 def id_numbers(keys: Iterable[str]) -> np.ndarray:
     """Numbers that tell whether two ids are the same, so that a stored system names nobody."""
     return np.array([zlib.crc32(key.encode()) for key in keys], np.int64)
@@ -132,19 +150,22 @@ class Normaliser(Stage):
     def coarse_arrays(self) -> Sequence[str]:
         return ["cohort"] if self.impostors is self.cohort else []  # plain vectors: an SVM's bias needs its digits
 
-    def of_models(self, scorer: Scorer, models: np.ndarray) -> CohortMoments | None:
+    def of_models(self, scorer: Scorer, models: np.ndarray, owners: np.ndarray | None = None) -> CohortMoments | None:
+        """With `owners`, a number for each row's speaker, members of the cohort who are that speaker are left out."""
         if self.impostors is None:
             return None
+        if owners is not None:
+            return self._moments(_without_own(scorer.score(models, self.impostors), owners))
         blocks = np.array_split(models, min(len(models) * len(self.impostors) // _SCORES_AT_ONCE + 1, len(models)))
         return CohortMoments.joined(self._moments(scorer.score(block, self.impostors)) for block in blocks)
 
-    def of_tests(self, scorer: Scorer, tests: Batch) -> CohortMoments | None:
+    def of_tests(self, scorer: Scorer, tests: Batch, owners: np.ndarray | None = None) -> CohortMoments | None:
         if self.cohort is None:
             return None
         scores = scorer.score(self.cohort, tests)
         if self.settings.zt:
             scores = self._of_cohort(scorer, self.cohort).normalised(scores, np.arange(len(scores))[:, None])
-        return self._moments(np.ascontiguousarray(scores.T))
+        return self._moments(np.ascontiguousarray(scores.T) if owners is None else _without_own(scores.T, owners))
 
     def __call__(self, scorer: Scorer, models: np.ndarray, tests: Batch) -> np.ndarray:
         """Normalised (models, tests) scores."""

@@ -4,7 +4,22 @@ from dataclasses import dataclass
 
 from dellk.settings.base import Settings, setting
 
+FALSE_ACCEPTS = 0.005
+
 
 @dataclass(frozen=True, kw_only=True)
 class SpeechSettings(Settings):
-    min_speech: float = setting(3.0, "Refuse audio with fewer seconds of speech than this.", low=0.1, high=3600)
+    min_speech: float | None = setting(
+        None, "Refuse a test, or a whole enrolment, with fewer seconds of speech. [default: as calibrated]",
+        low=0.1, high=3600,
+    )  # fmt: skip
+
+
+@dataclass(frozen=True, kw_only=True)
+class DecisionSettings(Settings):
+    false_accepts: float | None = setting(
+        None, f"The share of impostors who may pass. [default: {FALSE_ACCEPTS}, or less where SRE06's costs ask for it]"
+    )
+    threshold: float | None = setting(None, "Accept from this score up. It implies --familiar.")
+    familiar: bool = setting(False, "State that the audio is like the training data, so the model needs no adapting.")
+    exit_status: bool = setting(False, "Exit with 0 only for accept, with 3 for reject, and with 4 for undecided.")

@@ -1,6 +1,8 @@
 """choose-systems."""
 
+import json
 from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,7 @@ from dellk.io.lists.trial_files import read_key
 from dellk.io.store.atomic import write_text
 from dellk.io.store.container import open_container
 from dellk.io.store.lineage import NORMALISATION, Lineage
+from dellk.io.store.references import FileRef
 from dellk.io.store.trained import save_calibration
 from dellk.reporting.choices import choices_text
 from dellk.scoring.curve import require_both_classes
@@ -47,6 +50,7 @@ def choose_systems(pieces: str, sources: Sequence[str], target: str, settings: C
     }
     for name, (members, fusion) in systems.items():
         save_calibration(f"{target}/{name}.calibration", fusion, [_lineage(one, headers) for one in members])
+        write_text(f"{target}/{name}.members", _members(members, sources, headers, target))
     write_text(
         f"{target}/systems",
         "".join(f"{name} {' '.join(one.name for one in members)}\n" for name, (members, _) in systems.items()),
@@ -58,6 +62,17 @@ def choose_systems(pieces: str, sources: Sequence[str], target: str, settings: C
         name: header["lineage"].get("feature finishing", {}).get("cmvn") for name, header in headers.items()
     }
     write_text(f"{target}/choices.txt", choices_text(facts, candidates, systems, is_target, keeps_channel))
+
+
+def _members(members: list[Candidate], sources: Sequence[str], headers: dict[str, dict[str, Any]], target: str) -> str:
+    """For calibrate-folds: each one's back end, and the vectors that it is trained on."""
+    folders = {Path(source).stem: str(Path(source).resolve().parent) for source in sources}
+    listed = []
+    for one in members:
+        tables = [FileRef.from_json(table, folders[one.extractor]) for table in headers[one.extractor]["tables"]]
+        used = [table.to_json(str(Path(target).resolve())) for table in tables[: None if one.back_end.copies else 1]]
+        listed.append({"back_end": asdict(one.back_end), "tables": used})
+    return json.dumps(listed, indent=1) + "\n"
 
 
 def _line(one: Candidate) -> str:

@@ -1,48 +1,145 @@
-"""enroll and verify."""
+"""enroll, verify, identify and gallery."""
 
 import json
+import os
 from collections.abc import Sequence
 from dataclasses import asdict
+from pathlib import Path
 
 import numpy as np
 
 from dellk.errors import DellkError, naming
 from dellk.frontend.resample import resampled
 from dellk.io.audio import open_recording
+from dellk.io.lists.corpora import audio_files
 from dellk.io.store.atomic import write_text
+from dellk.io.store.gallery import Gallery
 from dellk.io.store.verifier_file import load_speaker, load_verifier, save_speaker
+from dellk.parallel import ordered_map
 from dellk.runner.loop import log
-from dellk.settings.deploy import SpeechSettings
-from dellk.system.verifier import Audio, Verifier
+from dellk.settings.base import Run
+from dellk.settings.deploy import DecisionSettings, SpeechSettings
+from dellk.system.decision import ACCEPT, REJECT, UNDECIDED
+from dellk.system.identification import Identification
+from dellk.system.verifier import Audio, Heard, Verifier
 
 _LONGEST_HOURS = 2
+_STATUS = {ACCEPT: 0, REJECT: 3, UNDECIDED: 4}  # 1 is an error, and 2 a wrong command line
 
 
-def enroll(model: str, recordings: Sequence[str], target: str, channel: int | None, speech: SpeechSettings) -> None:
-    verifier, vectors = load_verifier(model), []
-    for path in recordings:
-        audio = _read(path, channel, verifier)
-        with naming(path):
-            vectors.append(verifier.vectors(audio, speech))
-    save_speaker(target, verifier.enroll_vectors(vectors))
-    log.info("enrolled %s from %d recordings", target, len(recordings))
+def enroll(
+    model: str, recordings: Sequence[str], target: str, name: str | None, add: bool, channel: int | None,
+    speech: SpeechSettings, run: Run,
+) -> None:  # fmt: skip
+    verifier = load_verifier(model)
+
+    def heard(paths: Sequence[str]) -> list[Heard]:
+        return list(ordered_map(lambda path: _hear(path, channel, verifier), paths, run.threads))
+
+    if name is None and not (len(recordings) == 1 and os.path.isdir(recordings[0])):
+        if add:
+            raise DellkError("--add is for a speaker in a gallery; give --name too")
+        save_speaker(target, verifier.enroll(heard(recordings), speech))
+        log.info("enrolled %s from %d recordings", target, len(recordings))
+        return
+    speakers = _speaker_folders(recordings[0]) if name is None else {name: _files(recordings)}
+    with Gallery(target, verifier) as gallery:
+        gallery.enroll_all({who: heard(paths) for who, paths in speakers.items()}, speech, add)
+    who = f"{len(speakers)} speakers" if name is None else name
+    log.info("enrolled %s in %s from %d recordings", who, target, sum(map(len, speakers.values())))
 
 
 def verify(
-    model: str,
-    speaker_path: str,
-    path: str,
-    channel: int | None,
-    threshold: float | None,
-    as_json: bool,
+    model: str, speaker_path: str, path: str, channel: int | None, as_json: bool, asked: DecisionSettings,
     speech: SpeechSettings,
-) -> None:
-    verifier, speaker = load_verifier(model, verify_only=True), load_speaker(speaker_path)
-    audio = _read(path, channel, verifier)
+) -> int:  # fmt: skip
+    """The exit status."""
+    verifier, speaker = load_verifier(model, True, asked.familiar), load_speaker(speaker_path)
+    test = _hear(path, channel, verifier)
     with naming(f"{path} against {speaker_path}"):
-        verdict = verifier.verify(speaker, audio, threshold, speech)
-    plain = f"{verdict.score:.4f} {'accept' if verdict.accepted else 'reject'}"
-    write_text("-", (json.dumps(asdict(verdict)) if as_json else plain) + "\n")
+        verdict = verifier.verify(speaker, test, asked.threshold, speech, false_accepts=asked.false_accepts)
+    if verdict.reason:
+        log.warning("undecided: %s", verdict.reason)
+    write_text("-", (json.dumps(asdict(verdict)) if as_json else f"{verdict.score:.4f} {verdict.decision}") + "\n")
+    return _STATUS[verdict.decision] * asked.exit_status
+
+
+def identify(
+    model: str, gallery_path: str, sources: Sequence[str], channel: int | None, top: int, as_json: bool,
+    asked: DecisionSettings, speech: SpeechSettings, run: Run,
+) -> int:  # fmt: skip
+    """The exit status. A file that cannot be used has its line too, and does not hold up the others."""
+    verifier, paths, status, failed = load_verifier(model, True, asked.familiar), _files(sources), 0, 0
+
+    def heard(path: str) -> Heard | DellkError:
+        try:
+            test = _hear(path, channel, verifier)
+            with naming(path):
+                verifier.shortage(test.speech[0], speech)
+        except DellkError as error:
+            return error
+        return test
+
+    with Gallery(gallery_path, verifier) as gallery:
+        for path, test in zip(paths, ordered_map(heard, paths, run.threads), strict=True):
+            if isinstance(test, DellkError):
+                found, failed = Identification(None, UNDECIDED, str(test), None, []), failed + 1
+                log.warning("%s", test)
+            else:
+                found = gallery.identify(test, asked.threshold, speech, false_accepts=asked.false_accepts, top=top)
+                if found.reason:
+                    log.warning("%s: undecided: %s", path, found.reason)
+            write_text("-", (json.dumps({"file": path} | asdict(found)) if as_json else _line(path, found)) + "\n")
+            status = max(status, _STATUS[found.decision])
+    if failed and not run.skip_failed:
+        raise DellkError(f"{failed} of {len(paths)} files could not be used; mend them, or pass --skip-failed")
+    return status * asked.exit_status
+
+
+def edit_gallery(path: str, removed: Sequence[str], as_json: bool) -> None:
+    with Gallery(path) as gallery:
+        if removed:
+            return gallery.remove(*removed)
+        rows = [(name, files, round(seconds, 1)) for name, (files, seconds) in gallery.speakers().items()]
+    named = (json.dumps(dict(zip(("name", "files", "seconds"), row, strict=True))) for row in rows)
+    write_text("-", "".join(f"{line}\n" for line in (named if as_json else ("\t".join(map(str, row)) for row in rows))))
+
+
+def _line(path: str, found: Identification) -> str:
+    """Tabs part the fields, as names may hold spaces. A path that would break the line is quoted."""
+    ranking = (f"{name}\t{score:.4f}" for name, score in found.ranking)
+    answer = "none" if found.decision == REJECT else found.decision
+    return "\t".join([path if path.isprintable() else json.dumps(path), answer, *ranking])
+
+
+def _files(sources: Sequence[str]) -> list[str]:
+    """A folder stands for the audio in it."""
+    return [
+        path
+        for one in sources
+        for path in (
+            [os.path.join(one, *_below(one, own)) for own in audio_files(one)] if os.path.isdir(one) else [one]
+        )
+    ]
+
+
+def _below(folder: str, path: Path) -> tuple[str, ...]:
+    return path.relative_to(os.path.abspath(folder)).parts
+
+
+def _speaker_folders(root: str) -> dict[str, list[str]]:
+    speakers: dict[str, list[str]] = {}
+    for path in audio_files(root):
+        if len(names := _below(root, path)) < 2:
+            raise DellkError(f"{path} is not in a speaker's folder; move it, or give --name if {root} is one speaker's")
+        speakers.setdefault(names[0], []).append(str(path))
+    return speakers
+
+
+def _hear(path: str, channel: int | None, verifier: Verifier) -> Heard:
+    audio = _read(path, channel, verifier)
+    with naming(path):
+        return verifier.hear(audio)
 
 
 def _read(path: str, channel: int | None, verifier: Verifier) -> Audio:

@@ -1,9 +1,11 @@
-"""make-manifest and export."""
+"""make-manifest, calibrate-folds and export."""
 
 import os
+from dataclasses import replace
 
 from dellk.errors import DellkError, naming
 from dellk.frontend.features import FrontEnd
+from dellk.io.lists.parts import has_file
 from dellk.io.store import version1
 from dellk.io.store.container import is_container
 from dellk.io.store.lineage import front_end_settings
@@ -11,33 +13,59 @@ from dellk.io.store.manifest import MANIFEST_NAME, Chain, Manifest, read_manifes
 from dellk.io.store.references import StageRef
 from dellk.io.store.stages import open_stage, resolve
 from dellk.io.store.trained import load_calibration
-from dellk.io.store.verifier_file import save_verifier
+from dellk.io.store.verifier_file import load_evidence, save_evidence, save_verifier
 from dellk.io.streams import open_file
 from dellk.runner.loop import log
 from dellk.scoring.calibration import Fusion
+from dellk.settings.base import Run
 from dellk.stage import AudioStage, Stage, State
+from dellk.steps.evidence import cohort_evidence, held_out_evidence
 from dellk.system.subsystem import Subsystem
 from dellk.system.verifier import Verifier
+
+EVIDENCE_NAME = "evidence"  # in EXP
 
 
 def make_manifest(scores: str, target: str) -> None:
     write_manifest(target, Manifest.of_scores(scores))
 
 
-def export(source: str, target: str, calibration: str | None, trust_calibration: bool) -> None:
+def export(
+    source: str, target: str, calibration: str | None, trust_calibration: bool, familiar: bool, run: Run
+) -> None:
     manifest = _manifest(source, own_calibration=not calibration)
     if calibration:
         manifest = manifest.with_calibration(calibration, *load_calibration(calibration), trust_calibration)
+    verifier = _verifier(source, manifest)
+    if os.path.isdir(source) and has_file(source, EVIDENCE_NAME):
+        verifier = replace(verifier, evidence=load_evidence(os.path.join(source, EVIDENCE_NAME), verifier))
+    if os.path.isdir(source) and not (verifier.evidence or verifier.calibrated):
+        try:
+            verifier = replace(verifier, evidence=cohort_evidence(verifier, os.path.join(source, "lists"), run))
+        except DellkError as error:
+            log.warning("could not calibrate on the cohort's audio: %s", error)
+    if not (verifier.evidence or verifier.calibrated):
+        log.warning("there is no calibration, so scores are not log-likelihood ratios; run dellk adapt on the model")
+    elif not familiar:
+        log.info("the model will accept once it is adapted (dellk adapt), or with --familiar")
+    save_verifier(target, replace(verifier, familiar=familiar))
+
+
+def calibrate_folds(
+    lists: str, pieces: str, members: str, scores: str, target: str, channel: int | None, run: Run
+) -> None:
+    verifier = _verifier(scores, Manifest.of_scores(scores))
+    save_evidence(target, replace(verifier, evidence=held_out_evidence(verifier, lists, pieces, members, channel, run)))
+
+
+def _verifier(source: str, manifest: Manifest) -> Verifier:
     distinct: dict[tuple[str, str], Stage] = {}  # subsystems share a stage that is the same in both
     subsystems = []
     with naming(source):
         for chain in manifest.chains:
             stages = [distinct.setdefault((one.kind, one.state().fingerprint), one) for one in _stages(chain)]
             subsystems.append(Subsystem.of(stages))
-    if not manifest.calibrated:
-        log.warning("there is no calibration, so scores are not log-likelihood ratios; verify needs --threshold")
-    identity = State({"stages": list(distinct)}).fingerprint
-    save_verifier(target, Verifier(identity, subsystems, manifest.fusion, manifest.calibrated))
+    return Verifier(State({"stages": list(distinct)}).fingerprint, subsystems, manifest.fusion, manifest.calibrated)
 
 
 def _manifest(source: str, own_calibration: bool) -> Manifest:

@@ -1,8 +1,10 @@
 """try-back-ends."""
 
 import itertools
+import os
 from contextlib import ExitStack
 from dataclasses import asdict
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +16,7 @@ from dellk.io.lists.trial_files import read_key
 from dellk.io.store.container import Container, write_container
 from dellk.io.store.lineage import common_lineage
 from dellk.io.store.records import Record
+from dellk.io.store.references import FileRef
 from dellk.runner.loop import Loop, log
 from dellk.runner.values import VectorCheck, gather
 from dellk.settings.base import Run
@@ -22,17 +25,25 @@ from dellk.sparse import dense
 from dellk.system.tryouts import BackEnd, Fold, try_back_ends
 
 
-def try_out(pieces: str, sources: list[str], target: str, settings: TryoutSettings, run: Run) -> None:
-    """`sources` are the pieces' vectors, and then their copies'. A piece that a table lacks had no speech."""
-    speaker_of, fold_of = read_map(f"{pieces}/train/utt2spk"), read_map(f"{pieces}/spk2fold", "SPEAKER FOLD")
+def read_pieces(
+    sources: list[str], speaker_of: dict[str, str], run: Run
+) -> tuple[list[str], np.ndarray, int, list[Record]]:
+    """Keys and vectors of all the tables, how many the first has, and the tables' records."""
     with ExitStack() as stack, Loop(run, Record(), "vectors") as loop:
         tables = [stack.enter_context(open_table(source, "vectors")) for source in sources]
-        lineage, check = common_lineage(*((table.name, table.record.lineage) for table in tables)), VectorCheck()
-        listed = [[entry for entry in table.entries if entry.key in speaker_of] for table in tables]
+        common_lineage(*((table.name, table.record.lineage) for table in tables))
+        listed, check = [[one for one in table.entries if one.key in speaker_of] for table in tables], VectorCheck()
         values = (loop.values(table, check, entries) for table, entries in zip(tables, listed, strict=True))
         keys, vectors = gather(itertools.chain.from_iterable(values), sum(map(len, listed)))
         loop.done = len(keys)
-    row_of = {key: row for row, key in enumerate(keys[: len(listed[0])])}
+    return keys, dense(vectors), len(listed[0]), [table.record for table in tables]
+
+
+def try_out(pieces: str, sources: list[str], target: str, settings: TryoutSettings, run: Run) -> None:
+    """`sources` are the pieces' vectors, and then their copies'. A piece that a table lacks had no speech."""
+    speaker_of, fold_of = read_map(f"{pieces}/train/utt2spk"), read_map(f"{pieces}/spk2fold", "SPEAKER FOLD")
+    keys, vectors, originals, records = read_pieces(sources, speaker_of, run)
+    row_of = {key: row for row, key in enumerate(keys[:originals])}
     owners = np.unique([speaker_of[key] for key in keys], return_inverse=True)[1]
     folds = np.array([fold_of.get(speaker_of[key], "") for key in keys])
     is_copy = np.arange(len(keys)) >= len(row_of)
@@ -58,17 +69,18 @@ def try_out(pieces: str, sources: list[str], target: str, settings: TryoutSettin
             [model_rows[model] for model in models], test_rows[tests],
         )  # fmt: skip
         with naming(f"{sources[0]}, fold {name}"):
-            for back_end, scores in try_back_ends(dense(vectors), owners, fold, settings) if len(own) else ():
+            for back_end, scores in try_back_ends(vectors, owners, fold, settings) if len(own) else ():
                 found.setdefault(back_end, np.full(len(trials), np.nan, np.float32))[own] = scores[rows, columns]
     # A rank may suit some folds only.
     complete = {back_end: scores for back_end, scores in found.items() if not np.isnan(scores[usable]).any()}
-    header = {
-        "lineage": lineage,
+    header: dict[str, Any] = {
+        "lineage": common_lineage(*((name, one.lineage) for name, one in zip(sources, records, strict=True))),
         "back_ends": list(map(asdict, complete)),
         "dim": vectors.shape[1],
         "cohort": len(cohort),
     }
-    stages = tables[0].record.stages
+    header["tables"] = [FileRef.to(source).to_json(os.path.dirname(os.path.realpath(target))) for source in sources]
+    stages = records[0].stages
     header["extractor"] = stages[-1].kind if stages else None
     sizes = (
         file.content.get("bytes", 0) for stage in stages if stage.kind != "network" for file in stage.files.values()

@@ -6,9 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from dellk.backend.svm_scorer import Svm
 from dellk.errors import DellkError
-from dellk.scoring.normalise import Normaliser
+from dellk.scoring.normalise import CohortMoments, Normaliser, normalised, stand_out
+from dellk.sparse import row_dots
 from dellk.stage import AudioStage, Batch, Extractor, Scorer, Stage, Transform
+
+_SAME_VOICE = 6.0  # deviations above the background's usual likeness
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,5 +56,37 @@ class Subsystem:
         return vectors
 
     def score(self, models: np.ndarray, tests: Batch) -> np.ndarray:
-        """(models, tests)."""
+        """(models, tests), as the commands give them."""
         return (self.normaliser or Normaliser())(self.scorer, models, tests)
+
+    def enroll(self, enrolments: Sequence[Sequence[np.ndarray]]) -> np.ndarray:
+        """An SVM is not trained against the speaker's own audio, even where that was cut or coded in another way."""
+        if not isinstance(self.scorer, Svm):
+            return self.scorer.enroll(enrolments)
+        from dellk.backend.svm import Enrolment
+
+        background, problems = self.scorer.solver.background, []
+        squares = row_dots(background.vectors, background.vectors) - row_dots(background.nuisance, background.nuisance)
+        for own in enrolments:
+            if any(vector.shape != (background.dim,) for vector in own):
+                raise DellkError("the model's background does not fit its vectors; copy or export it again")
+            likeness = background.kernel(background.centred(np.stack(own)), background.vectors) / np.sqrt(squares)
+            rows = {row for vector in own for row in background.rows_equal_to(vector)}
+            rows |= set(np.flatnonzero(stand_out(likeness, _SAME_VOICE).any(axis=0)).tolist())
+            problems.append(Enrolment(own, sorted(rows)))
+        return np.asarray(self.scorer.solver.train(problems))
+
+    def of_models(self, models: np.ndarray, owners: np.ndarray) -> CohortMoments | None:
+        """Without each speaker's own part of the cohort. `owners` numbers the speakers of the rows."""
+        return self.normaliser.of_models(self.scorer, models, owners) if self.normaliser else None
+
+    def of_tests(self, tests: Batch, owners: np.ndarray) -> CohortMoments | None:
+        return self.normaliser.of_tests(self.scorer, tests, owners) if self.normaliser else None
+
+    def normalised(self, raw: np.ndarray, by_model: CohortMoments | None, by_test: CohortMoments | None) -> np.ndarray:
+        """Of (models, tests) scores."""
+        zt = bool(self.normaliser and self.normaliser.settings.zt)
+        return normalised(raw, np.arange(len(raw))[:, None], by_model, np.arange(raw.shape[1]), by_test, zt)
+
+    def batch(self, utterances: Sequence[np.ndarray]) -> Batch:
+        return list(utterances) if self.scorer.takes_features else np.stack(utterances)

@@ -53,7 +53,7 @@ def try_back_ends(
     """Each candidate with its (models, tests) scores. `owners` numbers each row's speaker."""
     for copies in (False, True) if len(fold.copies) else (False,):
         rows = np.concatenate([fold.train, fold.copies]) if copies else fold.train
-        for scorer, size, transform, stage in _trained(vectors, owners, rows, settings):
+        for scorer, size, transform, stage in trained_back_ends(vectors, owners, rows, settings):
             enrolled = np.unique(np.concatenate(fold.models))
             enrolled_vectors = transform(vectors[enrolled])
             models = stage.enroll([list(enrolled_vectors[np.searchsorted(enrolled, own)]) for own in fold.models])
@@ -64,7 +64,7 @@ def try_back_ends(
                 yield BackEnd(scorer, size, copies, 0), stage.score(models, tests)
 
 
-def _trained(
+def trained_back_ends(
     vectors: np.ndarray, owners: np.ndarray, rows: np.ndarray, settings: TryoutSettings
 ) -> Iterator[tuple[str, int, Transform, Scorer]]:
     batches = [centred_within(vectors[rows], owners[rows])]
