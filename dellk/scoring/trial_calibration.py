@@ -103,7 +103,7 @@ class TrialCalibration:
         near, sizes = self._near(sizes), np.maximum(sizes, self.least)
         known, beyond = self._impostor_score(near, _USUAL_RATE), self._impostor_score(sizes, _USUAL_RATE)
         if origin := self.origin:
-            # What a place adds to impostors' scores is shared by both sides, as a voice is, and grows as a voice's part.
+            # Both sides share the place as they would share a voice, so what it adds grows as a voice's part does.
             (usual, voice), (later_usual, later_voice) = origin._parts(near), origin._parts(sizes)
             beyond = np.maximum(later_usual + np.maximum(known - usual, 0) * later_voice / voice, known)
         return np.maximum(beyond - known, 0)

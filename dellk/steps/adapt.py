@@ -35,10 +35,9 @@ def adapt(model: str, source: str, target: str, channel: int | None, as_json: bo
     log.info("adapted on %d speakers%s", found.speakers, "" if labelled else ", as far as they could be told apart")
     if not any(rates.false_rejects for rates in found.rates):
         log.info("false rejects can be measured only on a folder of speakers with several recordings each")
-    if as_json:
-        return write_text("-", json.dumps({"speakers": found.speakers, "rates": list(map(asdict, found.rates))}) + "\n")
     heading = f"{'speech on the shorter side':28}{'false accepts (at most)':25}false rejects (at most)\n"
-    write_text("-", heading + "".join(map(_line, found.rates)))
+    facts = {"speakers": found.speakers, "rates": list(map(asdict, found.rates))}
+    write_text("-", json.dumps(facts) + "\n" if as_json else heading + "".join(map(_line, found.rates)))
 
 
 def _line(rates: ErrorRates) -> str:

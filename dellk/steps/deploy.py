@@ -99,7 +99,8 @@ def identify(
 def edit_gallery(path: str, removed: Sequence[str], as_json: bool) -> None:
     with Gallery(path) as gallery:
         if removed:
-            return gallery.remove(*removed)
+            gallery.remove(*removed)
+            return
         rows = [(name, files, round(seconds, 1)) for name, (files, seconds) in gallery.speakers().items()]
     named = (json.dumps(dict(zip(("name", "files", "seconds"), row, strict=True))) for row in rows)
     write_text("-", "".join(f"{line}\n" for line in (named if as_json else ("\t".join(map(str, row)) for row in rows))))
@@ -114,13 +115,10 @@ def _line(path: str, found: Identification) -> str:
 
 def _files(sources: Sequence[str]) -> list[str]:
     """A folder stands for the audio in it."""
-    return [
-        path
-        for one in sources
-        for path in (
-            [os.path.join(one, *_below(one, own)) for own in audio_files(one)] if os.path.isdir(one) else [one]
-        )
-    ]
+    paths: list[str] = []
+    for one in sources:
+        paths += [os.path.join(one, *_below(one, own)) for own in audio_files(one)] if os.path.isdir(one) else [one]
+    return paths
 
 
 def _below(folder: str, path: Path) -> tuple[str, ...]:

@@ -56,7 +56,7 @@ def adapt(
 
 def adapt_to(verifier: Verifier, speakers: Sequence[Cuts], labelled: bool = True) -> Adaptation:
     _require_speakers(len(speakers), "" if labelled else "what sounds like ")
-    known = verifier.evidence and verifier.evidence.calibration
+    known = verifier.evidence.calibration if verifier.evidence else None
     evidence, trials = evidence_of([rehearse(verifier, speakers)], known and (known.origin or known), labelled)
     rates = [found for band in _BANDS if (found := _error_rates(evidence, trials, band))]
     return Adaptation(replace(verifier, evidence=evidence, familiar=True), len(speakers), rates)

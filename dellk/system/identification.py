@@ -39,25 +39,25 @@ class Entry:
     sketches: list[np.ndarray]
 
     @classmethod
-    def of(cls, verifier: Verifier, speaker: Speaker, recording: Heard) -> "Entry":
+    def of(cls, verifier: Verifier, speaker: Speaker) -> "Entry":
         assert speaker.speech is not None
         pairs = zip(verifier.subsystems, speaker.models, strict=True)
         found = (subsystem.of_models(model[None], _ALONE) for subsystem, model in pairs)
         moments = np.array([(one.means[0], one.deviations[0]) if one else (0.0, 1.0) for one in found])
         scorers = [subsystem.scorer for subsystem in verifier.subsystems]
-        return cls(speaker.speech, moments, sketches_of(scorers, speaker.models, recording.vectors))
+        return cls(speaker.speech, moments, sketches_of(scorers, speaker.models))
 
 
 class Search:
     """Over one state of a gallery. `read` gives some speakers' models, as a matrix for each subsystem."""
 
     def __init__(
-        self, verifier: Verifier, names: list[str], entries: list[Entry], example: Heard,
+        self, verifier: Verifier, names: list[str], entries: list[Entry],
         read: Callable[[Sequence[str]], list[np.ndarray]],
     ) -> None:  # fmt: skip
         self._verifier, self._names, self._read = verifier, names, read
         self._speech = [entry.speech for entry in entries]
-        self._sizes = np.array([decision.sizes_of(speech, example.speech) for speech in self._speech])
+        self._sizes = np.array([decision.sizes_of(speech, np.zeros(3)) for speech in self._speech])
         self._moments = np.array([entry.moments for entry in entries])
         self._sound = Sound.of(np.concatenate(self._speech))
         self._peers = np.unique(np.linspace(0, len(names) - 1, _PEERS).round().astype(int))
@@ -66,7 +66,7 @@ class Search:
         self._screens = []
         if len(names) > _PEERS + _SHORTLIST and len(scorers) == len(verifier.subsystems):
             self._screens = [
-                Screen(scorer, np.stack([entry.sketches[number] for entry in entries]), example.vectors[number])
+                Screen(scorer, np.stack([entry.sketches[number] for entry in entries]), self._peer_models[number][0])
                 for number, scorer in enumerate(scorers)
             ]
 
@@ -133,7 +133,7 @@ class Search:
 
     def _peers_threshold(self, scores: np.ndarray, sizes: np.ndarray, best_sizes: np.ndarray, rate: float) -> float:
         """All speakers but the best are impostors to this recording, in this very place."""
-        calibration = self._verifier.evidence and self._verifier.evidence.calibration
+        calibration = self._verifier.evidence.calibration if self._verifier.evidence else None
         values = calibration.standardised(scores, sizes) if calibration else scores
         centre = np.median(values)
         spread = np.sqrt(2 * np.mean(np.maximum(values - centre, 0) ** 2))  # low scores say nothing of the high ones

@@ -13,14 +13,14 @@ _WIDTH = 4096  # of all the subsystems' sketches together
 _LEAST_WIDTH = 512
 
 
-def sketches_of(scorers: list[Scorer], models: list[np.ndarray], vectors: list[np.ndarray]) -> list[np.ndarray]:
-    """One speaker's. `vectors` are any recording's. A scorer that is no inner product has an empty sketch."""
+def sketches_of(scorers: list[Scorer], models: list[np.ndarray]) -> list[np.ndarray]:
+    """One speaker's. A scorer that is no inner product has an empty sketch."""
     total, sketches = sum(map(len, models)), []
-    for scorer, model, vector in zip(scorers, models, vectors, strict=True):
+    for scorer, model in zip(scorers, models, strict=True):
         if isinstance(scorer, Plda):  # its models are short already
             sketches.append(model)
         elif isinstance(scorer, LinearScorer):
-            weights = scorer.factors(model[None], vector[None])[0][0]
+            weights = scorer.prepared(model[None], len(model) - 1)[0][0]
             width = min(len(weights) - 1, max(_WIDTH * len(model) // total, _LEAST_WIDTH))
             sketches.append(np.append(_folded(weights[:-1], width), weights[-1]))
         else:
@@ -29,17 +29,15 @@ def sketches_of(scorers: list[Scorer], models: list[np.ndarray], vectors: list[n
 
 
 class Screen:
-    """One subsystem's sketches, (speakers, width)."""
+    """One subsystem's sketches, (speakers, width), of which `model` is any one's whole model."""
 
-    def __init__(self, scorer: LinearScorer, sketches: np.ndarray, vector: np.ndarray) -> None:
-        self._scorer, self._weights = scorer, sketches
-        self._examples = np.ones((1, len(vector) + 1), np.float32)  # models, without which there are no tests' factors
-        if isinstance(scorer, Plda):  # those depend on the numbers of files that occur
-            self._weights = scorer.factors(sketches, vector[None])[0]
-            self._examples = sketches[np.unique(sketches[:, -1], return_index=True)[1]]
+    def __init__(self, scorer: LinearScorer, sketches: np.ndarray, model: np.ndarray) -> None:
+        is_whole = isinstance(scorer, Plda)
+        weights, self._test_map = scorer.prepared(sketches if is_whole else model[None], len(model) - 1)
+        self._weights = weights if is_whole else sketches
 
     def scores(self, vector: np.ndarray) -> np.ndarray:
-        factors = dense(self._scorer.factors(self._examples, vector[None])[1])[0]
+        factors = dense(self._test_map(vector[None]))[0]
         return np.asarray(self._weights @ np.append(_folded(factors, self._weights.shape[1] - 1), np.float32(1)))
 
 

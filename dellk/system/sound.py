@@ -58,5 +58,8 @@ class Sound:
         return bool(sides.max() / 2 <= _MOST_DEVIATIONS)
 
     def _shortfalls(self, speech: np.ndarray) -> np.ndarray:
-        usual = np.outer(saturation(np.clip(speech[:, 0], *self.seconds)), self.lines[0]) + self.lines[1]
+        usual = (
+            np.outer(saturation(speech[:, 0].clip(self.seconds[0], self.seconds[1])), np.array(self.lines[0]))
+            + self.lines[1]
+        )
         return np.asarray((usual - speech[:, 1:]) / self.deviations)

@@ -66,11 +66,13 @@ class Subsystem:
         from dellk.backend.svm import Enrolment
 
         background, problems = self.scorer.solver.background, []
-        squares = row_dots(background.vectors, background.vectors) - row_dots(background.nuisance, background.nuisance)
+        nuisance = background.nuisance
+        squares = row_dots(background.vectors, background.vectors) - row_dots(nuisance, nuisance)
         for own in enrolments:
             if any(vector.shape != (background.dim,) for vector in own):
                 raise DellkError("the model's background does not fit its vectors; copy or export it again")
-            likeness = background.kernel(background.centred(np.stack(own)), background.vectors) / np.sqrt(squares)
+            products = background.kernel(background.centred(np.stack(own)), background.vectors, None, nuisance)
+            likeness = products / np.sqrt(np.maximum(squares, 1e-30))
             rows = {row for vector in own for row in background.rows_equal_to(vector)}
             rows |= set(np.flatnonzero(stand_out(likeness, _SAME_VOICE).any(axis=0)).tolist())
             problems.append(Enrolment(own, sorted(rows)))

@@ -107,7 +107,7 @@ class Gallery:
             version = store.execute("PRAGMA data_version").fetchone()[0]  # changes when another process writes
             if not self._search or self._search[0] != version:
                 self._search = None
-                self._search = version, self._new_search(store, test)
+                self._search = version, self._new_search(store)
             return self._search[1](test, max(top, 1), threshold, speech, false_accepts)
 
     def _enroll(
@@ -126,12 +126,12 @@ class Gallery:
         recordings = [Heard(vectors, own.astype(float)) for own, *vectors in map(_unpacked, stored.values())]
         with naming(name):
             speaker = self.verifier.enroll(recordings, speech)
-        entry = Entry.of(self.verifier, speaker, recordings[0])
+        entry = Entry.of(self.verifier, speaker)
         row = [name, len(recordings), entry.speech[:, 0].sum(), _packed([entry.speech, entry.moments, *entry.sketches])]
         store.execute("REPLACE INTO speakers VALUES (?, ?, ?, ?)", row)
         store.execute("REPLACE INTO models VALUES (?, ?)", [name, _packed(speaker.models)])
 
-    def _new_search(self, store: sqlite3.Connection, example: Heard) -> Search:
+    def _new_search(self, store: sqlite3.Connection) -> Search:
         def read(names: Sequence[str]) -> list[np.ndarray]:
             rows = (store.execute("SELECT arrays FROM models WHERE name = ?", [name]).fetchone() for name in names)
             return [np.stack(own) for own in zip(*(_unpacked(row[0]) for row in rows), strict=True)]
@@ -143,7 +143,7 @@ class Gallery:
             entries.append(Entry(speech.astype(float), moments, sketches))
         if not names:
             raise DellkError("it has no speakers; add some with dellk enroll --name")
-        return Search(self.verifier, names, entries, example, read)
+        return Search(self.verifier, names, entries, read)
 
     @contextmanager
     def _transaction(self, write: bool = False, create: bool = False) -> Iterator[sqlite3.Connection]:
