@@ -151,21 +151,27 @@ class Normaliser(Stage):
         return ["cohort"] if self.impostors is self.cohort else []  # plain vectors: an SVM's bias needs its digits
 
     def of_models(self, scorer: Scorer, models: np.ndarray, owners: np.ndarray | None = None) -> CohortMoments | None:
-        """With `owners`, a number for each row's speaker, members of the cohort who are that speaker are left out."""
         if self.impostors is None:
             return None
-        if owners is not None:
-            return self._moments(_without_own(scorer.score(models, self.impostors), owners))
-        blocks = np.array_split(models, min(len(models) * len(self.impostors) // _SCORES_AT_ONCE + 1, len(models)))
-        return CohortMoments.joined(self._moments(scorer.score(block, self.impostors)) for block in blocks)
+        count = min(len(models) * len(self.impostors) // _SCORES_AT_ONCE + 1, len(models)) if owners is None else 1
+        blocks = np.array_split(models, count)
+        return CohortMoments.joined(self.moments(scorer.score(block, self.impostors), owners) for block in blocks)
 
     def of_tests(self, scorer: Scorer, tests: Batch, owners: np.ndarray | None = None) -> CohortMoments | None:
-        if self.cohort is None:
-            return None
-        scores = scorer.score(self.cohort, tests)
+        return None if self.cohort is None else self.moments(self._on_cohort(scorer, self.cohort, tests), owners)
+
+    def cohort_scores(self, scorer: Scorer, models: np.ndarray, tests: Batch) -> list[np.ndarray | None]:
+        """(models, impostors) and (tests, cohort), as far as there are any."""
+        return [
+            None if self.impostors is None else scorer.score(models, self.impostors),
+            None if self.cohort is None else self._on_cohort(scorer, self.cohort, tests),
+        ]
+
+    def _on_cohort(self, scorer: Scorer, cohort: np.ndarray, tests: Batch) -> np.ndarray:
+        scores = scorer.score(cohort, tests)
         if self.settings.zt:
-            scores = self._of_cohort(scorer, self.cohort).normalised(scores, np.arange(len(scores))[:, None])
-        return self._moments(np.ascontiguousarray(scores.T) if owners is None else _without_own(scores.T, owners))
+            scores = self._of_cohort(scorer, cohort).normalised(scores, np.arange(len(scores))[:, None])
+        return np.ascontiguousarray(scores.T)
 
     def __call__(self, scorer: Scorer, models: np.ndarray, tests: Batch) -> np.ndarray:
         """Normalised (models, tests) scores."""
@@ -179,11 +185,12 @@ class Normaliser(Stage):
             scores = scorer.score(cohort, self.impostors)
             if self.ids:  # a model's score on its own utterance is no impostor score
                 scores[self.ids[0][:, None] == self.ids[1]] = -np.inf
-            self._cohort_moments = self._moments(scores)
+            self._cohort_moments = self.moments(scores)
         return self._cohort_moments
 
-    def _moments(self, scores: np.ndarray) -> CohortMoments:
-        moments = CohortMoments.of_rows(scores, self.settings.top)
+    def moments(self, scores: np.ndarray, owners: np.ndarray | None = None) -> CohortMoments:
+        """With `owners`, a number for each row's speaker, members of the cohort who are that speaker are left out."""
+        moments = CohortMoments.of_rows(scores if owners is None else _without_own(scores, owners), self.settings.top)
         if not moments.usable.all():
             remedy = "use a cohort of two or more speakers" + suggest(", and --top above 1")
             raise DellkError(f"some cohort scores do not vary; {remedy}")

@@ -75,7 +75,8 @@ def sizes_of(enrolled: np.ndarray, tested: np.ndarray) -> np.ndarray:
 def too_little(seconds: float, needed: float) -> str:
     """Empty if there is enough."""
     found = math.floor(10 * seconds + 1e-4) / 10
-    return f"too little speech: {found:.1f} s, where {needed:g} s are needed; record more" * (seconds + 1e-5 < needed)
+    problem = f"too little speech: {found:.1f} s, where {needed:g} s are needed; record more"
+    return problem if seconds + 1e-5 < needed else ""
 
 
 def decide(score: float, threshold: float, shortage: str, doubt: str) -> tuple[str, str]:

@@ -59,6 +59,16 @@ class Subsystem:
         """(models, tests), as the commands give them."""
         return (self.normaliser or Normaliser())(self.scorer, models, tests)
 
+    def trial(self, model: np.ndarray, test: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """(1, 1) scores: as the commands give it, and without either speaker's own part of the cohort."""
+        normaliser, tests = self.normaliser or Normaliser(), self.batch([test])
+        raw, sides = self.scorer.score(model, tests), normaliser.cohort_scores(self.scorer, model, tests)
+        plain, own = (
+            self.normalised(raw, *(None if side is None else normaliser.moments(side, owners) for side in sides))
+            for owners in (None, np.zeros(1, int))
+        )
+        return plain, own
+
     def enroll(self, enrolments: Sequence[Sequence[np.ndarray]]) -> np.ndarray:
         """An SVM is not trained against the speaker's own audio, even where that was cut or coded in another way."""
         if not isinstance(self.scorer, Svm):

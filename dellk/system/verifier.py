@@ -78,18 +78,32 @@ class Verifier:
         self.require_threshold(threshold, false_accepts)
         test, models = self.heard(audio), [model[None] for model in speaker.models]
         parts = zip(self.subsystems, models, test.vectors, strict=True)
-        system_score = score = self.fusion(one.score(model, one.batch([own])) for one, model, own in parts).item()
-        doubt = "" if self.familiar or threshold is not None else decision.UNKNOWN_PLACE
-        if self.evidence and speaker.speech is not None:
-            sizes = decision.sizes_of(speaker.speech, test.speech)
-            score = self.evidence.calibration.llr(self.scores(models, [test]), sizes).item()
-            threshold = self.evidence.threshold(sizes, false_accepts).item() if threshold is None else threshold
-            doubt = doubt if self.evidence.sound.fits(speaker.speech, test.speech) else decision.STRANGE_SOUND
-        elif speaker.speech is not None:
-            score = self.scores(models, [test]).item()
-        threshold = decision.BAYES_THRESHOLD if threshold is None else threshold
-        answer, reason = decision.decide(score, threshold, self.shortage(test.speech[0], speech), doubt)
-        return Verdict(score, answer == decision.ACCEPT, threshold, answer, reason, system_score)
+        plain, own = zip(*(subsystem.trial(model, vector) for subsystem, model, vector in parts), strict=True)
+        system_score = self.fusion(plain)
+        fused = system_score if speaker.speech is None else self.fusion(own)
+        enrolled = np.ones((1, 3)) if speaker.speech is None else speaker.speech
+        [(score, threshold, answer, reason)] = self.decisions(
+            fused[0], [enrolled], [test.speech], threshold, speech, false_accepts
+        )
+        return Verdict(score, answer == decision.ACCEPT, threshold, answer, reason, system_score.item())
+
+    def decisions(
+        self, fused: np.ndarray, enrolled: Sequence[np.ndarray], tested: Sequence[np.ndarray],
+        threshold: float | None = None, speech: SpeechSettings | None = None, false_accepts: float | None = None,
+    ) -> list[tuple[float, float, str, str]]:  # fmt: skip
+        """The score, threshold, decision and reason of each trial, from its fused score and both sides' speech."""
+        scores, thresholds = fused, np.full(len(fused), decision.BAYES_THRESHOLD if threshold is None else threshold)
+        if evidence := self.evidence:
+            sizes = np.array(list(map(decision.sizes_of, enrolled, tested)))
+            scores = evidence.calibration.llr(fused, sizes)
+            thresholds = evidence.threshold(sizes, false_accepts) if threshold is None else thresholds
+        found = []
+        for score, own, enrolment, test in zip(scores.tolist(), thresholds.tolist(), enrolled, tested, strict=True):
+            doubt = "" if self.familiar or threshold is not None else decision.UNKNOWN_PLACE
+            if evidence and score >= own and not evidence.sound.fits(enrolment, test):
+                doubt = decision.STRANGE_SOUND
+            found.append((score, own, *decision.decide(score, own, self.shortage(test[0], speech), doubt)))
+        return found
 
     def heard(self, audio: Audio | Heard) -> Heard:
         return audio if isinstance(audio, Heard) else self.hear(audio)
