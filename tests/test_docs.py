@@ -18,10 +18,14 @@ def test_the_tutorial_and_the_api_page_run():
     printed = sh(blocks("docs/tutorial.md", "sh")).stdout
     rows = Path("work/exp/paper/results.txt").read_text().splitlines()[1:7]
     assert [row.split()[0] for row in rows] == ["el", "elr", "eslr", "rank", "gsv", "eslr+gsv"]
-    assert "Paired against eslr" in printed and re.search(r"^-?[\d.]+ (accept|reject)$", printed, re.MULTILINE)
+    assert "Paired against eslr" in printed
+    assert re.findall(r"^-?[\d.]+ ([a-z]+)$", printed, re.MULTILINE) == ["accept", "reject", "undecided"]
+    found = [line.split("\t") for line in printed.splitlines() if line.startswith("people/")]
+    assert [fields[2] if fields[1] == "accept" else fields[1] for fields in found] == ["Ann", "Ben", "none"]
     assert scores_agree("work/scores.txt", "work/exp/paper/scores/eslr.txt")
     printed = sh(f"cd work; python ../{write('page.py', blocks('docs/api.md', 'python'))}").stdout
     assert float(re.search(r"'eer': ([\d.]+)", printed)[1]) < 45
+    assert "verdict: accept" in printed and "found: Ann accept" in printed
 
 
 def scores_agree(one, other):

@@ -7,6 +7,7 @@ import numpy as np
 
 from dellk.errors import DellkError
 from dellk.scoring.calibration import train_fusion
+from dellk.settings.deploy import FALSE_ACCEPTS
 from dellk.stage import State
 
 TAIL = 0.1  # the share of impostors whose scores are taken to fall off exponentially
@@ -14,7 +15,7 @@ _HALF_SECONDS = 10.0
 _RIDGE = 1e-4
 _TERMS = 5
 _RESAMPLINGS, _CONFIDENCE = 200, 0.9
-_USUAL_RATE = 0.005
+_LEAST_SLOPE, _LEAST_SEPARATION = 0.3, 0.5  # a higher score stays better, whatever the fit says in some corner
 
 
 @dataclass(frozen=True)
@@ -46,14 +47,17 @@ class Trials:
 
 @dataclass(frozen=True)
 class TrialCalibration:
-    """The first five fields are weights of `terms`, so each is a smooth function of a trial's sizes."""
+    """The first three fields are weights of `terms`, so each is a smooth function of a trial's sizes.
 
-    slope: list[float]  # of the log-likelihood ratio in the score
-    offset: list[float]
+    A score is standardised to z by the impostors of its size, above whom targets lie by d. If both were unit Gaussians
+    the log-likelihood ratio would be d z - d^2 / 2; `ratio` has the weights of z, d z, d^2 and 1 that fit best.
+    """
+
     impostor_mean: list[float]
     impostor_log_scale: list[float]
-    target_mean: list[float]
-    tail: list[float]  # of standardised impostor scores: where it starts, and its mean excess
+    separation: list[float]  # d
+    ratio: list[float]
+    tail: list[float]  # of impostors' z: where it starts, and its mean excess
     least: list[float]  # the sizes that were calibrated
     most: list[float]
     knows_targets: bool  # they were labelled, and came from different recordings
@@ -61,7 +65,7 @@ class TrialCalibration:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
-        lengths = dict.fromkeys(list(cls.__annotations__)[:5], _TERMS) | {"tail": 2, "least": 3, "most": 3}
+        lengths = dict(zip(cls.__annotations__, (_TERMS, _TERMS, _TERMS, 4, 2, 3, 3), strict=False))
         state = State({}, {name: np.array(stored[name]) for name in lengths})
         lists: Any = {name: state.array(name, length, dtype=float).tolist() for name, length in lengths.items()}
         origin = cls.from_json(stored["origin"]) if stored["origin"] else None
@@ -69,50 +73,46 @@ class TrialCalibration:
 
     def llr(self, scores: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         """`sizes` is (..., 3), and broadcasts with the scores."""
-        return self._llr(scores - self._rise(sizes), self._near(sizes))
+        return self.llr_of_standardised(self.standardised(scores, sizes), sizes)
 
     def threshold(self, sizes: np.ndarray, rate: float) -> np.ndarray:
         """The log-likelihood ratio that this share of impostors reaches."""
-        return self._llr(self._impostor_score(near := self._near(sizes), rate), near)
+        return self.llr_of_standardised(tail_point(self.tail, rate), sizes)
 
     def standardised(self, scores: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-        """In which impostors have the same spread about 0, whatever the sizes."""
-        near = terms(self._near(sizes))
-        return np.asarray((scores - self._rise(sizes) - near @ self.impostor_mean) / self._scale(near))
+        mean, scale, _ = self._at(self._near(sizes))
+        return np.asarray((scores - self._rise(sizes) - mean) / scale)
 
-    def llr_of_standardised(self, value: float, sizes: np.ndarray) -> np.ndarray:
-        near = self._near(sizes)
-        return self._llr(terms(near) @ self.impostor_mean + value * self._scale(terms(near)), near)
-
-    def _llr(self, scores: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-        # A slope that the fit lets fall to nothing in some corner would stop higher scores from being better.
-        slope = np.maximum(terms(sizes) @ self.slope, 0.1 / self._scale(terms(sizes)))
-        return np.asarray(slope * (scores - terms(sizes) @ self.impostor_mean) + terms(sizes) @ self.offset)
+    def llr_of_standardised(self, z: np.ndarray | float, sizes: np.ndarray) -> np.ndarray:
+        d, (plain, joint, square, offset) = self._at(self._near(sizes))[2], self.ratio
+        return np.asarray(np.maximum(plain + joint * d, _LEAST_SLOPE) * z + square * d**2 + offset)
 
     def _near(self, sizes: np.ndarray) -> np.ndarray:
         return np.clip(sizes, self.least, self.most)
 
-    def _scale(self, terms: np.ndarray) -> np.ndarray:
-        return np.exp(terms @ self.impostor_log_scale)
+    def _at(self, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The impostors' mean and scale, and d."""
+        own = terms(np.maximum(sizes, self.least))
+        return own @ self.impostor_mean, np.exp(own @ self.impostor_log_scale), _separation(own, self.separation)
 
-    def _impostor_score(self, sizes: np.ndarray, rate: float) -> np.ndarray:
-        return terms(sizes) @ self.impostor_mean + self._scale(terms(sizes)) * tail_point(self.tail, rate)
+    def _levels(self, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """As scores: the usual threshold, and how far targets lie above impostors."""
+        mean, scale, d = self._at(sizes)
+        return mean + scale * tail_point(self.tail, FALSE_ACCEPTS), scale * d
 
     def _rise(self, sizes: np.ndarray) -> np.ndarray:
         """How much higher impostors may score with more speech or files than were calibrated."""
-        near, sizes = self._near(sizes), np.maximum(sizes, self.least)
-        known, beyond = self._impostor_score(near, _USUAL_RATE), self._impostor_score(sizes, _USUAL_RATE)
+        near = self._near(sizes)
+        known, beyond = self._levels(near)[0], self._levels(sizes)[0]
         if origin := self.origin:
             # Both sides share the place as they would share a voice, so what it adds grows as a voice's part does.
-            (usual, voice), (later_usual, later_voice) = origin._parts(near), origin._parts(sizes)
-            beyond = np.maximum(later_usual + np.maximum(known - usual, 0) * later_voice / voice, known)
+            (usual, voice), (later_usual, later_voice) = origin._levels(near), origin._levels(sizes)
+            beyond = known + later_usual - usual + np.maximum(known - usual, 0) * (later_voice / voice - 1)
         return np.maximum(beyond - known, 0)
 
-    def _parts(self, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The usual threshold as a score, and how far targets lie above impostors."""
-        sizes = np.maximum(sizes, self.least)
-        voice = terms(sizes) @ np.subtract(self.target_mean, self.impostor_mean)
-        return self._impostor_score(sizes, _USUAL_RATE), np.maximum(voice, self._scale(terms(sizes)))
+
+def _separation(terms: np.ndarray, weights: list[float]) -> np.ndarray:
+    return np.maximum(terms @ weights, _LEAST_SEPARATION)
 
 
 def tail_point(tail: list[float], rate: float) -> float:
@@ -143,14 +143,16 @@ def train_trial_calibration(
     log_scale[0] += np.log((residuals / np.exp(design @ log_scale)).std())
     start, excess = _tail(residuals / np.exp(design @ log_scale), impostors)
 
-    design = terms(trials.sizes)
-    centred = trials.scores - design @ mean
-    fusion = train_fusion([*(design.T * centred), *design.T[1:]], trials.is_target)
-    sizes = np.quantile(impostors.sizes, [0.02, 0.99], axis=0)
+    design, is_target = terms(trials.sizes), trials.is_target
+    z = (trials.scores - design @ mean) / np.exp(design @ log_scale)
+    separation = _regression(design[is_target], z[is_target]).tolist()
+    d = _separation(design, separation)
+    fair = d <= d[is_target].max()  # the largest sizes may have only impostors, which must not teach that they are bad
+    fusion = train_fusion([z[fair], (d * z)[fair], (d**2)[fair]], is_target[fair])
+    least, most = np.quantile(impostors.sizes, [0.02, 0.99], axis=0).round(1).tolist()
     return TrialCalibration(
-        fusion.weights[:_TERMS], [fusion.offset, *fusion.weights[_TERMS:]], mean.tolist(), log_scale.tolist(),
-        _regression(terms(targets.sizes), targets.scores).tolist(), [start + excess * float(np.log(rarer)), excess],
-        sizes[0].round(1).tolist(), sizes[1].round(1).tolist(), knows_targets, origin,
+        mean.tolist(), log_scale.tolist(), separation, [*fusion.weights, fusion.offset],
+        [start + excess * float(np.log(rarer)), excess], least, most, knows_targets, origin,
     )  # fmt: skip
 
 
@@ -168,7 +170,7 @@ def _tail(standardised: np.ndarray, impostors: Trials) -> tuple[float, float]:
         if total := weights.sum():
             last = int(np.searchsorted(np.cumsum(weights), TAIL * total)) + 1
             tails.append([ranked[last - 1], np.average(ranked[:last], weights=weights[:last]) - ranked[last - 1]])
-    tails.sort(key=lambda tail: tail_point(tail, _USUAL_RATE))
+    tails.sort(key=lambda tail: tail_point(tail, FALSE_ACCEPTS))
     rank = int(_CONFIDENCE * len(tails))
     start, excess = np.mean(tails[rank - 5 : rank + 5], axis=0)
     return float(start), float(excess)

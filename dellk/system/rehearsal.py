@@ -70,15 +70,15 @@ def _cut(verifier: Verifier, voice: Voice) -> Cuts:
         starts = [(len(tape) - length) * (place + 1) // (len(lengths) + 1) for place, length in enumerate(lengths)]
         pieces = (tape[start : start + length] for start, length in zip(starts, lengths, strict=True))
         enrolments += [(side, [one]) for one in heard(pieces)]
-    # Impostors matter most, so short sides are joined to try them on as much speech as there is.
-    tape, side = sides[0], 0
-    if len(tape) < _FILE_SECONDS * _FILE_COUNTS[-1] * rate / 2:
-        tape, side = np.concatenate(sides), _BOTH_SIDES
-        enrolments += [(side, [one]) for one in heard([tape])]
-    count = int(np.clip(len(tape) / (_FILE_SECONDS * rate), 1, _FILE_COUNTS[-1]))
-    files = heard(np.array_split(tape, count)) if count > 1 else []
-    for number in sorted({min(wanted, len(files)) for wanted in _FILE_COUNTS} - {0}):
-        enrolments.append((side, files[:: len(files) // number][:number]))
+    tapes = {0: sides[0]}
+    if len(sides[0]) < SIDE_SECONDS * rate / 2:  # impostors matter most, so they are tried on all the speech there is
+        tapes[_BOTH_SIDES] = np.concatenate(sides)
+        enrolments += [(_BOTH_SIDES, [one]) for one in heard([tapes[_BOTH_SIDES]])]
+    for side, tape in tapes.items():
+        count = int(np.clip(len(tape) / (_FILE_SECONDS * rate), 1, _FILE_COUNTS[-1]))
+        files = heard(np.array_split(tape, count)) if count > 1 else []
+        for number in sorted({min(wanted, len(files)) for wanted in _FILE_COUNTS} - {0}):
+            enrolments.append((side, files[:: len(files) // number][:number]))
     return Cuts(enrolments, voice.sex, across)
 
 

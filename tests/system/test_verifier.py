@@ -42,17 +42,21 @@ def test_audio_over_the_limit_is_refused(stored, monkeypatch):
     assert "over the limit" in refused("verify", "model", "speaker", "voice.wav")
 
 
-def test_too_little_speech_is_refused(stored, random):
+def test_too_little_speech_is_not_decided_and_none_is_refused(stored, random):
     speech = api.read_audio("voice.wav")[0]
-    for samples in (
-        speech,
-        speech[:10],
-        np.zeros(80_000),
-        0.1 * random.standard_normal(80_000),
-        np.pad(speech, 40_000),
-    ):
+    for samples in (speech, np.pad(speech, 40_000)):
+        soundfile.write("short.wav", samples, 8000)
+        result = dellk("verify", "--threshold=-99", "model", "speaker", "short.wav")
+        assert result.stdout.split()[1] == "undecided" and "too little speech" in result.stderr
+        assert "too little speech" in refused("verify", "--min-speech", 3, "model", "speaker", "short.wav")
+    for samples in (speech[:10], np.zeros(80_000), 0.1 * random.standard_normal(80_000)):
         soundfile.write("bad.wav", samples, 8000)
         assert "too little speech" in refused("verify", "model", "speaker", "bad.wav")
+
+
+def test_the_least_speech_is_that_of_a_whole_enrolment(stored):
+    assert "too little speech" in refused("enroll", "model", "voice.wav", "new")
+    dellk("enroll", "model", *["voice.wav"] * 4, "new")
 
 
 def test_a_version_1_experiment_exports_and_its_speakers_stay_with_their_model(stored):
