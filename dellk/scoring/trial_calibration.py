@@ -11,9 +11,11 @@ from dellk.settings.deploy import FALSE_ACCEPTS
 from dellk.stage import State
 
 TAIL = 0.1  # the share of impostors whose scores are taken to fall off exponentially
+GAUSSIAN_TAIL = [1.28, 0.473]  # where that share of a unit Gaussian starts, and its mean excess
 _HALF_SECONDS = 10.0
-_RIDGE = 1e-4
-_TERMS = 5
+_RIDGE = 2e-5
+_TERMS = 6
+_MOST_SEPARATION = 6.0  # that a ratio trusts: beyond it, errors come from odd recordings and not from a Gaussian's tail
 _RESAMPLINGS, _CONFIDENCE = 200, 0.9
 _LEAST_SLOPE, _LEAST_SEPARATION = 0.3, 0.5  # a higher score stays better, whatever the fit says in some corner
 
@@ -84,7 +86,7 @@ class TrialCalibration:
         return np.asarray((scores - self._rise(sizes) - mean) / scale)
 
     def llr_of_standardised(self, z: np.ndarray | float, sizes: np.ndarray) -> np.ndarray:
-        d, (plain, joint, square, offset) = self._at(self._near(sizes))[2], self.ratio
+        d, (plain, joint, square, offset) = np.minimum(self._at(self._near(sizes))[2], _MOST_SEPARATION), self.ratio
         return np.asarray(np.maximum(plain + joint * d, _LEAST_SLOPE) * z + square * d**2 + offset)
 
     def _near(self, sizes: np.ndarray) -> np.ndarray:
@@ -126,7 +128,8 @@ def saturation(seconds: np.ndarray) -> np.ndarray:
 
 def terms(sizes: np.ndarray) -> np.ndarray:
     enrolled, tested = saturation(sizes[..., 0]) - 0.6, saturation(sizes[..., 2]) - 0.6
-    return np.stack([np.ones_like(tested), enrolled, tested, enrolled * tested, 1 - 1 / sizes[..., 1]], axis=-1)
+    files = 1 - 1 / sizes[..., 1]
+    return np.stack([np.ones_like(tested), enrolled, tested, enrolled * tested, files, files * tested], axis=-1)
 
 
 def train_trial_calibration(
@@ -134,19 +137,22 @@ def train_trial_calibration(
 ) -> TrialCalibration:
     """The tail is an upper confidence bound. The impostors who matter may be `rarer` times rarer in these trials."""
     impostors, targets = trials[~trials.is_target], trials[trials.is_target]
-    if min(len(impostors.scores), len(targets.scores)) < 4 * _TERMS or not impostors.scores.std():
+    if min(len(impostors.scores), len(targets.scores)) < 3 * _TERMS or not impostors.scores.std():
         raise DellkError("there are too few trials to calibrate on; add speakers, with several seconds of speech each")
     design = terms(impostors.sizes)
-    mean = _regression(design, impostors.scores)
-    residuals = impostors.scores - design @ mean
-    log_scale = _regression(design, np.log(np.abs(residuals) + 0.3 * residuals.std()))
-    log_scale[0] += np.log((residuals / np.exp(design @ log_scale)).std())
-    start, excess = _tail(residuals / np.exp(design @ log_scale), impostors)
+    # Only the high scores matter, and the low ones have a shape of their own. So the "mean" and "scale" are those of
+    # the Gaussian that has the same upper tail.
+    edge = _tail_edge(design, impostors.scores)
+    above = impostors.scores - design @ edge
+    log_scale = _regression(design[above > 0], np.log(above[above > 0] + 0.3 * above[above > 0].mean()))
+    log_scale[0] += np.log((above / np.exp(design @ log_scale))[above > 0].mean() / GAUSSIAN_TAIL[1])
+    mean = edge - GAUSSIAN_TAIL[0] * _regression(design, np.exp(design @ log_scale))
+    start, excess = _tail((impostors.scores - design @ mean) / np.exp(design @ log_scale), impostors)
 
     design, is_target = terms(trials.sizes), trials.is_target
     z = (trials.scores - design @ mean) / np.exp(design @ log_scale)
     separation = _regression(design[is_target], z[is_target]).tolist()
-    d = _separation(design, separation)
+    d = np.minimum(_separation(design, separation), _MOST_SEPARATION)
     fair = d <= d[is_target].max()  # the largest sizes may have only impostors, which must not teach that they are bad
     fusion = train_fusion([z[fair], (d * z)[fair], (d**2)[fair]], is_target[fair])
     least, most = np.quantile(impostors.sizes, [0.02, 0.99], axis=0).round(1).tolist()
@@ -156,10 +162,20 @@ def train_trial_calibration(
     )  # fmt: skip
 
 
-def _regression(design: np.ndarray, values: np.ndarray) -> np.ndarray:
+def _regression(design: np.ndarray, values: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
     """The ridge settles terms that the trials leave open."""
+    weighted = design.T if weights is None else design.T * (weights / weights.mean())
     ridge = _RIDGE * len(design) * np.diag([0, *[1] * (_TERMS - 1)])
-    return np.linalg.solve(design.T @ design + ridge, design.T @ values)
+    return np.linalg.solve(weighted @ design + ridge, weighted @ values)
+
+
+def _tail_edge(design: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """Quantile regression, by reweighted least squares."""
+    edge, smoothing = _regression(design, scores), 0.03 * scores.std()
+    for _ in range(30):
+        above = scores - design @ edge
+        edge = _regression(design, scores, np.where(above > 0, 1 - TAIL, TAIL) / (np.abs(above) + smoothing))
+    return edge
 
 
 def _tail(standardised: np.ndarray, impostors: Trials) -> tuple[float, float]:

@@ -33,4 +33,5 @@ class SynthesisSettings(Settings):
     speakers: int = setting(80, "Voices.", low=1, high=100_000)
     recordings: int = setting(6, "Recordings of each voice, each on its own channel.", low=1, high=1000)
     seconds: float = setting(12.0, "Length of a recording.", low=1, high=600)
+    distinctness: float = setting(1.0, "How much the voices differ from each other.", low=0, high=4)
     seed: int = setting(0, "Seed of the voices.", low=0, high=2**32 - 1)

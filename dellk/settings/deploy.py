@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from dellk.settings.base import Settings, setting
 
-FALSE_ACCEPTS = 0.005
+FALSE_ACCEPTS = 0.01
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -101,7 +101,7 @@ def synthesize(target: str, settings: SynthesisSettings) -> None:
         with new_folder(target) as folder:
             for speaker in range(settings.speakers):
                 random = np.random.default_rng([settings.seed, speaker])
-                voice, own = Voice.draw(random), folder / f"synthetic{speaker:03d}"
+                voice, own = Voice.draw(random, settings.distinctness), folder / f"synthetic{speaker:03d}"
                 own.mkdir()
                 for take in range(settings.recordings):
                     wav = io.BytesIO()  # libsndfile would not say why a write failed

@@ -125,6 +125,6 @@ def evidence_of(
     enough = len(np.unique(trials.speakers[across & trials.is_target])) >= FEWEST_SPEAKERS
     trials = trials[across] if enough else trials
     # Half of all pairs differ in sex and never pass. Without labels, the most alike may be taken for one speaker.
-    rarer = (1 if all(one.same_sex for one in rehearsals) else 2) * (1 if labelled else 2)
+    rarer = (1 if all(one.same_sex for one in rehearsals) else 2) * (1 if labelled else 1.5)
     calibration = train_trial_calibration(trials, enough and labelled, origin, rarer)
     return Evidence(calibration, Sound.of(np.concatenate([one.speech for one in rehearsals]))), trials

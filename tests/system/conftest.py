@@ -12,7 +12,7 @@ from dellk.corpus.voices import RATE, Voice
 
 @cache
 def _take(speaker, number, seconds):
-    voice = Voice.draw(np.random.default_rng(speaker))
+    voice = Voice.draw(np.random.default_rng(speaker), 2.0)
     return voice.speak(seconds, np.random.default_rng([speaker, number])).astype("f4"), RATE
 
 

@@ -92,7 +92,9 @@ def test_a_model_accepts_only_with_evidence_or_the_users_word(files):
         return done.returncode, json.loads(done.stdout)
 
     status, verdict = verify("exported ann 0-2.wav")
-    assert (status, verdict["decision"], verdict["accepted"]) == (4, "undecided", False) and "adapt" in verdict["reason"]
+    assert (status, verdict["decision"], verdict["accepted"]) == (4, "undecided", False) and "adapt" in verdict[
+        "reason"
+    ]
     assert verify("exported ann 1-2.wav")[0] == 3 and verify("adapted ann 0-2.wav")[0] == 0
     for option in ("--familiar", "--threshold=1"):
         assert dellk("verify", option, "exported", "ann", "0-2.wav").stdout.split()[1] == "accept"

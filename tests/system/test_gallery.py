@@ -24,9 +24,16 @@ def test_speakers_are_added_extended_identified_and_removed(files):
     assert "--add" in refused("enroll", "--name", odd, "adapted", "0-1.wav", "g")
     assert "no speaker" in refused("enroll", "--add", "--name", "Bem", "adapted", "0-1.wav", "g")
     dellk("enroll", "--add", "--name", zoe := odd.replace("e\u0308", "\xeb"), "adapted", "0-0.wav", "0-1.wav", "g")
-    assert [line.split("\t")[:2] for line in dellk("gallery", "g").stdout.splitlines()] == [["Ben Lee", "2"], [zoe, "2"]]
+    assert [line.split("\t")[:2] for line in dellk("gallery", "g").stdout.splitlines()] == [
+        ["Ben Lee", "2"],
+        [zoe, "2"],
+    ]
     found = identified("adapted", "g", "0-2.wav", "1-2.wav", "2-2.wav")
-    assert [(one["name"], one["decision"]) for one in found] == [(zoe, "accept"), ("Ben Lee", "accept"), (None, "reject")]
+    assert [(one["name"], one["decision"]) for one in found] == [
+        (zoe, "accept"),
+        ("Ben Lee", "accept"),
+        (None, "reject"),
+    ]
     assert identified("exported", "g", "0-2.wav")[0]["decision"] == "undecided"
 
     dellk("enroll", "adapted", "0-0.wav", "0-1.wav", "zoe")
@@ -40,9 +47,9 @@ def test_speakers_are_added_extended_identified_and_removed(files):
 
 def test_a_bad_file_does_not_hold_up_the_others(files):
     for speaker in "01":
-        shutil.copy(f"{speaker}-0.wav", write(f"people/Speaker {speaker}/a.wav", ""))
+        shutil.copy(f"{speaker}-1.wav", write(f"people/Speaker {speaker}/a.wav", ""))
     dellk("enroll", "adapted", "people", "g")
-    done = sh(f"dellk identify adapted g {write('bad.wav', 'text')} 1-0.wav", check=False)
+    done = sh(f"dellk identify adapted g {write('bad.wav', 'text')} 1-2.wav", check=False)
     assert done.returncode == 1 and "bad.wav" in done.stderr
     assert [line.split("\t")[1:3] for line in done.stdout.splitlines()] == [["undecided"], ["accept", "Speaker 1"]]
 
