@@ -10,6 +10,7 @@ from dellk.corpus.protocol import Clip, Trial, grouped
 _MODELS_PER_SPEAKER, _NONTARGETS_PER_TEST = 4, 40
 _LEAST_PIECES_PER_SPEAKER = 6
 _MOST_CLIPS = 24
+_LONGEST_PIECE = 40.0
 _SHORT = 0.6  # of the length that was wanted
 
 
@@ -104,6 +105,16 @@ def test_pieces(clips: list[Clip], demands: Demands) -> list[Clip]:
         while end - start >= _SHORT * (length := chance.choice(demands.test_seconds)):
             pieces.append(_piece(clip, start, start := min(start + length, end)))
     return pieces
+
+
+def training_pieces(clips: list[Clip], demands: Demands, most: int) -> tuple[list[Clip], list[Clip]]:
+    """Pieces like the tests and, if `most` of those cannot hold all the speech, longer ones that hold more of it."""
+    tests = test_pieces(clips, demands)
+    length = min(sum(map(seconds, clips)) / (most // 2), _LONGEST_PIECE)
+    longer = test_pieces(clips, replace(demands, test_seconds=[length]))
+    if len(tests) <= most or len(longer) > 0.8 * len(tests):
+        return varied_sample(tests, most), []
+    return varied_sample(tests, most // 2), varied_sample(longer, most // 2)
 
 
 def enrolments(clips: list[Clip], demands: Demands) -> dict[str, list[Clip]]:

@@ -25,7 +25,7 @@ class HoldOutSettings(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class PieceSettings(HoldOutSettings):
-    most_pieces: int = setting(2500, "Most pieces of the tests' length.", low=10, high=1e7)
+    most_pieces: int = setting(2500, "Most pieces, not counting those that enrol.", low=10, high=1e7)
 
 
 @dataclass(frozen=True, kw_only=True)

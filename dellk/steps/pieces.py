@@ -52,11 +52,11 @@ def cut_pieces(lists: str, target: str, channel: int | None, settings: PieceSett
         raise DellkError(f"none of the audio of {lists}/test or {lists}/enroll can be read; check their wav.scp")
     sources, one_recording = _with_enough_recordings(timed(sources), settings.folds)
     fold_of = pieces.assign_folds(sources, settings.folds)
-    tests = pieces.varied_sample(pieces.test_pieces(sources, demands), settings.most_pieces)
+    tests, longer = pieces.training_pieces(sources, demands, settings.most_pieces)
     models = pieces.enrolments([clip for clip in sources if clip.speaker in fold_of], demands)
     trials = pieces.held_out_trials(models, tests, fold_of, demands)
     everything = list(
-        {clip.key: clip for clip in [*tests, *(clip for own in models.values() for clip in own)]}.values()
+        {clip.key: clip for clip in [*tests, *longer, *(clip for own in models.values() for clip in own)]}.values()
     )
     rate = _rate_for(bands, _NARROW_SHARE)
     facts = {
@@ -70,7 +70,7 @@ def cut_pieces(lists: str, target: str, channel: int | None, settings: PieceSett
     }
     files = {f"all/{name}": text for name, text in audio_lists(everything).items()} | {
         "train/utt2spk": _lines((clip.key, clip.speaker) for clip in everything),
-        "cohort/utt2spk": _lines((clip.key, clip.key) for clip in tests[:_COHORT_PIECES]),
+        "cohort/utt2spk": _lines((clip.key, clip.key) for clip in (longer or tests)[:_COHORT_PIECES]),
         "enroll/utt2spk": _lines((clip.key, name) for name, own in models.items() for clip in own),
         "spk2fold": _lines(fold_of.items()),
         "trials": trial_lines(trials),

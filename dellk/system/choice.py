@@ -11,6 +11,7 @@ from dellk.scoring.curve import ErrorCurve
 from dellk.system.tryouts import BackEnd
 
 _MOST_VOTES = 24
+_FOR_COPIES = 1.05  # they guard against rooms that the folds lack, so they go only if they cost more than this
 _AS_GOOD = 1.15  # a few dozen speakers cannot tell costs apart that are this close
 _NEWCOMER = 0.005  # of the cost: what a subsystem must gain over more weight for one that is in already
 _LEAST_GAIN = 0.003  # of the cost, for one more vote
@@ -37,7 +38,7 @@ def cost(scores: np.ndarray, is_target: np.ndarray) -> float:
 def finalists(candidates: Sequence[Candidate]) -> list[Candidate]:
     """The best back end of each extractor with each scorer, the best first."""
     best: dict[str, Candidate] = {}
-    for candidate in sorted(candidates, key=lambda candidate: candidate.cost):
+    for candidate in sorted(candidates, key=lambda one: one.cost / (_FOR_COPIES if one.back_end.copies else 1)):
         best.setdefault(candidate.name, candidate)
     return list(best.values())
 

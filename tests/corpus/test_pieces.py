@@ -30,3 +30,10 @@ def test_held_out_trials_are_like_the_real_ones_and_never_within_a_recording(rec
         assert (fold_of[first.speaker], first.sex) == (fold_of[clip.speaker], clip.sex)
         assert clip.recording not in {own.recording for own in models[name]}
         assert 0 <= first.start < first.end <= 3 * seconds and pieces.seconds(first) <= 1.2 * enrol + 0.01
+
+
+def test_longer_pieces_hold_the_speech_that_short_ones_cannot():
+    sources, demands = pieces.stretches(corpus(2, 40)), pieces.Demands([2], [[60]], False)
+    tests, longer = pieces.training_pieces(sources, demands, 128)
+    assert [pieces.seconds(clip) for clip in tests + longer] == [2] * 64 + [30] * 64
+    assert not pieces.training_pieces(sources, demands, 1000)[1]
