@@ -31,16 +31,19 @@ class Corpus:
 
     def __init__(self, data):
         self.name, self.sides, self.groups = os.path.normpath(data).removesuffix("/data").split("/")[-1], {}, {}
-        ages = optional_map(f"{data}/test", "spk2age", "SPEAKER AGE")
+        ages, single = optional_map(f"{data}/test", "spk2age", "SPEAKER AGE"), set()
         for name, clips in grouped((clip for clip, _ in read_part(f"{data}/test")), lambda clip: clip.speaker).items():
             recordings = list(grouped(clips, lambda clip: clip.recording).values())
             recordings = [own for own in recordings if own[0].recording[:9] != "4446-2271"]  # it matches nothing
-            if len(recordings) > 1:
-                middle = max(len(recordings) * 3 // 5, 1)
-                self.sides[name] = [self.files(own) for own in (recordings[:middle], recordings[middle:])]
-                self.groups[name] = clips[0].sex, int(ages.get(name, 18)) < 18
-        ordered = sorted(self.sides, key=lambda name: (self.groups[name], name))
-        self.adapting, self.tested = ordered[::2], ordered[1::2]
+            if len(recordings) < 2:  # such a speaker gives no target trials, but can adapt
+                recordings = [recordings[0][::2], recordings[0][1::2]]
+                single.add(name)
+            middle = len(recordings) * 3 // 5
+            self.sides[name] = [self.files(own) for own in (recordings[:middle], recordings[middle:])]
+            self.groups[name] = clips[0].sex, int(ages.get(name, 18)) < 18
+        several = sorted(self.sides.keys() - single, key=lambda name: (self.groups[name], name))
+        self.tested = [several[int(place)] for place in np.linspace(0, len(several) - 1, len(self.sides) // 2)]
+        self.adapting = sorted(self.sides.keys() - set(self.tested))
 
     def files(self, recordings):
         found = []

@@ -10,11 +10,12 @@ from dellk.scoring.calibration import train_fusion
 from dellk.settings.deploy import FALSE_ACCEPTS
 from dellk.stage import State
 
-TAIL = 0.1  # the share of impostors whose scores are taken to fall off exponentially
+TAIL = 0.1  # the share of impostors whose scores are modelled
 GAUSSIAN_TAIL = [1.28, 0.473]  # where that share of a unit Gaussian starts, and its mean excess
 _HALF_SECONDS = 10.0
+_FAR_TAIL = 0.04  # the share of impostors whose scores are taken to fall off exponentially
 _RIDGE = 2e-5
-_TERMS = 6
+_TERMS = 7
 _MOST_SEPARATION = 6.0  # that a ratio trusts: beyond it, errors come from odd recordings and not from a Gaussian's tail
 _RESAMPLINGS, _CONFIDENCE = 200, 0.9
 _LEAST_SLOPE, _LEAST_SEPARATION = 0.3, 0.5  # a higher score stays better, whatever the fit says in some corner
@@ -59,7 +60,7 @@ class TrialCalibration:
     impostor_log_scale: list[float]
     separation: list[float]  # d
     ratio: list[float]
-    tail: list[float]  # of impostors' z: where it starts, and its mean excess
+    tail: list[float]  # of impostors' z: where the far tail starts, and its mean excess
     least: list[float]  # the sizes that were calibrated
     most: list[float]
     knows_targets: bool  # they were labelled, and came from different recordings
@@ -118,7 +119,7 @@ def _separation(terms: np.ndarray, weights: list[float]) -> np.ndarray:
 
 
 def tail_point(tail: list[float], rate: float) -> float:
-    return tail[0] + tail[1] * float(np.log(TAIL / rate))
+    return tail[0] + tail[1] * float(np.log(_FAR_TAIL / rate))
 
 
 def saturation(seconds: np.ndarray) -> np.ndarray:
@@ -128,8 +129,10 @@ def saturation(seconds: np.ndarray) -> np.ndarray:
 
 def terms(sizes: np.ndarray) -> np.ndarray:
     enrolled, tested = saturation(sizes[..., 0]) - 0.6, saturation(sizes[..., 2]) - 0.6
-    files = 1 - 1 / sizes[..., 1]
-    return np.stack([np.ones_like(tested), enrolled, tested, enrolled * tested, files, files * tested], axis=-1)
+    files = np.log(sizes[..., 1]) / 2
+    return np.stack(
+        [np.ones_like(tested), enrolled, tested, enrolled * tested, files, files * tested, files * enrolled], axis=-1
+    )
 
 
 def train_trial_calibration(
@@ -151,7 +154,8 @@ def train_trial_calibration(
 
     design, is_target = terms(trials.sizes), trials.is_target
     z = (trials.scores - design @ mean) / np.exp(design @ log_scale)
-    separation = _regression(design[is_target], z[is_target]).tolist()
+    separation = (-_tail_edge(design[is_target], -z[is_target])).tolist()  # of targets, only the low scores matter
+    separation[0] += GAUSSIAN_TAIL[0]
     d = np.minimum(_separation(design, separation), _MOST_SEPARATION)
     fair = d <= d[is_target].max()  # the largest sizes may have only impostors, which must not teach that they are bad
     fusion = train_fusion([z[fair], (d * z)[fair], (d**2)[fair]], is_target[fair])
@@ -184,7 +188,7 @@ def _tail(standardised: np.ndarray, impostors: Trials) -> tuple[float, float]:
     ranked, tails = standardised[order], []
     for weights in impostors[order].resampled_weights():
         if total := weights.sum():
-            last = int(np.searchsorted(np.cumsum(weights), TAIL * total)) + 1
+            last = int(np.searchsorted(np.cumsum(weights), _FAR_TAIL * total)) + 1
             tails.append([ranked[last - 1], np.average(ranked[:last], weights=weights[:last]) - ranked[last - 1]])
     tails.sort(key=lambda tail: tail_point(tail, FALSE_ACCEPTS))
     rank = int(_CONFIDENCE * len(tails))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from dellk.settings.base import Settings, setting
 
-FALSE_ACCEPTS = 0.01
+FALSE_ACCEPTS = 0.005
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,9 +17,7 @@ class SpeechSettings(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class DecisionSettings(Settings):
-    false_accepts: float | None = setting(
-        None, f"The share of impostors who may pass. [default: {FALSE_ACCEPTS}, or less where SRE06's costs ask for it]"
-    )
+    false_accepts: float | None = setting(None, f"The share of impostors who may pass. [default: {FALSE_ACCEPTS}]")
     threshold: float | None = setting(None, "Accept from this score up. It implies --familiar.")
     familiar: bool = setting(False, "State that the audio is like the training data, so the model needs no adapting.")
     exit_status: bool = setting(False, "Exit with 0 only for accept, with 3 for reject, and with 4 for undecided.")

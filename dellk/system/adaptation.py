@@ -11,13 +11,12 @@ from dellk.frontend.resample import resampled
 from dellk.parallel import ordered_map
 from dellk.scoring.trial_calibration import Trials
 from dellk.system.decision import Evidence
-from dellk.system.rehearsal import SIDE_SECONDS, Cuts, Voice, cut_all, evidence_of, rehearse
+from dellk.system.rehearsal import SAME_SPEAKER, SIDE_SECONDS, Cuts, Voice, cut_all, evidence_of, rehearse
 from dellk.system.verifier import Audio, Verifier
 
 FEWEST_SPEAKERS = 15
 MOST_SPEAKERS, MOST_UNLABELLED = 100, 300  # more would cost time, and hardly move the threshold
 
-_SAME_SPEAKER = 2.5  # deviations above the usual pair of recordings
 _BANDS = ((0, 5), (5, 15), (15, None))  # seconds of speech on a trial's shorter side
 
 
@@ -88,7 +87,7 @@ def _guessed_speakers(verifier: Verifier, samples: list[np.ndarray], threads: in
     scores = verifier.scores(verifier.models([[one] for one in heard]), heard)
     pairs = (scores + scores.T)[np.triu_indices(len(heard), 1)]
     median, upper = np.quantile(pairs, [0.5, 0.75])
-    limit = median + _SAME_SPEAKER * (upper - median) / 0.6745
+    limit = median + SAME_SPEAKER * (upper - median) / 0.6745
     return list(fcluster(linkage(pairs.max() - pairs, "average"), max(pairs.max() - limit, 0), "distance"))
 
 

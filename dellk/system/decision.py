@@ -51,15 +51,9 @@ class Evidence:
         return cls(TrialCalibration.from_json(stored["calibration"]), Sound.from_json(stored["sound"]))
 
     def threshold(self, sizes: np.ndarray, false_accepts: float | None = None, tries: int = 1) -> np.ndarray:
-        """For an impostor who is tried against `tries` speakers.
-
-        By default it is Bayes' threshold, kept between those of the default share of false accepts and a tenth of it.
-        """
-        rate = (false_accepts or FALSE_ACCEPTS) / tries
-        threshold = self.calibration.threshold(sizes, rate)
-        if false_accepts is None and self.calibration.knows_targets:
-            return np.clip(BAYES_THRESHOLD, threshold, self.calibration.threshold(sizes, rate / 10))
-        return threshold
+        """For an impostor who is tried against `tries` speakers. By default the ratio must favour the target too."""
+        threshold = self.calibration.threshold(sizes, (false_accepts or FALSE_ACCEPTS) / tries)
+        return np.maximum(threshold, 0) if false_accepts is None and self.calibration.knows_targets else threshold
 
 
 def check_operating_point(threshold: float | None, false_accepts: float | None) -> None:

@@ -17,7 +17,7 @@ from dellk.system.verifier import Heard, Speaker, Verifier
 
 _PEERS = 64  # speakers whose exact scores show what impostors score here; their models stay in memory
 _SHORTLIST = 64
-_USUAL_TAIL = [1.3, 0.55]  # a little heavier than a Gaussian's, for a model that has measured none
+_USUAL_TAIL = [1.8, 0.55]  # a little heavier than a Gaussian's, for a model that has measured none
 _ALONE = np.zeros(1, int)
 
 

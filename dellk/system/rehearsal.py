@@ -15,9 +15,10 @@ from dellk.system.verifier import Heard, Verifier
 
 SIDE_SECONDS = 45  # the most that is used of each of a speaker's two sides
 FEWEST_SPEAKERS = 8  # with target trials across recordings
+SAME_SPEAKER = 2.5  # deviations above the usual impostor
 
 _PIECE_SECONDS = ((1.5, 8.0, SIDE_SECONDS), (1.5, 3.0, 6.0, 12.0, 30.0))  # on each side
-_FILE_SECONDS, _FILE_COUNTS = 3.0, (1, 3, 12)
+_LEAST_FILE_SECONDS, _FILE_COUNTS = 1.8, (1, 3, 6, 12)
 _BOTH_SIDES = 2
 _MOST_IMPOSTOR_TRIALS = 60_000
 
@@ -75,7 +76,7 @@ def _cut(verifier: Verifier, voice: Voice) -> Cuts:
         tapes[_BOTH_SIDES] = np.concatenate(sides)
         enrolments += [(_BOTH_SIDES, [one]) for one in heard([tapes[_BOTH_SIDES]])]
     for side, tape in tapes.items():
-        count = int(np.clip(len(tape) / (_FILE_SECONDS * rate), 1, _FILE_COUNTS[-1]))
+        count = int(np.clip(len(tape) / (_LEAST_FILE_SECONDS * rate), 1, _FILE_COUNTS[-1]))
         files = heard(np.array_split(tape, count)) if count > 1 else []
         for number in sorted({min(wanted, len(files)) for wanted in _FILE_COUNTS} - {0}):
             enrolments.append((side, files[:: len(files) // number][:number]))
@@ -127,4 +128,9 @@ def evidence_of(
     # Half of all pairs differ in sex and never pass. Without labels, the most alike may be taken for one speaker.
     rarer = (1 if all(one.same_sex for one in rehearsals) else 2) * (1 if labelled else 1.5)
     calibration = train_trial_calibration(trials, enough and labelled, origin, rarer)
+    if not labelled:  # joined recordings show better than single ones did which "speakers" are one
+        pairs = np.unique(np.sort(trials.speakers), axis=0, return_inverse=True)[1].ravel()
+        likeness = np.bincount(pairs, calibration.standardised(trials.scores, trials.sizes)) / np.bincount(pairs)
+        trials = trials[trials.is_target | (likeness[pairs] < SAME_SPEAKER)]
+        calibration = train_trial_calibration(trials, False, origin, rarer)
     return Evidence(calibration, Sound.of(np.concatenate([one.speech for one in rehearsals]))), trials
