@@ -40,7 +40,12 @@ def passing(calibration, trials, rate):
 def test_a_calibration_finds_the_true_ratios_and_rates_of_every_size(random):
     calibration = train_trial_calibration(drawn_trials(random, 40)[0])
     trials, truth = drawn_trials(random, 40)
-    assert np.abs(calibration.llr(trials.scores, trials.sizes) - truth)[np.abs(truth) < 5].mean() < 0.15
+    ratios = (
+        calibration.llr(trials.scores, trials.sizes),
+        api.train_fusion([trials.scores], trials.is_target)([trials.scores]),
+    )
+    error, error_without_sizes = (np.abs(own - truth)[np.abs(truth) < 5].mean() for own in ratios)
+    assert error < min(0.4, error_without_sizes / 2)
     for rows in (trials.sizes[:, 1] == 1, trials.sizes[:, 1] > 8, trials.sizes[:, 2] < 2, trials.sizes[:, 2] > 20):
         assert 0.004 < passing(calibration, trials[rows], 0.01) < 0.013
 
