@@ -17,7 +17,9 @@ from dellk.system.verifier import Heard, Speaker, Verifier
 
 _PEERS = 64  # speakers whose exact scores show what impostors score here; their models stay in memory
 _SHORTLIST = 64
-_USUAL_TAIL = [1.8, 0.55]  # a little heavier than a Gaussian's, for a model that has measured none
+_USUAL_TAIL = [1.8, 0.55]  # a little heavier than a Gaussian's
+_NOTICED_SHIFT = 0.5  # deviations
+_DOUBT = 5  # widens the spread of n scores by this over n, as Student's t would
 _ALONE = np.zeros(1, int)
 
 
@@ -86,6 +88,7 @@ class Search:
         doubt = "" if verifier.familiar or is_crowd or threshold is not None else decision.UNKNOWN_PLACE
         sounds = [evidence.sound] if evidence else []
         sounds += [self._sound] if is_crowd and threshold is None else []
+        is_known = verifier.familiar and bool(evidence and evidence.sound.fits(self._speech[best], test.speech))
         if sounds and not any(sound.fits(self._speech[best], test.speech) for sound in sounds):
             doubt = decision.STRANGE_SOUND
         if threshold is None:
@@ -93,7 +96,8 @@ class Search:
             if is_crowd:
                 others = np.flatnonzero(self._peers != best)  # the peers come first
                 rate = (false_accepts or FALSE_ACCEPTS) / len(self._names)
-                threshold = max(threshold, self._peers_threshold(fused[others], sizes[rows[others]], sizes[best], rate))
+                by_peers = self._peers_threshold(fused[others], sizes[rows[others]], sizes[best], rate, is_known)
+                threshold = max(threshold, by_peers)
         shortage = verifier.shortage(test.speech[0], speech)
         answer, reason = decision.decide(scores[order[0]], threshold, shortage, doubt)
         ranking = [(self._names[rows[place]], float(scores[place])) for place in order]
@@ -131,11 +135,15 @@ class Search:
             return evidence.threshold(sizes, false_accepts, len(self._names)).item()
         return decision.BAYES_THRESHOLD + float(np.log(len(self._names))) if self._verifier.calibrated else -np.inf
 
-    def _peers_threshold(self, scores: np.ndarray, sizes: np.ndarray, best_sizes: np.ndarray, rate: float) -> float:
+    def _peers_threshold(
+        self, scores: np.ndarray, sizes: np.ndarray, best_sizes: np.ndarray, rate: float, is_known: bool
+    ) -> float:
         """All speakers but the best are impostors to this recording, in this very place."""
         calibration = self._verifier.evidence.calibration if self._verifier.evidence else None
         values = calibration.standardised(scores, sizes) if calibration else scores
         centre = np.median(values)
         spread = np.sqrt(2 * np.mean(np.maximum(values - centre, 0) ** 2))  # low scores say nothing of the high ones
-        point = float(centre + spread * tail_point(_USUAL_TAIL, rate))
+        if is_known and centre + spread < 1 + _NOTICED_SHIFT:  # then the calibration rests on far more trials
+            return -np.inf
+        point = float(centre + spread * (1 + _DOUBT / len(values)) * tail_point(_USUAL_TAIL, rate))
         return calibration.llr_of_standardised(point, best_sizes).item() if calibration else point
