@@ -17,7 +17,7 @@ from dellk.frontend.vad import find_speech
 from dellk.settings.frontend import KALDI_DEFAULTS, FinishSettings, MfccSettings, VadSettings
 from dellk.stage import AudioStage, State
 
-__all__ = ["FrontEnd", "bandwidth", "features_of_all", "mono", "speech_in", "speech_seconds"]
+__all__ = ["FrontEnd", "bandwidth", "features_of_all", "mono", "speech_in"]
 
 _NEAR_STEPS = 4
 
@@ -110,11 +110,6 @@ def speech_in(blocks: Iterable[np.ndarray], rate: float) -> tuple[float, np.ndar
     speech = find_speech(cues, VadSettings().vad_range)
     near = np.convolve(speech[:: cues.step], np.ones(2 * _NEAR_STEPS + 1))[_NEAR_STEPS:-_NEAR_STEPS] > 0
     return int(speech.sum()) * settings.frame_shift / 1000, cues.bands[:, near]
-
-
-def speech_seconds(blocks: Iterable[np.ndarray], rate: float) -> float:
-    """0 if there is none."""
-    return speech_in(blocks, rate)[0]
 
 
 def mono(samples: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ from scipy.signal import oaconvolve, resample_poly
 
 from dellk.corpus.voices import Voice
 from dellk.errors import DellkError
-from dellk.frontend.features import FrontEnd, speech_seconds
+from dellk.frontend.features import FrontEnd, speech_in
 from dellk.frontend.mfcc import Mfcc
 from dellk.frontend.vad import _spread, find_speech
 from dellk.settings.frontend import MfccSettings, VadSettings
@@ -37,7 +37,7 @@ def decisions(samples, cuts=(), **settings):
 @pytest.mark.parametrize("hiss", [0, 0.003, 0.03])
 def test_other_sounds_are_not_speech(name, hiss, random):
     samples = (SOUNDS[name](clock(8), random) + hiss * noise(clock(8), random, 0.8)).astype("f4")
-    assert speech_seconds([samples], RATE) == 0
+    assert speech_in([samples], RATE)[0] == 0
     with pytest.raises(DellkError, match="no speech"):
         FrontEnd(MfccSettings(frame_length=20), VadSettings(vad_range=45))(samples, RATE)
 
@@ -107,8 +107,8 @@ def test_other_front_ends_find_the_same_speech(settings, random):
 
 @pytest.mark.parametrize("length", [0, 10, 200, 300, 1000, 8000])
 def test_silence_and_scraps_have_no_speech(length, random):
-    assert speech_seconds([np.zeros(length, "f4")], RATE) == 0
-    assert speech_seconds([random.standard_normal(length).astype("f4")], 44100) == 0
+    assert speech_in([np.zeros(length, "f4")], RATE)[0] == 0
+    assert speech_in([random.standard_normal(length).astype("f4")], 44100)[0] == 0
 
 
 def test_a_range_of_0_keeps_every_frame(random):
