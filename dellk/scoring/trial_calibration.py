@@ -80,7 +80,12 @@ class TrialCalibration:
 
     def threshold(self, sizes: np.ndarray, rate: float) -> np.ndarray:
         """The log-likelihood ratio that this share of impostors reaches."""
-        return self.llr_of_standardised(tail_point(self.tail, rate), sizes)
+        own = self.llr_of_standardised(tail_point(self.tail, rate), sizes)
+        if not (origin := self.origin):
+            return own
+        # A few dozen people often include no two who sound alike, so they cannot show a lower threshold to be safe.
+        mean, scale, _ = origin._at(origin._near(sizes))
+        return np.maximum(own, self.llr(mean + scale * tail_point(origin.tail, rate) + origin._rise(sizes), sizes))
 
     def standardised(self, scores: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         mean, scale, _ = self._at(self._near(sizes))

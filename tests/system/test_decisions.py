@@ -47,7 +47,7 @@ def test_a_calibration_finds_the_true_ratios_and_rates_of_every_size(random):
     error, error_without_sizes = (np.abs(own - truth)[np.abs(truth) < 5].mean() for own in ratios)
     assert error < min(0.4, error_without_sizes / 2)
     for rows in (trials.sizes[:, 1] == 1, trials.sizes[:, 1] > 8, trials.sizes[:, 2] < 2, trials.sizes[:, 2] > 20):
-        assert 0.004 < passing(calibration, trials[rows], 0.01) < 0.013
+        assert 0.002 < passing(calibration, trials[rows], 0.01) < 0.013  # it is an upper bound
 
 
 def test_a_place_that_was_measured_on_short_trials_is_safe_on_long_ones(random):
