@@ -42,7 +42,7 @@ def kaldi():
 def corpus(tmp_path_factory):
     """Synthetic voices in `audio`, and their DATA directory in `data`."""
     folder = tmp_path_factory.mktemp("corpus")
-    dellk("synthesize", "--speakers", 24, "--recordings", 4, "--seconds", 6, folder / "audio")
+    dellk("synthesize", "--distinctness", 2, "--speakers", 24, "--recordings", 4, "--seconds", 6, folder / "audio")
     dellk("prepare-data", folder / "audio", folder / "data")
     return folder
 
