@@ -40,6 +40,7 @@ lock: .venv/dev-installed
 
 bench: .venv/dev-installed .tools/kaldi
 	.venv/bin/python benchmarks/compare.py "$(DATA)" exp/bench
+	.venv/bin/python benchmarks/baselines_plda.py exp/bench
 	.venv/bin/python benchmarks/sweep.py exp/bench
 
 bench-scale: .venv/installed

@@ -1,7 +1,8 @@
 """The recipes of this checkout beside those of release 0.1.0, from audio to results, on all cores.
 
 usage: recipes.py DATA WORK [paper|best ...], in the folder that DATA's relative paths start from.
-Each version first runs its demo, so that its routines are compiled. WORK keeps each run's results.txt.
+Each version first runs its demo, so that its routines are compiled. WORK keeps each run's results.txt,
+and this checkout's experiments.
 """
 
 import compileall
@@ -36,13 +37,14 @@ def compare(data, work, recipes, scratch):
     for recipe in recipes:
         costs = {}
         for version, root in versions.items():
-            exp = scratch / "exp"
+            shutil.rmtree(exp := work / recipe, ignore_errors=True)
             costs[version] = cost = run(root, recipe, data, exp)
             disk = int(timed(f"du -sm {quote(str(exp))}").output.split()[0])
             share = cost.seconds / costs["0.1.0"].seconds
             row(recipe, version, f"{cost.seconds:.1f}", f"{share:.2f}", f"{cost.megabytes:.0f}", disk)
             shutil.copy(exp / "results.txt", work / f"{recipe}.{version}.txt")
-            shutil.rmtree(exp)
+            if version != "now":
+                shutil.rmtree(exp)
 
 
 if __name__ == "__main__":

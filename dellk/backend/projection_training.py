@@ -37,7 +37,8 @@ def sample_rows(count: int, dim: int, values_each: float, settings: ProjectionSe
         return np.zeros(0, int)
     if min(settings.pca_dim, count) * dim > _MOST_MATRIX_VALUES:
         raise DellkError(
-            f"a matrix for {dim} dimensions may have {_MOST_MATRIX_VALUES // dim} rows at most; lower --pca-dim"
+            f"a matrix for {dim} dimensions may have {_MOST_MATRIX_VALUES // dim} rows at most; "
+            + suggest("lower --pca-dim", "use shorter vectors")
         )
     size = max(min(_SAMPLE_VECTORS, int(_SAMPLE_VALUES / max(values_each, 1))), 2 * settings.pca_dim)
     return np.sort(np.random.default_rng(0).permutation(count)[:size])

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from dellk.backend.linear import LinearScorer, TestMap
-from dellk.errors import DellkError
+from dellk.errors import DellkError, suggest
 from dellk.settings.backend import SvmSettings
 from dellk.sparse import Matrix, Value
 from dellk.stage import State
@@ -77,6 +77,7 @@ class Svm(LinearScorer):
         if models.shape[1] != dim + 1:
             raise DellkError(
                 f"the tests have dimension {dim}, against {models.shape[1] - 1} for the models less their "
-                "bias; make all vectors with the same kernel and UBM, or give --scorer if the models are no SVMs"
+                "bias; make all vectors with the same kernel and UBM"
+                + suggest(", or give --scorer if the models are no SVMs")
             )
         return models, lambda tests: tests

@@ -26,7 +26,9 @@ NOT_ADVICE = {
     ("dellk.scoring.normalise", "Normaliser.__init__"): "only --zt leads here",
     ("dellk.gmm.fit", "require_fit"): "it describes Kaldi's options",
     ("dellk.gmm.fit", "_misfit"): "it describes how the features were made",
-    ("dellk.gmm.em", "require_frames"): "update-ubm's model has the --num-gauss of the train-ubm that made it",
+    ("dellk.io.lists.corpora", "_compiled"): "only --pattern leads here",
+    ("dellk.io.lists.corpora", "_by_pattern"): "only --pattern leads here",
+    ("dellk.io.store.gallery", "Gallery._enroll"): "only enroll leads here",
     ("dellk.steps.recipe_settings", "read_settings"): "it is the usage of a recipe",
 }
 
@@ -88,7 +90,7 @@ def test_a_message_suggests_only_what_its_command_can_do():
         if place not in NOT_ADVICE and not place[0].startswith(("dellk.cli", "dellk.settings", "dellk.runner.slurm_")):
             callers = [name for name in COMMANDS if place in reached[name]]
             problems += [(*place, found) for text in messages(node) for found in misplaced(text, callers)]
-    assert problems == []
+    assert not problems, "\n".join(map(str, problems))
 
 
 def test_suggested_options_exist():

@@ -129,7 +129,9 @@ class TestOptions:
 
     def test_dellks_own_confs_and_command_lines_need_none(self):
         for path in (ROOT / "conf/front_ends").glob("*.conf"):
-            self.shape("--config", path)
+            narrow = str(path).replace(".wide", "")
+            for rate in (11025, 16000) if narrow != str(path) else (8000,):
+                self.shape("--config", narrow, "--config", path, "--sample-frequency", rate, "--allow-upsample")
         assert self.shape("--num-ceps=13", "--dither=1", "--allow-downsample")[1] == 39
         assert self.shape("--config", conf("c.conf", "--num-ceps=13 --kaldi=false"))[1] == 39
         assert self.shape("--kaldi=false", "--config", conf("c.conf", "--num-ceps=13"))[1] == 39

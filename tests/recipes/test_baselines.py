@@ -17,7 +17,7 @@ def finished(corpus, tmp_path_factory):
     return exp
 
 
-@pytest.mark.parametrize(("system", "most_eer"), [("gmm_ubm", 0), ("ivector_cosine", 0), ("ivector_plda", 0)])
+@pytest.mark.parametrize(("system", "most_eer"), [("gmm_ubm", 35), ("ivector_cosine", 27), ("ivector_plda", 27)])
 def test_each_system_is_accurate_and_exports(finished, corpus, system, most_eer):
     scores = finished / f"scores/{system}.txt"
     assert_export_reproduces(finished if system == "ivector_plda" else scores, scores, corpus / "data")

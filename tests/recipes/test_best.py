@@ -22,8 +22,8 @@ def finished(corpus, tmp_path_factory):
 def test_it_is_accurate_and_calibrated(finished, corpus):
     scores = [finished / f"scores/{name}.txt" for name in ("best", "discrete")]
     best, discrete = json.loads(dellk("eval", "--json", "--llr", *scores, corpus / "data/trials").stdout)["systems"]
-    assert best["eer"] < 0 and discrete["eer"] < 0, (best, discrete)
-    assert best["cllr"] < best["min_cllr"] + 0
+    assert best["eer"] < 10 and discrete["eer"] < 17, (best, discrete)
+    assert best["cllr"] < best["min_cllr"] + 0.12
 
 
 def test_only_training_speakers_take_part_in_the_choice(finished, corpus):

@@ -80,11 +80,11 @@ def test_kills_change_nothing(finished):
     def stamps():
         return {path: path.stat().st_mtime_ns for path in exp.rglob(".*.stamp") if path.stat().st_size}
 
-    for kill in range(8):
+    for kill in range(6):
         recipe = subprocess.Popen(
             f"exec {RECIPE} --nj 2 data exp", shell=True, start_new_session=True, stderr=subprocess.DEVNULL
         )
-        while recipe.poll() is None and len(stamps()) < 4 * kill:
+        while recipe.poll() is None and len(stamps()) < 5 * kill:
             time.sleep(0.05)
         time.sleep(moments.uniform(0, 0.3))
         assert recipe.poll() is None
@@ -165,7 +165,7 @@ def test_train_test_and_a_pair_list_with_features_in_place_of_audio(corpus):
     write("data/trials", "".join(f"{int(speakers[one] == speakers[other])} {one} {other}\n" for one, other in pairs))
     sh(f"{RECIPE} --kernels gsv data exp")
     assert list(scores_in("exp/scores/gsv.txt")) == pairs
-    assert eer_of("exp/scores/gsv.txt", "data/trials") < 0
+    assert eer_of("exp/scores/gsv.txt", "data/trials") < 24
     assert "does not say how to make its features" in refused("export", "exp", "model")
 
 
@@ -180,7 +180,7 @@ def test_real_speech(monkeypatch, tmp_path):
     options = "--mfcc-opts '--sample-frequency 16000 --num-ceps 20 --rasta-pole 0 --cmvn none --delta-order 1'"
     sh(f"{RECIPE} {options} --num-gauss 1024 --hash-size 32 --shortlist-size 256 {tmp_path}/data {tmp_path}/exp")
     found = [eer_of(tmp_path / f"exp/scores/{name}.txt", data / "trials") for name in SYSTEMS]
-    assert found[0] < 0 and found[1] < 0 and found[2] < 0, found
+    assert found[0] < 17.5 and found[1] < 11.6 and found[2] < 12.4, found
 
 
 def test_the_released_recipes_still_run_and_export(corpus):

@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from dellk.corpus.protocol import FEWEST_SPEAKERS, Clip
-from dellk.errors import DellkError, some
+from dellk.errors import DellkError, some, suggest
 from dellk.io.audio.suffixes import AUDIO_SUFFIXES
 from dellk.io.lists.text import decode
 from dellk.io.streams import open_input
@@ -77,8 +77,8 @@ def folder_clips(root: str, layout: str, pattern: str | None = None) -> list[Cli
         elif len(names) < (2 if layout == "folders" else 3):
             form = "SPEAKER/FILE" if layout == "folders" else "SPEAKER/RECORDING/FILE"
             raise DellkError(
-                f"{path} is not laid out as {form} under {root}; move it, check --layout, or find the speaker in "
-                "each name with --pattern, such as '^([^_]+)_' for ann_01.wav"
+                f"{path} is not laid out as {form} under {root}; move it"
+                + suggest(", check --layout, or find the speaker in each name with --pattern, such as '^([^_]+)_'")
             )
         else:
             speaker, *names = names if layout == "folders" else names[-3:]
@@ -108,7 +108,7 @@ def root_hint(root: str, clips: Sequence[Clip]) -> str:
     folder = os.path.join(root, name := max(suspects, key=counts.__getitem__))
     return (
         f"{folder} was taken for one speaker, but holds {counts[name]} folder{'s' * (counts[name] > 1)} of audio; "
-        f"if the speakers lie in there, give {folder} in place of {root}, or use --layout or --pattern"
+        f"if the speakers lie in there, give {folder} in place of {root}" + suggest(", or use --layout or --pattern")
     )
 
 
