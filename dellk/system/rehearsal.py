@@ -20,6 +20,7 @@ SAME_SPEAKER = 2.5  # deviations above the usual impostor
 _PIECE_SECONDS = ((1.5, 8.0, SIDE_SECONDS), (1.5, 3.0, 6.0, 12.0, 30.0))  # on each side
 _LEAST_FILE_SECONDS, _FILE_COUNTS = 1.8, (1, 3, 6, 12)
 _BOTH_SIDES = 2
+_AMPLE_SPEAKERS = 30
 _MOST_IMPOSTOR_TRIALS = 60_000
 
 
@@ -127,6 +128,8 @@ def evidence_of(
     trials = trials[across] if enough else trials
     # Half of all pairs differ in sex and never pass. Without labels, the most alike may be taken for one speaker.
     rarer = (1 if all(one.same_sex for one in rehearsals) else 2) * (1 if labelled else 1.5)
+    # Resampling cannot show pairs that are not there, and the pairs go as the square of the speakers.
+    rarer *= max(_AMPLE_SPEAKERS / len(np.unique(trials.speakers)), 1) ** 2
     calibration = train_trial_calibration(trials, enough and labelled, origin, rarer)
     if not labelled:  # joined recordings show better than single ones did which "speakers" are one
         pairs = np.unique(np.sort(trials.speakers), axis=0, return_inverse=True)[1].ravel()
