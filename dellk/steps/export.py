@@ -80,6 +80,8 @@ def _manifest(source: str, own_calibration: bool) -> Manifest:
         is_network = is_container(file)
     if is_network:
         network = open_stage(source, AudioStage)  # type: ignore[type-abstract]
+        if not network.stage.gives_vectors:
+            raise DellkError(f"{source} gives features, not vectors; train a system on them, and export its scores")
         lineage = {"network": network.identity, "scorer": "cosine", "score normalisation": "none"}
         return Manifest([Chain(lineage, [network.reference, StageRef("cosine")])], Fusion([1.0]))
     return read_manifest(source) if source.endswith(".json") else Manifest.of_scores(source)

@@ -135,7 +135,9 @@ if stage 6 "fusion and results"; then
     step fuse --calibration "$chosen/$system.calibration" "${files[@]}" "$chosen/$system.txt"
     publish "$system" "$chosen/$system.txt"
   done <"$chosen/systems"
-  step calibrate-folds --channel "$channel" "$exp/lists" "$cut" "$chosen"/best.{members,txt} "$exp/evidence" ||
+  step calibrate-folds --channel "$channel" "$exp/lists" "$cut" "$chosen"/best.{members,txt} "$exp/evidence" || {
+    rm -f "$exp/evidence"
     echo "$0: the scores are complete, but a model that is exported from them will need dellk adapt" >&2
+  }
   finish best best "$(cut -d ' ' -f 1 "$chosen/systems" | paste -sd ' ')" --llr
 fi
