@@ -32,16 +32,16 @@ def choices_text(
             rest = figures(whole - weight * one.scores) if len(members) > 1 else ["-"] * 3
             rows.append([f"without {one.extractor} ({one.back_end})", f"{weight:.3f}", *rest])
         sections.append(Section(f"The {name} system, and what each of its subsystems adds", rows))
-    rows = [["", *headings, "minCllr: no copies", "no NAP"]]
-    for one in finalists(candidates):
+    rows = [["", *headings, "cost", "without copies", "without NAP"]]
+    for one in finalists(candidates, is_target):
         rivals = [other for other in candidates if other.name == one.name]
         without = (
             [other.cost for other in rivals if not other.back_end.copies],
             [other.cost for other in rivals if not other.back_end.size],
         )
         costs = [f"{min(some):.3f}" if some else "-" for some in without]
-        rows.append([f"{one.extractor} ({one.back_end})", *figures(one.scores), *costs])
-    sections.append(Section("Each extractor alone, with the best of the back ends tried", rows))
+        rows.append([f"{one.extractor} ({one.back_end})", *figures(one.scores), f"{one.cost:.3f}", *costs])
+    sections.append(Section("Each extractor alone, with the back end that was chosen for it", rows))
     notes = [textwrap.fill(note, 110) + "\n" for note in _notes(facts, candidates, is_target, cmvn)]
     return "\n".join(notes + [as_text(section) for section in sections])
 
@@ -52,7 +52,7 @@ def _notes(
     notes = [
         f"The audio has the band of {facts['sample-frequency']} Hz sampling, so the front ends work at that rate. "
         f"The models are sized for {facts['train-seconds'] / 3600:.1f} hours of training speech and enrolments of "
-        f"{facts['enrolment-seconds']} s. Everything else was chosen for the lowest minCllr on {len(is_target)} "
+        f"{facts['enrolment-seconds']} s. Everything else was chosen for the lowest cost, the mean of minCllr and minDCF, on {len(is_target)} "
         f"trials ({is_target.sum()} targets) of held-out training speakers, cut like the real ones: about "
         f"{facts['enrolment-utterances']} utterance{'s' * (facts['enrolment-utterances'] > 1)} to enrol, and tests of "
         f"{facts['test-seconds']} s. The figures below are of those trials."
@@ -66,7 +66,7 @@ def _notes(
     if facts["one-recording"]:
         reason = "too few training speakers have a second recording"
     elif kept and removed and min(kept) < _CHANNEL_HELPS * min(removed):
-        reason = f"leaving the channel in lowers minCllr from {min(removed):.3f} to {min(kept):.3f}"
+        reason = f"leaving the channel in lowers the cost from {min(removed):.3f} to {min(kept):.3f}"
     else:
         return notes
     return [

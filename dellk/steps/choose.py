@@ -42,9 +42,11 @@ def choose_systems(pieces: str, sources: Sequence[str], target: str, settings: C
         for stored, scores in zip(header["back_ends"], tables[name][:, scored], strict=True):
             back_end = BackEnd(**stored)
             size = back_end.stored_bytes(header["dim"], header["cohort"]) + header["extractor_bytes"]
-            candidates.append(Candidate(name, back_end, scores, cost(scores, is_target), size))
-    best = finalists(candidates)
-    groups = {"best": best, "discrete": [one for one in best if headers[one.extractor]["extractor"] == "codebooks"]}
+            candidates.append(
+                Candidate(name, back_end, scores, cost(scores, is_target), size, str(header["extractor"]))
+            )
+    best = finalists(candidates, is_target)
+    groups = {"best": best, "discrete": [one for one in best if one.kind == "codebooks"]}
     systems = {
         name: choose_fusion(group, is_target, 1e6 * settings.most_megabytes) for name, group in groups.items() if group
     }

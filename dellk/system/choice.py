@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from dellk.scoring.calibration import Fusion, train_fusion
-from dellk.scoring.curve import ErrorCurve
+from dellk.scoring.curve import ErrorCurve, default_cost
+from dellk.settings.scoring import CostSettings
 from dellk.system.tryouts import BackEnd
 
 _MOST_VOTES = 24
@@ -24,6 +25,7 @@ class Candidate:
     scores: np.ndarray  # of the held-out trials
     cost: float
     stored_bytes: int
+    kind: str = ""  # of the extractor
 
     @property
     def name(self) -> str:
@@ -31,16 +33,28 @@ class Candidate:
 
 
 def cost(scores: np.ndarray, is_target: np.ndarray) -> float:
-    """minCllr. It weighs all operating points, and a few mislabelled trials cannot dominate it."""
-    return ErrorCurve.from_scores(scores, is_target).min_cllr()
+    """The mean of minCllr, which weighs all thresholds, and minDCF. A few mislabelled trials cannot dominate either."""
+    curve, point = ErrorCurve.from_scores(scores, is_target), CostSettings().operating_points[0]
+    return (curve.min_cllr() + curve.min_dcf(point) / default_cost(point)) / 2
 
 
-def finalists(candidates: Sequence[Candidate]) -> list[Candidate]:
-    """The best back end of each extractor with each scorer, the best first."""
-    best: dict[str, Candidate] = {}
-    for candidate in sorted(candidates, key=lambda one: one.cost / (_FOR_COPIES if one.back_end.copies else 1)):
-        best.setdefault(candidate.name, candidate)
-    return list(best.values())
+def finalists(candidates: Sequence[Candidate], is_target: np.ndarray) -> list[Candidate]:
+    """One back end for each extractor and scorer, the best first.
+
+    Extractors of one kind share their NAP rank and copies, by the cost of their sum. A high rank adds noise to each
+    alone, but that averages out in a fusion, and the nuisance that it removes does not.
+    """
+    groups: dict[str, dict[BackEnd, list[Candidate]]] = {}
+    for one in candidates:
+        group = one.kind if one.back_end.scorer == "cosine" and one.kind != "pooled" else one.name
+        groups.setdefault(group, {}).setdefault(one.back_end, []).append(one)
+
+    def rating(team: list[Candidate]) -> tuple[int, float]:
+        together = cost(np.sum([one.scores for one in team], axis=0), is_target)
+        return -len(team), together / (_FOR_COPIES if team[0].back_end.copies else 1)
+
+    chosen = [one for teams in groups.values() for one in min(teams.values(), key=rating)]
+    return sorted(chosen, key=lambda one: one.cost)
 
 
 def choose_fusion(
