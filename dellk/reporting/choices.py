@@ -52,7 +52,8 @@ def _notes(
     notes = [
         f"The audio has the band of {facts['sample-frequency']} Hz sampling, so the front ends work at that rate. "
         f"The models are sized for {facts['train-seconds'] / 3600:.1f} hours of training speech and enrolments of "
-        f"{facts['enrolment-seconds']} s. Everything else was chosen for the lowest cost, the mean of minCllr and minDCF, on {len(is_target)} "
+        f"{facts['enrolment-seconds']} s. Everything else was chosen for the lowest cost, the mean of minCllr "
+        f"and minDCF, on {len(is_target)} "
         f"trials ({is_target.sum()} targets) of held-out training speakers, cut like the real ones: about "
         f"{facts['enrolment-utterances']} utterance{'s' * (facts['enrolment-utterances'] > 1)} to enrol, and tests of "
         f"{facts['test-seconds']} s. The figures below are of those trials."
