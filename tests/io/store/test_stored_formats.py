@@ -12,7 +12,7 @@ from dellk.io.store.records import FORMAT_VERSION
 from support import ROOT, dellk, refused, scores_in, write
 
 
-@pytest.fixture(params=[1], autouse=True)
+@pytest.fixture(params=range(1, FORMAT_VERSION + 1), autouse=True)
 def stored(request, in_temporary_folder):
     shutil.copytree(ROOT / f"tests/fixtures/v{request.param}", ".", dirs_exist_ok=True)
 
@@ -40,6 +40,20 @@ def test_scores_come_out_as_they_did():
     verdict = dellk("verify", "--min-speech", 0.1, "model", "speaker", "voice.wav").stdout
     assert float(verdict.split()[0]) == pytest.approx(float(Path("verdict.txt").read_text().split()[0]), abs=0.01)
     assert "log-likelihood" in dellk("update-ubm", "ubm", "acc", "next").stderr
+
+
+def test_later_stages_and_galleries_come_out_as_they_did():
+    if not Path("plda").exists():
+        pytest.skip("version 1 had none of these")
+    for command, expected in (
+        ("transform projection background.ark", "projected.ark"),
+        ("make-models plda projected.ark utt2spk", "plda_models.ark"),
+        ("extract-vectors ivector stats.ark", "ivectors.ark"),
+        ("extract-vectors codebooks feats.ark", "eslr.ark"),
+    ):
+        test_tables_come_out_as_they_did(command, expected)
+    dellk("export", "system.json", "again")
+    assert "first" in dellk("identify", "--min-speech", 0.1, "again", "gallery", "voice.wav").stdout
 
 
 def test_a_newer_version_is_refused():
