@@ -68,7 +68,7 @@ def test_the_tutorial_and_the_api_page_run(tutorial):
     assert [fields[2] if fields[1] == "accept" else fields[1] for fields in found] == ["Ann", "Ben", "none"]
     assert scores_agree("work/scores.txt", "work/exp/paper/scores/eslr.txt")
     printed = sh(f"cd work; python {Path(write('page.py', blocks('docs/api.md', 'python'))).resolve()}").stdout
-    assert float(re.search(r"'eer': ([\d.]+)", printed)[1]) < 0
+    assert float(re.search(r"'eer': ([\d.]+)", printed)[1]) < 12
     assert "verdict: accept" in printed and "found: Ann accept" in printed
 
 
