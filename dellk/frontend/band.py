@@ -1,5 +1,6 @@
 """The band that audio really has. A header's rate says little, as audio may have been upsampled on its way here."""
 
+import functools
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -39,16 +40,18 @@ class BandMeter:
     def _take(self, frames: np.ndarray) -> None:
         bands = self._length // 2 // _BAND_LINES
         with np.errstate(all="ignore"):  # samples that are not finite are refused elsewhere
-            lines = np.abs(np.fft.rfft(frames * np.blackman(self._length))) ** 2
-        self._powers.append(np.add.reduceat(lines[:, : bands * _BAND_LINES], np.arange(bands) * _BAND_LINES, axis=1))
+            lines = np.fft.rfft(frames * _window(self._length))[:, : bands * _BAND_LINES]
+            parts = lines.view(lines.real.dtype).reshape(len(frames), bands, -1)  # each band's real and imaginary parts
+            self._powers.append(np.einsum("fbl,fbl->fb", parts, parts))
 
     def bandwidth(self, enough: float = np.inf) -> float:
         """In Hz. No edge is looked for above `enough`."""
         powers = np.concatenate(self._powers) if self._powers else np.zeros((1, 1))
         if 0 < powers.max() < np.inf:
             powers = powers / powers.max() + 1e-14
+            levels = 10 * np.log10(powers.mean(axis=0))
             for edge, needed in _EDGES.items():
-                if edge < enough and _ends_at(powers, edge / _BAND_HERTZ, needed):
+                if edge < enough and _ends_at(powers, levels, edge / _BAND_HERTZ, needed):
                     return float(edge)
         return self.rate / 2
 
@@ -57,7 +60,12 @@ class BandMeter:
         _require(self.bandwidth(top_frequency * _NEEDED_SHARE), top_frequency)
 
 
-def _ends_at(powers: np.ndarray, edge: float, needed: float) -> bool:
+@functools.cache
+def _window(length: int) -> np.ndarray:
+    return np.blackman(length)
+
+
+def _ends_at(powers: np.ndarray, levels: np.ndarray, edge: float, needed: float) -> bool:
     """Whether (frames, bands) were cut off at this band, given that a resampler's filter takes a while to fall.
 
     Above such an edge lie only rounding, a codec's noise and faint images: a flat floor, far down, that never fills a
@@ -66,7 +74,6 @@ def _ends_at(powers: np.ndarray, edge: float, needed: float) -> bool:
     full, empty = slice(int(0.7 * edge), int(0.88 * edge)), int(1.32 * edge)
     if empty + 2 > powers.shape[1]:
         return False
-    levels = 10 * np.log10(powers.mean(axis=0))
     floor = levels[empty : int(2 * edge)]
     tilt = levels[int(0.45 * edge) : int(0.6 * edge)].mean() - levels[full].mean()
     fall = levels[full].mean() - levels[empty:].max() - max(tilt - _SPEECH_TILT, 0)
