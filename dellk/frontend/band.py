@@ -95,11 +95,6 @@ def bandwidth(blocks: Iterable[np.ndarray], rate: float) -> float:
     return meter.bandwidth()
 
 
-def require_band(blocks: Iterable[np.ndarray], rate: float, top_frequency: float) -> None:
-    """Refuse audio that lacks much of the band up to `top_frequency`."""
-    _require(bandwidth(blocks, rate), top_frequency)
-
-
 def require_rate(rate: float, top_frequency: float) -> None:
     _require(rate / 2, top_frequency)
 

@@ -8,7 +8,7 @@ from scipy.signal import butter, lfilter, resample_poly, sosfilt
 
 from dellk.corpus.voices import Voice
 from dellk.errors import DellkError
-from dellk.frontend.band import bandwidth, require_band
+from dellk.frontend.band import bandwidth
 from dellk.frontend.features import FrontEnd, features_of_all
 from dellk.frontend.resample import resampled
 from dellk.settings.frontend import MfccSettings
@@ -59,8 +59,7 @@ def test_audio_that_was_upsampled_earlier_is_refused(narrow, command):
 @pytest.mark.parametrize("pieces", [1, 7, 1000])
 def test_dellks_own_upsampling_is_seen_in_blocks_of_any_size(narrow, pieces):
     samples = np.concatenate(list(resampled([narrow], 8000, 16000)))
-    with pytest.raises(DellkError, match="nothing above 4000 Hz"):
-        require_band(np.array_split(samples, pieces), 16000, 7600)
+    assert bandwidth(np.array_split(samples, pieces), 16000) == 4000
 
 
 def test_wide_dull_and_telephone_audio_pass(narrow, wide):
