@@ -237,3 +237,11 @@ class TestSampleFiles:
         found = extracted(write("wav.scp", "".join(lines) + f"plain {formats}/htk/test.wav"))
         assert len(found) == 9
         np.testing.assert_equal(found, dict.fromkeys(found, found["plain"]))
+
+
+def test_channels_that_differ_only_in_a_fricatives_noise_are_one_signal(random):
+    """As AAC leaves them."""
+    vowel = np.sin(2 * np.pi * 300 * np.arange(3 * 44100) / 44100)
+    hiss = np.diff(random.standard_normal((len(vowel) + 2, 2)), 2, axis=0) / 3
+    soundfile.write("both.wav", 0.1 * (vowel[:, None] + hiss), 44100)
+    assert len(read_audio("both.wav")[0]) == len(vowel)

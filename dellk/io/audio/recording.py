@@ -9,6 +9,7 @@ from dellk.errors import DellkError, suggest
 
 BLOCK_SAMPLES = 1 << 18
 _OVERSHOOT_SECONDS = 0.5
+_COMPARED_RATE = 4000
 # Two channels hold one signal if, in every second, the energy of their difference stays under these shares of that
 # second's energy and of the mean second's. The first allows for lossy coding, the second for noise in pauses.
 _CODING_SHARE, _NOISE_SHARE = 0.25, 0.02
@@ -37,7 +38,9 @@ class Recording:
         products = []
         for part in self._all_channels(start, end, next_start):
             if channel is None and self.channels > 1:
-                products += [_products(part[first : first + self.rate]) for first in range(0, len(part), self.rate)]
+                products += [
+                    _products(part[first : first + self.rate], self.rate) for first in range(0, len(part), self.rate)
+                ]
             yield part[:, channel or 0]
         if products and not _one_signal(np.array(products)):
             raise DellkError(
@@ -78,10 +81,15 @@ class Recording:
         return block is not None
 
 
-def _products(second: np.ndarray) -> np.ndarray:
-    """(2, channels): each channel's energy, and its product with the first, both without the mean."""
-    rows = second.T.astype(np.float64, order="C")
+def _products(second: np.ndarray, rate: int) -> np.ndarray:
+    """(2, channels): each channel's energy, and its product with the first, both without the mean.
+
+    Neighbouring samples are added first. That keeps the low band, as codecs fill each channel's fricatives with its
+    own noise.
+    """
     with np.errstate(invalid="ignore"):
+        starts = np.arange(0, len(second), max(rate // _COMPARED_RATE, 1))
+        rows = np.add.reduceat(second, starts, dtype=np.float64).T.copy()
         rows -= rows.mean(axis=1, keepdims=True)
     return np.array([np.einsum("ij,ij->i", rows, rows), np.einsum("ij,j->i", rows, rows[0])])
 
