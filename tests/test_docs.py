@@ -18,7 +18,8 @@ def blocks(page, language):
 PEOPLE = """
     take=$work/people/synthetic000/take
     cp ${take}0.wav monday.wav; cp ${take}1.wav friday.flac; cp ${take}3.wav today.wav
-    mkdir exp calls; cp today.wav calls; ln -s $work/exp/best exp/best; ln -s $work/people $work/lobby .; ln -s lobby front_desk
+    mkdir exp calls; cp today.wav calls
+    ln -s $work/exp/best exp/best; ln -s $work/people $work/lobby .; ln -s lobby front_desk
 """
 VECTORS = "ln -s $work/data .; for part in train enroll test; do dellk copy $work/$part.ark $part.scp; done"
 SETTINGS = {
@@ -27,12 +28,14 @@ SETTINGS = {
     "docs/report.md": "ln -s $work/data .; ln -s $work/exp/paper exp",
     "docs/baselines.md": """
         ln -s $work/data $work/feats/{enroll,test}.scp .
-        for path in $work/lobby/*/*.wav; do echo "${path#*lobby/} $path"; done >wav.scp; dellk extract-mfcc wav.scp train.scp
+        for path in $work/lobby/*/*.wav; do echo "${path#*lobby/} $path"; done >wav.scp
+        dellk extract-mfcc wav.scp train.scp
     """,
     "docs/backends.md": f"""{VECTORS}; cp $work/data/trials pairs; rm data; cp -r $work/data .; mv pairs data
         ln -s test.projected.scp unlabelled.projected.scp
     """,
-    "docs/scores.md": f"""{VECTORS}; cp data/trials .; dellk train-projection --pca-dim 20 train.scp data/train/utt2spk pca
+    "docs/scores.md": f"""{VECTORS}; cp data/trials .
+        dellk train-projection --pca-dim 20 train.scp data/train/utt2spk pca
         dellk transform pca train.scp cohort.scp; dellk transform pca test.scp x.scp
         dellk train-plda cohort.scp data/train/utt2spk plda
     """,

@@ -253,7 +253,7 @@ def test_the_provider_is_chosen_at_run_time_and_never_replaced(monkeypatch):
 def test_a_missing_extra_gives_the_install_command(monkeypatch, module):
     path = model(metadata=WESPEAKER)
     monkeypatch.setitem(sys.modules, module, None)
-    assert "pip install 'dellk[onnx]'" in rejected(path)
+    assert "dellk[onnx]" in rejected(path)
 
 
 def talk(seconds, random):

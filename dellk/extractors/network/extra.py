@@ -10,7 +10,8 @@ def from_extra(module: str) -> Any:
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        raise DellkError(f"networks need {module} ({error}); run: pip install 'dellk[onnx]'") from None
+        remedy = "install dellk again with its extra, as in pip install '/path/to/dellk[onnx]'"
+        raise DellkError(f"networks need {module} ({error}); {remedy}") from None
 
 
 def first_line(error: Exception) -> str:

@@ -18,6 +18,7 @@ _SIGNATURES = {
     ZIP: rb"PK\x03\x04",
     AUDIO: rb"(RIF[FX]|RF64)....WAVE|riff\x2e\x91|FORM....AIF|caff\0|\.snd\0|NIST_1A\s|ajkg[\x00-\x03]|fLaC|OggS\0"
     rb"|ID3[\x02-\x04]|\xff[\xe0-\xfd]|\0...ftyp|\x1a\x45\xdf\xa3|#!AMR",
+    "gallery or other SQLite database": rb"SQLite format 3\0",
     "picture": rb"\x89PNG|%PDF-|\xff\xd8\xff|<\?xml |<svg ",
     "web page": rb"(?i)<!doctype html|<html",
     "compressed data": rb"\x1f\x8b|BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd",
