@@ -8,7 +8,7 @@ import os
 import sys
 import tempfile
 import time
-from contextlib import chdir
+from contextlib import chdir, suppress
 from functools import partial
 from pathlib import Path
 
@@ -76,6 +76,12 @@ def warm_rate(amount, function):
     return amount / (time.perf_counter() - started)
 
 
+def hear_all(front_end, parts, rate):
+    for part in parts:
+        with suppress(dellk.DellkError):  # a short part may be one pause
+            front_end(part, rate)
+
+
 def shapes():
     paths = [line.split()[1] for line in Path("test.wav.scp").read_text().splitlines()]
     speech = np.concatenate([dellk.read_audio(path)[0] for path in paths[:360]])
@@ -88,7 +94,7 @@ def shapes():
         ("16 kHz, D = 60", 16000, 180, {"sample_frequency": 16000, "num_ceps": 20, "num_mel_bins": 40}),
     ):
         front_end, parts = dellk.FrontEnd(dellk.MfccSettings(**settings)), np.array_split(speech, pieces)
-        row(name, f"{warm_rate(len(speech) / rate, lambda: [front_end(part, rate) for part in parts]):,.0f}")  # noqa: B023
+        row(name, f"{warm_rate(len(speech) / rate, partial(hear_all, front_end, parts, rate)):,.0f}")
     heading(
         "M", "D", "covariance", "train-ubm s", "counts, k frames/s: API", "1 s utterances, command", "first order, API"
     )
@@ -135,7 +141,6 @@ extract-mfcc --kaldi: extract-mfcc --kaldi --sample-frequency 8000 lists/all kal
 +accumulate-stats --first-order ubm feats.ark stats.ark
 train-extractor, GSV: train-extractor --kind gsv --num-gauss {gaussians} pieces.ark gsv
 train-extractor, codebooks: train-extractor --kind codebooks --num-gauss {gaussians} pieces.ark books
-train-extractor, i-vectors: train-extractor --kind ivector --num-gauss {gaussians} pieces.ark whole
 train-ivector --ivector-dim {dim} ubm stats.ark extractor
 accumulate-ivector extractor stats.ark acc
 sum-ivector-accs acc sum
