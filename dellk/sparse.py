@@ -1,4 +1,4 @@
-"""Sparse vectors, and stacking vectors of either kind. SciPy is imported only when something is sparse."""
+"""Sparse vectors, and stacking and grouping vectors of either kind. SciPy is imported only when something is sparse."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -95,3 +95,9 @@ def row_dots(left: Matrix, right: Matrix) -> np.ndarray:
     if isinstance(left, np.ndarray) and isinstance(right, np.ndarray):
         return np.vecdot(left, right)
     return np.asarray((left * right).sum(axis=1))
+
+
+def rows_by_owner(owners: np.ndarray) -> list[np.ndarray]:
+    """The row numbers of each owner that occurs, both in ascending order."""
+    order = np.argsort(owners, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(owners[order])) + 1)

@@ -9,7 +9,7 @@ import numpy as np
 from dellk.backend.scatter import numbered
 from dellk.backend.subspace import SPARE, leading_directions
 from dellk.errors import DellkError, suggest
-from dellk.sparse import Matrix, dense
+from dellk.sparse import Matrix, dense, rows_by_owner
 from dellk.stage import State, Transform
 
 _TOLERANCE = 1e-3
@@ -81,7 +81,7 @@ def centred_within(vectors: Matrix, owners: np.ndarray) -> SpeakerBatch:
         vectors = vectors.astype(np.float64)
         return SpeakerBatch(vectors, owners, len(sizes), np.asarray(vectors.sum(axis=0)), averaging)
     total = np.zeros(vectors.shape[1])
-    for rows in np.split(np.argsort(owners, kind="stable"), np.cumsum(sizes)[:-1]):
+    for rows in rows_by_owner(owners):
         own = vectors[rows]
         own -= (first := own[0].copy())  # exact for vectors that are all the same, which a mean is not
         own -= (shift := own.mean(axis=0))

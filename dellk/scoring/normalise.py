@@ -11,6 +11,7 @@ import numpy as np
 
 from dellk.errors import DellkError, suggest
 from dellk.settings.scoring import CohortSettings
+from dellk.sparse import rows_by_owner
 from dellk.stage import Batch, Scorer, Stage, State, stored_utterances
 
 _SCORES_AT_ONCE = 1 << 23
@@ -97,7 +98,7 @@ def stand_out(scores: np.ndarray, deviations: float) -> np.ndarray:
 def _without_own(scores: np.ndarray, owners: np.ndarray) -> np.ndarray:
     """A member of the cohort who is plainly a row's own speaker is no impostor, and would pull the score far down."""
     scores = scores.copy()
-    for rows in np.split(order := np.argsort(owners, kind="stable"), np.flatnonzero(np.diff(owners[order])) + 1):
+    for rows in rows_by_owner(owners):
         own = stand_out(scores[rows].mean(axis=0, keepdims=True), _OWN_VOICE)[0]
         scores[np.ix_(rows, own)] = -np.inf
     return scores

@@ -11,6 +11,7 @@ from dellk.parallel import batched_by_cost
 from dellk.runner.labelled import Labelled, open_labelled
 from dellk.settings.backend import NapSettings
 from dellk.settings.base import Run
+from dellk.sparse import rows_by_owner
 
 _HELD_BYTES = 1 << 30  # vectors beyond this are read again for each pass
 _BATCH_BYTES = 32 << 20
@@ -40,8 +41,7 @@ def train_nap(sources: list[str], utt2spk: str, target: str, settings: NapSettin
 
 def _speaker_groups(owners: np.ndarray, size: int) -> list[np.ndarray]:
     """The numbers of the vectors, in groups of whole speakers. One with very many counts as several."""
-    order = np.argsort(owners, kind="stable")
-    speakers = np.split(order, np.cumsum(np.bincount(owners))[:-1])
+    speakers = rows_by_owner(owners)
     counts = [-(-len(own) // max(size, _ALWAYS_TOGETHER)) for own in speakers]
     parts = (own[first::count] for own, count in zip(speakers, counts, strict=True) for first in range(count))
     return [np.concatenate(group) for group in batched_by_cost(parts, len, size)]
