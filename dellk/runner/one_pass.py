@@ -15,7 +15,7 @@ from dellk.io.store.records import Record
 from dellk.runner.loop import Loop
 from dellk.runner.recordings import map_utterances
 from dellk.settings.base import Run
-from dellk.settings.frontend import AudioSettings, PerturbSettings
+from dellk.settings.frontend import AudioSettings, PerturbSettings, checks_band
 from dellk.stage import AudioStage
 
 
@@ -35,7 +35,7 @@ def write_tables(
     targets = [pattern.replace("{}", Path(output.source).stem) for output in outputs]
     if len(set(targets)) < len(targets):
         raise DellkError("each input needs an output of its own: put {} in the output, and give them different names")
-    check_band = not (audio.allow_upsample or perturb.speed_change)  # a slower copy has less band on purpose
+    check_band = checks_band(audio, perturb)
     front_ends: dict[object, AudioStage] = {}  # outputs with the same one share its features
     own_keys: list[object] = []
     for output in outputs:

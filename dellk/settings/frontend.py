@@ -29,6 +29,11 @@ class PerturbSettings(Settings):
     perturb_seed: int = setting(0, "Seed of those two, together with each utterance's id.", low=0, high=2**32 - 1)
 
 
+def checks_band(audio: AudioSettings, perturb: PerturbSettings) -> bool:
+    """A slower copy has less band on purpose."""
+    return not (audio.allow_upsample or perturb.speed_change)
+
+
 @dataclass(frozen=True, kw_only=True)
 class MfccSettings(Settings):
     kaldi: bool = setting(False, "Make Kaldi's cepstra, with Kaldi's defaults, and finish them only as asked.")

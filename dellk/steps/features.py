@@ -24,6 +24,7 @@ from dellk.settings.frontend import (
     MfccSettings,
     PerturbSettings,
     VadSettings,
+    checks_band,
 )
 
 log = logging.getLogger(__name__)
@@ -45,8 +46,7 @@ def extract_mfcc(
         )
     if not vad_table and vad.vad_method != "none" and (unused := _file_in(data, "vad.scp")):
         log.warning("%s is not used, as the VAD here decides; to use it, add --vad %s", unused, unused)
-    # A slower copy has less band on purpose.
-    front_end = FrontEnd(mfcc, vad, finish, check_band=not (audio.allow_upsample or perturb.speed_change))
+    front_end = FrontEnd(mfcc, vad, finish, check_band=checks_band(audio, perturb))
     stages = (mfcc, finish) if vad_table else (mfcc, vad, finish)
     record = Record().derived("features", run.job, **{FRONT_END_TOPICS[type(one)]: asdict(one) for one in stages})
     with _decisions(vad_table) as decisions, table_writer(feats, record) as write, Loop(run, record) as loop:
