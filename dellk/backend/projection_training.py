@@ -87,7 +87,9 @@ def _mean(batches: Batches) -> np.ndarray:
 def _principal_axes(scatter: Scatter) -> tuple[np.ndarray, np.ndarray]:
     """The rows along which the vectors vary at all, and the variances, descending."""
     variances, axes = np.linalg.eigh(scatter.covariance)
-    varying = _varying(variances, NEGLIGIBLE)
+    if variances[-1] <= 0:
+        raise DellkError(_ALL_THE_SAME)
+    varying = np.flatnonzero(variances > NEGLIGIBLE * variances[-1])[::-1]
     return axes.T[varying], variances[varying]
 
 
@@ -101,13 +103,6 @@ def _sampled_pca(sample: Matrix, settings: ProjectionSettings) -> tuple[np.ndarr
         raise DellkError(_ALL_THE_SAME)
     _allowed("--pca-dim", settings.pca_dim, len(axes), "vary in", settings)
     return mean, np.ascontiguousarray(axes)
-
-
-def _varying(variances: np.ndarray, negligible: float) -> np.ndarray:
-    """The places of the variances that are more than rounding error, last first."""
-    if variances[-1] <= 0:
-        raise DellkError(_ALL_THE_SAME)
-    return np.flatnonzero(variances > negligible * variances[-1])[::-1]
 
 
 def _allowed(flag: str, wanted: int, found: int, reason: str, settings: ProjectionSettings) -> int:
