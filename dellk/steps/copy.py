@@ -8,7 +8,7 @@ from dellk.io.kaldi.gmm import kaldi_gmm_bytes
 from dellk.io.kaldi.objects import BINARY, binary_object, text_object
 from dellk.io.kaldi.table_reader import Table, open_table
 from dellk.io.kaldi.table_writer import recorded_output, table_writer
-from dellk.io.lists.text import read_rows
+from dellk.io.lists.text import read_first_column
 from dellk.io.store import trained
 from dellk.io.store.atomic import open_output, write_bytes
 from dellk.io.store.container import is_container, parsing
@@ -46,7 +46,7 @@ def copy(source: str, target: str, form: str | None, keys: str | None, run: Run)
 def selected(table: Table, keys: str, run: Run) -> Table:
     """The entries that the file `keys` names, in its order."""
     entries = table.by_key()
-    wanted = dict.fromkeys(row.fields[0] for row in read_rows(keys, "KEY [ANYTHING]", rest=True))
+    wanted = read_first_column(keys)
     skipped = table.record.failed if run.skip_failed else {}
     if absent := [key for key in wanted if key not in entries and key not in skipped]:
         raise DellkError(f"{table.name} lacks {len(absent)} keys of {keys}: {some(absent)}; check both files")

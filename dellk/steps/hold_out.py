@@ -5,7 +5,7 @@ from collections import Counter
 
 from dellk.corpus.protocol import cross_recording_trials, grouped
 from dellk.errors import DellkError
-from dellk.io.lists.data_dir import read_utterances, trial_lines
+from dellk.io.lists.data_dir import pair_lines, read_utterances, trial_lines
 from dellk.io.lists.enrolments import read_enrolments
 from dellk.io.lists.parts import read_part
 from dellk.io.lists.text import read_map
@@ -43,7 +43,7 @@ def hold_out(data: str, target: str, settings: HoldOutSettings) -> None:
             "background": [(key, speaker) for key, speaker in background.items() if speaker not in held],
             "enroll": [(clip.key, model) for model, own in models.items() for clip in own[:per_model]],
         }.items():
-            write_text(f"{target}/{fold + 1}/{name}/utt2spk", "".join(f"{key} {label}\n" for key, label in pairs))
+            write_text(f"{target}/{fold + 1}/{name}/utt2spk", pair_lines(pairs))
         write_text(f"{target}/{fold + 1}/trials", trial_lines(trials))
         everything += trials
     write_text(f"{target}/trials", trial_lines(everything))

@@ -14,7 +14,7 @@ from dellk.extractors import ivector_training as training
 from dellk.extractors.ivector_training import IvectorSums
 from dellk.extractors.ivectors import IvectorExtractor
 from dellk.io.kaldi.table_reader import Table, open_table
-from dellk.io.lists.text import read_rows
+from dellk.io.lists.text import read_first_column
 from dellk.io.store import ledger
 from dellk.io.store.atomic import is_output_stream
 from dellk.io.store.container import Container, open_container, write_container
@@ -92,7 +92,7 @@ def _progress(sums: IvectorSums) -> str:
 
 def _listed(table: Table, keys: str, check: StatisticsCheck, loop: Loop) -> Iterator[tuple[Sequence[str], np.ndarray]]:
     """As `keyed_blocks`, for this job's share of the entries that `keys` names."""
-    wanted = dict.fromkeys(row.fields[0] for row in read_rows(keys, "KEY [ANYTHING]", rest=True))
+    wanted = read_first_column(keys)
     if not wanted:
         raise DellkError(f"{keys} is empty; its first column should name the training utterances")
     places = table.index.places(own := list(shard(wanted, loop.run.job)))

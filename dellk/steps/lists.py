@@ -9,7 +9,7 @@ import numpy as np
 from dellk.corpus.protocol import Clip, training_parts
 from dellk.errors import DellkError, naming
 from dellk.io.kaldi.table_reader import open_table
-from dellk.io.lists.data_dir import part_files
+from dellk.io.lists.data_dir import pair_lines, part_files
 from dellk.io.lists.parts import audio_lists, has_file, read_locations, read_part
 from dellk.io.lists.trial_files import read_key, write_columns
 from dellk.io.store.atomic import open_output, write_text
@@ -92,7 +92,7 @@ def _feature_lists(data: str, as_given: dict[str, Part], parts: dict[str, Part])
         lineage = table.record.lineage
     finished = "finish-feats setting" in lineage or not lineage.get("front end", {"kaldi": True}).get("kaldi")
     places = {clip.key: clip.source for part in parts.values() for clip, _ in part}
-    files = {"feats.scp" if finished else "cepstra.scp": "".join(f"{key} {place}\n" for key, place in places.items())}
+    files = {"feats.scp" if finished else "cepstra.scp": pair_lines(places.items())}
     with_vad = [name for name in as_given if has_file(f"{data}/{name}", "vad.scp")]
     if finished or not with_vad:
         log.info("the features are used %s", "as they are" if finished else "without a VAD, as there is no vad.scp")
@@ -104,7 +104,7 @@ def _feature_lists(data: str, as_given: dict[str, Part], parts: dict[str, Part])
         own = read_locations(f"{data}/{name}/vad.scp")
         pairs = zip(part, parts[name], strict=True)
         decisions |= {new.key: own[old.key] for (old, _), (new, _) in pairs if old.key in own}
-    return files | {"vad.scp": "".join(f"{key} {place}\n" for key, place in decisions.items())}
+    return files | {"vad.scp": pair_lines(decisions.items())}
 
 
 def _write(target: str, files: dict[str, str]) -> None:

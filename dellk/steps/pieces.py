@@ -11,7 +11,7 @@ from dellk.corpus import pieces
 from dellk.corpus.protocol import Clip, grouped
 from dellk.errors import DellkError
 from dellk.frontend.band import BandMeter
-from dellk.io.lists.data_dir import Utterance, read_utterances, trial_lines
+from dellk.io.lists.data_dir import Utterance, pair_lines, read_utterances, trial_lines
 from dellk.io.lists.parts import audio_lists, has_file, read_part
 from dellk.io.lists.trial_files import read_key
 from dellk.io.store.atomic import write_text
@@ -69,10 +69,10 @@ def cut_pieces(lists: str, target: str, channel: int | None, settings: PieceSett
         "one_recording": int(one_recording),
     }
     files = {f"all/{name}": text for name, text in audio_lists(everything).items()} | {
-        "train/utt2spk": _lines((clip.key, clip.speaker) for clip in everything),
-        "cohort/utt2spk": _lines((clip.key, clip.key) for clip in (longer or tests)[:_COHORT_PIECES]),
-        "enroll/utt2spk": _lines((clip.key, name) for name, own in models.items() for clip in own),
-        "spk2fold": _lines(fold_of.items()),
+        "train/utt2spk": pair_lines((clip.key, clip.speaker) for clip in everything),
+        "cohort/utt2spk": pair_lines((clip.key, clip.key) for clip in (longer or tests)[:_COHORT_PIECES]),
+        "enroll/utt2spk": pair_lines((clip.key, name) for name, own in models.items() for clip in own),
+        "spk2fold": pair_lines(fold_of.items()),
         "trials": trial_lines(trials),
         "facts.conf": "".join(f"{name}={value}\n" for name, value in facts.items()),
     }
@@ -92,10 +92,6 @@ def measure_band(data: str, target: str, channel: int | None, run: Run) -> None:
 def _rate_for(bands: np.ndarray, narrow_share: float) -> int:
     """The highest rate whose band all but that share of the recordings have."""
     return max([_RATES[0], *(rate for rate in _RATES if np.mean(2 * bands + 1 < rate) <= narrow_share)])
-
-
-def _lines(pairs: Iterable[tuple[str, object]]) -> str:
-    return "".join(f"{key} {value}\n" for key, value in pairs)
 
 
 def _measure(clips: Sequence[Clip], channel: int | None, run: Run) -> tuple[dict[str, float], np.ndarray]:

@@ -1,6 +1,7 @@
 """Kaldi data directories: which stretch of which recording each utterance is."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from dellk.corpus.protocol import Clip, Trial
@@ -45,6 +46,10 @@ def parse_segment(row: Row, sources: dict[str, str]) -> Utterance:
     if not (0 <= start < 1e9 and (end == -1 or start < end < 1e9)):
         raise DellkError(f"{row.where}: the times {start_text} to {end_text} must ascend from 0; -1 means to the end")
     return Utterance(key, sources[recording], start, None if end == -1 else end, side)
+
+
+def pair_lines(pairs: Iterable[tuple[str, object]]) -> str:
+    return "".join(f"{key} {value}\n" for key, value in pairs)
 
 
 def trial_lines(trials: list[Trial]) -> str:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Collection
 
 from dellk.corpus.protocol import Clip
-from dellk.io.lists.data_dir import Utterance, read_utterances
+from dellk.io.lists.data_dir import Utterance, pair_lines, read_utterances
 from dellk.io.lists.text import read_map, read_rows, unique
 from dellk.io.store import ledger
 
@@ -51,7 +51,7 @@ def read_part(folder: str, features: bool = False) -> list[tuple[Clip, str]]:
 def audio_lists(clips: Collection[Clip]) -> dict[str, str]:
     """wav.scp and maybe segments. A recording's segments stand together, so that one job decodes it, once."""
     if not any(clip.start or clip.end or clip.channel is not None for clip in clips):
-        return {"wav.scp": "".join(f"{clip.key} {clip.source}\n" for clip in clips)}
+        return {"wav.scp": pair_lines((clip.key, clip.source) for clip in clips)}
     by_source: dict[str, list[Clip]] = {}
     for clip in clips:
         by_source.setdefault(clip.source, []).append(clip)
@@ -60,5 +60,5 @@ def audio_lists(clips: Collection[Clip]) -> dict[str, str]:
         for own in by_source.values()
         for clip in own
     )
-    sources = (f"{own[0].key} {source}\n" for source, own in by_source.items())
-    return {"wav.scp": "".join(sources), "segments": "".join(segments)}
+    sources = pair_lines((own[0].key, source) for source, own in by_source.items())
+    return {"wav.scp": sources, "segments": "".join(segments)}

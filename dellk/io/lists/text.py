@@ -128,3 +128,8 @@ def read_map(source: str, form: str = "UTT SPEAKER") -> dict[str, str]:
         raise DellkError(f"{source} is empty; it should hold lines of {form}")
     require_one_spelling({row.fields[1] for row in rows}, source)
     return {row.fields[0]: row.fields[1] for row in rows}
+
+
+def read_first_column(source: str) -> list[str]:
+    """Each key once, in order, whatever else its line holds."""
+    return list(dict.fromkeys(row.fields[0] for row in read_rows(source, "KEY [ANYTHING]", rest=True)))
