@@ -251,13 +251,7 @@ def evaluation():
     def agreement():
         return f"EER {json.loads(timed(command).output)['eer']:.3f}, Kaldi {float(joined.output):.3f}"
 
-    report(
-        "eval, 10 M shuffled trials",
-        command,
-        1,
-        {"sort, join, compute-eer": (joined, 1)},
-        agreement,
-    )
+    report("eval, 10 M shuffled trials", command, 1, {"sort, join, compute-eer": (joined, 1)}, agreement)
 
 
 ROWS = {

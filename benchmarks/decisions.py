@@ -19,9 +19,9 @@ from scipy.signal import lfilter, oaconvolve
 
 import dellk
 from dellk.corpus.protocol import grouped
+from dellk.deploy import decision
 from dellk.io.audio import open_recording
 from dellk.io.lists.parts import optional_map, read_part
-from dellk.system import decision
 
 FILES, FILE_SECONDS, ADAPTING_FILES = 20, 5, 6
 

@@ -8,7 +8,7 @@ def main() -> None:
     # Collecting garbage during the imports and at exit finds none, and takes a tenth of a short command's time.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
-    from dellk.cli.main import main
+    from dellk.commands.main import main
 
     main()
 

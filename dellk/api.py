@@ -10,6 +10,13 @@ from dellk.backend.projection import Projection
 from dellk.backend.projection_training import train_projection
 from dellk.backend.svm import Background, Enrolment, GramSolver
 from dellk.backend.svm_scorer import Svm
+from dellk.deploy.adaptation import Adaptation, adapt
+from dellk.deploy.decision import Verdict
+from dellk.deploy.files import load_speaker, load_verifier, save_speaker, save_verifier
+from dellk.deploy.gallery import Gallery
+from dellk.deploy.identification import Identification
+from dellk.deploy.subsystem import Subsystem
+from dellk.deploy.verifier import Heard, Speaker, Verifier
 from dellk.errors import DellkError
 from dellk.extractors.codebooks import Codebooks, train_codebooks
 from dellk.extractors.ivector_training import train_ivectors
@@ -24,10 +31,8 @@ from dellk.gmm.training import train_ubm
 from dellk.io.audio import read_audio
 from dellk.io.kaldi.table_reader import read_table
 from dellk.io.kaldi.table_writer import write_table
-from dellk.io.store.gallery import Gallery
 from dellk.io.store.stages import load_stage, save_stage
 from dellk.io.store.trained import load_ubm, save_ubm
-from dellk.io.store.verifier_file import load_speaker, load_verifier, save_speaker, save_verifier
 from dellk.scoring.calibration import Fusion, train_fusion
 from dellk.scoring.metrics import evaluate
 from dellk.scoring.normalise import Normaliser, t_norm
@@ -40,8 +45,3 @@ from dellk.settings.gmm import UbmSettings
 from dellk.settings.plda import PldaAdaptationSettings, PldaSettings, ProjectionSettings
 from dellk.settings.scoring import CalibrationSettings, CohortSettings, CostSettings, EvalSettings
 from dellk.sparse import SparseVector
-from dellk.system.adaptation import Adaptation, adapt
-from dellk.system.decision import Verdict
-from dellk.system.identification import Identification
-from dellk.system.subsystem import Subsystem
-from dellk.system.verifier import Heard, Speaker, Verifier

@@ -1,11 +1,11 @@
 """The one exception that users see, and the wording that its messages share."""
 
-import re
+import logging
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from itertools import islice
 
-_offered: list[Collection[str]] = []  # the options of the running command
+log = logging.getLogger("dellk")
 
 
 class DellkError(Exception):
@@ -29,21 +29,6 @@ def naming(subject: object, keep: type[DellkError] | tuple[()] = ()) -> Iterator
         raise
     except DellkError as error:
         raise type(error)(f"{subject}: {error}") from None
-
-
-@contextmanager
-def offering(options: Collection[str]) -> Iterator[None]:
-    _offered.append(options)
-    try:
-        yield
-    finally:
-        _offered.pop()
-
-
-def suggest(advice: str, otherwise: str = "") -> str:
-    """For code that several commands share: the advice, unless it names an option that the running command lacks."""
-    lacking = _offered and any(option not in _offered[-1] for option in re.findall(r"--[\w-]+", advice))
-    return otherwise if lacking else advice
 
 
 def some(names: Collection[object], limit: int = 5) -> str:

@@ -2,7 +2,7 @@
 
 import click
 
-from dellk.cli.main import SECTIONS, program
+from dellk.commands.main import SECTIONS, program
 
 COMMON = ("config", "threads", "resume", "overwrite", "job", "skip_failed", "help")
 COMMON += ("score_columns", "trial_columns", "decimal_comma")
@@ -20,9 +20,10 @@ print("""
 | `--overwrite` | Replace a file that would be [kept](outputs.md). |
 | `--score-columns`, `--trial-columns`, `--decimal-comma` | See [lists](lists.md#naming-the-columns). |""")
 described = {}
-for title, commands in SECTIONS.items():
+for title, names in SECTIONS.items():
     print(f"\n## {title}")
-    for command in commands:
+    for name in names:
+        command = program.get_command(click.Context(program), name)
         context = click.Context(command, info_name=command.name)
         example = command.epilog.partition("Example:\n")[2].replace("\n  ", "\n").strip()
         print(f"\n### {command.name}\n\n`dellk {command.name} {' '.join(command.collect_usage_pieces(context))}`\n")

@@ -9,10 +9,11 @@ import pytest
 from click.testing import CliRunner
 from hypothesis import strategies as st
 
-from dellk.cli.main import program
+from dellk.commands.main import _PACKAGE_OF, program
 
 ROOT = Path(__file__).resolve().parent.parent
 SHARED = ROOT.parent / "shared"
+COMMANDS = {name: program.get_command(None, name) for name in _PACKAGE_OF}
 
 
 def need(present, reason):

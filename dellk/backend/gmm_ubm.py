@@ -102,11 +102,22 @@ class GmmUbm(Scorer):
             frames[start : start + len(test), 1 : 1 + gmm.dim] = (test - gmm.centre) * gmm.scale
         scores = np.empty(len(rows), np.float32)
         _score_pairs(
-            models, self._means, gmm.centre, gmm.scale, self._precisions,
-            frames, *self._best_gaussians(frames[:, : 1 + gmm.dim]), starts, rows, columns, scores,
-            aligned_zeros(gmm.size, width), aligned_zeros(1, width),
-            aligned_zeros(self._top, _FRAMES_PER_LOG), aligned_zeros(2, _FRAMES_PER_LOG),
-        )  # fmt: skip
+            models,
+            self._means,
+            gmm.centre,
+            gmm.scale,
+            self._precisions,
+            frames,
+            *self._best_gaussians(frames[:, : 1 + gmm.dim]),
+            starts,
+            rows,
+            columns,
+            scores,
+            aligned_zeros(gmm.size, width),
+            aligned_zeros(1, width),
+            aligned_zeros(self._top, _FRAMES_PER_LOG),
+            aligned_zeros(2, _FRAMES_PER_LOG),
+        )
         return scores
 
     def _best_gaussians(self, frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

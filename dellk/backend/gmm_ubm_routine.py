@@ -16,11 +16,23 @@ from dellk.native.target import LANES
 
 @compiled
 def score_pairs(
-    models: ndarray, means: ndarray, centre: ndarray, scale: ndarray, precisions: ndarray,
-    frames: ndarray, gaussians: ndarray, log_posteriors: ndarray, starts: ndarray,
-    rows: ndarray, columns: ndarray, scores: ndarray,
-    slopes: ndarray, middle: ndarray, terms: ndarray, results: ndarray,
-) -> int:  # fmt: skip
+    models: ndarray,
+    means: ndarray,
+    centre: ndarray,
+    scale: ndarray,
+    precisions: ndarray,
+    frames: ndarray,
+    gaussians: ndarray,
+    log_posteriors: ndarray,
+    starts: ndarray,
+    rows: ndarray,
+    columns: ndarray,
+    scores: ndarray,
+    slopes: ndarray,
+    middle: ndarray,
+    terms: ndarray,
+    results: ndarray,
+) -> int:
     """The mean log-likelihood ratio of each pair (`rows`, `columns`), which are sorted by row.
 
     Test i is `frames[starts[i] : starts[i + 1]]`, standardised rows [1, x, padding]. `gaussians` and `log_posteriors`
@@ -54,9 +66,14 @@ def _dot(left: ndarray, left_row: int, right: ndarray, right_row: int) -> float:
 
 @compiled
 def _linearise(
-    model: ndarray, means: ndarray, centre: ndarray, scale: ndarray, precisions: ndarray,
-    slopes: ndarray, middle: ndarray,
-) -> None:  # fmt: skip
+    model: ndarray,
+    means: ndarray,
+    centre: ndarray,
+    scale: ndarray,
+    precisions: ndarray,
+    slopes: ndarray,
+    middle: ndarray,
+) -> None:
     """A Gaussian's gain on x is slope * (x - the midpoint of the two means); column 0 takes the constant."""
     halfway = middle[0, 1:]
     for gaussian in range(len(means)):

@@ -8,7 +8,7 @@ import numpy as np
 
 from dellk.backend.scatter import numbered
 from dellk.backend.subspace import SPARE, leading_directions
-from dellk.errors import DellkError, suggest
+from dellk.errors import DellkError
 from dellk.sparse import Matrix, dense, rows_by_owner
 from dellk.stage import State, Transform
 
@@ -91,9 +91,8 @@ def centred_within(vectors: Matrix, owners: np.ndarray) -> SpeakerBatch:
 
 
 def estimate_nap(
-    batches: Callable[[], Iterable[SpeakerBatch]], rank: int, at_most: bool = False,
-    sample: Sequence[SpeakerBatch] = (),
-) -> Nap:  # fmt: skip
+    batches: Callable[[], Iterable[SpeakerBatch]], rank: int, at_most: bool = False, sample: Sequence[SpeakerBatch] = ()
+) -> Nap:
     """`batches` is called once for each pass, so the vectors need not fit in memory.
 
     Starting from the directions of a `sample` of them saves most of the passes.
@@ -105,7 +104,7 @@ def estimate_nap(
     if rank > (most := min(count - speakers, dim - 1)) and not at_most:
         raise DellkError(
             f"rank {rank} is too high: {count} vectors of dimension {dim} from {speakers} speakers allow {most}; "
-            f"{suggest('lower --rank, or ')}add speakers with several utterances"
+            "lower --rank, or add speakers with several utterances"
         )
     if not (rank := min(rank, most)):
         return Nap(np.zeros((0, dim), np.float32), mean)
@@ -122,6 +121,6 @@ def estimate_nap(
     if not len(directions):
         raise DellkError("each speaker's vectors are all the same, so there is no nuisance to find; check UTT2SPK")
     if len(directions) < rank and not at_most:
-        remedy = suggest("lower --rank", "add utterances")
+        remedy = "lower --rank, or add utterances"
         raise DellkError(f"the vectors vary within speakers in only {len(directions)} directions; {remedy}")
     return Nap(np.ascontiguousarray(directions), mean)

@@ -8,7 +8,7 @@ from dellk.backend.nap import centred_within
 from dellk.backend.projection import Projection
 from dellk.backend.scatter import NEGLIGIBLE, Batches, Scatter, diagonalise, in_batches, numbered, require_finite
 from dellk.backend.subspace import leading_directions
-from dellk.errors import DellkError, suggest
+from dellk.errors import DellkError
 from dellk.settings.plda import ProjectionSettings
 from dellk.sparse import Matrix
 
@@ -38,7 +38,7 @@ def sample_rows(count: int, dim: int, values_each: float, settings: ProjectionSe
     if min(settings.pca_dim, count) * dim > _MOST_MATRIX_VALUES:
         raise DellkError(
             f"a matrix for {dim} dimensions may have {_MOST_MATRIX_VALUES // dim} rows at most; "
-            + suggest("lower --pca-dim", "use shorter vectors")
+            "keep fewer dimensions (--pca-dim)"
         )
     size = max(min(_SAMPLE_VECTORS, int(_SAMPLE_VALUES / max(values_each, 1))), 2 * settings.pca_dim)
     return np.sort(np.random.default_rng(0).permutation(count)[:size])
@@ -108,7 +108,6 @@ def _sampled_pca(sample: Matrix, settings: ProjectionSettings) -> tuple[np.ndarr
 def _allowed(flag: str, wanted: int, found: int, reason: str, settings: ProjectionSettings) -> int:
     if found < wanted and not (settings.at_most and found):
         raise DellkError(
-            f"{flag} is {wanted}, but the vectors {reason} only {found} directions; "
-            + suggest("lower it, or add --at-most", "add speakers")
+            f"{flag} is {wanted}, but the vectors {reason} only {found} directions; lower it, or add --at-most"
         )
     return min(wanted, found)

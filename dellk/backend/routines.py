@@ -14,9 +14,17 @@ _MAX_STEPS = 20_000_000
 
 @compiled
 def solve_dual(
-    gram: ndarray, cross: ndarray, own: ndarray, diagonal: ndarray, low: ndarray, high: ndarray,
-    coefficients: ndarray, gradient: ndarray, bias: ndarray, work: ndarray,
-) -> int:  # fmt: skip
+    gram: ndarray,
+    cross: ndarray,
+    own: ndarray,
+    diagonal: ndarray,
+    low: ndarray,
+    high: ndarray,
+    coefficients: ndarray,
+    gradient: ndarray,
+    bias: ndarray,
+    work: ndarray,
+) -> int:
     """The SVM of eq. 17 by sequential minimal optimisation, with second-order choice of the pair.
 
     For N negatives and P positives the kernel matrix K is [[gram (N, N), cross.T], [cross (P, N), own (P, P)]].

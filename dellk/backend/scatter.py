@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from dellk.errors import DellkError, suggest
+from dellk.errors import DellkError
 from dellk.settings.plda import LONGEST
 from dellk.sparse import Matrix, dense
 
@@ -121,7 +121,7 @@ def diagonalise(within: np.ndarray, between: np.ndarray) -> tuple[np.ndarray, np
     if singular:
         raise DellkError(
             f"the vectors do not vary within speakers in all their {len(within)} dimensions; "
-            f"{suggest('raise --shrinkage, or ')}keep fewer dimensions with train-projection's --pca-dim"
+            f"raise --shrinkage, or keep fewer dimensions with train-projection's --pca-dim"
         )
     whitening = np.linalg.inv(root)
     variances, axes = np.linalg.eigh(whitening @ between @ whitening.T)

@@ -10,9 +10,12 @@ _NEGLIGIBLE = 1e-6  # of the largest eigenvalue; the products are float32
 
 
 def leading_directions(
-    times_scatter: Callable[[np.ndarray], np.ndarray], dim: int, rank: int, tolerance: float,
+    times_scatter: Callable[[np.ndarray], np.ndarray],
+    dim: int,
+    rank: int,
+    tolerance: float,
     start: np.ndarray | None = None,
-) -> tuple[np.ndarray, np.ndarray]:  # fmt: skip
+) -> tuple[np.ndarray, np.ndarray]:
     """Up to `rank` eigenvalues, descending, and their eigenvectors as rows. `times_scatter` gives rows @ scatter.
 
     Block Davidson: each pass adds the residuals of the best directions so far to the space that is searched. It stops

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from dellk.backend.nap import project
-from dellk.errors import DellkError, suggest
+from dellk.errors import DellkError
 from dellk.native.routine import Routine
 from dellk.native.target import LANES, aligned_zeros, round_up
 from dellk.parallel import ordered_map
@@ -126,7 +126,7 @@ def solve_dual(
     diagonal[:negatives], diagonal[negatives:total] = gram.diagonal(), own.diagonal()
     work = aligned_zeros(5, size)
     if not _solve_dual(gram, cross, own, diagonal, low, high, coefficients, gradient, bias, work):
-        raise DellkError(f"the SVM did not converge; {suggest('lower --cost, and ')}check the vectors' scale")
+        raise DellkError("the SVM did not converge; lower the cost (--cost), and check the vectors' scale")
     return coefficients[:total].astype(np.float32), float(bias[0])
 
 

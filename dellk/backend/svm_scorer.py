@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from dellk.backend.linear import LinearScorer, TestMap
-from dellk.errors import DellkError, suggest
+from dellk.errors import DellkError
 from dellk.settings.backend import SvmSettings
 from dellk.sparse import Matrix, Value
 from dellk.stage import State
@@ -24,9 +24,14 @@ class Svm(LinearScorer):
     kind = "svm"
 
     def __init__(
-        self, background: Matrix | None = None, nap: np.ndarray | None = None, settings: SvmSettings | None = None,
-        *, threads: int = 1, overwrite: bool = False,
-    ) -> None:  # fmt: skip
+        self,
+        background: Matrix | None = None,
+        nap: np.ndarray | None = None,
+        settings: SvmSettings | None = None,
+        *,
+        threads: int = 1,
+        overwrite: bool = False,
+    ) -> None:
         self.vectors, self.nap, self.settings = background, nap, settings or SvmSettings()
         self.threads, self.overwrite = threads, overwrite
 
@@ -78,6 +83,6 @@ class Svm(LinearScorer):
             raise DellkError(
                 f"the tests have dimension {dim}, against {models.shape[1] - 1} for the models less their "
                 "bias; make all vectors with the same kernel and UBM"
-                + suggest(", or give --scorer if the models are no SVMs")
+                ", or give score a --scorer if the models are not SVMs"
             )
         return models, lambda tests: tests

@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 
-from dellk.errors import DellkError, suggest
+from dellk.errors import DellkError
 from dellk.extractors.ivectors import BATCH, IvectorExtractor, Posteriors, check_size, pack, unpack
 from dellk.gmm.model import Ubm
 from dellk.parallel import batched_by_cost, ordered_map
@@ -77,7 +77,7 @@ def check_enough(utterance_count: int, rank: int) -> None:
     if utterance_count <= rank:
         raise DellkError(
             f"i-vectors of dimension {rank} need more than {rank} training utterances, but there are "
-            f"{utterance_count}; add utterances{suggest(' or lower --ivector-dim')}"
+            f"{utterance_count}; add utterances or lower --ivector-dim"
         )
 
 

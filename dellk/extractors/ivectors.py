@@ -11,7 +11,7 @@ from typing import Self
 
 import numpy as np
 
-from dellk.errors import BadEntry, DellkError, suggest
+from dellk.errors import BadEntry, DellkError
 from dellk.gmm.model import Gmm, Ubm
 from dellk.gmm.posteriors import check_frames, utterance_statistics
 from dellk.stage import Extractor, State
@@ -125,7 +125,7 @@ def check_size(gmm: Gmm, dim: int) -> None:
     if not 1 <= dim <= most:
         raise DellkError(
             f"{gmm.size} Gaussians of dimension {gmm.dim} allow i-vectors of up to {most} dimensions, not {dim}; "
-            + suggest("lower --ivector-dim", "use fewer dimensions")
+            "use fewer dimensions (--ivector-dim)"
         )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from dellk.errors import DellkError, suggest
+from dellk.errors import DellkError
 
 _FRAME_SECONDS = 0.016
 _BAND_LINES, _BAND_HERTZ = 4, 250
@@ -104,6 +104,6 @@ def _require(found: float, top_frequency: float) -> None:
         raise DellkError(
             f"the audio has nothing above {found:.0f} Hz, as if sampled at {2 * found / 1000:.3g} kHz, but the "
             f"front end needs the band up to {top_frequency:.0f} Hz; use audio recorded at a higher rate"
-            + suggest(", or a lower --sample-frequency", ", or a system trained on such audio")
-            + suggest(" (--allow-upsample takes it as it is)")
+            ", or a system for a lower --sample-frequency"
+            " (extraction with --allow-upsample takes it as it is)"
         )

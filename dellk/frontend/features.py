@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from dellk.errors import DellkError, suggest
+from dellk.errors import DellkError
 from dellk.frontend.band import BandMeter, bandwidth, require_rate
 from dellk.frontend.finish import finish_features
 from dellk.frontend.kaldi import KaldiMfcc, energy_vad
@@ -28,9 +28,13 @@ class FrontEnd(AudioStage):
     kind = "mfcc"
 
     def __init__(
-        self, mfcc: MfccSettings | None = None, vad: VadSettings | None = None, finish: FinishSettings | None = None,
-        *, check_band: bool = True,
-    ) -> None:  # fmt: skip
+        self,
+        mfcc: MfccSettings | None = None,
+        vad: VadSettings | None = None,
+        finish: FinishSettings | None = None,
+        *,
+        check_band: bool = True,
+    ) -> None:
         """`check_band` changes no features, so it is no setting and is not stored."""
         mfcc = mfcc or MfccSettings()
         self.mfcc = KaldiMfcc(mfcc) if mfcc.kaldi else Mfcc(mfcc)
@@ -90,7 +94,7 @@ class FrontEnd(AudioStage):
             if not voiced.any():
                 raise DellkError(
                     "the audio has no speech, only noise or tones; check the channel and any segment's times"
-                    + suggest(" (--vad-range 0 keeps every frame)")
+                    " (extract-mfcc --vad-range 0 keeps every frame)"
                 )
         if self.check_band:
             meter.require(settings.top_frequency)
@@ -133,3 +137,13 @@ def features_of_all(
             yield front_end.from_blocks(signals[wanted], wanted)
         else:
             yield front_end.from_blocks(blocks, rate)
+
+
+def speech_frames(blocks: Iterable[np.ndarray], rate: float) -> np.ndarray:
+    """Whether each 10 ms of the audio is speech, as the default front end judges it."""
+    settings = MfccSettings(snip_edges=False)
+    spectra = Spectra(settings, np.zeros((0, settings.fft_size // 2 + 1)))
+    listener = spectra.listener()
+    if not sum(1 for _ in spectra(resampled(blocks, rate, settings.sample_frequency), listener)):
+        return np.zeros(0, bool)
+    return find_speech(listener.cues(), VadSettings().vad_range)

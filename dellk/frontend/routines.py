@@ -26,10 +26,24 @@ def resample(samples: ndarray, taps: ndarray, offsets: ndarray, stride: int, out
 
 @compiled
 def mel_energies(
-    samples: ndarray, count: int, shift: int, preemphasis: float, kaldi: int, window: ndarray,
-    bit_reversal: ndarray, twiddles: ndarray, bank: ndarray, bank_spans: ndarray, lag: int,
-    out: ndarray, hops: ndarray, raw: ndarray, spectrum: ndarray, power: ndarray, recent: ndarray,
-) -> int:  # fmt: skip
+    samples: ndarray,
+    count: int,
+    shift: int,
+    preemphasis: float,
+    kaldi: int,
+    window: ndarray,
+    bit_reversal: ndarray,
+    twiddles: ndarray,
+    bank: ndarray,
+    bank_spans: ndarray,
+    lag: int,
+    out: ndarray,
+    hops: ndarray,
+    raw: ndarray,
+    spectrum: ndarray,
+    power: ndarray,
+    recent: ndarray,
+) -> int:
     """Write a column of `out` for each frame: its band energies, its energy about its mean, and `_tone_cues`.
 
     Each lane carries one frame. Frame t starts at `samples[t * shift + 1]`; the sample before feeds pre-emphasis.

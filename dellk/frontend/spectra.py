@@ -52,10 +52,22 @@ class Spectra:
         for samples, count in self._frames(blocks):
             out = np.zeros((len(bank) + 3, round_up(count, LANES)), np.float32)
             _mel_energies(
-                samples, count, self.shift, float(self.settings.preemphasis_coefficient), int(self.settings.kaldi),
-                self.window, self.bit_reversal, self.twiddles, bank, self.spans, listener.lag if listener else 0,
-                out, hops, *scratch, recent,
-            )  # fmt: skip
+                samples,
+                count,
+                self.shift,
+                float(self.settings.preemphasis_coefficient),
+                int(self.settings.kaldi),
+                self.window,
+                self.bit_reversal,
+                self.twiddles,
+                bank,
+                self.spans,
+                listener.lag if listener else 0,
+                out,
+                hops,
+                *scratch,
+                recent,
+            )
             out = out[:, :count]
             if not out[-3].max() < 1e30:
                 raise DellkError("the audio holds NaN, infinite or absurdly large samples; convert it again")

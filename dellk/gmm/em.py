@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dellk.errors import DellkError, suggest
+from dellk.errors import DellkError
 from dellk.gmm.model import Gmm, Shortlists, Ubm
 from dellk.gmm.posteriors import FAST_BEAM, posterior_sums
 
@@ -49,7 +49,7 @@ def require_frames(frame_count: int, size: int) -> None:
     if frame_count < FRAMES_PER_GAUSSIAN_NEEDED * size:
         raise DellkError(
             f"{frame_count} frames are too few for {size} Gaussians, which need {FRAMES_PER_GAUSSIAN_NEEDED} each "
-            "at the very least; add speech" + suggest(" or lower --num-gauss")
+            "at the very least; add speech or lower --num-gauss"
         )
 
 

@@ -14,12 +14,16 @@ def corpus_table(inventory: Inventory) -> Table:
         seconds = [entry.seconds for entry in entries if entry.seconds]
         sexes = [part.sexes[label][0].lower() for label in labels if label in part.sexes]
         return {
-            "part": name, "labels": len(labels), "female": sexes.count("f") if sexes else None,
-            "male": sexes.count("m") if sexes else None, "recordings": len({entry.recording for entry in entries}),
-            "utterances": len(entries), "timed": len(seconds),
+            "part": name,
+            "labels": len(labels),
+            "female": sexes.count("f") if sexes else None,
+            "male": sexes.count("m") if sexes else None,
+            "recordings": len({entry.recording for entry in entries}),
+            "utterances": len(entries),
+            "timed": len(seconds),
             "hours": float(np.mean(seconds)) * len(entries) / 3600 if seconds else None,
             "median_seconds": float(np.median(seconds)) if seconds else None,
-        }  # fmt: skip
+        }
 
     columns = {"part": ("part", "s"), "labels": ("speakers or models", "d")}
     columns |= {name: (name, "d") for name in ("female", "male", "recordings", "utterances", "timed")}

@@ -171,10 +171,15 @@ def _worst_trials(outcome: _Outcome, targets: bool) -> Table:
     rows = []
     for row in errors[np.argsort(outcome.scores[errors] * (1 if targets else -1), kind="stable")[:_ROWS]]:
         model, test = sides.models.codes[row], sides.tests.codes[row]
-        rows.append({
-            "model": sides.models.names[model], "test": sides.tests.names[test], "score": float(outcome.scores[row]),
-            "model_files": places(sides.enrolments[model]), "test_file": places([sides.test_entries[test]]),
-        })  # fmt: skip
+        rows.append(
+            {
+                "model": sides.models.names[model],
+                "test": sides.tests.names[test],
+                "score": float(outcome.scores[row]),
+                "model_files": places(sides.enrolments[model]),
+                "test_file": places([sides.test_entries[test]]),
+            }
+        )
     columns = {"model": ("model", "s"), "test": ("test", "s"), "score": ("score", ".4g")}
     columns |= {"model_files": ("the model's files", "s"), "test_file": ("the test's file", "s")}
     return Table(f"The worst {'misses' if targets else 'false alarms'}", columns, rows)
@@ -191,17 +196,26 @@ def _doubtful_labels(outcome: _Outcome) -> Table:
         trials, met = own.holds(one), sides.recordings.holds(one) & ~is_target
         partners = np.setdiff1d([own.of_model[trials], own.of_test[trials]], one)
         closest, score = faults.closest_speaker(one, sides.recordings[met], sides.speakers[met], outcome.scores[met])
-        rows.append(_recording(sides, one) | {
-            "trials": int(trials.sum()), "score": float(own_scores[trials].mean()),
-            "compared_with": some([own.names[partner] for partner in partners], 2) or None,
-            "closest": sides.speakers.names[closest] if closest >= 0 else None,
-            "closest_score": score if closest >= 0 else None,
-        })  # fmt: skip
+        rows.append(
+            _recording(sides, one)
+            | {
+                "trials": int(trials.sum()),
+                "score": float(own_scores[trials].mean()),
+                "compared_with": some([own.names[partner] for partner in partners], 2) or None,
+                "closest": sides.speakers.names[closest] if closest >= 0 else None,
+                "closest_score": score if closest >= 0 else None,
+            }
+        )
     columns = {
-        "recording": ("recording", "s"), "speaker": ("labelled", "s"), "score": ("mean score", ".3g"),
-        "trials": ("trials", "d"), "compared_with": ("against", "s"), "closest": ("closest other speaker", "s"),
-        "closest_score": ("their mean score", ".3g"), "files": ("files", "s"),
-    }  # fmt: skip
+        "recording": ("recording", "s"),
+        "speaker": ("labelled", "s"),
+        "score": ("mean score", ".3g"),
+        "trials": ("trials", "d"),
+        "compared_with": ("against", "s"),
+        "closest": ("closest other speaker", "s"),
+        "closest_score": ("their mean score", ".3g"),
+        "files": ("files", "s"),
+    }
     note = (
         "These score like impostors against their own speaker: the median target scores {:.3g} and the median "
         "nontarget {:.3g}. Listen to them, as another microphone, noise or an acted voice does the same. Against only "

@@ -25,9 +25,14 @@ class StepCost:
 
 
 def report_page(
-    title: str, systems: list[System], diagnosis: Diagnosis, costs: CostSettings, settings: EvalSettings,
-    choices: str, steps: list[StepCost],
-) -> str:  # fmt: skip
+    title: str,
+    systems: list[System],
+    diagnosis: Diagnosis,
+    costs: CostSettings,
+    settings: EvalSettings,
+    choices: str,
+    steps: list[StepCost],
+) -> str:
     environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True)
     environment.filters["image"] = lambda svg: "data:image/svg+xml;base64," + base64.b64encode(svg).decode()
     return environment.get_template("page.html").render(

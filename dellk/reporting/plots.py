@@ -28,9 +28,14 @@ _DASHES = ("-", (0, (5, 2)), (0, (1, 1.3)), (0, (6, 1.5, 1, 1.5)), (0, (2.5, 2.5
 _MARKERS = "os^Dvx+"
 # Names are text, never maths; text stays text; and no date or random id goes into a file.
 _STYLE: Any = {
-    "text.parse_math": False, "svg.hashsalt": "dellk", "svg.fonttype": "none", "pdf.fonttype": 42,
-    "font.size": _FONT_POINTS, "font.family": "sans-serif", "font.sans-serif": ["DejaVu Sans"],
-}  # fmt: skip
+    "text.parse_math": False,
+    "svg.hashsalt": "dellk",
+    "svg.fonttype": "none",
+    "pdf.fonttype": 42,
+    "font.size": _FONT_POINTS,
+    "font.family": "sans-serif",
+    "font.sans-serif": ["DejaVu Sans"],
+}
 _METADATA = {"png": {}, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
 
 

@@ -40,11 +40,15 @@ def find_sides(models: Column, tests: Column, is_target: np.ndarray, inventory: 
         codes.append((speakers.setdefault(names[number], len(speakers)), recording))
     of_model, of_test = (side.T for side in np.split(np.array(codes, np.int32), [len(models.names)]))
     return Sides(
-        models, tests,
+        models,
+        tests,
         Grouping(list(speakers), of_model[0][models.codes], of_test[0][tests.codes]),
         Grouping([name for name, _ in recordings], of_model[1][models.codes], of_test[1][tests.codes]),
-        [speaker for _, speaker in recordings], [list(own) for own in files.values()], enrolments, test_entries,
-    )  # fmt: skip
+        [speaker for _, speaker in recordings],
+        [list(own) for own in files.values()],
+        enrolments,
+        test_entries,
+    )
 
 
 def _speaker_names(

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from itertools import islice
 from typing import Any, Self, TypeVar
 
-from dellk.errors import BadEntry, DellkError, naming, some, suggest
+from dellk.errors import BadEntry, DellkError, naming, some
 from dellk.io.kaldi.entries import Entry, Index
 from dellk.io.kaldi.table_reader import Table
 from dellk.io.store import ledger
@@ -152,6 +152,6 @@ class Loop:
 
     def _failure(self, note: str = "") -> DellkError:
         lines = "".join(f"\n  {key}: {why}" for key, why in self._failed.items())
-        mend = suggest("Mend them, or pass --skip-failed to go on without them.", "Mend them.")
+        mend = "Mend them, or pass --skip-failed to go on without them."
         remedy = mend if self._must_stop else "Nothing is left."
         return DellkError(f"{len(self._failed)} failed{note}; no output was written:{lines}\n{remedy}")

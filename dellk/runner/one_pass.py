@@ -28,9 +28,15 @@ class Output:
 
 
 def write_tables(
-    outputs: Sequence[Output], data: str, pattern: str, channel: int | None, audio: AudioSettings,
-    perturb: PerturbSettings, run: Run, compress: bool = False,
-) -> None:  # fmt: skip
+    outputs: Sequence[Output],
+    data: str,
+    pattern: str,
+    channel: int | None,
+    audio: AudioSettings,
+    perturb: PerturbSettings,
+    run: Run,
+    compress: bool = False,
+) -> None:
     """In `pattern`, {} stands for the name of each output's source without its extension."""
     targets = [pattern.replace("{}", Path(output.source).stem) for output in outputs]
     if len(set(targets)) < len(targets):

@@ -35,9 +35,13 @@ def map_utterances(
 
 
 def map_listed(
-    compute: Compute, utterances: list[Utterance], channel: int | None, perturb: PerturbSettings, loop: Loop,
+    compute: Compute,
+    utterances: list[Utterance],
+    channel: int | None,
+    perturb: PerturbSettings,
+    loop: Loop,
     permissive: bool = False,
-) -> Iterator[tuple[str, list[np.ndarray]]]:  # fmt: skip
+) -> Iterator[tuple[str, list[np.ndarray]]]:
     recordings = _by_source(one if one.channel is not None else replace(one, channel=channel) for one in utterances)
 
     def one_recording(own: list[Utterance]) -> list[Outcome]:

@@ -1,7 +1,7 @@
-"""Linear fusion and calibration into log-likelihood ratios, by prior-weighted logistic regression."""
+"""Fusion and calibration into log-likelihood ratios: one logistic regression on scores and quality measures."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -9,40 +9,98 @@ from dellk.errors import DellkError
 from dellk.scoring.curve import require_both_classes
 from dellk.settings.scoring import CalibrationSettings
 
+Measures = Mapping[str, np.ndarray]  # quality measures by name; each broadcasts against the scores
+
+_NEWTON_STEPS = 100
+_WEIGHT_DEVIATION = 10.0  # of the ridge's Gaussian prior on the weight of a standardised column
+
+
+@dataclass(frozen=True)
+class Quality:
+    """One side of some trials. Each field is a number or an array."""
+
+    seconds: np.ndarray | float  # of speech, summed over the files
+    files: np.ndarray | float = 1.0
+    norm: np.ndarray | float = 1.0  # of a network's embeddings, averaged over the files; 1 without a network
+
+
+def quality_measures(enrolment: Quality, test: Quality) -> dict[str, np.ndarray]:
+    return {
+        "enrolment_seconds": np.log(enrolment.seconds),
+        "enrolment_files": np.log(enrolment.files),
+        "enrolment_norm": np.log(enrolment.norm),
+        "test_seconds": np.log(test.seconds),
+        "test_norm": np.log(test.norm),
+    }
+
 
 @dataclass(frozen=True)
 class Fusion:
-    weights: list[float]
+    weights: list[float]  # one for each system
     offset: float = 0.0
+    quality: dict[str, list[float]] = field(default_factory=dict)  # each measure's weight, minimum and maximum
 
     def __post_init__(self) -> None:
-        if not np.isfinite([*self.weights, self.offset]).all():
+        if not all(np.isfinite(part).all() for part in (self.weights, self.offset, *self.quality.values())):
             raise DellkError("the weights of the fusion are not finite; train the calibration again")
 
-    def __call__(self, systems: Iterable[np.ndarray]) -> np.ndarray:
-        weighted = (weight * scores for weight, scores in zip(self.weights, systems, strict=True))
-        return np.asarray(sum(weighted, start=np.float64(self.offset)))
+    def __call__(self, systems: Iterable[np.ndarray], measures: Measures | None = None) -> np.ndarray:
+        """A measure is held within the range that training saw, so no duration alone can make a trial pass."""
+        total = np.asarray(self.offset, np.float64)
+        for weight, scores in zip(self.weights, systems, strict=True):
+            total = total + weight * scores
+        for name, (weight, low, high) in self.quality.items():
+            if name not in (measures or {}):
+                raise DellkError(f"this calibration needs the quality measure {name} of each trial")
+            total = total + weight * np.clip((measures or {})[name], low, high)
+        return total
 
 
 def train_fusion(
-    systems: Sequence[np.ndarray], is_target: np.ndarray, settings: CalibrationSettings | None = None
+    systems: Sequence[np.ndarray],
+    is_target: np.ndarray,
+    settings: CalibrationSettings | None = None,
+    measures: Measures | None = None,
 ) -> Fusion:
-    """Each class gets one imaginary error (Platt's rule), so separable scores still give finite ratios."""
-    from scipy.optimize import minimize
-    from scipy.special import expit, logit
-
+    """A measure that is the same in every trial is left out."""
     require_both_classes(is_target)
-    prior, targets, nontargets = (settings or CalibrationSettings()).prior, is_target.sum(), (~is_target).sum()
-    scores = np.array(systems, np.float64)
-    means, deviations = scores.mean(axis=1), np.maximum(scores.std(axis=1), 1e-30)
-    design = np.vstack([(scores - means[:, None]) / deviations[:, None], np.ones(len(is_target))])
-    importance = np.where(is_target, prior / targets, (1 - prior) / nontargets) / min(prior, 1 - prior)
-    truth = np.where(is_target, 1 - 1 / (targets + 2), 1 / (nontargets + 2))
+    varying = {name: values for name, values in (measures or {}).items() if np.ptp(values) > 1e-6}
+    columns = np.array([*systems, *varying.values()], np.float64)
+    means, deviations = columns.mean(axis=1), np.maximum(columns.std(axis=1), 1e-30)
+    design = np.vstack([(columns - means[:, None]) / deviations[:, None], np.ones(len(is_target))])
+    *standard_weights, bias = _logistic_regression(design, is_target, (settings or CalibrationSettings()).prior)
+    weights = standard_weights / deviations
+    quality = {
+        name: [float(weight), float(values.min()), float(values.max())]
+        for weight, (name, values) in zip(weights[len(systems) :], varying.items(), strict=True)
+    }
+    return Fusion(weights[: len(systems)].tolist(), float(bias - weights @ means), quality)
 
-    def loss(parameters: np.ndarray) -> tuple[float, np.ndarray]:
-        odds = parameters @ design + logit(prior)
-        return importance @ (np.logaddexp(0, odds) - truth * odds), design @ (importance * (expit(odds) - truth))
 
-    found = minimize(loss, np.zeros(len(design)), jac=True, method="BFGS", options={"gtol": 1e-8}).x
-    weights = found[:-1] / deviations
-    return Fusion(weights.tolist(), float(found[-1] - weights @ means))
+def _logistic_regression(design: np.ndarray, is_target: np.ndarray, prior: float) -> np.ndarray:
+    """Prior-weighted, by Newton's method. A ridge on all but the last row keeps separable scores finite."""
+    targets, nontargets = is_target.sum(), (~is_target).sum()
+    # Scaled so that the ridge weighs the same against the rarer class's trials at any prior.
+    scale = min(targets, nontargets) / min(prior, 1 - prior)
+    importance = scale * np.where(is_target, prior / targets, (1 - prior) / nontargets)
+    signed = design * np.where(is_target, 1.0, -1.0)
+    signed_prior = np.where(is_target, 1.0, -1.0) * np.log(prior / (1 - prior))
+    ridge = np.append(np.full(len(design) - 1, _WEIGHT_DEVIATION**-2), 1e-12)
+
+    def losses(parameters: np.ndarray) -> tuple[float, np.ndarray]:
+        each = np.logaddexp(0, -(parameters @ signed + signed_prior))
+        return float(importance @ each + ridge @ parameters**2 / 2), each
+
+    parameters = np.zeros(len(design))
+    loss, each = losses(parameters)
+    for _ in range(_NEWTON_STEPS):
+        wrong = -np.expm1(-each)  # the posterior of the other class
+        gradient = ridge * parameters - signed @ (importance * wrong)
+        hessian = (signed * (importance * wrong * (1 - wrong))) @ signed.T + np.diag(ridge)
+        step = np.linalg.solve(hessian, gradient)
+        if gradient @ step < 1e-10 * loss:
+            break
+        while (tried := losses(parameters - step))[0] > loss:
+            step /= 2
+        parameters, (loss, each) = parameters - step, tried
+    return parameters

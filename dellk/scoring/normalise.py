@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from dellk.errors import DellkError, suggest
+from dellk.errors import DellkError
 from dellk.settings.scoring import CohortSettings
 from dellk.sparse import rows_by_owner
 from dellk.stage import Batch, Scorer, Stage, State, stored_utterances
@@ -66,9 +66,13 @@ class CohortMoments:
 
 
 def normalised(
-    scores: np.ndarray, rows: np.ndarray, by_model: CohortMoments | None,
-    columns: np.ndarray, by_test: CohortMoments | None, zt: bool,
-) -> np.ndarray:  # fmt: skip
+    scores: np.ndarray,
+    rows: np.ndarray,
+    by_model: CohortMoments | None,
+    columns: np.ndarray,
+    by_test: CohortMoments | None,
+    zt: bool,
+) -> np.ndarray:
     """Z-, T-, S- or ZT-norm, by which moments are given. `rows` and `columns` are each score's model and test."""
     z_normed = by_model.normalised(scores, rows) if by_model else scores
     if not by_test:
@@ -115,9 +119,12 @@ class Normaliser(Stage):
     kind = "normaliser"
 
     def __init__(
-        self, cohort: np.ndarray | None = None, impostors: Batch | None = None, settings: CohortSettings | None = None,
+        self,
+        cohort: np.ndarray | None = None,
+        impostors: Batch | None = None,
+        settings: CohortSettings | None = None,
         ids: tuple[np.ndarray, np.ndarray] | None = None,
-    ) -> None:  # fmt: skip
+    ) -> None:
         self.cohort, self.impostors, self.settings, self.ids = cohort, impostors, settings or CohortSettings(), ids
         if self.settings.zt and (cohort is None or impostors is None):
             raise DellkError("--zt needs both --cohort and --impostors")
@@ -193,6 +200,6 @@ class Normaliser(Stage):
         """With `owners`, a number for each row's speaker, members of the cohort who are that speaker are left out."""
         moments = CohortMoments.of_rows(scores if owners is None else _without_own(scores, owners), self.settings.top)
         if not moments.usable.all():
-            remedy = "use a cohort of two or more speakers" + suggest(", and --top above 1")
+            remedy = "use a cohort of two or more speakers, and keep more than its top score (--top)"
             raise DellkError(f"some cohort scores do not vary; {remedy}")
         return moments

@@ -166,9 +166,16 @@ def train_trial_calibration(
     fusion = train_fusion([z[fair], (d * z)[fair], (d**2)[fair]], is_target[fair])
     least, most = np.quantile(impostors.sizes, [0.02, 0.99], axis=0).round(1).tolist()
     return TrialCalibration(
-        mean.tolist(), log_scale.tolist(), separation, [*fusion.weights, fusion.offset],
-        [start + excess * float(np.log(rarer)), excess], least, most, knows_targets, origin,
-    )  # fmt: skip
+        mean.tolist(),
+        log_scale.tolist(),
+        separation,
+        [*fusion.weights, fusion.offset],
+        [start + excess * float(np.log(rarer)), excess],
+        least,
+        most,
+        knows_targets,
+        origin,
+    )
 
 
 def _regression(design: np.ndarray, values: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:

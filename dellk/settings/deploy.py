@@ -10,9 +10,11 @@ FALSE_ACCEPTS = 0.005
 @dataclass(frozen=True, kw_only=True)
 class SpeechSettings(Settings):
     min_speech: float | None = setting(
-        None, "Refuse a test, or a whole enrolment, with fewer seconds of speech. [default: as calibrated]",
-        low=0.1, high=3600,
-    )  # fmt: skip
+        None,
+        "Refuse a test, or a whole enrolment, with fewer seconds of speech. [default: as calibrated]",
+        low=0.1,
+        high=3600,
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,9 +8,18 @@ from dellk.settings.base import Settings, setting
 
 # What --kaldi changes: compute-mfcc-feats' defaults, and no later stage unless it is asked for.
 KALDI_DEFAULTS: dict[str, Any] = {
-    "sample_frequency": 16000.0, "window_type": "povey", "num_mel_bins": 23, "low_freq": 20.0, "high_freq": 0.0,
-    "num_ceps": 13, "use_energy": True, "vad_method": "none", "rasta_pole": 0.0, "delta_order": 0, "cmvn": "none",
-}  # fmt: skip
+    "sample_frequency": 16000.0,
+    "window_type": "povey",
+    "num_mel_bins": 23,
+    "low_freq": 20.0,
+    "high_freq": 0.0,
+    "num_ceps": 13,
+    "use_energy": True,
+    "vad_method": "none",
+    "rasta_pole": 0.0,
+    "delta_order": 0,
+    "cmvn": "none",
+}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -54,9 +54,10 @@ class EvalSettings(Settings):
         "interpolated", "Where to read the EER; see docs/scores.md.", choices=("interpolated", "rocch", "kaldi")
     )
     missing: str = setting(
-        "error", "For a trial without a score: stop, count it as rejected, or leave it out.",
+        "error",
+        "For a trial without a score: stop, count it as rejected, or leave it out.",
         choices=("error", "reject", "drop"),
-    )  # fmt: skip
+    )
     llr: bool = setting(False, "The scores are log-likelihood ratios: add actual DCF, Cllr and minCllr.")
     bootstrap: int = setting(
         0, "Resample speakers this many times, for 95% intervals and paired differences.", low=0, high=1e6

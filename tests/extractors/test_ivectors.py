@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from dellk.commands.extractors import ivectors as steps
 from dellk.errors import DellkError
 from dellk.extractors import ivector_training as training
 from dellk.extractors.ivectors import IvectorExtractor
@@ -14,7 +15,6 @@ from dellk.io.kaldi.table_writer import write_table
 from dellk.io.store.stages import open_stage
 from dellk.io.store.trained import save_ubm
 from dellk.settings.baselines import IvectorSettings
-from dellk.steps import ivectors as steps
 from support import dellk, refused, sh, write
 
 TRAIN = ("train-ivector", "--ivector-dim", 4, "--threads", 1)

@@ -104,9 +104,18 @@ def test_the_api_and_a_ubm_carry_kaldis_front_end(random):
     recordings(8000, random)
     dellk("extract-mfcc", "--kaldi", *f"{SRE} {VAD} {SID}".split(), "wav.scp", "feats.ark")
     front_end = FrontEnd.like_kaldi(
-        sample_frequency=8000, frame_length=20, high_freq=3700, num_ceps=20, vad_method="energy",
-        vad_energy_threshold=5.5, delta_order=2, delta_window=3, cmvn="sliding", center=True, cmn_window=300,
-    )  # fmt: skip
+        sample_frequency=8000,
+        frame_length=20,
+        high_freq=3700,
+        num_ceps=20,
+        vad_method="energy",
+        vad_energy_threshold=5.5,
+        delta_order=2,
+        delta_window=3,
+        cmvn="sliding",
+        center=True,
+        cmn_window=300,
+    )
     np.testing.assert_array_equal(front_end(*soundfile.read("offset.wav")), next(read_table("feats.ark"))[1])
     dellk("train-ubm", "--num-gauss", 2, "feats.ark", "ubm")
     dellk("accumulate-stats", "ubm", "feats.ark", "stored.ark"), dellk("extract-stats", "ubm", "wav.scp", "direct.ark")

@@ -11,9 +11,17 @@ from dellk.settings.frontend import PerturbSettings
 from support import sh
 
 SID = {
-    "sample_frequency": 8000, "frame_length": 20, "high_freq": 3700, "num_ceps": 20, "vad_method": "energy",
-    "delta_order": 2, "delta_window": 3, "cmvn": "sliding", "center": True, "cmn_window": 300,
-}  # fmt: skip
+    "sample_frequency": 8000,
+    "frame_length": 20,
+    "high_freq": 3700,
+    "num_ceps": 20,
+    "vad_method": "energy",
+    "delta_order": 2,
+    "delta_window": 3,
+    "cmvn": "sliding",
+    "center": True,
+    "cmn_window": 300,
+}
 
 
 @pytest.fixture(scope="module")

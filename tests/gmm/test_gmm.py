@@ -68,9 +68,14 @@ def test_an_em_step_matches_scikit_learn(random, tied):
     ours = em.update(Ubm(gmm), totals, random).gmm
     precisions = np.diag(1 / gmm.variances) if tied else 1 / gmm.variances
     theirs = GaussianMixture(
-        6, covariance_type="tied" if tied else "diag", max_iter=1, reg_covar=0,
-        weights_init=gmm.weights, means_init=gmm.means, precisions_init=precisions,
-    ).fit(frames.astype(float))  # fmt: skip
+        6,
+        covariance_type="tied" if tied else "diag",
+        max_iter=1,
+        reg_covar=0,
+        weights_init=gmm.weights,
+        means_init=gmm.means,
+        precisions_init=precisions,
+    ).fit(frames.astype(float))
     np.testing.assert_allclose(ours.weights, theirs.weights_, atol=1e-4)
     np.testing.assert_allclose(ours.means, theirs.means_, atol=5e-3)
     np.testing.assert_allclose(ours.variances, np.diag(theirs.covariances_) if tied else theirs.covariances_, rtol=1e-2)

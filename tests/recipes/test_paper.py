@@ -107,9 +107,12 @@ def test_kills_change_nothing(finished):
 
 def test_a_sites_own_launcher(finished):
     """Like run.pl, it substitutes JOB in the text of the command and hands that to bash."""
-    write("run.pl", 'IFS==: read -r _ first last <<<"$2"; log=$3; shift 3\n'
-          'for job in $(seq "$first" "$last"); do bash -c "${*//JOB/$job}" &>"${log//JOB/$job}" & tasks+=($!); done\n'
-          'for task in "${tasks[@]}"; do wait "$task" || exit 1; done\n')  # fmt: skip
+    write(
+        "run.pl",
+        'IFS==: read -r _ first last <<<"$2"; log=$3; shift 3\n'
+        'for job in $(seq "$first" "$last"); do bash -c "${*//JOB/$job}" &>"${log//JOB/$job}" & tasks+=($!); done\n'
+        'for task in "${tasks[@]}"; do wait "$task" || exit 1; done\n',
+    )
     Path("JOB $(touch x)").symlink_to(finished / "data")
     sh(f"{RECIPE} --kernels gsv --nj 3 --cmd 'bash run.pl --quiet' 'JOB $(touch x)' exp")
     assert_same_scores("exp", finished)

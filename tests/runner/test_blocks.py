@@ -20,7 +20,7 @@ def rows(random):
 @pytest.mark.parametrize("source", ["rows.ark", "rows.scp", "ark:cat rows.ark |"])
 @pytest.mark.parametrize(("job", "mine"), [([], range(40)), (["--job", "2/3"], range(14, 27))])
 def test_only_the_bad_entries_of_a_block_fail(rows, monkeypatch, source, job, mine):
-    monkeypatch.setattr("dellk.steps.vectors._BATCH_BYTES", 100)
+    monkeypatch.setattr("dellk.commands.extractors.vectors._BATCH_BYTES", 100)
     assert "k17" in refused("transform", *job, "length", source, "out.ark")
     dellk("transform", "--skip-failed", *job, "length", source, "out.ark")
     found, sound = dict(read_table("out.ark")), [i for i in mine if i not in BAD]

@@ -80,7 +80,7 @@ def test_a_task_takes_only_its_cores(monkeypatch):
 
 
 def test_one_thread_means_one_thread(vectors):
-    script = "import os, sys; from dellk.cli.main import program; program(sys.argv[1:], standalone_mode=False)"
+    script = "import os, sys; from dellk.commands.main import program; program(sys.argv[1:], standalone_mode=False)"
     script += "; print(len(os.listdir('/proc/self/task')))"
     assert sh(f'python -c "{script}" train-svm --threads 1 background.ark enroll.ark utt2model m.ark').stdout == "1\n"
 

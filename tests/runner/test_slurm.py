@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from dellk.cli.main import program
+from dellk.commands.main import program
 from dellk.runner import slurm
 from slurm_support import on_slurm
 from support import dellk, write

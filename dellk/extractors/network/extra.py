@@ -1,12 +1,14 @@
 """The optional packages that networks need."""
 
 import importlib
+import os
 from typing import Any
 
 from dellk.errors import DellkError
 
 
 def from_extra(module: str) -> Any:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # ONNX Runtime reads it as it loads
     try:
         return importlib.import_module(module)
     except ImportError as error:

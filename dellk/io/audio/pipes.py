@@ -15,9 +15,23 @@ from dellk.io.streams import check_exit, shell
 
 # Programs that read only the files that their arguments name. A script may read anything.
 _CONVERTERS = {
-    "bzcat", "cat", "faad", "ffmpeg", "flac", "gunzip", "gzip", "lame", "mpg123", "oggdec", "opusdec", "shorten", "sox",
-    "sph2pipe", "xzcat", "zcat",
-}  # fmt: skip
+    "bzcat",
+    "cat",
+    "faad",
+    "ffmpeg",
+    "flac",
+    "gunzip",
+    "gzip",
+    "lame",
+    "mpg123",
+    "oggdec",
+    "opusdec",
+    "shorten",
+    "sox",
+    "sph2pipe",
+    "xzcat",
+    "zcat",
+}
 _PACKED_SUFFIXES = {".bz2", ".gz", ".xz", ".raw", ".pcm", ".shn"}
 _EXPANDED = re.compile(r"[$`*?\[{~|]")  # by the shell, or by sox
 _NAMES_NO_FILE = re.compile(r"[\w.+=,-]+|-[\w:]+|\d[\w:.]*|pipe:\d?|[<>]|/dev/(null|stdin|stdout)")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from dellk.errors import DellkError, suggest
+from dellk.errors import DellkError
 
 BLOCK_SAMPLES = 1 << 18
 _OVERSHOOT_SECONDS = 0.5
@@ -45,9 +45,8 @@ class Recording:
         if products and not _one_signal(np.array(products)):
             raise DellkError(
                 f"the audio has {self.channels} channels; "
-                + suggest("choose one with --channel", "save one of them by itself")
-                + suggest(" or a fifth segments field (--segments)")
-                + ", as they differ"
+                "they differ, so choose one with --channel"
+                " or with a fifth field in a segments file"
             )
 
     def _all_channels(self, start: float, end: float | None, next_start: float) -> Iterator[np.ndarray]:

@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from dellk.corpus.protocol import FEWEST_SPEAKERS, Clip
-from dellk.errors import DellkError, some, suggest
+from dellk.errors import DellkError, some
 from dellk.io.audio.suffixes import AUDIO_SUFFIXES
 from dellk.io.lists.text import decode
 from dellk.io.streams import open_input
@@ -78,7 +78,7 @@ def folder_clips(root: str, layout: str, pattern: str | None = None) -> list[Cli
             form = "SPEAKER/FILE" if layout == "folders" else "SPEAKER/RECORDING/FILE"
             raise DellkError(
                 f"{path} is not laid out as {form} under {root}; move it"
-                + suggest(", check --layout, or find the speaker in each name with --pattern, such as '^([^_]+)_'")
+                ", check --layout, or find the speaker in each name with --pattern, such as '^([^_]+)_'"
             )
         else:
             speaker, *names = names if layout == "folders" else names[-3:]
@@ -108,7 +108,8 @@ def root_hint(root: str, clips: Sequence[Clip]) -> str:
     folder = os.path.join(root, name := max(suspects, key=counts.__getitem__))
     return (
         f"{folder} was taken for one speaker, but holds {counts[name]} folder{'s' * (counts[name] > 1)} of audio; "
-        f"if the speakers lie in there, give {folder} in place of {root}" + suggest(", or use --layout or --pattern")
+        f"if the speakers lie in there, give {folder} in place of {root}"
+        ", or use --layout or --pattern"
     )
 
 

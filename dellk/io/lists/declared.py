@@ -1,7 +1,5 @@
-"""What the user has said about the columns of trial and score files. It holds for every such file of one command."""
+"""What the user has said about the columns of trial and score files."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 
 from dellk.errors import DellkError
@@ -31,17 +29,4 @@ def columns_flag(scored: bool) -> str:
     return "--score-columns" if scored else "--trial-columns"
 
 
-_active = [ListSettings()]
-
-
-@contextmanager
-def declaring(settings: ListSettings) -> Iterator[None]:
-    _active.append(settings)
-    try:
-        yield
-    finally:
-        _active.pop()
-
-
-def declared() -> ListSettings:
-    return _active[-1]
+UNDECLARED = ListSettings()

@@ -85,9 +85,14 @@ def read_rows(source: str, form: str, *, rest: bool = False, joiner: str = "") -
 
 
 def parse_rows(
-    lines: Iterable[Line], source: str, form: str, *,
-    rest: bool = False, report: Callable[[str], None] = refuse, joiner: str = "",
-) -> list[Row]:  # fmt: skip
+    lines: Iterable[Line],
+    source: str,
+    form: str,
+    *,
+    rest: bool = False,
+    report: Callable[[str], None] = refuse,
+    joiner: str = "",
+) -> list[Row]:
     """If `report` returns, the bad row is left out."""
     most, least = len(form.split()), len(form.split()) - form.count("[")
     sample = list(islice(lines := iter(lines), SAMPLE_LINES))

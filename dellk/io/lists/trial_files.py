@@ -13,10 +13,10 @@ from typing import IO
 import numpy as np
 import polars as pl
 
-from dellk.errors import DellkError, refuse, suggest
+from dellk.errors import DellkError, refuse
 from dellk.io.kaldi.table_writer import recorded_output
 from dellk.io.lists.cells import FLAGS, LABELS, SIDES, is_number
-from dellk.io.lists.declared import declared
+from dellk.io.lists.declared import UNDECLARED, ListSettings
 from dellk.io.lists.headings import NOT_DATA, SAMPLE_LINES
 from dellk.io.lists.text import Line, Row, decode, find_separator, split_fields
 from dellk.io.lists.trial_layout import Layout, find_layout
@@ -32,12 +32,12 @@ _ALLOWED = {"label": LABELS, "side": SIDES, "is_scored": FLAGS}
 _CHOICES = {"label": "target or nontarget (or 1 or 0)", "side": "A or B", "is_scored": "Y or N"}
 
 
-def read_scores(source: str) -> Trials:
-    return _read(source, True, ())
+def read_scores(source: str, columns: ListSettings = UNDECLARED) -> Trials:
+    return _read(source, True, (), columns)
 
 
-def read_recorded_scores(source: str) -> tuple[Trials, np.ndarray, Record]:
-    trials = read_scores(source)
+def read_recorded_scores(source: str, columns: ListSettings = UNDECLARED) -> tuple[Trials, np.ndarray, Record]:
+    trials = read_scores(source, columns)
     assert trials.scores is not None
     return trials, trials.scores, Record() if is_stream(source) else read_record(source, editable=True)
 
@@ -47,25 +47,32 @@ def write_scores(target: str, models: Column, tests: Column, scores: np.ndarray,
         write_columns(file, [models, tests, scores])
 
 
-def read_trials(source: str, conditions: Collection[str] | None = ()) -> Trials:
+def read_trials(source: str, conditions: Collection[str] | None = (), columns: ListSettings = UNDECLARED) -> Trials:
     """`conditions` names the further columns to keep; None keeps them all."""
-    return _read(source, False, conditions)
+    return _read(source, False, conditions, columns)
 
 
 def read_key(
-    source: str, conditions: Collection[str] | None = (), duplicates: Callable[[str], None] = refuse
+    source: str,
+    conditions: Collection[str] | None = (),
+    duplicates: Callable[[str], None] = refuse,
+    columns: ListSettings = UNDECLARED,
 ) -> tuple[Trials, np.ndarray]:
-    key = _read(source, False, conditions, duplicates)
+    key = _read(source, False, conditions, columns, duplicates)
     if key.is_target is None:
         raise DellkError(
             f"{source} has no target or nontarget labels; give the key, not the bare trial list, "
-            f"and call their column `label` in a header{suggest(' or in --trial-columns')}"
+            f"and call their column `label` in a header or in --trial-columns"
         )
     return key, key.is_target
 
 
 def _read(
-    source: str, scored: bool, conditions: Collection[str] | None, duplicates: Callable[[str], None] = refuse
+    source: str,
+    scored: bool,
+    conditions: Collection[str] | None,
+    declared: ListSettings,
+    duplicates: Callable[[str], None] = refuse,
 ) -> Trials:
     frames = []
     with open_input(source, by_content=True) as stream:
@@ -76,7 +83,7 @@ def _read(
             raise DellkError(f"{source} is empty; check the step that wrote it")
         separator = find_separator([(number, _LEADING_SCORE.sub("0", line)) for number, line in lines[:SAMPLE_LINES]])
         sample = [Row(source, number, split_fields(line, separator)) for number, line in lines[:SAMPLE_LINES]]
-        layout = find_layout(sample, scored, separator == ",")
+        layout = find_layout(sample, scored, separator == ",", declared)
         kept = {name: index for name, index in layout.conditions.items() if conditions is None or name in conditions}
         # Without a header, the labels of a score file are checked, as they are what tells its columns apart.
         unused = ("label" if layout.header else None) if scored else "score"
@@ -130,7 +137,7 @@ def _parse_regular(chunk: bytes, separator: str, layout: Layout, wanted: dict[st
     names = {index: name for name, index in wanted.items()}
     types = _schema(wanted)
     schema = {names.get(i, str(i)): types.get(names.get(i, ""), pl.String()) for i in range(layout.width)}
-    comma = declared().decimal_comma and separator != "," and b"," in chunk
+    comma = layout.decimal_comma and separator != "," and b"," in chunk
     try:
         frame = pl.read_csv(
             chunk, has_header=False, separator=separator, quote_char=None, schema=schema, decimal_comma=comma
@@ -162,12 +169,10 @@ def _parse_lines(
         number, line = lines[row]
         remedy = NOT_DATA * (number == layout.first_line)
         if "score" in wanted and re.search(r"(?<![\w.])\d+,\d+(?![\d.])", line):
-            remedy = suggest(
-                "; for decimal commas, " + ("give --score-columns too" if comma else "pass --decimal-comma")
-            )
+            remedy = "; for decimal commas, " + ("give --score-columns too" if comma else "pass --decimal-comma")
         return DellkError(f"{source}, line {number}: {problem}, in {line[:100]!r}{remedy}")
 
-    comma = declared().decimal_comma and "score" in wanted
+    comma = layout.decimal_comma and "score" in wanted
     rows = [split_fields(line, separator) for _, line in lines]
     if layout.header in rows:  # lists joined with cat
         lines = [line for line, fields in zip(lines, rows, strict=True) if fields != layout.header]

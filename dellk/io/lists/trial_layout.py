@@ -1,12 +1,12 @@
 """Which column of a trial list, key or score file is which: by a header's names, or else by what the columns hold."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import mode
 
-from dellk.errors import DellkError, naming, suggest
+from dellk.errors import DellkError, naming
 from dellk.io.lists.cells import LABEL_KINDS, NUMBER_KINDS, VALUE_KINDS, column_kinds
-from dellk.io.lists.declared import columns_flag, declared
+from dellk.io.lists.declared import ListSettings, columns_flag
 from dellk.io.lists.headings import find_trial_header
 from dellk.io.lists.text import Row
 
@@ -20,26 +20,31 @@ class Layout:
     conditions: dict[str, int]
     header: list[str]
     first_line: int
+    decimal_comma: bool = False
 
 
-def find_layout(rows: list[Row], scored: bool, commas: bool) -> Layout:
+def find_layout(rows: list[Row], scored: bool, commas: bool, declared: ListSettings) -> Layout:
+    return replace(_layout(rows, scored, commas, declared), decimal_comma=declared.decimal_comma)
+
+
+def _layout(rows: list[Row], scored: bool, commas: bool, declared: ListSettings) -> Layout:
     lower_half = [row.fields for row in rows[len(rows) // 2 :]]
     kinds = column_kinds(lower_half, mode(map(len, lower_half)))
-    names, widths = declared().columns(scored), {len(fields) for fields in lower_half}
-    if scored and commas and declared().decimal_comma and "real" not in kinds:  # a score may take two fields
+    names, widths = declared.columns(scored), {len(fields) for fields in lower_half}
+    if scored and commas and declared.decimal_comma and "real" not in kinds:  # a score may take two fields
         if names and widths <= {len(names), len(names) + 1}:
-            return _declared_layout(rows, kinds, names, declared().roles(scored))
+            return _declared_layout(rows, kinds, names, declared.roles(scored))
         if not find_trial_header(rows, kinds)[1]:
             return _declared_layout(rows, kinds, _PLAIN, {name: place for place, name in enumerate(_PLAIN)})
     if len(names) == len(kinds):
-        return _declared_layout(rows, kinds, names, declared().roles(scored))
+        return _declared_layout(rows, kinds, names, declared.roles(scored))
     if names:
         problem = "%s has %d columns and %s names %d, so that does not apply to it"
         logging.getLogger("dellk").warning(problem, rows[0].source, len(kinds), columns_flag(scored), len(names))
     try:
         start, roles = find_trial_header(rows, kinds)
     except DellkError as error:  # of a header with two names for one column
-        raise DellkError(f"{error}{suggest(f', or name the columns with {columns_flag(scored)}')}") from None
+        raise DellkError(f"{error}, or name the columns with {columns_flag(scored)}") from None
     header = rows[start - 1].fields if roles else []
     data = [row.fields for row in rows[start:]]
     kinds = column_kinds(data, len(header) or len(kinds))
@@ -73,7 +78,7 @@ def _declared_layout(rows: list[Row], kinds: list[str], names: list[str], roles:
 def _name_columns(scored: bool) -> str:
     example = "model test other score" if scored else "model test other label"
     advice = f"name the columns with {columns_flag(scored)} '{example}', say, or in a header line"
-    return suggest(advice, f"name the columns in a header line, such as `{example}`")
+    return advice
 
 
 def _complete(roles: dict[str, int], header: list[str], kinds: list[str]) -> dict[str, int]:
@@ -106,8 +111,7 @@ def _find_score(spare: dict[int, str], commas: bool) -> dict[str, int]:
     first, *others = [index for index in numbers if spare[index] != "bit"] or numbers
     if commas and len(spare) > 1 and spare[first] != "real" and (len(numbers) > 1 or first == 0):
         raise DellkError(
-            f"the score may have a decimal comma; if so, {suggest('pass --decimal-comma', 'write it with a point')}; "
-            f"if not, {_name_columns(True)}"
+            f"the score may have a decimal comma; if so, pass --decimal-comma; if not, {_name_columns(True)}"
         )
     if spare[first] == "bit" and len(spare) > 1:
         raise DellkError(

@@ -12,7 +12,7 @@ from dellk.io.store.atomic import write_text
 from dellk.io.store.lineage import Lineage, common_lineage, completed
 from dellk.io.store.references import FileRef, StageRef, content_mark
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 @dataclass

@@ -13,10 +13,10 @@ from dellk.io.store.lineage import Lineage, completed
 from dellk.io.store.references import FileRef, StageRef
 from dellk.io.store.trained import load_nap, load_ubm
 from dellk.io.streams import seekable_input
+from dellk.registry import STAGES, UNTRAINED, build_stage
 from dellk.scoring.normalise import id_numbers
 from dellk.sparse import SparseVector
 from dellk.stage import Stage, State, stored_utterances
-from dellk.system.registry import STAGES, UNTRAINED, build_stage
 
 Role = TypeVar("Role", bound=Stage)
 

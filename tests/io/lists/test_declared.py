@@ -3,12 +3,11 @@
 import json
 
 import pytest
-
 from call_graph import reachable
-from dellk.cli.kaldi_options import named_options
-from dellk.cli.main import program
+
+from dellk.commands.kaldi_options import named_options
 from dellk.io.lists import trial_files
-from support import dellk, refused, scores_in, write
+from support import COMMANDS, dellk, refused, scores_in, write
 
 TRIALS = [("ann", "p", 1, -0.15), ("ann", "q", 0, 0.7), ("bob", "p", 0, 3), ("bob", "q", 1, 0.2)]
 SCORES = {(model, test): score for model, test, _, score in TRIALS}
@@ -76,6 +75,6 @@ def test_decimal_commas_far_down(separator, monkeypatch):
 
 def test_every_command_that_reads_a_users_trials_has_the_options():
     own_lists_only = {"cut-pieces", "try-back-ends", "choose-systems"}
-    for name, command in program.commands.items():
+    for name, command in COMMANDS.items():
         reads = ("dellk.io.lists.trial_files", "_read") in reachable(command.callback) and name not in own_lists_only
         assert ("--trial-columns" in named_options(command)) == reads, name

@@ -1,0 +1,153 @@
+"""train-svm and make-models: one model for each entry of an enrolment list."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, replace
+from functools import partial
+
+import click
+import numpy as np
+
+from dellk.backend.svm_scorer import Svm
+from dellk.commands.command import arguments, command
+from dellk.errors import DellkError, naming
+from dellk.io.kaldi.table_reader import Table, open_table
+from dellk.io.kaldi.table_writer import table_writer
+from dellk.io.lists.enrolments import read_enrolments
+from dellk.io.store.lineage import common_lineage
+from dellk.io.store.records import Record
+from dellk.io.store.references import StageRef
+from dellk.io.store.stages import StoredStage, open_stage
+from dellk.io.store.trained import holds_ubm, load_nap, load_ubm_with_lineage
+from dellk.parallel import batched_by_cost
+from dellk.runner.blocks import load_block
+from dellk.runner.loop import Loop, shard
+from dellk.runner.values import VectorCheck, features_for
+from dellk.scoring.trials import match_names
+from dellk.settings.backend import SvmSettings
+from dellk.settings.base import Run
+from dellk.settings.baselines import MapSettings
+from dellk.sparse import Value
+from dellk.stage import Scorer
+
+_BATCH_BYTES = 32 << 20
+
+
+def _train_svm(
+    background: str, source: str, utt2model: str, target: str, nap_path: str | None, settings: SvmSettings, run: Run
+) -> None:
+    nap, nap_lineage = load_nap(nap_path) if nap_path else (None, {"NAP": "none"})
+    with open_table(background, "vectors") as table:
+        lineage = common_lineage((str(nap_path), nap_lineage), (table.name, table.record.lineage))
+        with Loop(replace(run, job=None), Record(), "background vectors") as loop:
+            check = VectorCheck() if nap is None else VectorCheck(nap.shape[1], str(nap_path))
+            if not len(table.index):
+                raise DellkError(f"{table.name} is empty, so there is no background; check the step that wrote it")
+            places, vectors = load_block(table, np.arange(len(table.index)), check, loop)
+            loop.done = len(places)
+    svm = Svm(vectors, nap, settings, threads=run.threads, overwrite=True)
+    reference = StageRef.of(Svm.kind, asdict(settings), background=background, nap=nap_path)
+    scorer = StoredStage[Scorer](svm, lineage | {"scorer": Svm.kind}, reference)
+    check = VectorCheck(vectors.shape[1], table.name)
+    _write_models(scorer, table.name, source, utt2model, target, check, 4 * sum(vectors.shape), run)
+
+
+def _make_models(scorer_source: str, source: str, utt2model: str, target: str, settings: MapSettings, run: Run) -> None:
+    scorer = open_scorer(scorer_source, settings)
+    check = (
+        partial(features_for, scorer.stage)
+        if scorer.stage.takes_features
+        else VectorCheck(may_be_zero=scorer.stage.takes_zeros)
+    )
+    _write_models(scorer, scorer_source, source, utt2model, target, check, 1 << 16, run)
+
+
+def open_scorer(source: str, settings: MapSettings | None = None) -> StoredStage[Scorer]:
+    """`cosine`, a trained scorer's file, or a UBM for GMM-UBM. The lineage names the scorer too."""
+    if holds_ubm(source):
+        from dellk.backend.gmm_ubm import GmmUbm
+
+        ubm, lineage = load_ubm_with_lineage(source)
+        stage = GmmUbm(ubm, settings or MapSettings())
+        reference = StageRef.of(stage.kind, stage.state().settings, ubm=source)
+        return StoredStage(stage, lineage | {"scorer": stage.kind}, reference)
+    stored = open_stage(source, Scorer)  # type: ignore[type-abstract]
+    return replace(stored, lineage=stored.lineage | {"scorer": stored.stage.kind, "trained scorer": stored.identity})
+
+
+def _write_models(
+    scorer: StoredStage[Scorer],
+    scorer_name: str,
+    source: str,
+    utt2model: str,
+    target: str,
+    check: Callable[[Value], Value],
+    work_bytes: int,
+    run: Run,
+) -> None:
+    """`work_bytes` is what the scorer needs for each utterance, besides the utterance itself."""
+    with open_table(source, "features" if scorer.stage.takes_features else "vectors") as table:
+        listed = read_enrolments(utt2model, known=table.index.keys.tolist())
+        lineage = common_lineage((scorer_name, scorer.lineage), (table.name, table.record.lineage))
+        record = table.record.derived("models", run.job, **lineage)
+        record.settings = scorer.reference.settings
+        record.stages.append(scorer.reference)
+
+        def cost(enrolment: tuple[str, list[Value]]) -> int:
+            return sum(value.nbytes + work_bytes for value in enrolment[1])
+
+        with table_writer(target, record) as write, Loop(run, record, "models") as loop:
+            for batch in batched_by_cost(loop.progress(_enrolments(listed, table, check, loop)), cost, _BATCH_BYTES):
+                loop.stop_if_failed()
+                with naming(scorer_name):
+                    models = scorer.stage.enroll([utterances for _, utterances in batch])
+                for (name, _), model in zip(batch, models, strict=True):
+                    write(name, model)
+                loop.done += len(batch)
+
+
+def _enrolments(
+    listed: dict[str, list[str]], table: Table, check: Callable[[Value], Value], loop: Loop
+) -> Iterator[tuple[str, list[Value]]]:
+    """This job's models, each with its utterances."""
+    names = list(dict.fromkeys(name for own in listed.values() for name in own))
+    places = dict(zip(names, match_names(names, table.index.keys.tolist()).tolist(), strict=True))
+    mine = list(shard(listed, loop.run.job))
+    for name in (name for model in mine for name in listed[model] if places[name] < 0):
+        loop.fail_absent(name, table)
+    loop.stop_if_failed()
+    for model in mine:
+        present = table.index[np.array([places[name] for name in listed[model] if places[name] >= 0], int)]
+        if own := [value for _, value in loop.values(table, check, present)]:
+            yield model, own
+        else:
+            loop.fail(model, "none of its enrolment utterances is left")
+
+
+@command(
+    "train-svm",
+    shards=True,
+    blas=True,
+    example="dellk train-svm --nap nap background.scp enroll.scp data/enroll/utt2spk models.ark",
+)
+@arguments("BACKGROUND_VECTORS", "ENROLL_VECTORS", "UTT2MODEL", "MODELS>")
+@click.option("--nap", metavar="NAP", help="Remove these directions; the models then need no NAP to score.")
+def train_svm(
+    background_vectors: str,
+    enroll_vectors: str,
+    utt2model: str,
+    output: str,
+    nap: str | None,
+    settings: SvmSettings,
+    run: Run,
+) -> None:
+    """UTT2MODEL may also be a NIST .trn file. A model's own utterances are never its negatives, so giving the same
+    vectors twice trains each class against the rest.
+    """
+    _train_svm(background_vectors, enroll_vectors, utt2model, output, nap, settings, run)
+
+
+@command("make-models", shards=True, example="dellk make-models plda enroll.scp data/enroll/utt2spk models.ark")
+@arguments("SCORER", "UTTERANCES", "UTT2MODEL", "MODELS>")
+def make_models(scorer: str, utterances: str, utt2model: str, output: str, settings: MapSettings, run: Run) -> None:
+    """SCORER is the word `cosine` or a PLDA, with a table of vectors; or a UBM, with a table of features."""
+    _make_models(scorer, utterances, utt2model, output, settings, run)

@@ -1,0 +1,201 @@
+"""What all commands share: options made from settings, --config, --threads, --job, --resume, and clean errors."""
+
+import dataclasses
+import inspect
+import itertools
+import logging
+import re
+import typing
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import click
+
+from dellk.commands.kaldi_options import named_options, plain_arguments
+from dellk.commands.pipes import refuse_pipe, refuse_stray_pipes
+from dellk.commands.process import configure
+from dellk.commands.sbatch_options import gather_sbatch_options
+from dellk.errors import DellkError
+from dellk.io.store import ledger
+from dellk.parallel import granted_cores
+from dellk.settings.base import Run, Settings, flag_name
+
+Decorator = Callable[[Callable[..., None]], Any]
+
+_MOST_DEFAULT_THREADS = 16  # each holds a batch in memory
+_CHECK = "--check-options"
+_NOT_RESULTS = (
+    "config",
+    "threads",
+    "resume",
+    "overwrite",
+    "check_options",
+)  # options that do not change what is written
+
+
+class _Job(click.ParamType):
+    name = "I/N"
+
+    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> tuple[int, int]:
+        match = re.fullmatch(r"(\d{1,9})/(\d{1,9})", value)
+        if not match or not 1 <= int(match[1]) <= int(match[2]):
+            self.fail(f"{value!r} must be I/N with I from 1 to N, such as 2/8", param, ctx)
+        return int(match[1]), int(match[2])
+
+
+class Command(click.Command):
+    """A callback's parameters that are annotated with a settings class or `Run` are built from their options."""
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        example: str,
+        shards: bool = False,
+        skips: bool = False,
+        blas: bool = False,
+        output: str | None = "output",
+        **keywords: Any,
+    ) -> None:
+        super().__init__(name, epilog=f"\b\nExample:\n  {example}", **keywords)
+        assert self.callback
+        self.blas, self.output = blas, output
+        self.hints = {
+            name: parameter.annotation for name, parameter in inspect.signature(self.callback).parameters.items()
+        }
+        self.settings = {
+            name: hint for name, hint in self.hints.items() if inspect.isclass(hint) and issubclass(hint, Settings)
+        }
+        self.params += [_option(field) for kind in self.settings.values() for field in dataclasses.fields(kind)]
+        if shards:
+            self._add("--job", "Do only shard I of N, counted from 1.", type=_Job())
+        if shards or skips:
+            self._add("--skip-failed", "Go on without entries that fail; they are listed and recorded.", is_flag=True)
+        if output:
+            self._add("--resume", "Do nothing if the output is up to date with these inputs and options.", is_flag=True)
+            self._add("--overwrite", "Replace any existing file, even one that looks like a slip.", is_flag=True)
+        self._add(
+            "--threads",
+            "Threads. [default: the cores granted; 1 with --job]",
+            type=click.IntRange(1, 1024),
+            metavar="N",
+        )
+        self._add("--config", "Read --name=value lines first.", multiple=True, metavar="FILE")
+        self._add(_CHECK, "Check the options, and stop.", is_flag=True, hidden=True)
+
+    def _add(self, name: str, help: str, **keywords: Any) -> None:
+        self.params.append(click.Option([name], help=help, **keywords))
+
+    def make_context(
+        self, info_name: str | None, args: list[str], parent: click.Context | None = None, **extra: Any
+    ) -> click.Context:
+        for before, word in itertools.pairwise(["", *args]):  # config files are read while the words are parsed
+            if before.lower() == "--config" or word.lower().startswith("--config="):
+                refuse_pipe(word)
+        return super().make_context(info_name, args, parent, **extra)
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if not ctx.resilient_parsing:
+            named = named_options(self)
+            if "--sbatch" in named:
+                args = gather_sbatch_options(args, named)
+            args = plain_arguments(args, named, ctx.allow_interspersed_args)
+            if _CHECK in args:
+                self._check_options(ctx, args)
+        return super().parse_args(ctx, args)
+
+    def _check_options(self, ctx: click.Context, args: list[str]) -> None:
+        """Lets a recipe refuse a bad option of its last step before it starts the first."""
+        settings = {"allow_extra_args": True, "allow_interspersed_args": ctx.allow_interspersed_args}
+        bare = click.Command(self.name, settings, params=[one for one in self.params if isinstance(one, click.Option)])
+        given = bare.make_context(ctx.info_name, list(args), ctx.parent).params
+        if given["check_options"]:  # and not a word of the command that `run` is given
+            self._built_settings(given)
+            ctx.exit()
+
+    def _built_settings(self, given: dict[str, Any]) -> dict[str, Settings]:
+        return {
+            name: kind(**{field.name: given[field.name] for field in dataclasses.fields(kind)})
+            for name, kind in self.settings.items()
+        }
+
+    def invoke(self, ctx: click.Context) -> None:
+        given = ctx.params
+        if ctx.allow_interspersed_args:  # or else the words are another program's
+            refuse_stray_pipes(self.params, given)
+        job = given.get("job")
+        threads = given["threads"] or granted_cores(1 if job and job[1] > 1 else _MOST_DEFAULT_THREADS)
+        configure(threads, threads if self.blas else 1)
+        logging.basicConfig(format=f"dellk {self.name}: %(message)s", force=True)
+        logging.getLogger("dellk").setLevel(logging.INFO)
+        arguments = {name: given[name] for name in self.hints if name in given} | self._built_settings(given)
+        if "run" in self.hints:
+            arguments["run"] = Run(threads, job, given.get("skip_failed", False))
+
+        def action() -> None:
+            assert self.callback
+            self.callback(**arguments)
+
+        if not self.output:
+            with ledger.tracing():
+                return action()
+        from dellk.io.store.overwrite import Guard
+
+        guard = Guard(str(self.name), self._several_inputs(given), given["overwrite"])
+        if not given["resume"]:
+            with ledger.tracing(guard):
+                return action()
+        from dellk.runner.resume import run_unless_done
+
+        parameters = {name: value for name, value in given.items() if name not in _NOT_RESULTS}
+        return run_unless_done(action, guard, parameters, given[self.output])
+
+    def _several_inputs(self, given: dict[str, Any]) -> Sequence[str]:
+        """With any number of inputs before the output, leaving the output out is no usage error."""
+        positional = [param for param in self.params if isinstance(param, click.Argument)]
+        if not positional or positional[-1].name != self.output:
+            return ()
+        return next((given[str(param.name)] for param in positional if param.nargs == -1), ())
+
+
+def command(name: str, **keywords: Any) -> Callable[[Callable[..., None]], Command]:
+    """`shards` adds --job, `skips` --skip-failed, and `blas` gives the threads to matrix products."""
+    return typing.cast(Any, click.command(name, cls=Command, no_args_is_help=True, **keywords))
+
+
+def arguments(*names: str) -> Decorator:
+    """`NAME` is passed as `name`, and `NAME...` as a tuple. `NAME>` is the output, passed as `output`."""
+
+    def decorate(function: Callable[..., None]) -> Any:
+        for name in reversed(names):
+            variable = "output" if name.endswith(">") else re.split(r"\W", name)[0].lower()
+            many: dict[str, Any] = {"nargs": -1, "required": True} if name.endswith("...") else {}
+            function = click.argument(variable, metavar=name.rstrip(">"), type=click.Path(readable=False), **many)(
+                function
+            )
+        return function
+
+    return decorate
+
+
+def parse_numbers(text: str, flag: str) -> list[float]:
+    try:
+        numbers = [float(word) for word in re.split(r"[,\s]+", text.strip())]
+    except ValueError:
+        numbers = []
+    if not numbers or not all(abs(number) < 1e30 for number in numbers):
+        raise DellkError(f"{flag} is {text!r}; give numbers with commas between, such as 0.3,0.7")
+    return numbers
+
+
+def _option(field: dataclasses.Field[Any]) -> click.Option:
+    name, help, choices = flag_name(field.name), field.metadata["help"], field.metadata["choices"]
+    if field.type is bool:
+        names = f"{name}/--no-{name[2:]}" if field.default else name
+        return click.Option([names], is_flag=True, default=field.default, help=help, show_default=bool(field.default))
+    kind = click.Choice(choices, case_sensitive=False) if choices else (typing.get_args(field.type) or [field.type])[0]
+    if field.default is dataclasses.MISSING:
+        return click.Option([name], type=kind, required=True, help=help)
+    return click.Option(
+        [name], type=kind, default=field.default, help=help, show_default=field.default not in ("", None)
+    )

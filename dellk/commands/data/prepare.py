@@ -1,0 +1,257 @@
+"""prepare-data, prepare-sre06, synthesize and init."""
+
+import io
+import shutil
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import click
+import numpy as np
+import soundfile
+
+import dellk
+from dellk.commands.command import arguments, command
+from dellk.commands.options import channel_option
+from dellk.corpus.protocol import Clip, Protocol, split_speakers, training_parts
+from dellk.errors import DellkError, naming, some
+from dellk.io.audio import open_recording
+from dellk.io.copies import find_copies
+from dellk.io.lists.corpora import SphereFiles, folder_clips, root_hint
+from dellk.io.lists.data_dir import part_files, trial_lines
+from dellk.io.lists.declared import ListSettings
+from dellk.io.lists.enrolments import read_enrolments
+from dellk.io.lists.text import read_rows
+from dellk.io.store.atomic import new_folder, write_text
+from dellk.io.store.records import Record
+from dellk.parallel import ordered_map
+from dellk.runner.loop import Loop, log
+from dellk.scoring.trials import Trials, match_names, require_names
+from dellk.settings.base import Run
+from dellk.settings.corpus import ProtocolSettings, SynthesisSettings
+
+
+@command("prepare-data", output=None, skips=True, example="dellk prepare-data recordings data")
+@arguments("AUDIO_DIR", "DATA")
+@click.option(
+    "--layout", type=click.Choice(["folders", "librispeech", "voxceleb"]), default="folders", show_default=True
+)
+@click.option(
+    "--pattern", metavar="REGEX", help="Find the speaker in each file's path with a group, such as '^([^_]+)_'."
+)
+@click.option("--trials", metavar="FILE", help="Use these trials between utterances, such as VoxCeleb's.")
+@channel_option
+def prepare_data(
+    audio_dir: str,
+    data: str,
+    layout: str,
+    pattern: str | None,
+    trials: str | None,
+    channel: int | None,
+    settings: ProtocolSettings,
+    run: Run,
+    columns: ListSettings,
+) -> None:
+    """AUDIO_DIR holds SPEAKER/FILE, where each file is a recording, or SPEAKER/RECORDING/FILE. Evaluation speakers are
+    kept out of training, and no trial has both sides in one recording. Copies of a file are left out.
+    """
+    from dellk.io.lists.trial_files import read_key
+
+    if pattern and layout != "folders":
+        raise DellkError("--pattern takes the place of --layout; give only one")
+    key, found = read_key(trials, columns=columns) if trials else None, folder_clips(audio_dir, layout, pattern)
+    if layout == "folders" and not pattern and (hint := root_hint(audio_dir, found)):
+        log.warning(hint)
+    with Loop(run, Record(), "files") as loop:
+        clips = _usable(found, channel, loop) if layout == "folders" else [replace(c, channel=channel) for c in found]
+        with naming(audio_dir):
+            sides = _trial_sides(clips, key[0]) if key else []
+        clips = _without_copies(clips, {clip.key for side in sides for clip in side}, loop)
+        loop.done = len(clips)
+    with naming(audio_dir):
+        write_protocol(_given_trials(clips, sides, *key, settings) if key else split_speakers(clips, settings), data)
+
+
+def _prepare_sre06(
+    audio: Sequence[str],
+    trn: Sequence[str],
+    key_source: str,
+    training: str,
+    target: str,
+    settings: ProtocolSettings,
+    columns: ListSettings,
+) -> None:
+    from dellk.io.lists.trial_files import read_key
+
+    files, (key, is_target) = SphereFiles(audio), read_key(key_source, ["sex", "gender"], columns=columns)
+    models = {model: names for source in trn for model, names in read_enrolments(source).items()}
+    require_names(
+        key.models.names, match_names(key.models.names, list(models)), "models", " and ".join(trn), "add a --trn"
+    )
+    rows = [row.fields for row in read_rows(training, "SPEAKER SEX [CORPUS] SEGMENT SIDE")]
+    enrolled = [(name, model) for model in key.models.names for name in models[model]]
+    files.require([*key.tests.names, *(name for name, _ in enrolled), *(row[-2] for row in rows)])
+    column = key.conditions.get("sex") or key.conditions.get("gender")
+    sexes = dict(zip(key.models.codes.tolist(), column.codes.tolist(), strict=True)) if column else {}
+    sex_of = {key.models.names[model]: column.names[code].lower()[0] for model, code in sexes.items() if column}
+    # The key names no speakers: a test's speaker is known only as a model that it matches.
+    speakers = dict(zip(key.tests.codes[is_target].tolist(), key.models.codes[is_target].tolist(), strict=True))
+    tests = [
+        files.clip(name, key.models.names[speakers[i]] if i in speakers else None)
+        for i, name in enumerate(key.tests.names)
+    ]
+    parts = training_parts([files.clip(f"{row[-2]}:{row[-1]}", row[0], row[1].lower()) for row in rows], settings)
+    parts["enroll"] = [(files.clip(name, model, sex_of.get(model)), model) for name, model in enrolled]
+    parts["test"] = [(clip, clip.speaker) for clip in tests]
+    write_protocol(Protocol(parts, _listed(key, is_target, key.models.names, [clip.key for clip in tests])), target)
+
+
+def write_protocol(protocol: Protocol, target: str) -> None:
+    with new_folder(target) as folder:
+        for part, labelled in protocol.parts.items():
+            for name, text in part_files(labelled).items():
+                write_text(str(folder / part / name), text)
+            log.info(
+                "%s: %d utterances of %d speakers", part, len(labelled), len({clip.speaker for clip, _ in labelled})
+            )
+        write_text(str(folder / "trials"), trial_lines(protocol.trials))
+    log.info("%d trials, %d of them target", len(protocol.trials), sum(same for _, _, same in protocol.trials))
+
+
+@command("synthesize", output=None, example="dellk synthesize synthetic_audio")
+@arguments("DIR")
+def synthesize(dir: str, settings: SynthesisSettings) -> None:
+    from dellk.corpus.voices import RATE, Voice
+
+    try:
+        with new_folder(dir) as folder:
+            for speaker in range(settings.speakers):
+                random = np.random.default_rng([settings.seed, speaker])
+                voice, own = Voice.draw(random, settings.distinctness), folder / f"synthetic{speaker:03d}"
+                own.mkdir()
+                for take in range(settings.recordings):
+                    wav = io.BytesIO()  # libsndfile would not say why a write failed
+                    soundfile.write(wav, voice.speak(settings.seconds, random), RATE, format="WAV")
+                    (own / f"take{take}.wav").write_bytes(wav.getvalue())
+    except OSError as error:
+        raise DellkError(f"cannot write {dir}: {error.strerror}; check its permissions and the free space") from None
+    log.info("wrote %d recordings of %d synthetic voices", settings.speakers * settings.recordings, settings.speakers)
+
+
+@command("init", output=None, example="dellk init my-experiments")
+@arguments("DIR")
+def init(dir: str) -> None:
+    # A wheel carries the recipes inside the package; a checkout has them beside it.
+    package = Path(dellk.__file__).parent
+    origin = package / "workspace" if (package / "workspace").is_dir() else package.parent
+    files = [path for name in ("recipes", "conf") for path in sorted((origin / name).rglob("*")) if path.is_file()]
+    copies = {path: Path(dir, path.relative_to(origin)) for path in files if "__pycache__" not in path.parts}
+    if changed := [copy for path, copy in copies.items() if copy.exists() and copy.read_bytes() != path.read_bytes()]:
+        raise DellkError(f"these files differ from dellk's, so nothing was copied: {some(changed)}; move them first")
+    for path, copy in copies.items():
+        if not copy.exists():
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path, copy)
+            copy.chmod(0o755 if copy.name == "run.sh" else 0o644)
+    log.info("copied recipes/ and conf/; try %s", Path(dir, "recipes/demo/run.sh"))
+
+
+def _usable(clips: list[Clip], channel: int | None, loop: Loop) -> list[Clip]:
+    def attempt(clip: Clip) -> tuple[str, Clip | DellkError]:
+        try:
+            return clip.key, _opened(clip, channel)
+        except DellkError as error:
+            return clip.key, error
+
+    usable = []
+    for key, outcome in loop.progress(ordered_map(attempt, clips, loop.run.threads), len(clips)):
+        if isinstance(outcome, DellkError):
+            loop.fail(key, outcome)
+        else:
+            usable.append(outcome)
+    return usable
+
+
+def _opened(clip: Clip, channel: int | None) -> Clip:
+    """Check that the audio starts to decode. In a mixed folder, --channel concerns only the files that have several."""
+    with open_recording(clip.source) as recording, naming(clip.source):
+        clip = replace(clip, channel=channel if recording.channels > 1 else None)
+        blocks = recording.stretch(channel=clip.channel)
+        if next(blocks, None) is None:
+            raise DellkError("it holds no samples; remove it")
+        if recording.channels > 1 and channel is None:
+            for _ in blocks:  # the channels may differ anywhere
+                pass
+    return clip
+
+
+def _without_copies(clips: list[Clip], in_trials: Collection[str], loop: Loop) -> list[Clip]:
+    """Of one speaker's copies the first stays. Copies under several speakers fail, as no label can be trusted.
+
+    Files that the user's own trials name always stay.
+    """
+    by_source, left_out = {clip.source: clip for clip in clips}, set()
+    for sources in find_copies(by_source):
+        copies = [by_source[source] for source in sources]
+        named = [clip.source for clip in copies if clip.key in in_trials]
+        one_speaker = len({clip.speaker for clip in copies}) == 1
+        kept = named or (sources[:1] if one_speaker else [])
+        if len(named) > 1:
+            log.warning("the trials name files that are copies of each other: %s", some(named))
+        for clip in (clip for clip in copies if clip.source not in kept):
+            left_out.add(clip.key)
+            if one_speaker:
+                log.warning("left out %s, a copy of %s", clip.source, kept[0])
+            else:
+                other = next(other.source for other in copies if other.speaker != clip.speaker)
+                loop.fail(clip.key, f"{clip.source} is a copy of another speaker's {other}; remove the wrong one")
+    return [clip for clip in clips if clip.key not in left_out]
+
+
+def _trial_sides(clips: list[Clip], key: Trials) -> list[list[Clip]]:
+    sides = []
+    for names in (key.models.names, key.tests.names):
+        places = match_names(names, [clip.key for clip in clips])
+        require_names(names, places, f"utterances of {key.source}", "it", "give the folder that holds all the audio")
+        sides.append([clips[place] for place in places])
+    return sides
+
+
+def _given_trials(
+    clips: list[Clip], sides: list[list[Clip]], key: Trials, is_target: np.ndarray, settings: ProtocolSettings
+) -> Protocol:
+    """Trials between single utterances, as VoxCeleb's are. All other speakers train."""
+    evaluated = {clip.speaker for side in sides for clip in side}
+    parts = training_parts([clip for clip in clips if clip.speaker not in evaluated], settings)
+    if unused := len(clips) - len(parts["train"]) - len({clip.key for side in sides for clip in side}):
+        log.info("left out %d files of evaluation speakers that no trial names", unused)
+    parts |= {"enroll": [(clip, clip.key) for clip in sides[0]], "test": [(clip, clip.speaker) for clip in sides[1]]}
+    return Protocol(parts, _listed(key, is_target, *([clip.key for clip in side] for side in sides)))
+
+
+def _listed(key: Trials, is_target: np.ndarray, models: list[str], tests: list[str]) -> list[tuple[str, str, bool]]:
+    rows = zip(key.models.codes.tolist(), key.tests.codes.tolist(), is_target.tolist(), strict=True)
+    return [(models[model], tests[test], same) for model, test, same in rows]
+
+
+@command(
+    "prepare-sre06",
+    output=None,
+    example="dellk prepare-sre06 --audio sre06 --audio sre04 --trn male.trn --trn female.trn key sre04.list data",
+)
+@arguments("KEY", "TRAINING_LIST", "DATA")
+@click.option("--audio", multiple=True, required=True, metavar="DIR", help="A folder to search for SPHERE files.")
+@click.option("--trn", multiple=True, required=True, metavar="FILE", help="NIST's enrolment list.")
+def prepare_sre06(
+    key: str,
+    training_list: str,
+    data: str,
+    audio: tuple[str, ...],
+    trn: tuple[str, ...],
+    settings: ProtocolSettings,
+    columns: ListSettings,
+) -> None:
+    """KEY has lines of MODEL [SEX] SEGMENT SIDE LABEL. TRAINING_LIST names other speakers' calls, such as SRE04's, in
+    lines of SPEAKER SEX [CORPUS] SEGMENT SIDE.
+    """
+    _prepare_sre06(audio, trn, key, training_list, data, settings, columns=columns)

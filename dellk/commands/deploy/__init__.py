@@ -1,0 +1,18 @@
+"""Using a trained model."""
+
+from dellk.commands.listing import Listing
+
+COMMANDS = {
+    "calibrate-folds": Listing(
+        "export:calibrate_folds", "Calibrate the chosen system on held-out trials of many sizes.", hidden=True
+    ),
+    "export": Listing("export:export", "Pack a trained system into one movable file."),
+    "adapt": Listing("adapt:adapt", "Fit a model's decisions to the place where it is used."),
+    "enroll": Listing("speakers:enroll", "Enrol a speaker from audio files."),
+    "verify": Listing("speakers:verify", "Score an audio file against a speaker, and decide."),
+    "identify": Listing("speakers:identify", "Find which speaker of a gallery is in each audio file."),
+    "gallery": Listing("speakers:gallery", "List a gallery's speakers, or remove some."),
+    "make-manifest": Listing(
+        "export:make_manifest", "List the stages that made a score file, for export.", hidden=True
+    ),
+}

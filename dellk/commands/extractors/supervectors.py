@@ -1,0 +1,118 @@
+"""make-supervectors."""
+
+import functools
+import zlib
+from dataclasses import asdict, replace
+from typing import Any
+
+import click
+import numpy as np
+
+from dellk.commands.command import arguments, command
+from dellk.errors import BadEntry, DellkError
+from dellk.extractors.supervectors import FeatureMap, RankTable, Supervectors, map_estimate, rank_sample
+from dellk.io.kaldi.table_reader import open_table
+from dellk.io.kaldi.table_writer import table_writer
+from dellk.io.store.lineage import Lineage, common_lineage
+from dellk.io.store.records import Record
+from dellk.io.store.references import StageRef
+from dellk.io.store.trained import load_quantizer
+from dellk.parallel import batched_by_cost
+from dellk.runner.loop import Loop
+from dellk.runner.values import describe, require_finite
+from dellk.settings.base import Run
+from dellk.settings.extractors import KernelSettings
+from dellk.sparse import SparseVector, Value, stack, stored_values, unstack
+
+_BATCH_BYTES = 1 << 19  # stays in the cache
+_RANK_BATCH_BYTES = 7 << 20  # a batch shares one pass over the table of ranks
+
+
+@command("make-supervectors", shards=True, example="dellk make-supervectors --kernel eslr ubm counts.scp vectors.scp")
+@arguments("UBM", "STATS", "VECTORS>")
+@click.option("--background", metavar="STATS", help="The counts that --kernel rank ranks against.")
+def make_supervectors(
+    ubm: str, stats: str, output: str, background: str | None, kernel: KernelSettings, run: Run
+) -> None:
+    """UBM may be a vocabulary. Sparse counts give sparse vectors as long as tau is 0."""
+    feature_map, lineage = _feature_map(ubm, background, kernel, run)
+    check = functools.partial(_check, feature_map, ubm)
+
+    def compute(batch: list[Any]) -> list[Value]:
+        return unstack(feature_map(np.stack(batch, dtype=np.float32) if kernel.kernel == "gsv" else stack(batch)))
+
+    with open_table(stats, "statistics", one_pass=not run.job) as table:
+        record = table.record.derived(
+            "vectors", run.job, **common_lineage((ubm, lineage), (table.name, table.record.lineage))
+        )
+        record.settings = table.record.settings
+        record.lineage["transform"] = "none"
+        files = {"ubm": ubm} | ({"counts": background} if background and feature_map.rank_table else {})
+        described = {"kernel": asdict(kernel), "exact": table.record.settings.get("exact", False)}
+        record.stages.append(StageRef.of(Supervectors.kind, described, **files))
+        with table_writer(output, record) as write, Loop(run, record) as loop:
+            cost = functools.partial(_mapped_bytes, feature_map)
+            budget = _RANK_BATCH_BYTES if feature_map.rank_table else _BATCH_BYTES
+            for key, vector in loop.map_batches(compute, loop.values(table, check), cost, budget):
+                write(key, vector)
+
+
+def _feature_map(
+    quantizer_path: str, background: str | None, settings: KernelSettings, run: Run
+) -> tuple[FeatureMap, Lineage]:
+    quantizer, lineage = load_quantizer(quantizer_path, "ubm", "vocabulary")
+    feature_map = FeatureMap(settings, quantizer)
+    kernel: Lineage = {"kernel": settings.kernel}
+    kernel |= {"relevance": settings.relevance} if settings.kernel == "gsv" else {"tau": feature_map.tau}
+    if settings.kernel == "gsv" and not feature_map.gmm:
+        raise DellkError(f"--kernel gsv needs a UBM, but {quantizer_path} is a vocabulary; choose another kernel")
+    if settings.kernel == "rank":
+        if not background:
+            raise DellkError("--kernel rank needs --background STATS, the counts to rank against")
+        ranks = _rank_table(background, feature_map, quantizer_path, lineage, run)
+        feature_map = replace(feature_map, rank_table=ranks)
+        kernel["background"] = f"{zlib.crc32(ranks.values.data):08x}"
+    return feature_map, lineage | {"kernel": kernel}
+
+
+def _rank_table(source: str, feature_map: FeatureMap, quantizer_path: str, lineage: Lineage, run: Run) -> RankTable:
+    with (
+        open_table(source, "statistics") as table,
+        Loop(replace(run, job=None), Record(), "background vectors") as loop,
+    ):
+        common_lineage((quantizer_path, lineage), (table.name, table.record.lineage))
+        entries = table.index[rank_sample(len(table.index))]
+        check = functools.partial(_check, feature_map, quantizer_path)
+        usable = {key for key, _ in loop.values(replace(table, entries=entries), check)}
+        loop.stop_if_failed()
+        counts = (check(entry.load()) for entry in entries if entry.key in usable)
+        batches = batched_by_cost(counts, functools.partial(_mapped_bytes, feature_map), _RANK_BATCH_BYTES)
+        weights = (map_estimate(stack(batch), feature_map.prior, feature_map.tau) for batch in batches)
+        loop.done = len(usable)
+        return RankTable.from_batches(weights, len(usable), len(feature_map.prior))
+
+
+def _mapped_bytes(feature_map: FeatureMap, statistics: Value) -> int:
+    return max(statistics.nbytes, 4 * len(feature_map.prior) if feature_map.tau else 0)
+
+
+def _check(feature_map: FeatureMap, quantizer_path: str, value: Value) -> Value:
+    """Counts, which first-order statistics also hold, or for GSV the whole statistics."""
+    size, gmm = len(feature_map.prior), feature_map.gmm
+    first_order = gmm is not None and value.shape == (size, 1 + gmm.dim)
+    if feature_map.settings.kernel == "gsv" and not first_order:
+        raise DellkError(
+            f"--kernel gsv needs first-order statistics of {quantizer_path} ({size} rows) but found {describe(value)}; "
+            "run accumulate-stats --first-order with that UBM"
+        )
+    if not first_order and value.shape != (size,):
+        raise DellkError(
+            f"expected the {size} counts of {quantizer_path} but found {describe(value)}; check both files"
+        )
+    require_finite(value)
+    counts = value[:, 0] if first_order and not isinstance(value, SparseVector) else value
+    if stored_values(counts).min(initial=0) < 0:
+        raise DellkError("a count is negative, so these are not statistics; check the order of the arguments")
+    if not (feature_map.tau or stored_values(counts).any()):
+        raise BadEntry("it has no counts, and with --tau 0 there is no prior to fall back on")
+    return value if feature_map.settings.kernel == "gsv" else counts

@@ -1,0 +1,82 @@
+"""train-vocab and count-symbols: counts from symbol sequences or from Kaldi posteriors."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import click
+
+from dellk.commands.command import arguments, command
+from dellk.errors import BadEntry, DellkError
+from dellk.extractors.ngrams import Vocabulary
+from dellk.io.kaldi.objects import read_posteriors
+from dellk.io.kaldi.table_reader import Table, open_table
+from dellk.io.kaldi.table_writer import table_writer
+from dellk.io.lists.symbols import open_sequences
+from dellk.io.store.records import Record
+from dellk.io.store.trained import load_quantizer, save_vocabulary
+from dellk.runner.loop import Loop, log
+from dellk.runner.values import require_finite
+from dellk.settings.base import Run
+from dellk.settings.extractors import VocabularySettings
+from dellk.sparse import SparseVector
+
+_MAX_EVENTS = 100_000_000
+
+
+@command("train-vocab", skips=True, example="dellk train-vocab --unit char --order 4 train/text vocab")
+@arguments("SYMBOLS", "VOCAB>")
+@click.option("--posteriors", is_flag=True, help="SYMBOLS is a table of Kaldi posteriors.")
+def train_vocab(symbols: str, output: str, posteriors: bool, settings: VocabularySettings, run: Run) -> None:
+    """SYMBOLS has lines of a key and its symbols, or is a table of integer vectors such as an alignment."""
+    with _open(symbols, posteriors, one_pass=True) as table, Loop(run, Record(), "sequences") as loop:
+
+        def sequences() -> Iterator[Any]:
+            for _, sequence in loop.values(table, _checked):
+                loop.done += 1
+                yield sequence
+
+        vocabulary = (
+            Vocabulary.from_posteriors(sequences()) if posteriors else Vocabulary.from_texts(sequences(), settings)
+        )
+    log.info("the vocabulary has %d events", len(vocabulary.prior))
+    save_vocabulary(output, vocabulary)
+
+
+@command("count-symbols", shards=True, example="dellk count-symbols vocab test/text counts.ark")
+@arguments("VOCAB", "SYMBOLS", "STATS>")
+def count_symbols(vocab: str, symbols: str, output: str, run: Run) -> None:
+    vocabulary, lineage = load_quantizer(vocab, "vocabulary")
+    assert isinstance(vocabulary, Vocabulary)
+
+    def count(sequence: Any) -> SparseVector:
+        counts = vocabulary.count(_checked(sequence))
+        if not counts.values.any():
+            raise BadEntry("none of its events is in the vocabulary")
+        return counts
+
+    record = Record(lineage=lineage).derived("statistics", run.job)
+    with (
+        _open(symbols, vocabulary.settings is None, one_pass=not run.job) as table,
+        table_writer(output, record) as write,
+        Loop(run, record, "sequences") as loop,
+    ):
+        for key, counts in loop.values(table, count):
+            write(key, counts)
+            loop.done += 1
+
+
+@contextmanager
+def _open(source: str, posteriors: bool, one_pass: bool) -> Iterator[Table]:
+    with (
+        open_table(source, one_pass=one_pass, parser=read_posteriors) if posteriors else open_sequences(source) as table
+    ):
+        yield table
+
+
+def _checked(sequence: Any) -> Any:
+    if isinstance(sequence, SparseVector):
+        require_finite(sequence)
+        if sequence.values.min(initial=0) < 0 or sequence.dim > _MAX_EVENTS:
+            raise DellkError(f"posteriors must not be negative, and their indices must be below {_MAX_EVENTS}")
+    return sequence

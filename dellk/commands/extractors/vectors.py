@@ -1,0 +1,132 @@
+"""extract-vectors and transform, which run any stage of their role."""
+
+import os
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import click
+import numpy as np
+
+from dellk.commands.command import arguments, command
+from dellk.commands.options import channel_option
+from dellk.errors import DellkError, naming
+from dellk.io.kaldi.table_reader import Table, open_table
+from dellk.io.kaldi.table_writer import table_writer
+from dellk.io.store.lineage import common_lineage
+from dellk.io.store.records import Record
+from dellk.io.store.stages import StoredStage, open_stage
+from dellk.runner.blocks import map_blocks
+from dellk.runner.loop import Loop
+from dellk.runner.values import StatisticsCheck, VectorCheck, features_for
+from dellk.settings.base import Run
+from dellk.settings.frontend import AudioSettings, PerturbSettings
+from dellk.sparse import Matrix
+from dellk.stage import AudioStage, Extractor, Stage, Transform
+
+if TYPE_CHECKING:
+    from dellk.runner.one_pass import Output
+
+_BATCH_BYTES = 16 << 20
+
+
+@command("extract-vectors", shards=True, example="dellk extract-vectors extractor stats.scp ivectors.scp")
+@arguments("EXTRACTORS...", "SOURCE", "VECTORS>")
+@channel_option
+@click.option("--compress", is_flag=True, help="Store 16 bits a value, as Kaldi's compressed matrices of one row.")
+def extract_vectors(
+    extractors: tuple[str, ...],
+    source: str,
+    output: str,
+    channel: int | None,
+    compress: bool,
+    audio: AudioSettings,
+    perturb: PerturbSettings,
+    run: Run,
+) -> None:
+    """An extractor is a one, an imported network, or the word `pooled`. SOURCE is a table of features or of
+    first-order statistics, or a data directory if the extractor knows its front end. A network that gives a vector
+    for each frame writes features. Several extractors share one pass over a data directory; in VECTORS, {} then stands
+    for each one's file name without its extension.
+    """
+    stages = {name: open_stage(name, Stage) for name in extractors}  # type: ignore[type-abstract]
+    for name, one in stages.items():
+        if not isinstance(one.stage, AudioStage | Extractor):
+            raise DellkError(f"{name} is a {one.stage.kind}, not an extractor; check the order of the arguments")
+    (stage_source, stored), *others = stages.items()
+    if not isinstance(stored.stage, Extractor) or os.path.isdir(source):
+        from dellk.runner.one_pass import write_tables
+
+        write_tables(
+            [_from_audio(*pair) for pair in stages.items()], source, output, channel, audio, perturb, run, compress
+        )
+        return
+    if others:
+        raise DellkError(f"several extractors need a data directory, and {source} is none; run them one at a time")
+    if channel is not None or audio != AudioSettings() or perturb != PerturbSettings():
+        raise DellkError(f"{source} is a table, so the options for audio do not apply; give a data directory")
+    with open_table(source, one_pass=not run.job) as table:
+        extracted = _from_table(stored.stage, table)
+        lineage = common_lineage((stage_source, stored.lineage), (table.name, table.record.lineage))
+        record = table.record.derived("vectors", run.job, **lineage | _made_by(stored))
+        record.stages.append(stored.reference)
+        with table_writer(output, record, compress) as write, Loop(run, record) as loop:
+            for key, vector in extracted(loop):
+                write(key, vector)
+
+
+def _transform(stage_source: str, source: str, target: str, run: Run) -> None:
+    stored = open_stage(stage_source, Transform)  # type: ignore[type-abstract]
+    with open_table(source, "vectors", one_pass=not run.job) as table:
+        lineage = common_lineage((stage_source, stored.lineage), (table.name, table.record.lineage))
+        earlier = lineage.get("transform", "none")
+        lineage["transform"] = stored.identity if earlier == "none" else f"{earlier}, {stored.identity}"
+        record = table.record.derived("vectors", run.job, **lineage)
+        record.stages.append(stored.reference)
+
+        def apply(vectors: Matrix) -> np.ndarray:
+            with naming(stage_source):
+                return stored.stage(vectors)
+
+        with table_writer(target, record) as write, Loop(run, record, "vectors") as loop:
+            for key, vector in map_blocks(apply, table, VectorCheck(), loop, _BATCH_BYTES):
+                write(key, vector)
+
+
+def _made_by(stored: StoredStage[Any]) -> dict[str, str]:
+    return {"extractor": stored.identity, "transform": "none"}
+
+
+def _from_audio(name: str, stored: StoredStage[Any]) -> "Output":
+    """An extractor brings the front end that it was trained on."""
+    from dellk.runner.one_pass import Output
+
+    stage, stages = stored.stage, [stored.reference]
+    if isinstance(stage, AudioStage):
+        record = Record("vectors" if stage.gives_vectors else "features", {"network": stored.identity}, stages=stages)
+        return Output(name, stage, lambda heard: heard, record)
+    record = Record("vectors", stored.lineage | _made_by(stored), stages=stages)
+    return Output(name, stored.lineage, lambda frames: stage.extract([frames])[0], record)
+
+
+def _from_table(extractor: Extractor, table: Table) -> Callable[[Loop], Iterator[tuple[str, np.ndarray]]]:
+    """What gives a loop's keys and vectors. Only a record can tell statistics from features."""
+    kind, from_statistics = table.record.kind, getattr(extractor, "from_statistics", None)
+    if kind == "statistics" and from_statistics:
+        check = StatisticsCheck(extractor.check_statistics)  # type: ignore[attr-defined]
+        return lambda loop: map_blocks(from_statistics, table, check, loop, _BATCH_BYTES)
+    if kind not in ("features", None):
+        raise DellkError(f"{table.name} holds {kind}, not features; check the order of the arguments")
+
+    def from_features(loop: Loop) -> Iterator[tuple[str, np.ndarray]]:
+        utterances = loop.values(table, partial(features_for, extractor))
+        return loop.map_batches(extractor.extract, utterances, lambda frames: frames.nbytes, _BATCH_BYTES)  # type: ignore[arg-type]
+
+    return from_features
+
+
+@command("transform", shards=True, example="dellk transform projection ivectors.scp projected.scp")
+@arguments("TRANSFORM", "VECTORS", "OUT>")
+def transform(transform: str, vectors: str, output: str, run: Run) -> None:
+    """TRANSFORM may also be Kaldi's transform.mat or mean.vec, or the word `length` to normalise length alone."""
+    _transform(transform, vectors, output, run)

@@ -1,0 +1,157 @@
+"""extract-mfcc and finish-feats."""
+
+import logging
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+
+import click
+import numpy as np
+
+from dellk.commands.command import arguments
+from dellk.commands.features.kaldi_defaults import FrontEndCommand, MfccCommand
+from dellk.commands.options import channel_option, vad_option
+from dellk.errors import BadEntry, DellkError
+from dellk.frontend.finish import finish_features
+from dellk.io.kaldi.table_reader import open_table
+from dellk.io.kaldi.table_writer import table_writer
+from dellk.io.store.lineage import FRONT_END_TOPICS
+from dellk.io.store.records import Record
+from dellk.runner.loop import Loop
+from dellk.runner.values import as_features, wrong_kind
+from dellk.settings.base import Run
+from dellk.settings.frontend import (
+    AudioSettings,
+    EnergyVadSettings,
+    FinishSettings,
+    MfccSettings,
+    PerturbSettings,
+    VadSettings,
+    checks_band,
+)
+
+log = logging.getLogger(__name__)
+
+_SLIDING_SETTINGS = ("cmn_window", "min_cmn_window", "center", "norm_vars")
+
+
+@click.command(
+    "extract-mfcc",
+    cls=MfccCommand,
+    no_args_is_help=True,
+    shards=True,
+    example="dellk extract-mfcc data/train feats.scp",
+)
+@arguments("DATA_DIR|WAV_SCP", "FEATS>")
+@channel_option
+@vad_option
+def extract_mfcc(
+    data_dir: str,
+    output: str,
+    channel: int | None,
+    vad_table: str | None,
+    mfcc: MfccSettings,
+    vad: VadSettings,
+    finish: FinishSettings,
+    audio: AudioSettings,
+    perturb: PerturbSettings,
+    run: Run,
+) -> None:
+    """The stages are resampling, MFCCs, RASTA, deltas, keeping the speech, and CMVN. A wav.scp line that ends in a bar
+    runs in bash. With --kaldi, the output is that of compute-mfcc-feats --dither=0, and the defaults are Kaldi's, not
+    those shown here. An option of the energy VAD or of sliding CMN turns that stage on.
+    """
+    from dellk.frontend.features import FrontEnd
+    from dellk.runner.recordings import map_utterances
+
+    if _file_in(data_dir, "feats.scp") and not _file_in(data_dir, "wav.scp"):
+        raise DellkError(
+            f"{data_dir} has a feats.scp but no wav.scp, so there is no audio; to use those cepstra, run "
+            f"dellk finish-feats {data_dir} FEATS"
+        )
+    if not vad_table and vad.vad_method != "none" and (unused := _file_in(data_dir, "vad.scp")):
+        log.warning("%s is not used, as the VAD here decides; to use it, add --vad %s", unused, unused)
+    front_end = FrontEnd(mfcc, vad, finish, check_band=checks_band(audio, perturb))
+    stages = (mfcc, finish) if vad_table else (mfcc, vad, finish)
+    record = Record().derived("features", run.job, **{FRONT_END_TOPICS[type(one)]: asdict(one) for one in stages})
+    with _decisions(vad_table) as decisions, table_writer(output, record) as write, Loop(run, record) as loop:
+
+        def compute(key: str, blocks: Iterable[np.ndarray], rate: float) -> list[np.ndarray]:
+            return [front_end.from_blocks(blocks, rate, decisions(key))]
+
+        for key, (features,) in map_utterances(compute, data_dir, channel, audio, perturb, loop):
+            write(key, features)
+
+
+def _finish_feats(
+    source: str, target: str, vad_table: str | None, vad: EnergyVadSettings, finish: FinishSettings, run: Run
+) -> None:
+    from dellk.frontend.kaldi import energy_vad
+
+    if os.path.isdir(source):
+        if not vad_table and vad.vad_method == "none" and (vad_table := _file_in(source, "vad.scp")):
+            log.info("using the decisions in %s", vad_table)
+        source = os.path.join(source, "feats.scp")
+    by_energy = vad.vad_method == "energy" and not vad_table
+    # Only the settings that take effect are recorded, so that the record agrees with those of older UBMs.
+    used = {
+        name: value
+        for name, value in asdict(finish).items()
+        if finish.cmvn == "sliding" or name not in _SLIDING_SETTINGS
+    } | (asdict(vad) if by_energy else {})
+    with open_table(source, "features", one_pass=not run.job) as table, _decisions(vad_table) as decisions:
+        record = table.record.derived("features", run.job, **{"finish-feats setting": used})
+        with table_writer(target, record) as write, Loop(run, record) as loop:
+            for key, cepstra in loop.values(table, as_features):
+                try:
+                    voiced = energy_vad(cepstra[:, 0], vad) if by_energy and cepstra.size else decisions(key)
+                    finished = finish_features(cepstra, voiced, finish)
+                except DellkError as error:
+                    loop.fail(key, error)
+                else:
+                    write(key, finished)
+                    loop.done += 1
+
+
+def _file_in(folder: str, name: str) -> str | None:
+    return path if os.path.isfile(path := os.path.join(folder, name)) else None
+
+
+@contextmanager
+def _decisions(specifier: str | None) -> Iterator[Callable[[str], np.ndarray | None]]:
+    """Looks up an utterance's external VAD decisions."""
+    if not specifier:
+        yield lambda key: None
+        return
+    with open_table(specifier) as table:
+        entries = table.by_key()
+
+        def lookup(key: str) -> np.ndarray:
+            if key not in entries:
+                raise BadEntry(f"{table.name} has no VAD decisions for it")
+            value = entries[key].load()
+            if not isinstance(value, np.ndarray) or value.ndim != 1 or not np.isin(value, (0, 1)).all():
+                raise wrong_kind(f"VAD decisions of 0 and 1 in {table.name}", value)
+            return value > 0
+
+        yield lookup
+
+
+@click.command(
+    "finish-feats",
+    cls=FrontEndCommand,
+    no_args_is_help=True,
+    shards=True,
+    example="dellk finish-feats --vad scp:vad.scp scp:feats.scp finished.scp",
+)
+@arguments("CEPSTRA", "FEATS>")
+@vad_option
+@click.option("--kaldi", is_flag=True, expose_value=False, help="Apply no RASTA, deltas or CMVN unless asked for.")
+def finish_feats(
+    cepstra: str, output: str, vad_table: str | None, vad: EnergyVadSettings, finish: FinishSettings, run: Run
+) -> None:
+    """Applies RASTA, deltas, any VAD, and CMVN. An option of the energy VAD or of sliding CMN turns that stage on.
+    CEPSTRA may be a data directory: its feats.scp is read, and its vad.scp is the default for --vad.
+    """
+    _finish_feats(cepstra, output, vad_table, vad, finish, run)

@@ -1,0 +1,135 @@
+"""info: what a file holds, and what made it."""
+
+import json
+import os
+from typing import Any
+
+from dellk.commands.command import arguments, command
+from dellk.commands.options import json_option
+from dellk.errors import DellkError, naming
+from dellk.io.kaldi.objects import read_object
+from dellk.io.kaldi.table_reader import open_table
+from dellk.io.lists.declared import ListSettings
+from dellk.io.store import trained
+from dellk.io.store.atomic import write_text
+from dellk.io.store.container import is_container, parsing
+from dellk.io.store.kinds import AUDIO, KALDI_OBJECT, LISTS, TABLE, ZIP, file_kind, source_kind
+from dellk.io.store.records import Record
+from dellk.io.streams import open_input
+from dellk.runner.values import describe
+
+
+@command("info", output=None, example="dellk info ubm")
+@arguments("FILE")
+@json_option
+def info(file: str, as_json: bool, columns: ListSettings) -> None:
+    facts = {name: value for name, value in _facts(file, columns=columns).items() if value not in (None, {}, [])}
+    shown = {name: _brief(value) for name, value in facts.items()}
+    lines = (
+        f"{name}: {value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}"
+        for name, value in shown.items()
+    )
+    write_text("-", (json.dumps(facts) if as_json else "\n".join(lines)) + "\n")
+
+
+def _brief(value: Any) -> Any:
+    """A list of stages becomes one line, such as `mfcc > supervector (exp/ubm) > svm`. --json has their settings."""
+    if isinstance(value, dict):
+        return {name: _brief(part) for name, part in value.items()}
+    if not isinstance(value, list):
+        return value
+    if not value or not all(isinstance(part, dict) and {"kind", "settings"} <= part.keys() for part in value):
+        return [_brief(part) for part in value]
+    paths = [", ".join(file["path"] or "a pipe" for file in stage.get("files", {}).values()) for stage in value]
+    return " > ".join(f"{stage['kind']}{path and f' ({path})'}" for stage, path in zip(value, paths, strict=True))
+
+
+def _facts(source: str, columns: ListSettings) -> dict[str, Any]:
+    if os.path.isdir(source):
+        raise DellkError(f"{source} is a folder; name a file in it, or check a data directory with dellk validate")
+    kind = source_kind(source)
+    if kind == TABLE:
+        return _table_facts(source)
+    if not os.path.getsize(source):
+        return {"kind": "empty file"}
+    if kind in LISTS:
+        return _list_facts(source, columns=columns)
+    if kind == AUDIO:
+        return _audio_facts(source)
+    facts = _model_facts(source, kind)
+    return facts | _ubm_facts(source) if facts["kind"] in ("ubm", "Kaldi DiagGMM") else facts
+
+
+def _table_facts(source: str) -> dict[str, Any]:
+    count, rows, first, dims = 0, 0, None, set()
+    with open_table(source, one_pass=True) as table:
+        for entry in table.entries:
+            with naming(entry.key):
+                value = entry.load()
+            count, rows = count + 1, rows + (value.shape[0] if value.ndim == 2 else 0)
+            first = first or f"{entry.key}, {describe(value)}"
+            dims.add(value.shape[-1])
+    sizes = {"entries": count, "rows": rows or None, "dim": dims.pop() if len(dims) == 1 else None, "first": first}
+    return table.record.to_json(".") | {"kind": table.record.kind or "table"} | sizes
+
+
+def _list_facts(source: str, columns: ListSettings) -> dict[str, Any]:
+    from dellk.io.lists.trial_files import read_recorded_scores, read_trials
+
+    try:
+        trials, record = read_trials(source, None, columns=columns), Record("trials")
+    except DellkError:
+        try:
+            trials, _, record = read_recorded_scores(source, columns=columns)
+        except DellkError as error:
+            return {"kind": file_kind(source), "bytes": os.path.getsize(source), "not trials or scores": str(error)}
+    targets = None if trials.is_target is None else int(trials.is_target.sum())
+    sizes = {
+        "trials": len(trials),
+        "targets": targets,
+        "models": len(trials.models.names),
+        "tests": len(trials.tests.names),
+        "or": "another list of pairs, such as an utt2spk" if targets is None and trials.scores is None else None,
+    }
+    return record.to_json(".") | {"kind": record.kind or "scores", "conditions": list(trials.conditions)} | sizes
+
+
+def _audio_facts(source: str) -> dict[str, Any]:
+    from dellk.io.audio import open_recording
+
+    try:
+        with open_recording(source, pipes=False) as recording:
+            seconds = sum(len(block) for block in recording.stretch(channel=0)) / recording.rate
+    except DellkError as error:
+        return {"kind": AUDIO, "problem": str(error)}
+    return {"kind": AUDIO, "rate": recording.rate, "channels": recording.channels, "seconds": round(seconds, 3)}
+
+
+def _model_facts(source: str, kind: str) -> dict[str, Any]:
+    """Or just the kind, for a file that is neither dellk's nor Kaldi's."""
+    with open_input(source) as file:
+        if is_container(file):
+            try:
+                with parsing(file, source) as container:
+                    shapes = {name: array.shape for name, array in container.arrays.items()}
+                    return {"kind": container.kind} | container.header | {"arrays": shapes}
+            except DellkError as error:
+                if kind != ZIP:
+                    raise
+                return {"kind": ZIP, "not a model file": str(error)}
+        if kind == KALDI_OBJECT:
+            try:
+                return {"kind": kind, "holds": describe(read_object(file))}
+            except DellkError:  # a model of a sort that dellk does not use
+                pass
+    return {"kind": {"ubm": "Kaldi DiagGMM", "plda": "Kaldi PLDA"}.get(kind, kind), "bytes": os.path.getsize(source)}
+
+
+def _ubm_facts(source: str) -> dict[str, Any]:
+    ubm = trained.load_ubm(source)
+    gmm, lists = ubm.gmm, ubm.shortlists
+    facts: dict[str, Any] = {"arrays": None, "num_gauss": gmm.size, "dim": gmm.dim, "id": gmm.fingerprint}
+    facts["covariance"] = "tied" if gmm.tied else "diag"
+    if lists:
+        facts |= {"hash_size": lists.hash_model.size, "shortlist_size": len(lists.gaussians) // lists.hash_model.size}
+    return facts

@@ -1,0 +1,115 @@
+"""merge: the tables or scores of a job array, or of held-out folds."""
+
+import os
+import shutil
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import IO
+
+import click
+import numpy as np
+
+from dellk.commands.command import arguments, command
+from dellk.commands.jobs.copy import copy_entries, selected
+from dellk.errors import DellkError, some
+from dellk.io.kaldi.entries import Index
+from dellk.io.kaldi.specifiers import parse_read, parse_write
+from dellk.io.kaldi.table_reader import Table, open_table
+from dellk.io.kaldi.table_writer import recorded_output, write_index
+from dellk.io.lists.declared import ListSettings
+from dellk.io.store import ledger
+from dellk.io.store.kinds import LISTS, SCORES, TABLE, source_kind
+from dellk.io.store.records import Record, combined_record, read_record
+from dellk.io.streams import is_stream, open_input
+from dellk.runner.loop import check_shards, log
+from dellk.settings.base import Run
+
+
+@command("merge", skips=True, example="dellk merge feats.*.ark feats.scp")
+@arguments("SHARDS...", "MERGED>")
+@click.option("--keys", metavar="FILE", help="Keep only the entries named in this file's first column.")
+@click.option("--folds", is_flag=True, help="Join the scores of held-out folds, whose back ends differ.")
+def merge(shards: tuple[str, ...], output: str, keys: str | None, folds: bool, run: Run, columns: ListSettings) -> None:
+    """Missing shards and duplicate keys are refused. A MERGED that ends in .scp points into the shards, without copying."""
+    if len(set(shards)) < len(shards):
+        raise DellkError("a shard is listed twice, which would give duplicate keys; list each once")
+    _refuse_shard_as_output(parse_write(output).ark)
+    kind = SCORES if folds and is_stream(shards[0]) else source_kind(shards[0])
+    if kind in LISTS and not keys:
+        _merge_scores(shards, output, folds, columns=columns)
+    elif kind == TABLE and not folds:
+        _merge_tables(shards, output, keys, run)
+    else:
+        raise DellkError(f"{shards[0]} ({kind}) does not fit: merge joins tables (--keys) or score files (--folds)")
+
+
+def _refuse_shard_as_output(target: str) -> None:
+    with ledger.untraced():
+        is_shard = read_record(target, editable=True).job
+    if is_shard and not ((guard := ledger.current().guard) and guard.overwrite):
+        raise DellkError(f"the last argument, {target}, is a shard; add the name of the output after it")
+
+
+def _merge_tables(sources: Sequence[str], target: str, keys: str | None, run: Run) -> None:
+    with ExitStack() as stack:
+        tables = {source: stack.enter_context(open_table(source)) for source in sources}
+        record = combined_record({source: table.record for source, table in tables.items()})
+        whole = _joined(tables, record)
+        if keys:
+            wanted = [entry.key for entry in selected(whole, keys, run).entries]
+            whole.entries = whole.index[np.sort(whole.index.places(wanted))]
+        spec = parse_write(target)
+        is_lasting = not any(is_stream(one.source) and not one.is_scp for one in map(parse_read, sources))
+        if not (spec.scp and spec.ark_is_implied and is_lasting):
+            return copy_entries(whole, target, record, run)
+        lines = ((entry.key, str(entry.load)) for entry in whole.entries)
+        write_index(spec.scp, lines, list(filter(os.path.isfile, whole.index.archives())), record)
+        return log.info("%d entries listed", len(whole.index))
+
+
+def _joined(tables: dict[str, Table], record: Record) -> Table:
+    parts, seen = [], set[str]()
+    for source in check_shards({source: table.record.job for source, table in tables.items()}):
+        parts.append(own := tables[source].index)
+        if not seen.isdisjoint(own.keys):
+            repeated = [key for key in own.keys if key in seen]
+            raise DellkError(f"{source} has duplicate keys of an earlier shard: {some(repeated)}; give each shard once")
+        seen.update(own.keys)
+    return Table(some(tables, 2), Index.joined(parts), record)
+
+
+def _merge_scores(sources: Sequence[str], target: str, folds: bool, columns: ListSettings) -> None:
+    from dellk.io.lists.trial_files import read_scores
+
+    records = {source: read_record(source) for source in sources}
+    record = replace(combined_record(_agreed(records) if folds else records), kind=SCORES)
+    with recorded_output(target, record) as file:
+        for source in check_shards({source: record.job for source, record in records.items()}):
+            _append_scores(source, records[source].kind == SCORES, file, columns=columns)
+        file.flush()
+        if os.path.isfile(str(file.name)):
+            try:
+                with ledger.untraced():
+                    log.info("%d trials done", len(read_scores(file.name)))
+            except DellkError as error:
+                raise DellkError(str(error).replace(file.name, "the merged list")) from None
+
+
+def _append_scores(source: str, is_own: bool, file: IO[bytes], columns: ListSettings) -> None:
+    """Other tools' files are parsed, as each may have its own header and order of columns."""
+    from dellk.io.lists.trial_files import read_recorded_scores, write_columns
+
+    if is_own or (os.path.isfile(source) and not os.path.getsize(source)):
+        with open_input(source, by_content=True) as part:
+            shutil.copyfileobj(part, file)
+    else:
+        trials, scores, _ = read_recorded_scores(source, columns=columns)
+        write_columns(file, [trials.models, trials.tests, scores])
+
+
+def _agreed(records: dict[str, Record]) -> dict[str, Record]:
+    """Without the stages, and with only the lineage that all share."""
+    lineages = [record.lineage for record in records.values()]
+    shared = {topic: value for topic, value in lineages[0].items() if all(one.get(topic) == value for one in lineages)}
+    return {name: replace(record, lineage=shared, stages=[]) for name, record in records.items()}

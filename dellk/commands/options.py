@@ -1,0 +1,39 @@
+"""Options that several commands share."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from dellk.io.lists.text import parse_channel
+
+channel_option = click.option(
+    "--channel",
+    type=click.Choice([*map(str, range(-1, 64)), "a", "b"], case_sensitive=False),
+    metavar="N|A|B",
+    callback=lambda _, __, text: None if text is None else parse_channel(text),
+    help="The channel of multi-channel audio, counted from 0.",
+)
+first_order_option = click.option(
+    "--first-order", is_flag=True, help="Write matrices of [count, sum of frames], for GSV."
+)
+vad_option = click.option("--vad", "vad_table", metavar="TABLE", help="Take decisions from a table such as vad.scp.")
+
+
+output_option = click.option("--output", default="-", metavar="FILE", help="Write here, not to standard output.")
+data_option = click.option(
+    "--data", metavar="DATA", help="Explain the errors with the speakers, recordings and files of DATA or EXP/lists."
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+
+
+def condition_options(function: Callable[..., None]) -> Any:
+    by = click.option("--by", multiple=True, metavar="COLUMN", help="Add results for each value of this key column.")
+    sex = click.option("--spk2gender", metavar="FILE", help="Add results for each sex, from lines of MODEL m|f.")
+    return by(sex(function))
+
+
+keys_option = click.option("--keys", metavar="FILE", help="Use only the entries named in this file's first column.")
+copies_option = click.option(
+    "--copies", multiple=True, metavar="VECTORS", help="Vectors of augmented audio, with the same keys."
+)

@@ -1,0 +1,119 @@
+"""tnorm, znorm, snorm and ztnorm, which take the cohort's scores from files."""
+
+from dataclasses import asdict, replace
+
+import numpy as np
+
+from dellk.commands.command import arguments, command
+from dellk.errors import DellkError, some
+from dellk.io.lists.declared import ListSettings
+from dellk.io.lists.trial_files import read_recorded_scores, write_scores
+from dellk.io.store.lineage import NORMALISATION, common_lineage
+from dellk.io.store.references import FileRef, StageRef
+from dellk.runner.loop import log
+from dellk.scoring.normalise import CohortMoments, Normaliser, norm_name, normalised
+from dellk.scoring.trials import Column, Trials, match_names, require_names
+from dellk.settings.scoring import CohortSettings, NormSettings
+
+
+def normalise(
+    source: str,
+    target: str,
+    settings: NormSettings,
+    *,
+    cohort: str | None = None,
+    impostors: str | None = None,
+    cohort_on_impostors: str | None = None,
+    columns: ListSettings,
+) -> None:
+    """`cohort` alone gives T-norm and `impostors` alone Z-norm; both give S-norm, and all three ZT-norm."""
+    trials, scores, record = read_recorded_scores(source, columns=columns)
+    full = CohortSettings(top=settings.top, zt=bool(cohort_on_impostors))
+    tables: dict[str, FileRef] = {}  # those that were scored to make the cohort's files, for export
+
+    def read(name: str, role: str = "", side: str = "") -> tuple[Trials, np.ndarray]:
+        others, values, other_record = read_recorded_scores(name, columns=columns)
+        common_lineage((source, record.lineage), (name, other_record.lineage))
+        if role:
+            tables[role] = other_record.files.get(side, FileRef(""))
+        return others, values
+
+    by_model = by_test = None
+    if impostors:
+        by_model = _moments(trials.models, "models", *read(impostors, "impostors", "tests"), settings.top)
+    if cohort:
+        cohort_trials, cohort_scores = read(cohort, "cohort", "models")
+        if cohort_on_impostors:
+            own = _moments(cohort_trials.models, "models", *_without_self(*read(cohort_on_impostors)), settings.top)
+            cohort_scores = own.normalised(cohort_scores, cohort_trials.models.codes)
+        by_test = _moments(trials.tests, "tests", cohort_trials, cohort_scores, settings.top)
+    scores = normalised(scores, trials.models.codes, by_model, trials.tests.codes, by_test, full.zt)
+    result = record.derived("scores", None, **{NORMALISATION: norm_name(bool(cohort), bool(impostors), full)})
+    result.stages.append(StageRef(Normaliser.kind, asdict(full), tables))
+    write_scores(target, trials.models, trials.tests, scores, result)
+    log.info("%d trials done", len(trials))
+
+
+def _moments(items: Column, side: str, others: Trials, scores: np.ndarray, top: int) -> CohortMoments:
+    """For each of the named models or tests, from its scores among `others`."""
+    groups: Column = getattr(others, side)
+    places = match_names(items.names, groups.names)
+    remedy = "score every cohort model on every test" if side == "tests" else "score every model on the impostors"
+    require_names(items.names, places, side, others.source, remedy)
+    moments = CohortMoments.of_groups(scores, groups.codes, len(groups.names), top)
+    if flat := [name for name, usable in zip(items.names, moments.usable[places], strict=True) if not usable]:
+        raise DellkError(f"{others.source}: the scores of {some(flat)} do not vary; use a cohort of two or more")
+    return CohortMoments(moments.means[places], moments.deviations[places])
+
+
+def _without_self(trials: Trials, scores: np.ndarray) -> tuple[Trials, np.ndarray]:
+    """A cohort model's score on its own utterance is no impostor score."""
+    other = match_names(trials.models.names, trials.tests.names)[trials.models.codes] != trials.tests.codes
+    return replace(trials, models=trials.models[other], tests=trials.tests[other]), scores[other]
+
+
+@command("tnorm", example="dellk tnorm scores.txt cohort_scores.txt tnormed.txt")
+@arguments("SCORES", "COHORT_SCORES", "OUT>")
+def tnorm(scores: str, cohort_scores: str, output: str, settings: NormSettings, columns: ListSettings) -> None:
+    """COHORT_SCORES holds the cohort's models scored on the tests."""
+    normalise(scores, output, settings, cohort=cohort_scores, columns=columns)
+
+
+@command("znorm", example="dellk znorm scores.txt impostor_scores.txt znormed.txt")
+@arguments("SCORES", "IMPOSTOR_SCORES", "OUT>")
+def znorm(scores: str, impostor_scores: str, output: str, settings: NormSettings, columns: ListSettings) -> None:
+    """IMPOSTOR_SCORES holds the models scored on impostors' utterances."""
+    normalise(scores, output, settings, impostors=impostor_scores, columns=columns)
+
+
+@command("snorm", example="dellk snorm --top 100 scores.txt cohort_scores.txt impostor_scores.txt snormed.txt")
+@arguments("SCORES", "COHORT_SCORES", "IMPOSTOR_SCORES", "OUT>")
+def snorm(
+    scores: str, cohort_scores: str, impostor_scores: str, output: str, settings: NormSettings, columns: ListSettings
+) -> None:
+    normalise(scores, output, settings, cohort=cohort_scores, impostors=impostor_scores, columns=columns)
+
+
+@command("ztnorm", example="dellk ztnorm scores.txt cohort_scores.txt impostor_scores.txt cohort_impostor.txt out.txt")
+@arguments("SCORES", "COHORT_SCORES", "IMPOSTOR_SCORES", "COHORT_IMPOSTOR_SCORES", "OUT>")
+def ztnorm(
+    scores: str,
+    cohort_scores: str,
+    impostor_scores: str,
+    cohort_impostor_scores: str,
+    output: str,
+    settings: NormSettings,
+    columns: ListSettings,
+) -> None:
+    """COHORT_IMPOSTOR_SCORES holds the cohort's models scored on the impostors. A pair with one id on both sides
+    is left out.
+    """
+    normalise(
+        scores,
+        output,
+        settings,
+        cohort=cohort_scores,
+        impostors=impostor_scores,
+        cohort_on_impostors=cohort_impostor_scores,
+        columns=columns,
+    )

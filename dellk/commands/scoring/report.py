@@ -1,0 +1,34 @@
+"""report."""
+
+import click
+
+from dellk.commands.command import arguments, command
+from dellk.commands.options import condition_options, data_option
+from dellk.io.lists.declared import ListSettings
+from dellk.reporting.report import write_report
+from dellk.settings.scoring import CostSettings, EvalSettings
+
+
+@command("report", example="dellk report --bootstrap 1000 --exp exp exp/scores/*.txt data/trials report.html")
+@arguments("SCORES...", "TRIALS", "HTML>")
+@click.option("--exp", metavar="DIR", help="Add the lists, choices, settings and run times of this experiment.")
+@data_option
+@click.option("--title", default="dellk experiment", help="The page's heading.")
+@condition_options
+def report(
+    scores: tuple[str, ...],
+    trials: str,
+    output: str,
+    exp: str | None,
+    data: str | None,
+    title: str,
+    by: tuple[str, ...],
+    spk2gender: str | None,
+    costs: CostSettings,
+    settings: EvalSettings,
+    columns: ListSettings,
+) -> None:
+    from dellk.reporting.evaluation import evaluate_systems
+
+    systems = evaluate_systems(scores, trials, by, spk2gender, costs, settings, columns=columns)
+    write_report(systems, output, exp, data, title, costs, settings)

@@ -1,0 +1,1 @@
+"""A trained system in use: enrolment, verification, identification and their calibration."""

@@ -1,0 +1,34 @@
+"""A score file's scores in the order of a trial list."""
+
+import numpy as np
+
+from dellk.errors import DellkError, some
+from dellk.io.lists.declared import ListSettings
+from dellk.io.lists.trial_files import read_recorded_scores
+from dellk.io.store.records import Record
+from dellk.runner.loop import log
+from dellk.scoring.trials import Trials, join
+
+
+def scores_for(
+    trials: Trials, source: str, remedy: str | None, columns: ListSettings
+) -> tuple[np.ndarray, Record, int]:
+    """A file's scores in the order of `trials`, its record, and how many more trials it has.
+
+    A missing trial is refused with the remedy or, without one, gets NaN.
+    """
+    scored, scores, record = read_recorded_scores(source, columns=columns)
+    rows = join(trials, scored)
+    if len(missing := np.flatnonzero(rows < 0)):
+        problem = (
+            f"{source} lacks {len(missing)} of the {len(trials)} trials in {trials.source}: {trials.describe(missing)}"
+        )
+        problem += f" (skipped earlier: {some(record.failed)})" if record.failed else ""
+        if len(missing) == len(trials):
+            remedy = "check that both use the same ids, with the model first"
+        if remedy:
+            raise DellkError(f"{problem}; {remedy}")
+        log.warning("%s", problem)
+    ordered = scores[rows]
+    ordered[missing] = np.nan
+    return ordered, record, len(scored) - len(trials) + len(missing)

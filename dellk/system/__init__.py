@@ -1,1 +1,0 @@
-"""A trained system as data, and in use."""

@@ -1,0 +1,103 @@
+"""Exported models in use, and what they refuse."""
+
+import shutil
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pytest
+import soundfile
+
+import dellk as api
+from dellk.io.store.container import open_container, write_container
+from dellk.settings.base import setting
+from support import ROOT, assert_export_reproduces, dellk, refused, sh
+
+
+@pytest.fixture
+def stored():
+    shutil.copytree(ROOT / "tests/fixtures/v1", ".", dirs_exist_ok=True)
+
+
+def rewrite(path, change):
+    with open_container(path) as container:
+        write_container(path, replace(container, arrays=container.arrays | change(container.arrays)))
+
+
+@pytest.mark.parametrize("name", ["0/cohort_models", "0/means", "0/nap", "0/background"])
+@pytest.mark.parametrize("damage", [lambda array: array * np.nan, np.ravel, lambda array: array[:, :-1]])
+def test_a_damaged_model_is_refused(stored, name, damage):
+    rewrite("model", lambda arrays: {name: damage(arrays[name])})
+    command = "verify model speaker voice.wav" if "cohort" in name else "enroll model voice.wav new"
+    assert "error" in refused(*command.split(), "--min-speech", 0.1)
+
+
+@pytest.mark.parametrize("damage", [lambda array: array * np.nan, lambda array: array[:-1], lambda array: array[None]])
+def test_a_damaged_speaker_is_refused(stored, damage):
+    rewrite("speaker", lambda arrays: {"0": damage(arrays["0"])})
+    assert "error" in refused("verify", "--min-speech", 0.1, "model", "speaker", "voice.wav")
+
+
+def test_audio_over_the_limit_is_refused(stored, monkeypatch):
+    monkeypatch.setattr("dellk.commands.deploy.speakers._LONGEST_HOURS", 0.0001)
+    assert "over the limit" in refused("verify", "model", "speaker", "voice.wav")
+
+
+def test_too_little_speech_is_not_decided_and_none_is_refused(stored, random):
+    speech = api.read_audio("voice.wav")[0]
+    for samples in (speech, np.pad(speech, 40_000)):
+        soundfile.write("short.wav", samples, 8000)
+        result = dellk("verify", "--threshold=-99", "model", "speaker", "short.wav")
+        assert result.stdout.split()[1] == "undecided" and "too little speech" in result.stderr
+        assert "too little speech" in refused("verify", "--min-speech", 3, "model", "speaker", "short.wav")
+    for samples in (speech[:10], np.zeros(80_000), 0.1 * random.standard_normal(80_000)):
+        soundfile.write("bad.wav", samples, 8000)
+        assert "too little speech" in refused("verify", "model", "speaker", "bad.wav")
+
+
+def test_the_least_speech_is_that_of_a_whole_enrolment(stored):
+    assert "too little speech" in refused("enroll", "model", "voice.wav", "new")
+    dellk("enroll", "model", *["voice.wav"] * 4, "new")
+
+
+def test_a_version_1_experiment_exports_and_its_speakers_stay_with_their_model(stored):
+    dellk("export", ".", "again")
+    for model in ("model", "again"):
+        dellk("enroll", "--min-speech", 0.1, model, "voice.wav", f"{model}.speaker")
+    old, new = (
+        dellk("verify", "--min-speech", 0.1, *files, "voice.wav").stdout.split()
+        for files in (("model", "model.speaker"), ("again", "again.speaker"))
+    )
+    assert float(new[0]) == pytest.approx(float(old[0]), abs=0.05)
+    assert "another model" in refused("verify", "again", "speaker", "voice.wav")
+
+
+def test_a_setting_that_is_newer_than_a_file_takes_its_default():
+    @dataclass(frozen=True, kw_only=True)
+    class Later(api.MfccSettings):
+        novelty: int = setting(7, "A setting of a later release.")
+
+    assert Later.from_stored({"num_ceps": 5}) == Later(num_ceps=5, novelty=7)
+    with pytest.raises(api.DellkError, match="upgrade dellk"):
+        api.MfccSettings.from_stored({"novelty": 7})
+
+
+def test_steps_run_by_hand_export_as_they_ran(corpus):
+    data = corpus / "data"
+    sh(f"""
+        dellk extract-mfcc {data}/train train.ark
+        dellk train-ubm --num-gauss 16 train.ark ubm
+        for part in background cohort test; do
+          dellk extract-stats ubm {data}/$part counts.ark
+          dellk make-supervectors --kernel elr ubm counts.ark $part.ark
+        done
+        dellk train-svm background.ark test.ark {data}/enroll/utt2spk models.ark
+        dellk train-svm background.ark cohort.ark {data}/cohort/utt2spk cohort_models.ark
+        dellk score --trials {data}/trials models.ark test.ark raw.txt
+        dellk score cohort_models.ark test.ark cohort.txt
+        dellk score models.ark cohort.ark impostors.txt
+        dellk snorm --top 9 raw.txt cohort.txt impostors.txt scores.txt
+    """)
+    assert_export_reproduces("scores.txt", "scores.txt", data)
+    dellk("train-ubm", "--num-gauss", 8, "train.ark", "ubm")
+    assert "has changed since" in refused("export", "scores.txt", "model")
+    assert "not a finished experiment" in refused("export", ".", "model")
