@@ -7,6 +7,7 @@ from dellk.stage import Stage, State
 
 STAGES = {
     "mfcc": "dellk.frontend.features:FrontEnd",
+    "duration": "dellk.frontend.duration:SpeechDuration",
     "network": "dellk.extractors.network:Network",
     "supervector": "dellk.extractors.supervectors:Supervectors",
     "codebooks": "dellk.extractors.codebooks:Codebooks",
@@ -21,7 +22,7 @@ STAGES = {
     "gmm-ubm": "dellk.backend.gmm_ubm:GmmUbm",
     "normaliser": "dellk.scoring.normalise:Normaliser",
 }
-UNTRAINED = ("cosine", "length", "pooled")  # a command takes these words in place of a file
+UNTRAINED = ("cosine", "duration", "length", "pooled")  # a command takes these words in place of a file
 
 
 def build_stage(kind: str, state: State) -> Stage:

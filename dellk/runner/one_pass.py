@@ -14,8 +14,9 @@ from dellk.io.store.lineage import Lineage, front_end_settings
 from dellk.io.store.records import Record
 from dellk.runner.loop import Loop
 from dellk.runner.recordings import map_utterances
+from dellk.settings.augmentation import PerturbSettings
 from dellk.settings.base import Run
-from dellk.settings.frontend import AudioSettings, PerturbSettings, checks_band
+from dellk.settings.frontend import AudioSettings, checks_band
 from dellk.stage import AudioStage
 
 

@@ -9,13 +9,14 @@ from dataclasses import replace
 import numpy as np
 
 from dellk.errors import DellkError, naming
-from dellk.frontend.perturb import perturbed
 from dellk.io.audio import open_recording
 from dellk.io.kaldi.specifiers import parse_read
 from dellk.io.lists.data_dir import Utterance, read_utterances
 from dellk.parallel import batched_by_cost, ordered_map
+from dellk.runner.augmentation import perturbed
 from dellk.runner.loop import Loop, shard
-from dellk.settings.frontend import AudioSettings, PerturbSettings
+from dellk.settings.augmentation import PerturbSettings
+from dellk.settings.frontend import AudioSettings
 
 Compute = Callable[[str, Iterable[np.ndarray], float], list[np.ndarray]]  # key, blocks, rate
 Outcome = tuple[str, list[np.ndarray] | DellkError]

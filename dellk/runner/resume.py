@@ -59,3 +59,8 @@ def _parsed(text: str) -> dict[str, Any]:
 
 def _is_unchanged(files: dict[str, str]) -> bool:
     return all(ledger.unchanged(path, seen) for path, seen in files.items())
+
+
+def resumable(name: str, parameters: dict[str, Any], output: str, action: Callable[[], None]) -> None:
+    """For a step that runs in this process, within a folder that belongs to its caller."""
+    run_unless_done(action, Guard(name, overwrite=True), parameters, output)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from dellk.errors import DellkError
+from dellk.settings.augmentation import PerturbSettings
 from dellk.settings.base import Settings, setting
 
 # What --kaldi changes: compute-mfcc-feats' defaults, and no later stage unless it is asked for.
@@ -29,13 +30,6 @@ class AudioSettings(Settings):
         0, "Take only this many utterances, spread over the recordings; 0 takes all.", low=0, high=1e12
     )
     allow_upsample: bool = setting(False, "Take audio that lacks the band of the front end.")
-
-
-@dataclass(frozen=True, kw_only=True)
-class PerturbSettings(Settings):
-    speed_change: float = setting(0.0, "Play each utterance this share faster or slower.", low=0, high=0.5)
-    room: bool = setting(False, "Add random reverberation, colouring and noise.")
-    perturb_seed: int = setting(0, "Seed of those two, together with each utterance's id.", low=0, high=2**32 - 1)
 
 
 def checks_band(audio: AudioSettings, perturb: PerturbSettings) -> bool:

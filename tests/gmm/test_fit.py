@@ -4,10 +4,10 @@ import pytest
 from dellk.corpus.voices import Voice
 from dellk.errors import DellkError
 from dellk.frontend.features import FrontEnd
-from dellk.frontend.perturb import perturbed
 from dellk.gmm.fit import fitting, require_fit
 from dellk.io.store.trained import load_ubm
-from dellk.settings.frontend import PerturbSettings
+from dellk.runner.augmentation import perturbed
+from dellk.settings.augmentation import PerturbSettings
 from support import sh
 
 SID = {

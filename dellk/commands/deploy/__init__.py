@@ -3,9 +3,6 @@
 from dellk.commands.listing import Listing
 
 COMMANDS = {
-    "calibrate-folds": Listing(
-        "export:calibrate_folds", "Calibrate the chosen system on held-out trials of many sizes.", hidden=True
-    ),
     "export": Listing("export:export", "Pack a trained system into one movable file."),
     "adapt": Listing("adapt:adapt", "Fit a model's decisions to the place where it is used."),
     "enroll": Listing("speakers:enroll", "Enrol a speaker from audio files."),

@@ -6,9 +6,8 @@ from dataclasses import replace
 import click
 
 from dellk.commands.command import arguments, command
-from dellk.commands.deploy.evidence import cohort_evidence, held_out_evidence
-from dellk.commands.options import channel_option
-from dellk.deploy.files import load_evidence, save_evidence, save_verifier
+from dellk.commands.deploy.evidence import cohort_evidence
+from dellk.deploy.files import load_evidence, save_verifier
 from dellk.deploy.subsystem import Subsystem
 from dellk.deploy.verifier import Verifier
 from dellk.errors import DellkError, naming
@@ -61,19 +60,6 @@ def export(exp: str, output: str, calibration: str | None, trust_calibration: bo
     elif not familiar:
         log.info("the model will accept once it is adapted (dellk adapt), or with --familiar")
     save_verifier(output, replace(verifier, familiar=familiar))
-
-
-@command(
-    "calibrate-folds", example="dellk calibrate-folds exp/lists exp/pieces choice/best.members best.txt exp/evidence"
-)
-@arguments("LISTS", "PIECES", "MEMBERS", "SCORES", "EVIDENCE>")
-@channel_option
-def calibrate_folds(
-    lists: str, pieces: str, members: str, scores: str, output: str, channel: int | None, run: Run
-) -> None:
-    """MEMBERS is from choose-systems, and SCORES is their fusion. export takes the result from EXP/evidence."""
-    verifier = _verifier(scores, Manifest.of_scores(scores))
-    save_evidence(output, replace(verifier, evidence=held_out_evidence(verifier, lists, pieces, members, channel, run)))
 
 
 def _verifier(source: str, manifest: Manifest) -> Verifier:

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from dellk.corpus.pieces import speaker_samples
 from dellk.corpus.protocol import Clip
+from dellk.corpus.sampling import speaker_samples
 from dellk.deploy.adaptation import beginning
 from dellk.deploy.rehearsal import SIDE_SECONDS, Voice
 from dellk.deploy.verifier import Verifier
@@ -18,7 +18,7 @@ from dellk.io.lists.data_dir import Utterance, read_utterances
 from dellk.io.lists.parts import has_file, read_part
 from dellk.runner.loop import Loop
 from dellk.runner.recordings import map_listed
-from dellk.settings.frontend import PerturbSettings
+from dellk.settings.augmentation import PerturbSettings
 
 
 def find_clips(source: str) -> tuple[list[Clip], bool]:

@@ -17,8 +17,9 @@ from dellk.io.store.records import Record
 from dellk.io.store.trained import load_ubm_with_lineage
 from dellk.runner.loop import Loop
 from dellk.runner.values import as_features
+from dellk.settings.augmentation import PerturbSettings
 from dellk.settings.base import Run
-from dellk.settings.frontend import AudioSettings, PerturbSettings
+from dellk.settings.frontend import AudioSettings
 from dellk.sparse import Value
 
 # Shortlists need many frames in a batch to fill each hash cell; all Gaussians need few.

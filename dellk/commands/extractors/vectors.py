@@ -19,8 +19,9 @@ from dellk.io.store.stages import StoredStage, open_stage
 from dellk.runner.blocks import map_blocks
 from dellk.runner.loop import Loop
 from dellk.runner.values import StatisticsCheck, VectorCheck, features_for
+from dellk.settings.augmentation import PerturbSettings
 from dellk.settings.base import Run
-from dellk.settings.frontend import AudioSettings, PerturbSettings
+from dellk.settings.frontend import AudioSettings
 from dellk.sparse import Matrix
 from dellk.stage import AudioStage, Extractor, Stage, Transform
 

@@ -20,13 +20,13 @@ from dellk.io.store.lineage import FRONT_END_TOPICS
 from dellk.io.store.records import Record
 from dellk.runner.loop import Loop
 from dellk.runner.values import as_features, wrong_kind
+from dellk.settings.augmentation import PerturbSettings
 from dellk.settings.base import Run
 from dellk.settings.frontend import (
     AudioSettings,
     EnergyVadSettings,
     FinishSettings,
     MfccSettings,
-    PerturbSettings,
     VadSettings,
     checks_band,
 )

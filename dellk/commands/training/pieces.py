@@ -9,7 +9,6 @@ import numpy as np
 
 from dellk.commands.command import arguments, command
 from dellk.commands.options import channel_option
-from dellk.corpus import pieces
 from dellk.corpus.protocol import Clip, grouped
 from dellk.errors import DellkError
 from dellk.frontend.band import BandMeter
@@ -21,9 +20,10 @@ from dellk.io.store.records import Record
 from dellk.runner.loop import Loop, log
 from dellk.runner.recordings import map_listed
 from dellk.scoring.trials import match_names
+from dellk.settings.augmentation import PerturbSettings
 from dellk.settings.base import Run
 from dellk.settings.corpus import PieceSettings
-from dellk.settings.frontend import PerturbSettings
+from dellk.training import chunks as pieces
 
 _REAL_SAMPLE = 300  # models, and as many tests
 _BAND_SECONDS = 10

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from dellk.settings.frontend import PerturbSettings
+from dellk.settings.augmentation import PerturbSettings
 
 _REVERB_CHANCE, _MICROPHONE_CHANCE, _NOISE_CHANCE = 0.6, 0.5, 0.65
 

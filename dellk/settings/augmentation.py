@@ -1,0 +1,20 @@
+"""Settings of augmentation."""
+
+from dataclasses import dataclass
+
+from dellk.settings.base import Settings, setting
+
+
+@dataclass(frozen=True, kw_only=True)
+class RecordedConditions(Settings):
+    rooms: str = setting("", "A folder of impulse responses to augment with, in place of simulated reverberation.")
+    noises: str = setting("", "A folder of noise recordings to augment with, in place of simulated noise.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class PerturbSettings(RecordedConditions):
+    speed_change: float = setting(0.0, "Play each utterance faster or slower by this fraction.", low=0, high=0.5)
+    room: bool = setting(False, "Augment with random reverberation, filtering and noise.")
+    perturb_seed: int = setting(
+        0, "Seed of the augmentation, together with each utterance's id.", low=0, high=2**32 - 1
+    )
