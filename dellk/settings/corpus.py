@@ -19,16 +19,6 @@ class ProtocolSettings(Settings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class HoldOutSettings(Settings):
-    folds: int = setting(3, "Groups of speakers, each held out in turn.", low=2, high=1000)
-
-
-@dataclass(frozen=True, kw_only=True)
-class PieceSettings(HoldOutSettings):
-    most_pieces: int = setting(2500, "Most pieces, not counting those that enrol.", low=10, high=1e7)
-
-
-@dataclass(frozen=True, kw_only=True)
 class SynthesisSettings(Settings):
     speakers: int = setting(80, "Voices.", low=1, high=100_000)
     recordings: int = setting(6, "Recordings of each voice, each on its own channel.", low=1, high=1000)

@@ -1,7 +1,6 @@
 """hold-out: trials among training speakers, for calibration and for choosing settings."""
 
 import statistics
-from collections import Counter
 
 from dellk.commands.command import arguments, command
 from dellk.corpus.protocol import cross_recording_trials, grouped
@@ -12,42 +11,47 @@ from dellk.io.lists.parts import read_part
 from dellk.io.lists.text import read_map
 from dellk.io.store.atomic import write_text
 from dellk.runner.loop import log
-from dellk.settings.corpus import HoldOutSettings, ProtocolSettings
+from dellk.settings.corpus import ProtocolSettings
+from dellk.settings.training import FoldSettings
+from dellk.training.folds import assign_folds, target_speakers
 
 _TESTS_PER_RECORDING = 10
 
 
 @command("hold-out", example="dellk hold-out data exp/dev")
 @arguments("DATA", "DIR>")
-def hold_out(data: str, output: str, settings: HoldOutSettings) -> None:
+def hold_out(data: str, output: str, settings: FoldSettings) -> None:
     """Each fold gets DIR/N/trials and an utt2spk for train, background and enroll, the first two without its speakers.
-    The enrolment and test utterances are train's own. DIR/trials holds all the folds' trials.
+    The enrolment and test utterances are train's session. DIR/trials holds all the folds' trials.
     """
     # Of the evaluation parts it reads only how many utterances enrol a model, so as to enrol as many.
     clips, background = [clip for clip, _ in read_part(f"{data}/train")], read_map(f"{data}/background/utt2spk")
-    cohort_audio = {(one.source, one.channel) for one in read_utterances(f"{data}/cohort")}
+    cohort_audio = {(utterance.source, utterance.channel) for utterance in read_utterances(f"{data}/cohort")}
     in_cohort = {clip.speaker for clip in clips if (clip.source, clip.channel) in cohort_audio}
     recordings = grouped(clips, lambda clip: clip.recording)
-    firsts = [own[0] for own in recordings.values() if own[0].speaker not in in_cohort]
-    sexes = {clip.speaker: clip.sex or "" for clip in firsts}
-    speakers = [name for name, count in Counter(clip.speaker for clip in firsts).items() if count > 1]
-    speakers.sort(key=lambda name: (sexes[name], name))
+    speakers = set(target_speakers(clips)) - in_cohort
     if len(speakers) < 2 * settings.folds:
         raise DellkError(
             f"{data}/train has {len(speakers)} speakers outside the cohort with two or more recordings; "
             f"{settings.folds} folds need {2 * settings.folds}, so add speakers or lower --folds"
         )
     per_model = round(statistics.median(map(len, read_enrolments(f"{data}/enroll/utt2spk").values())))
+    fold_of = assign_folds([clip for clip in clips if clip.speaker in speakers], settings.folds)
     everything = []
     for fold in range(settings.folds):
-        held = set(speakers[fold :: settings.folds])
-        tests = [clip for own in recordings.values() if own[0].speaker in held for clip in own[:_TESTS_PER_RECORDING]]
+        held = {speaker for speaker in speakers if fold_of[speaker] == fold}
+        tests = [
+            clip
+            for session in recordings.values()
+            if session[0].speaker in held
+            for clip in session[:_TESTS_PER_RECORDING]
+        ]
         enrolled, trials = cross_recording_trials(tests, ProtocolSettings())
         models = grouped((clip for clip, _ in enrolled), lambda clip: clip.recording)
         for name, pairs in {
             "train": [(clip.key, clip.speaker) for clip in clips if clip.speaker not in held],
             "background": [(key, speaker) for key, speaker in background.items() if speaker not in held],
-            "enroll": [(clip.key, model) for model, own in models.items() for clip in own[:per_model]],
+            "enroll": [(clip.key, model) for model, session in models.items() for clip in session[:per_model]],
         }.items():
             write_text(f"{output}/{fold + 1}/{name}/utt2spk", pair_lines(pairs))
         write_text(f"{output}/{fold + 1}/trials", trial_lines(trials))

@@ -26,6 +26,10 @@ class Recording:
         self._decoded = 0
         self._error: DellkError | None = None
 
+    def seconds(self) -> float:
+        """Its duration. Take no stretch afterwards."""
+        return sum(len(block) for block in self.stretch(channel=0)) / self.rate
+
     def stretch(
         self, start: float = 0, end: float | None = None, channel: int | None = None, next_start: float = np.inf
     ) -> Iterator[np.ndarray]:

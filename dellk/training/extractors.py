@@ -1,0 +1,136 @@
+"""Train the candidate extractors, each on its front end. They see no speaker labels."""
+
+import dataclasses
+import os
+import random
+import re
+import shlex
+from collections.abc import Iterable
+from dataclasses import asdict, replace
+from typing import Any
+
+import numpy as np
+
+from dellk.errors import DellkError, naming
+from dellk.extractors.training import train_extractor
+from dellk.frontend.features import FrontEnd, features_of_all
+from dellk.gmm.sampling import FrameSample
+from dellk.io.lists.config import Assignment, normal_name, parse_boolean, read_config
+from dellk.io.lists.data_dir import read_utterances
+from dellk.io.store.lineage import FRONT_END_TOPICS
+from dellk.io.store.records import Record
+from dellk.io.store.stages import save_stage
+from dellk.parallel import ordered_map
+from dellk.runner.loop import Loop
+from dellk.runner.recordings import map_listed
+from dellk.settings.augmentation import PerturbSettings
+from dellk.settings.base import Run
+from dellk.settings.extractors import ExtractorSettings
+from dellk.settings.frontend import FinishSettings, MfccSettings, VadSettings
+from dellk.settings.training import TrainSettings
+from dellk.training.plan import Facts
+
+_EXCERPT_SECONDS = 6  # short excerpts of many recordings, so that the mixtures do not learn the held-out speakers
+_MAX_FRAMES = 200_000
+_KINDS = {"gsv": "gsv", "eslr": "codebooks", "pooled": "pooled"}
+
+FrontEndSettings = tuple[MfccSettings, VadSettings, FinishSettings]
+
+
+def front_end_settings(name: str, rate: int, settings: TrainSettings) -> FrontEndSettings:
+    """From NAME.conf, then NAME.wide.conf above 8 kHz, and then --mfcc-opts."""
+    stem = os.path.join(settings.conf_dir, "front_ends", name)
+    assignments = [*read_config(f"{stem}.conf"), Assignment("", "sample-frequency", str(rate))]
+    if rate > 8000 and os.path.isfile(f"{stem}.wide.conf"):
+        assignments += read_config(f"{stem}.wide.conf")
+    for option in re.split(r"\s(?=--)", " " + " ".join(shlex.split(settings.mfcc_opts)))[1:]:
+        flag, _, value = option.replace(" ", "=", 1).partition("=")
+        assignments.append(Assignment("--mfcc-opts", normal_name(flag[2:]), value))
+    fields = {normal_name(field.name): (kind, field) for kind in FRONT_END_TOPICS for field in dataclasses.fields(kind)}
+    values: dict[type, dict[str, Any]] = {kind: {} for kind in FRONT_END_TOPICS}
+    for assignment in assignments:
+        with naming(assignment.where):
+            if assignment.name not in fields:
+                raise DellkError(f"a front end has no option --{assignment.name}; see dellk extract-mfcc --help")
+            kind, field = fields[assignment.name]
+            values[kind][field.name] = _parsed(assignment, type(field.default))
+    return (
+        MfccSettings(**values[MfccSettings]),
+        VadSettings(**values[VadSettings]),
+        FinishSettings(**values[FinishSettings]),
+    )
+
+
+def _parsed(assignment: Assignment, kind: type) -> Any:
+    try:
+        return parse_boolean(assignment.name, assignment.value) if kind is bool else kind(assignment.value)
+    except ValueError:
+        raise DellkError(f"--{assignment.name} is {assignment.value!r}; give a number") from None
+
+
+def train_extractors(
+    chunks: str, facts: Facts, folder: str, channel: int | None, settings: TrainSettings, run: Run
+) -> None:
+    """Each goes into `folder` under its name, with the front end that it was trained on."""
+    names = settings.extractor_names
+    front_ends = {
+        name: front_end_settings(name, facts.sample_rate, settings)
+        for name in dict.fromkeys(name.rpartition("_")[0] for name in names)
+    }
+    frames = dict(
+        zip(front_ends, _sample_frames(chunks, list(front_ends.values()), channel, settings, run), strict=True)
+    )
+
+    def train(name: str) -> None:
+        front_end, _, kind = name.rpartition("_")
+        with naming(f"the extractor {name}"):
+            extractor = train_extractor(frames[front_end], _sized(_KINDS[kind], facts, settings))
+        lineage = {FRONT_END_TOPICS[type(part)]: asdict(part) for part in front_ends[front_end]}
+        save_stage(f"{folder}/{name}", extractor, lineage)
+
+    for _ in ordered_map(train, sorted(names, key=lambda name: not name.endswith("eslr")), run.threads):
+        pass
+
+
+def _sample_frames(
+    chunks: str, front_ends: list[FrontEndSettings], channel: int | None, settings: TrainSettings, run: Run
+) -> list[np.ndarray]:
+    """For each front end, frames in random order. The first chunk of each recording costs the least decoding."""
+    utterances = sorted(read_utterances(f"{chunks}/all"), key=lambda utterance: utterance.start)
+    earliest = list({utterance.source: utterance for utterance in reversed(utterances)}.values())
+    random.Random(0).shuffle(earliest)
+    chosen = list(dict.fromkeys(earliest + utterances))[: settings.ubm_utterances]
+    excerpts = [replace(u, end=min(u.end or np.inf, u.start + _EXCERPT_SECONDS)) for u in chosen]
+    excerpts.sort(key=lambda utterance: utterance.source)
+    stages = [FrontEnd(*parts, check_band=False) for parts in front_ends]
+    samples = [FrameSample(max(_MAX_FRAMES, 200 * max(settings.num_gauss, settings.codebook_size)), 0) for _ in stages]
+
+    def features(_: str, blocks: Iterable[np.ndarray], rate: float) -> list[np.ndarray]:
+        return list(features_of_all(stages, blocks, rate))
+
+    with Loop(replace(run, skip_failed=True), Record(), "excerpts") as loop:
+        for _, found in map_listed(features, excerpts, channel, PerturbSettings(), loop):
+            for sample, frames in zip(samples, found, strict=True):
+                sample.add(frames)
+    return [sample.frames() for sample in samples]
+
+
+def _sized(kind: str, facts: Facts, settings: TrainSettings) -> ExtractorSettings:
+    """A Gaussian needs about ten frames of an enrolment, and 20 s of training speech."""
+    gaussians = _power_of_two(min(10 * round(facts.enrolment_seconds), facts.train_seconds / 20), 8, 256)
+    if kind == "codebooks":
+        size = settings.codebook_size or _power_of_two(8 * gaussians, 64, 1024)
+    else:
+        size = settings.num_gauss or gaussians
+    return ExtractorSettings(
+        kind=kind,
+        num_gauss=size,
+        codebooks=settings.codebooks,
+        columns=settings.codebook_columns,
+        relevance=settings.relevance,
+    )
+
+
+def _power_of_two(limit: float, low: int, high: int) -> int:
+    """The largest one up to the limit, within those bounds."""
+    return int(np.clip(2 ** np.floor(np.log2(max(limit, 1))), low, high))
