@@ -1,49 +1,96 @@
-"""Altered copies of an utterance. Their differences from the original teach NAP what to ignore."""
+"""Augmentation. Its differences from the original audio teach NAP and PLDA what to ignore."""
 
+import functools
 import zlib
 from collections.abc import Iterable
 
 import numpy as np
 
+from dellk.errors import DellkError, naming
+from dellk.frontend.resample import resampled
+from dellk.io.audio import open_recording
+from dellk.io.lists.corpora import audio_files
 from dellk.settings.augmentation import PerturbSettings
 
 _REVERB_CHANCE, _MICROPHONE_CHANCE, _NOISE_CHANCE = 0.6, 0.5, 0.65
+_MAX_RESPONSE_SECONDS, _MAX_NOISE_SECONDS = 2, 30
 
 
 def perturbed(
     blocks: Iterable[np.ndarray], rate: float, key: str, settings: PerturbSettings
 ) -> tuple[Iterable[np.ndarray], float]:
     """New blocks, and the rate to take them at. Chance is seeded by the key, so it does not depend on the job."""
-    if not (settings.room or settings.speed_change):
+    if not settings.changes_audio:
         return blocks, rate
     random = np.random.default_rng([settings.perturb_seed, zlib.crc32(key.encode())])
     speed = 1 + settings.speed_change * random.choice([-1, 1])
-    if settings.room:
+    if settings.room or settings.rooms or settings.noises:
         samples = np.concatenate([np.zeros(0, np.float32), *blocks])
-        blocks = [_in_a_room(samples, rate, random) if len(samples) else samples]
+        blocks = [_in_a_room(samples, rate, settings, random) if len(samples) else samples]
     return blocks, rate * speed
 
 
-def _in_a_room(samples: np.ndarray, rate: float, random: np.random.Generator) -> np.ndarray:
-    from scipy.signal import lfilter, oaconvolve
+def _in_a_room(samples: np.ndarray, rate: float, settings: PerturbSettings, random: np.random.Generator) -> np.ndarray:
+    from scipy.signal import oaconvolve
 
     response = np.ones(1)
     if random.random() < _REVERB_CHANCE:
-        length = int(rate * random.uniform(0.1, 0.5))  # the time to fall by 60 dB
-        response = random.standard_normal(length) * 1e-3 ** (np.arange(length) / length)
-        response *= 10 ** (random.uniform(-15, 3) / 20) / np.linalg.norm(response)
-        response[0] = 1
+        response = _impulse_response(settings.rooms, rate, random)
     if random.random() < _MICROPHONE_CHANCE:
         response = np.convolve(response, _colouring(random))
     if len(response) > 1:
         samples = oaconvolve(samples, response.astype(np.float32))[: len(samples)]
     if random.random() < _NOISE_CHANCE:
-        noise = lfilter(_colouring(random), [1, -random.uniform(0, 0.98)], random.standard_normal(len(samples)))
+        noise = _noise(settings.noises, rate, len(samples), random)
         samples = samples + noise * (samples.std() / max(noise.std(), 1e-30) * 10 ** (-random.uniform(15, 35) / 20))
     return samples.astype(np.float32)
+
+
+def _impulse_response(folder: str, rate: float, random: np.random.Generator) -> np.ndarray:
+    if folder:
+        response = _recording(folder, rate, _MAX_RESPONSE_SECONDS, random)
+        response = response[max(np.abs(response).argmax() - int(rate / 1000), 0) :]  # without the sound's travel time
+        return response / np.linalg.norm(response)
+    length = int(rate * random.uniform(0.1, 0.5))  # the time to fall by 60 dB
+    response = random.standard_normal(length) * 1e-3 ** (np.arange(length) / length)
+    response *= 10 ** (random.uniform(-15, 3) / 20) / np.linalg.norm(response)
+    response[0] = 1
+    return response
+
+
+def _noise(folder: str, rate: float, length: int, random: np.random.Generator) -> np.ndarray:
+    from scipy.signal import lfilter
+
+    if folder:
+        noise = _recording(folder, rate, _MAX_NOISE_SECONDS, random)
+        return np.resize(np.roll(noise, random.integers(len(noise))), length)
+    return np.asarray(lfilter(_colouring(random), [1, -random.uniform(0, 0.98)], random.standard_normal(length)))
 
 
 def _colouring(random: np.random.Generator) -> np.ndarray:
     """A minimum-phase filter whose gain wanders smoothly by about 5 dB."""
     cepstrum = np.append(0, 0.6 * random.standard_normal(8) / np.arange(1, 9))
     return np.fft.irfft(np.exp(np.fft.rfft(cepstrum, 256)))[:32]
+
+
+def _recording(folder: str, rate: float, max_seconds: float, random: np.random.Generator) -> np.ndarray:
+    paths = _listed(folder)
+    return _beginning(paths[random.integers(len(paths))], rate, max_seconds)
+
+
+@functools.cache
+def _listed(folder: str) -> list[str]:
+    return sorted(map(str, audio_files(folder)))
+
+
+@functools.lru_cache(256)
+def _beginning(path: str, rate: float, max_seconds: float) -> np.ndarray:
+    blocks = [np.zeros(0, np.float32)]
+    with open_recording(path, pipes=False) as recording, naming(path):
+        for block in resampled(recording.stretch(channel=0), recording.rate, rate):
+            blocks.append(block)
+            if sum(map(len, blocks)) > max_seconds * rate:
+                break
+        if not (samples := np.concatenate(blocks)[: int(max_seconds * rate)]).any():
+            raise DellkError("it is silent, so it cannot serve for augmentation; remove it from its folder")
+    return samples

@@ -1,7 +1,9 @@
 """Settings of augmentation."""
 
+import os
 from dataclasses import dataclass
 
+from dellk.errors import DellkError
 from dellk.settings.base import Settings, setting
 
 
@@ -9,6 +11,12 @@ from dellk.settings.base import Settings, setting
 class RecordedConditions(Settings):
     rooms: str = setting("", "A folder of impulse responses to augment with, in place of simulated reverberation.")
     noises: str = setting("", "A folder of noise recordings to augment with, in place of simulated noise.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for flag, folder in (("--rooms", self.rooms), ("--noises", self.noises)):
+            if folder and not os.path.isdir(folder):
+                raise DellkError(f"{flag} is {folder!r}, which is no folder; give a folder of audio files")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,3 +26,7 @@ class PerturbSettings(RecordedConditions):
     perturb_seed: int = setting(
         0, "Seed of the augmentation, together with each utterance's id.", low=0, high=2**32 - 1
     )
+
+    @property
+    def changes_audio(self) -> bool:
+        return bool(self.speed_change or self.room or self.rooms or self.noises)

@@ -1,0 +1,98 @@
+"""Score the held-out trials with back ends that were trained without their speakers."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from dellk.errors import naming
+from dellk.io.lists.enrolments import read_enrolments
+from dellk.io.lists.text import read_map
+from dellk.io.lists.trial_files import read_key
+from dellk.parallel import ordered_map
+from dellk.scoring.curve import require_both_classes
+from dellk.training.back_ends import BackEnd, Fitted, TrainingVectors, fit
+from dellk.training.vectors import TrialSides, read_vectors
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """An extractor with a back end."""
+
+    extractor: str
+    back_end: BackEnd
+    scores: np.ndarray  # of the held-out trials
+    stored_bytes: int
+    folds: list[Fitted]  # as trained for each fold
+
+    def __str__(self) -> str:
+        return f"{self.extractor} ({self.back_end})"
+
+
+class CrossValidation:
+    """Of the plan in a folder. Chunks that are not `usable`, such as those without speech, are left out."""
+
+    def __init__(self, plan: str, usable: set[str]) -> None:
+        speaker_of, fold_of = read_map(f"{plan}/all/utt2spk"), read_map(f"{plan}/spk2fold", "SPEAKER FOLD")
+        self.speaker_names = sorted(set(speaker_of.values()))
+        numbers = {name: number for number, name in enumerate(self.speaker_names)}
+        self._speaker_of = {key: numbers[name] for key, name in speaker_of.items()}
+        self._cohort = list(read_map(f"{plan}/cohort/utt2spk"))
+
+        key, is_target = read_key(f"{plan}/trials")
+        listed = read_enrolments(f"{plan}/enroll/utt2spk")
+        enrolments = [[chunk for chunk in listed[name] if chunk in usable] for name in key.models.names]
+        kept = np.array([bool(chunks) for chunks in enrolments])[key.models.codes]
+        kept &= np.array([name in usable for name in key.tests.names])[key.tests.codes]
+        self.sides = TrialSides(enrolments, key.tests.names, key.models.codes[kept], key.tests.codes[kept])
+        self.is_target = is_target[kept]
+        with naming(f"{plan}/trials"):
+            require_both_classes(self.is_target)
+        of_models = np.array([self._speaker_of[listed[name][0]] for name in key.models.names])
+        self.speakers = of_models[self.sides.models]  # of each trial's model
+        fold_of_speaker = np.array([int(fold_of.get(name, -1)) for name in self.speaker_names])
+        self.folds = fold_of_speaker[self.speakers]  # of each trial
+        self.held_out = {fold: np.flatnonzero(fold_of_speaker == fold) for fold in np.unique(self.folds).tolist()}
+
+    def training_vectors(self, tables: Sequence[str]) -> TrainingVectors:
+        """From the table of the chunks' vectors, and then those of their augmented versions."""
+        keys, vectors = read_vectors(tables)
+        row_of = {key: row for row, key in enumerate(keys[0])}
+        speakers = np.array([self._speaker_of[key] for table in keys for key in table])
+        return TrainingVectors(vectors, speakers, row_of, np.array([row_of[k] for k in self._cohort if k in row_of]))
+
+    def candidates(
+        self, extractors: Iterable[tuple[str, TrainingVectors, list[BackEnd]]], threads: int
+    ) -> list[Candidate]:
+        def one_fold(
+            task: tuple[str, TrainingVectors, list[BackEnd], int],
+        ) -> list[tuple[str, BackEnd, int, Fitted, np.ndarray]]:
+            name, data, back_ends, fold = task
+            with naming(f"{name}, fold {fold + 1}"):
+                return [
+                    (
+                        name,
+                        back_end,
+                        back_end.stored_bytes(data.vectors.shape[1], len(data.cohort)),
+                        fitted,
+                        self._scores(data, fitted, fold),
+                    )
+                    for back_end, fitted in zip(back_ends, fit(data, back_ends, self.held_out[fold]), strict=True)
+                ]
+
+        found: dict[tuple[str, BackEnd], Candidate] = {}
+        tasks = ((*extractor, fold) for extractor in extractors for fold in self.held_out)
+        for number, results in enumerate(ordered_map(one_fold, tasks, threads)):
+            fold = list(self.held_out)[number % len(self.held_out)]
+            for name, back_end, size, fitted, scores in results:
+                candidate = found.setdefault(
+                    (name, back_end), Candidate(name, back_end, np.zeros(len(self.folds)), size, [])
+                )
+                candidate.scores[self.folds == fold] = scores
+        return list(found.values())
+
+    def _scores(self, data: TrainingVectors, fitted: Fitted, fold: int) -> np.ndarray:
+        def vectors_of(keys: Sequence[str]) -> np.ndarray:
+            return fitted.transformed(data.vectors[[data.row_of[key] for key in keys]])
+
+        return self.sides.part(self.folds == fold).scores(vectors_of, fitted.scorer, fitted.normaliser)

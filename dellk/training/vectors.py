@@ -1,0 +1,81 @@
+"""Trials as keys into tables of vectors: their scores, and their quality measures."""
+
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from dellk.io.kaldi.table_reader import open_table, read_table
+from dellk.scoring.calibration import Quality, quality_measures
+from dellk.scoring.normalise import Normaliser
+from dellk.sparse import stored_values
+from dellk.stage import Scorer
+
+_BLOCK = 2000  # vectors of each side that are in memory at once
+
+
+@dataclass(frozen=True, eq=False)
+class TrialSides:
+    enrolments: list[list[str]]  # each model's utterances
+    test_keys: list[str]
+    models: np.ndarray  # each trial's place in `enrolments`
+    tests: np.ndarray  # and in `test_keys`
+
+    def part(self, chosen: np.ndarray) -> "TrialSides":
+        return replace(self, models=self.models[chosen], tests=self.tests[chosen])
+
+    def scores(
+        self, vectors_of: Callable[[Sequence[str]], np.ndarray], scorer: Scorer, normaliser: Normaliser | None
+    ) -> np.ndarray:
+        """`vectors_of` gives the vectors of some utterances as the scorer takes them."""
+        scores = np.zeros(len(self.models))
+        for models, trials, rows in _blocks(self.models, _BLOCK // max(map(len, self.enrolments)) + 1):
+            enrolments = [self.enrolments[model] for model in models]
+            vectors = vectors_of([key for keys in enrolments for key in keys])
+            enrolled = scorer.enroll(list(map(list, np.split(vectors, np.cumsum(list(map(len, enrolments)))[:-1]))))
+            for tests, within, columns in _blocks(self.tests[trials], _BLOCK):
+                tested = vectors_of([self.test_keys[test] for test in tests])
+                matrix = normaliser(scorer, enrolled, tested) if normaliser else scorer.score(enrolled, tested)
+                scores[trials[within]] = matrix[rows[within], columns]
+        return scores
+
+    def measures(self, seconds: Mapping[str, float], norms: Mapping[str, float]) -> dict[str, np.ndarray]:
+        """From each utterance's seconds of speech and, if there is a network, the norm of its embedding."""
+
+        def quality(sides: list[list[str]], places: np.ndarray) -> Quality:
+            used, rows = np.unique(places, return_inverse=True)
+            table = []
+            for keys in (sides[place] for place in used):
+                table.append(
+                    [sum(seconds[key] for key in keys), len(keys), np.mean([norms.get(key, 1) for key in keys])]
+                )
+            return Quality(*np.array(table)[rows].T)
+
+        tests = [[key] for key in self.test_keys]
+        return quality_measures(quality(self.enrolments, self.models), quality(tests, self.tests))
+
+
+def _blocks(codes: np.ndarray, size: int) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """For each block of distinct codes: those codes, the rows that have them, and each such row's place in the block."""
+    distinct, places = np.unique(codes, return_inverse=True)
+    blocks = []
+    for start in range(0, len(distinct), size):
+        rows = np.flatnonzero((start <= places) & (places < start + size))
+        blocks.append((distinct[start : start + size], rows, places[rows] - start))
+    return blocks
+
+
+def read_vectors(tables: Sequence[str]) -> tuple[list[list[str]], np.ndarray]:
+    """Each table's keys, and all their vectors as one matrix."""
+    with ExitStack() as stack:
+        entries = [list(stack.enter_context(open_table(table, "vectors")).entries) for table in tables]
+        matrix = np.empty((sum(map(len, entries)), entries[0][0].load().shape[-1]), np.float32)
+        for row, entry in enumerate(itertools.chain(*entries)):
+            matrix[row] = stored_values(entry.load())
+    return [[entry.key for entry in table] for table in entries], matrix
+
+
+def read_norms(table: str) -> dict[str, float]:
+    return {key: float(np.linalg.norm(stored_values(vector))) for key, vector in read_table(table)}
