@@ -91,7 +91,7 @@ def save_speaker(path: str | os.PathLike[str], speaker: Speaker) -> None:
 def load_speaker(path: str | os.PathLike[str]) -> Speaker:
     with open_container(os.fspath(path), "speaker") as container:
         state = State({}, container.arrays)
-        speech = state.array("speech", None, 3, dtype=float) if "speech" in state.arrays else None
+        speech = state.array("speech", None, None, dtype=float) if "speech" in state.arrays else None
         if speech is not None and not (len(speech) and speech[:, 0].min() > 0):
             raise DellkError("it says that it has no speech; copy the file or enrol again")
         models = [state.array(str(i), None) for i in range(len(state.arrays) - (speech is not None))]

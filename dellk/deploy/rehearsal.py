@@ -11,6 +11,7 @@ from dellk.deploy.sound import Sound
 from dellk.deploy.verifier import Heard, Verifier
 from dellk.errors import DellkError
 from dellk.parallel import ordered_map
+from dellk.scoring.calibration import Quality, quality_measures
 from dellk.scoring.trial_calibration import TrialCalibration, Trials, train_trial_calibration
 
 SIDE_SECONDS = 45  # the most that is used of each of a speaker's two sides
@@ -102,7 +103,10 @@ def rehearse(verifier: Verifier, speakers: Sequence[Cuts], first_number: int = 0
     seconds = np.array([sum(one.speech[0] for one in own) for own in enrolments])
     singles = np.flatnonzero(files == 1)
     tests = [enrolments[place][0] for place in singles]
-    scores = verifier.scores(verifier.models(enrolments), tests, (owners, owners[singles]))
+    norms = np.array([np.mean([one.speech[3] for one in own]) for own in enrolments])
+    enrolled = Quality(seconds[:, None], files[:, None], norms[:, None])
+    measures = quality_measures(enrolled, Quality(seconds[singles], 1, norms[singles]))
+    scores = verifier.scores(verifier.models(enrolments), tests, (owners, owners[singles]), measures)
 
     sexes = np.array([(own.sex or "?").lower()[0] for own in speakers])
     same_sex = "?" not in sexes

@@ -37,7 +37,7 @@ class Sound:
     @classmethod
     def of(cls, speech: np.ndarray) -> Self:
         """From (recordings, 3). Deviations are judged below the line, since digital silence makes wild values above."""
-        length, measures = saturation(speech[:, 0]), speech[:, 1:]
+        length, measures = saturation(speech[:, 0]), speech[:, 1:3]
         centred = length - length.mean()
         slopes = centred @ measures / (centred @ centred + 1e-3 * len(speech))
         intercepts = np.median(measures - np.outer(length, slopes), axis=0)
@@ -62,4 +62,4 @@ class Sound:
             np.outer(saturation(speech[:, 0].clip(self.seconds[0], self.seconds[1])), np.array(self.lines[0]))
             + self.lines[1]
         )
-        return np.asarray((usual - speech[:, 1:]) / self.deviations)
+        return np.asarray((usual - speech[:, 1:3]) / self.deviations)

@@ -12,12 +12,17 @@ from dellk.deploy.subsystem import Subsystem
 from dellk.errors import DellkError
 from dellk.frontend.features import features_of_all, mono
 from dellk.frontend.resample import resampled
-from dellk.scoring.calibration import Fusion
+from dellk.scoring.calibration import Fusion, Quality, quality_measures
 from dellk.settings.deploy import SpeechSettings
+from dellk.stage import Stage, State
 
 Audio = tuple[np.ndarray, float]  # mono samples and their rate
 
 _UNCALIBRATED_SECONDS = 3.0
+
+
+def quality_of(speech: np.ndarray) -> Quality:
+    return Quality(speech[:, 0].sum(), len(speech), speech[:, 3].mean() if speech.shape[1] > 3 else 1.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +49,16 @@ class Verifier:
     evidence: Evidence | None = None
     familiar: bool = False  # it was adapted, or the user says that the audio is like the training data
 
+    @classmethod
+    def of(cls, subsystems: Sequence[Subsystem], fusion: Fusion, calibrated: bool = False) -> "Verifier":
+        """With its id. A stage that is the same in several subsystems is run and stored once."""
+        distinct: dict[tuple[str, str], Stage] = {}
+        shared = [
+            Subsystem.of([distinct.setdefault((stage.kind, stage.state().fingerprint), stage) for stage in each.stages])
+            for each in subsystems
+        ]
+        return cls(State({"stages": list(distinct)}).fingerprint, shared, fusion, calibrated)
+
     @property
     def sample_rate(self) -> float:
         return max(subsystem.audio.sample_rate for subsystem in self.subsystems)
@@ -56,6 +71,8 @@ class Verifier:
             raise DellkError("too little speech: none was found; check the channel, or record again")
         stages = list(dict.fromkeys(subsystem.audio for subsystem in self.subsystems))
         heard = dict(zip(stages, features_of_all(stages, blocks, rate), strict=True))
+        norms = [np.linalg.norm(heard[stage]) for stage in stages if stage.kind == "network" and stage.gives_vectors]
+        speech = np.append(speech, norms[0] if norms else 1.0)
         return Heard([subsystem.represent([heard[subsystem.audio]])[0] for subsystem in self.subsystems], speech)
 
     def enroll(self, recordings: Sequence[Audio | Heard], speech: SpeechSettings | None = None) -> Speaker:
@@ -84,9 +101,10 @@ class Verifier:
         test, models = self.heard(audio), [model[None] for model in speaker.models]
         parts = zip(self.subsystems, models, test.vectors, strict=True)
         plain, own = zip(*(subsystem.trial(model, vector) for subsystem, model, vector in parts), strict=True)
-        system_score = self.fusion(plain)
-        fused = system_score if speaker.speech is None else self.fusion(own)
-        enrolled = np.ones((1, 3)) if speaker.speech is None else speaker.speech
+        enrolled = np.ones((1, 4)) if speaker.speech is None else speaker.speech
+        measures = quality_measures(quality_of(enrolled), quality_of(test.speech[None]))
+        system_score = self.fusion(plain, measures)
+        fused = system_score if speaker.speech is None else self.fusion(own, measures)
         [(score, threshold, answer, reason)] = self.decisions(
             fused[0], [enrolled], [test.speech], threshold, speech, false_accepts
         )
@@ -126,7 +144,11 @@ class Verifier:
         ]
 
     def scores(
-        self, models: list[np.ndarray], tests: Sequence[Heard], owners: tuple[np.ndarray, np.ndarray] | None = None
+        self,
+        models: list[np.ndarray],
+        tests: Sequence[Heard],
+        owners: tuple[np.ndarray, np.ndarray] | None = None,
+        measures: dict[str, np.ndarray] | None = None,
     ) -> np.ndarray:
         """Fused (models, tests) scores. `owners` numbers the speakers of both, if some share one."""
         of_models, of_tests = owners or (np.arange(len(models[0])), np.arange(len(tests)))
@@ -136,7 +158,7 @@ class Verifier:
             raw = one.scorer.score(models[number], batch)
             return one.normalised(raw, one.of_models(models[number], of_models), one.of_tests(batch, of_tests))
 
-        return self.fusion(normalised(*numbered) for numbered in enumerate(self.subsystems))
+        return self.fusion((normalised(*numbered) for numbered in enumerate(self.subsystems)), measures)
 
     def shortage(self, seconds: float, speech: SpeechSettings | None, enrolling: bool = False) -> str:
         """Why this is too little speech, if it is. Less than the user has asked for is refused."""

@@ -5,12 +5,12 @@ import random
 from dataclasses import asdict
 
 from dellk.commands.command import arguments, command
-from dellk.commands.deploy.voices import find_clips, read_clips, read_voices
 from dellk.commands.options import channel_option, json_option
 from dellk.deploy import adaptation
 from dellk.deploy.adaptation import ErrorRates
 from dellk.deploy.files import load_verifier, save_verifier
 from dellk.deploy.rehearsal import cut_all
+from dellk.deploy.speaker_audio import find_clips, read_clips, read_voices
 from dellk.errors import naming
 from dellk.io.store.atomic import write_text
 from dellk.io.store.records import Record

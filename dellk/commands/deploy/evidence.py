@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from dellk.commands.deploy.voices import read_voices
 from dellk.corpus.protocol import Clip
 from dellk.deploy.decision import Evidence
 from dellk.deploy.rehearsal import Cuts, cut_all, evidence_of, rehearse
+from dellk.deploy.speaker_audio import read_voices
 from dellk.deploy.verifier import Verifier
 from dellk.errors import DellkError
 from dellk.io.lists.parts import has_file, read_part

@@ -1,5 +1,6 @@
 """make-manifest, calibrate-folds and export."""
 
+import json
 import os
 from dataclasses import replace
 
@@ -7,7 +8,7 @@ import click
 
 from dellk.commands.command import arguments, command
 from dellk.commands.deploy.evidence import cohort_evidence
-from dellk.deploy.files import load_evidence, save_verifier
+from dellk.deploy.files import load_evidence, load_verifier, save_verifier
 from dellk.deploy.subsystem import Subsystem
 from dellk.deploy.verifier import Verifier
 from dellk.errors import DellkError, naming
@@ -17,14 +18,15 @@ from dellk.io.store import version1
 from dellk.io.store.container import is_container
 from dellk.io.store.lineage import front_end_settings
 from dellk.io.store.manifest import MANIFEST_NAME, Chain, Manifest, read_manifest, write_manifest
-from dellk.io.store.references import StageRef
+from dellk.io.store.records import read_record
+from dellk.io.store.references import FileRef, StageRef
 from dellk.io.store.stages import open_stage, resolve
 from dellk.io.store.trained import load_calibration
 from dellk.io.streams import open_file
 from dellk.runner.loop import log
 from dellk.scoring.calibration import Fusion
 from dellk.settings.base import Run
-from dellk.stage import AudioStage, Stage, State
+from dellk.stage import AudioStage, Stage
 
 EVIDENCE_NAME = "evidence"  # in EXP
 
@@ -44,6 +46,12 @@ def export(exp: str, output: str, calibration: str | None, trust_calibration: bo
     """EXP is a finished experiment, any score file that dellk made from audio, or an imported network. An experiment that
     has no calibration gets one from its cohort's audio.
     """
+    if model := _finished_model(exp):
+        verifier = load_verifier(model)
+        if calibration:
+            verifier = _recalibrated(verifier, calibration, trust_calibration)
+        save_verifier(output, replace(verifier, familiar=familiar))
+        return
     manifest = _manifest(exp, own_calibration=not calibration)
     if calibration:
         manifest = manifest.with_calibration(calibration, *load_calibration(calibration), trust_calibration)
@@ -62,14 +70,42 @@ def export(exp: str, output: str, calibration: str | None, trust_calibration: bo
     save_verifier(output, replace(verifier, familiar=familiar))
 
 
-def _verifier(source: str, manifest: Manifest) -> Verifier:
-    distinct: dict[tuple[str, str], Stage] = {}  # subsystems share a stage that is the same in both
-    subsystems = []
+def _finished_model(source: str) -> str | None:
+    """The model file that an experiment or a score file points to, if it was trained whole."""
+    path = os.path.join(source, MANIFEST_NAME) if os.path.isdir(source) else source
+    if not os.path.isfile(path):
+        return None
+    if path.endswith(".json"):
+        try:
+            with open_file(path) as file:
+                stored = json.load(file).get("model")
+            reference = stored and FileRef.from_json(stored, os.path.dirname(os.path.realpath(path)))
+        except (ValueError, KeyError, TypeError, AttributeError):
+            raise DellkError(f"{path} is damaged or is no manifest; run the recipe again") from None
+    else:
+        reference = read_record(path, editable=True).files.get("model") if os.path.isfile(f"{path}.json") else None
     with naming(source):
-        for chain in manifest.chains:
-            stages = [distinct.setdefault((one.kind, one.state().fingerprint), one) for one in _stages(chain)]
-            subsystems.append(Subsystem.of(stages))
-    return Verifier(State({"stages": list(distinct)}).fingerprint, subsystems, manifest.fusion, manifest.calibrated)
+        return reference.checked_path() if reference else None
+
+
+def _recalibrated(verifier: Verifier, path: str, trusted: bool) -> Verifier:
+    """With a calibration of the model's own fused scores."""
+    outer, lineages = load_calibration(path)
+    if [lineage.get("model") for lineage in lineages] != [verifier.id] and not (trusted and lineages == [{}]):
+        raise DellkError(f"{path} was not trained on this system's scores alone; train it on them")
+    scale, inner = outer.weights[0], verifier.fusion
+    quality = {name: [scale * weight, low, high] for name, (weight, low, high) in inner.quality.items()}
+    for name, (weight, low, high) in outer.quality.items():
+        earlier, low, high = quality.get(name, [0.0, low, high])
+        quality[name] = [earlier + weight, low, high]
+    fusion = Fusion([scale * weight for weight in inner.weights], scale * inner.offset + outer.offset, quality)
+    return replace(verifier, fusion=fusion, calibrated=True, evidence=None)
+
+
+def _verifier(source: str, manifest: Manifest) -> Verifier:
+    with naming(source):
+        subsystems = [Subsystem.of(_stages(chain)) for chain in manifest.chains]
+    return Verifier.of(subsystems, manifest.fusion, manifest.calibrated)
 
 
 def _manifest(source: str, own_calibration: bool) -> Manifest:
