@@ -48,28 +48,48 @@ def common_lineage(*sources: tuple[str, Lineage]) -> Lineage:
     return merged
 
 
+def stored_fusion(stored: dict[str, Any]) -> Fusion:
+    """Files before version 3 have no quality measures."""
+    return Fusion(stored["weights"], stored["offset"], stored.get("quality", {}))
+
+
+def flattened(outer: Fusion, parts: list[Fusion]) -> Fusion:
+    """The one fusion of all subsystems that equals `outer` applied to the results of `parts`."""
+    weights, offset, quality = [], outer.offset, dict(outer.quality)
+    for scale, part in zip(outer.weights, parts, strict=True):
+        weights += [scale * weight for weight in part.weights]
+        offset += scale * part.offset
+        for name, (weight, *limits) in part.quality.items():
+            so_far, *known_limits = quality.get(name, [0.0, *limits])
+            if known_limits != limits:
+                raise DellkError(
+                    f"two of the calibrations use the quality measure {name} over different ranges, so they cannot be "
+                    "combined; train one calibration on the uncalibrated scores"
+                )
+            quality[name] = [so_far + scale * weight, *limits]
+    return Fusion(weights, offset, quality)
+
+
 def fused_lineage(fusion: Fusion, systems: list[Lineage]) -> Lineage:
     """A part that is itself fused is opened up, so that the lineage lists subsystems."""
-    weights, offset, members = [], fusion.offset, []
-    for weight, lineage in zip(fusion.weights, systems, strict=True):
-        inner = lineage.get("fusion", {"weights": [1.0], "offset": 0.0, "systems": [lineage]})
-        weights += [weight * own for own in inner["weights"]]
-        offset += weight * inner["offset"]
-        members += inner["systems"]
-    return {"fusion": {"weights": weights, "offset": offset, "systems": members}}
+    parts = [lineage.get("fusion", {"weights": [1.0], "offset": 0.0, "systems": [lineage]}) for lineage in systems]
+    whole = flattened(fusion, [stored_fusion(part) for part in parts])
+    subsystems = [subsystem for part in parts for subsystem in part["systems"]]
+    quality = {"quality": whole.quality} if whole.quality else {}
+    return {"fusion": {"weights": whole.weights, "offset": whole.offset, "systems": subsystems} | quality}
 
 
 def require_same_system(name: str, lineage: Lineage, other_name: str, other: Lineage) -> None:
     """Of two sets of scores, as far as both lineages tell. Held-out folds leave out what they train differently."""
     if not (lineage and other):
         return
-    mine, theirs = (fused_lineage(Fusion([1.0]), [one])["fusion"] for one in (lineage, other))
-    if (mine["weights"], mine["offset"]) != (theirs["weights"], theirs["offset"]):
+    first, second = (fused_lineage(Fusion([1.0]), [side])["fusion"] for side in (lineage, other))
+    if stored_fusion(first) != stored_fusion(second):
         raise DellkError(f"{name} and {other_name} do not belong together: they fuse different systems or weights")
-    for own, their in zip(mine["systems"], theirs["systems"], strict=True):
-        if own and their and any((topic in own) != (topic in their) for topic in ("kernel", "extractor", "network")):
+    for left, right in zip(first["systems"], second["systems"], strict=True):
+        if left and right and any((topic in left) != (topic in right) for topic in ("kernel", "extractor", "network")):
             raise DellkError(f"{name} and {other_name} do not belong together: their extractors differ")
-        common_lineage((name, own), (other_name, their))
+        common_lineage((name, left), (other_name, right))
 
 
 def _difference(left: Any, right: Any) -> str:

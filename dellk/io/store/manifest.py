@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, replace
 from dellk import __version__
 from dellk.errors import DellkError, naming
 from dellk.io.store.atomic import write_text
-from dellk.io.store.lineage import Lineage, completed, fused_lineage, require_same_system
+from dellk.io.store.lineage import Lineage, completed, flattened, fused_lineage, require_same_system, stored_fusion
 from dellk.io.store.records import FORMAT_VERSION, check_version, read_record
 from dellk.io.store.references import StageRef
 from dellk.io.streams import open_input
@@ -36,14 +36,10 @@ class Manifest:
             return cls([Chain(record.lineage, record.stages)], Fusion([1.0]))
         if record.kind != "scores" or not record.files or "weights" not in record.settings:
             raise DellkError(f"{path} has no record of the stages that made it; make it again with dellk score or fuse")
-        chains, weights, offset = [], [], record.settings["offset"]
-        for weight, file in zip(record.settings["weights"], record.files.values(), strict=True):
-            with naming(path):
-                part = cls.of_scores(file.checked_path())
-            chains += part.chains
-            weights += [weight * own for own in part.fusion.weights]
-            offset += weight * part.fusion.offset
-        return cls(chains, Fusion(weights, offset), record.settings["calibrated"])
+        with naming(path):
+            parts = [cls.of_scores(file.checked_path()) for file in record.files.values()]
+            fusion = flattened(stored_fusion(record.settings), [part.fusion for part in parts])
+        return cls([chain for part in parts for chain in part.chains], fusion, record.settings["calibrated"])
 
     def with_calibration(self, name: str, fusion: Fusion, lineages: list[Lineage], trusted: bool) -> "Manifest":
         """The calibration must be of these subsystems in this order, each alone or already fused."""
@@ -62,7 +58,7 @@ class Manifest:
                     "from dellk score, fuse or merge --folds, or pass --trust-calibration"
                 )
             require_same_system(f"system {number} of {name}", member, f"subsystem {number}", chain.lineage)
-        return replace(self, fusion=Fusion(whole["weights"], whole["offset"]), calibrated=True)
+        return replace(self, fusion=stored_fusion(whole), calibrated=True)
 
 
 def write_manifest(path: str, manifest: Manifest) -> None:
@@ -86,6 +82,6 @@ def read_manifest(path: str) -> Manifest:
             Chain(completed(chain["lineage"]), [StageRef.from_json(stage, folder) for stage in chain["stages"]])
             for chain in body["subsystems"]
         ]
-        return Manifest(chains, Fusion(**body["fusion"]), body["calibrated"])
+        return Manifest(chains, stored_fusion(body["fusion"]), body["calibrated"])
     except (ValueError, KeyError, TypeError, AttributeError):
         raise DellkError(f"{path} is damaged or is no manifest; run the recipe again") from None

@@ -13,7 +13,7 @@ from dellk.gmm.em import Accumulator
 from dellk.gmm.model import Ubm
 from dellk.io.kaldi.gmm import read_kaldi_gmm
 from dellk.io.store.container import Container, is_container, open_container, parsing, write_container
-from dellk.io.store.lineage import Lineage, completed
+from dellk.io.store.lineage import Lineage, completed, stored_fusion
 from dellk.io.streams import open_file, seekable_input
 from dellk.scoring.calibration import Fusion
 from dellk.settings.extractors import VocabularySettings
@@ -93,4 +93,4 @@ def save_calibration(path: str, fusion: Fusion, lineages: list[Lineage]) -> None
 
 def load_calibration(path: str) -> tuple[Fusion, list[Lineage]]:
     with open_container(path, "calibration") as container:
-        return Fusion(container.header["weights"], container.header["offset"]), container.header["lineages"]
+        return stored_fusion(container.header), container.header["lineages"]
