@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -57,15 +58,17 @@ def evaluate_systems(
         scored = ~np.isnan(scores[kept]) if gap else slice(None)
         if gap:
             scores[np.isnan(scores)] = min(np.nanmin(scores), 0) - 100  # below every score and every Bayes threshold
+        known_raw = record.settings.get("calibrated") is False and "model" in record.files
+        calibrated = bool(record.settings.get("calibrated")) or (settings.llr and not known_raw)
+        measures = replace(settings, llr=calibrated)
         with naming(key_source):
-            figures: Figures = metrics.evaluate(scores[kept], is_target[kept], costs, settings)
+            figures: Figures = metrics.evaluate(scores[kept], is_target[kept], costs, measures)
         figures |= {"missing": gap} if any(gaps) else {}
-        calibrated = settings.llr or bool(record.settings.get("calibrated"))
         system = System(name, scores[kept], is_target[kept], models, tests, figures, scored, calibrated, record.lineage)
         for condition, column in conditions.items():
             for code, value in enumerate(column.names):
                 chosen = column.codes[kept] == code
-                system.conditions[f"{condition} = {value}"] = _part(system, chosen, costs, settings)
+                system.conditions[f"{condition} = {value}"] = _part(system, chosen, costs, measures)
         systems.append(system)
     if settings.bootstrap:
         _add_intervals(systems, costs, settings)
