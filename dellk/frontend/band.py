@@ -7,6 +7,7 @@ import numpy as np
 
 from dellk.errors import DellkError
 
+_FRONT_END_REMEDY = "or a system for a lower --sample-frequency (extraction with --allow-upsample takes it as it is)"
 _FRAME_SECONDS = 0.016
 _BAND_LINES, _BAND_HERTZ = 4, 250
 _FRAMES_WANTED = 160
@@ -95,15 +96,23 @@ def bandwidth(blocks: Iterable[np.ndarray], rate: float) -> float:
     return meter.bandwidth()
 
 
+def requiring_band(
+    blocks: Iterable[np.ndarray], rate: float, top_frequency: float, remedy: str
+) -> Iterator[np.ndarray]:
+    """The same blocks. Audio that was upsampled on its way here is known, and refused, only after the last."""
+    meter = BandMeter(rate)
+    _require(rate / 2, top_frequency, remedy)
+    yield from meter.watching(blocks)
+    _require(meter.bandwidth(top_frequency * _NEEDED_SHARE), top_frequency, remedy)
+
+
 def require_rate(rate: float, top_frequency: float) -> None:
     _require(rate / 2, top_frequency)
 
 
-def _require(found: float, top_frequency: float) -> None:
+def _require(found: float, top_frequency: float, remedy: str = _FRONT_END_REMEDY) -> None:
     if found < top_frequency * _NEEDED_SHARE:
         raise DellkError(
             f"the audio has nothing above {found:.0f} Hz, as if sampled at {2 * found / 1000:.3g} kHz, but the "
-            f"front end needs the band up to {top_frequency:.0f} Hz; use audio recorded at a higher rate"
-            ", or a system for a lower --sample-frequency"
-            " (extraction with --allow-upsample takes it as it is)"
+            f"system needs the band up to {top_frequency:.0f} Hz; use audio recorded at a higher rate {remedy}"
         )

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from dellk.settings.base import Settings, setting
 
-_MAKERS = ("auto", "wespeaker", "3d-speaker", "sherpa-onnx", "wav2vec2", "waveform")
+_MAKERS = ("auto", "wespeaker", "3d-speaker", "nemo", "sherpa-onnx", "wav2vec2", "waveform")
+MAX_PAUSE = 3.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,7 +23,14 @@ class ImportSettings(Settings):
 class ListeningSettings(Settings):
     """Which audio reaches the network."""
 
-    chunk_seconds: float = setting(30.0, "Run longer audio in pieces of at most this length.", low=2, high=3600)
+    chunk_seconds: float = setting(30.0, "Run longer audio in chunks of at most this length.", low=2, high=3600)
+    max_pause: float | None = setting(
+        None,
+        f"Cut out stretches without speech that last more seconds than this. [default: {MAX_PAUSE:g}, or 0 for a "
+        "network that gives frames]",
+        low=0,
+        high=30,
+    )
     keep_pauses: bool = setting(False, "Give the network all the audio, whether or not it is speech.")
     allow_upsample: bool = setting(False, "Take audio that lacks the network's band, such as telephone speech.")
 
@@ -44,6 +52,12 @@ class InputSettings(Settings):
     high_freq: float = setting(0.0, "High edge, as an offset from Nyquist.", low=-400, high=0)
     slaney: bool = setting(False, "librosa's mel bands in place of Kaldi's.")
     cmvn: str = setting("none", "Normalisation over time.", choices=("none", "mean", "mean-var"))
+    nemo: bool = setting(False, "NeMo's framing, floor and standard deviation in place of Kaldi's.")
+    max_steps: int = setting(0, "The most frames or samples that one run may get; 0 for any number.", low=0)
+
+    @property
+    def steps_per_second(self) -> float:
+        return 1000 / self.frame_shift if self.bands else self.sample_frequency
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -16,7 +16,7 @@ from scipy.signal import resample_poly
 from dellk.corpus.voices import Voice
 from dellk.errors import DellkError
 from dellk.extractors.network import Network
-from dellk.extractors.network.inputs import filter_banks, pieces
+from dellk.extractors.network.inputs import chunks, filter_banks
 from dellk.io.kaldi.table_reader import read_table
 from dellk.io.store.stages import open_stage
 from sounds import SOUNDS
@@ -135,7 +135,7 @@ def test_an_attention_mask_covers_all_the_samples():
     np.testing.assert_allclose(network(buzz(2), RATE), convolved(buzz(2)).mean(0), rtol=1e-4)
 
 
-def test_long_audio_is_the_mean_of_its_pieces_however_it_arrives_and_on_any_thread():
+def test_long_audio_is_the_mean_of_its_chunks_however_it_arrives_and_on_any_thread():
     network = imported(model(POOL, WAVEFORM), *RAW, "--chunk-seconds=2")
     samples = buzz(7) * np.linspace(0.3, 1, 7 * RATE, dtype=np.float32)
     parts = np.split(samples, [2 * RATE, 4 * RATE, 11 * RATE // 2])
@@ -146,7 +146,7 @@ def test_long_audio_is_the_mean_of_its_pieces_however_it_arrives_and_on_any_thre
 
 
 @given(st.lists(st.integers(0, 40), max_size=12), st.integers(2, 15))
-def test_pieces_lose_nothing_leave_no_scrap_and_read_little_ahead(sizes, most):
+def test_chunks_lose_nothing_leave_no_scrap_and_read_little_ahead(sizes, most):
     samples, read, found = np.arange(sum(sizes)), [], []
 
     def blocks():
@@ -155,7 +155,7 @@ def test_pieces_lose_nothing_leave_no_scrap_and_read_little_ahead(sizes, most):
             read.append(len(block))
             yield block
 
-    for piece in pieces(blocks(), most):
+    for piece in chunks(blocks(), most):
         assert min(most // 2, len(samples)) <= len(piece) <= most
         found.append(piece)
     assert [value for piece in found for value in piece] == list(samples)
@@ -170,9 +170,7 @@ def test_pieces_lose_nothing_leave_no_scrap_and_read_little_ahead(sizes, most):
         ({"nodes": POOL, "shape": WAVEFORM}, (), "--maker wav2vec2"),
         ({"nodes": POOL, "shape": WAVEFORM}, ("--maker=waveform",), "give --sample-frequency"),
         ({"nodes": POOL, "shape": WAVEFORM}, ("--maker=wespeaker",), "check --maker"),
-        ({"nodes": POOL, "shape": [1, 48000]}, RAW, "dynamic time axis"),
-        ({"shape": [1, 200, 80]}, ("--maker=wespeaker",), "dynamic time axis"),
-        ({"shape": [4, "T", 80]}, ("--maker=wespeaker",), "the network fails on 2.00 s"),
+        ({"shape": [4, "T", 80]}, ("--maker=wespeaker",), "the network fails on 1.98 s"),
         ({"metadata": WESPEAKER}, ("--maker=3d-speaker",), "its maker is wespeaker"),
         ({"metadata": WESPEAKER}, ("--sample-frequency=8000",), "takes 16000 Hz"),
         ({"metadata": WESPEAKER | {"sample_rate": "nan"}}, (), "sample_rate='nan'"),
@@ -249,7 +247,7 @@ def test_the_provider_is_chosen_at_run_time_and_never_replaced(monkeypatch):
     assert "did not start" in rejected("net.onnx")
 
 
-@pytest.mark.parametrize("module", ["onnx", "onnxruntime", "kaldi_native_fbank"])
+@pytest.mark.parametrize("module", ["onnx", "onnxruntime"])
 def test_a_missing_extra_gives_the_install_command(monkeypatch, module):
     path = model(metadata=WESPEAKER)
     monkeypatch.setitem(sys.modules, module, None)

@@ -22,6 +22,7 @@ class Graph:
         self.content = content
         self.provider = _available(provider or os.environ.get("DELLK_PROVIDER", "").strip() or "cpu")
         self._session = _load(content, self.provider)
+        self.runtime = f"ONNX Runtime {from_extra('onnxruntime').__version__} on {self.provider}"
         self.metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
         self.outputs: list[str] = [port.name for port in self._session.get_outputs() if port.type in FLOATS]
         ports = self._session.get_inputs()
@@ -34,11 +35,10 @@ class Graph:
                 "with one input of floats, and at most a whole-number length or an attention_mask beside it"
             )
         self._input = others[0]
-
-    @property
-    def input_shape(self) -> list[int | None]:
-        """None stands for an axis of any length."""
-        return [size if isinstance(size, int) and size > 0 else None for size in self._input.shape]
+        self.input_name: str = self._input.name
+        self.takes_length = bool(self._lengths)
+        # None stands for an axis of any length.
+        self.input_shape = [size if isinstance(size, int) and size > 0 else None for size in self._input.shape]
 
     def run(self, values: np.ndarray, steps: int, output: str) -> np.ndarray:
         """`values` has no batch axis, and `steps` samples or frames."""

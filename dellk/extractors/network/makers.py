@@ -3,17 +3,21 @@
 from dataclasses import replace
 
 from dellk.errors import DellkError
+from dellk.extractors.network.graph import Graph
 from dellk.settings.network import ImportSettings, InputSettings
 
+_MAX_BANDS = 512
 _SHORT_SCALE = 32768.0
+_NEMO_BANDS = InputSettings(bands_first=True, remove_dc_offset=False, low_freq=0.0, slaney=True)
 
-# Each as in its maker's own code: WeSpeaker's bin/infer_onnx.py, 3D-Speaker's process/processor.py, and sherpa-onnx's
-# csrc/features.h and speaker-embedding-extractor-*-impl.h.
+# Each as in its maker's own code: WeSpeaker's bin/infer_onnx.py, 3D-Speaker's process/processor.py, NeMo's
+# parts/preprocessing/features.py, and sherpa-onnx's csrc/features.h and speaker-embedding-extractor-*-impl.h.
 _INPUTS = {
     "wespeaker": InputSettings(sample_scale=_SHORT_SCALE, window_type="hamming", cmvn="mean"),
     "3d-speaker": InputSettings(cmvn="mean"),
     "sherpa-onnx": InputSettings(snip_edges=False, high_freq=-400.0),
-    "nemo": InputSettings(bands_first=True, remove_dc_offset=False, low_freq=0.0, high_freq=-400.0, slaney=True),
+    "nemo": replace(_NEMO_BANDS, nemo=True, window_type="hann", cmvn="mean-var"),
+    "sherpa-onnx's nemo": replace(_NEMO_BANDS, high_freq=-400.0),
     "wav2vec2": InputSettings(bands=0, cmvn="mean-var"),
     "waveform": InputSettings(bands=0),
 }
@@ -21,33 +25,38 @@ _NORMALISATIONS = {"global-mean": "mean", "per_feature": "mean-var"}
 _NUMBERS = {"sample_rate": "sample_frequency", "window_size_ms": "frame_length", "window_stride_ms": "frame_shift"}
 
 
-def maker_of(metadata: dict[str, str], shape: list[int | None], asked: str) -> str:
-    framework = metadata.get("framework", "").lower()
-    if framework == "nemo" and asked in ("auto", "sherpa-onnx"):
-        return framework
+def maker_of(graph: Graph, asked: str) -> str:
+    metadata, shape = graph.metadata, graph.input_shape
+    stated = metadata.get("framework", "").lower()
     for_sherpa = {"sample_rate", "normalize_samples"} <= metadata.keys() and not _takes_waveform(shape)
     if asked == "sherpa-onnx":
+        if stated == "nemo":
+            return "sherpa-onnx's nemo"
         if not for_sherpa:
             raise DellkError("the file lacks sherpa-onnx's metadata; give the --maker who trained the network")
         return asked
-    if framework in _INPUTS:
-        if asked not in ("auto", framework):
-            raise DellkError(f"the file says that its maker is {framework}, not {asked}; leave out --maker")
-        return framework
+    bands_first = len(shape) == 3 and shape[2] is None and (shape[1] or 0) > 1
+    # NeMo's own exports have no metadata, but no other maker's have these inputs.
+    if not stated and graph.takes_length and len(shape) == 3 and (bands_first or graph.input_name == "audio_signal"):
+        stated = "" if _takes_waveform(shape) else "nemo"
+    if stated in _INPUTS:
+        if asked not in ("auto", stated):
+            raise DellkError(f"the file shows that its maker is {stated}, not {asked}; leave out --maker")
+        return stated
     if asked != "auto":
         return asked
     if for_sherpa:
         return "sherpa-onnx"
-    choices = (
-        "--maker wav2vec2 (samples scaled to unit variance) or --maker waveform (samples as they are)"
-        if _takes_waveform(shape)
-        else "--maker wespeaker or --maker 3d-speaker"
-    )
+    if _takes_waveform(shape):
+        choices = "--maker wav2vec2 (samples scaled to unit variance) or --maker waveform (samples as they are)"
+    else:
+        choices = "--maker nemo, if NeMo made it" if bands_first else "--maker wespeaker or --maker 3d-speaker"
     raise DellkError(f"the file does not say what input the network was trained on; give {choices}")
 
 
-def input_of(maker: str, metadata: dict[str, str], shape: list[int | None], asked: ImportSettings) -> InputSettings:
+def input_of(maker: str, graph: Graph, asked: ImportSettings) -> InputSettings:
     """The maker's conventions, then what the metadata states, then the rate that the user gave."""
+    metadata = graph.metadata
     settings = _with_metadata(_INPUTS[maker], metadata)
     if asked.sample_frequency:
         if "sample_rate" in metadata and asked.sample_frequency != settings.sample_frequency:
@@ -58,7 +67,7 @@ def input_of(maker: str, metadata: dict[str, str], shape: list[int | None], aske
         settings = replace(settings, sample_frequency=asked.sample_frequency)
     elif maker == "waveform" and "sample_rate" not in metadata:
         raise DellkError("the file does not say what rate the network takes; give --sample-frequency")
-    return _with_shape(settings, shape, maker)
+    return _with_shape(settings, graph.input_shape, maker)
 
 
 def _with_metadata(settings: InputSettings, metadata: dict[str, str]) -> InputSettings:
@@ -81,7 +90,7 @@ def _with_metadata(settings: InputSettings, metadata: dict[str, str]) -> InputSe
 
 def _takes_waveform(shape: list[int | None]) -> bool:
     """(samples,), (batch, samples) or (batch, 1, samples)."""
-    return len(shape) == 1 or (len(shape) == 2 and not 1 < (shape[1] or 0) <= 512) or shape[1:-1] == [1]
+    return len(shape) == 1 or (len(shape) == 2 and not 1 < (shape[1] or 0) <= _MAX_BANDS) or shape[1:-1] == [1]
 
 
 def _with_shape(settings: InputSettings, shape: list[int | None], maker: str) -> InputSettings:
@@ -89,10 +98,15 @@ def _with_shape(settings: InputSettings, shape: list[int | None], maker: str) ->
     if not 1 <= len(shape) <= 3 or _takes_waveform(shape) == bool(settings.bands):
         wanted = "(batch, frames, bands)" if settings.bands else "(batch, samples)"
         raise DellkError(f"the network's input has the shape {shown}, but {maker} means {wanted}; check --maker")
-    if None not in (shape[-2:] if settings.bands else shape[-1:]):
-        raise DellkError(f"the network's input has the fixed shape {shown}; export it with a dynamic time axis")
-    if settings.bands and (bands := shape[-2] or shape[-1]):
-        if not 3 <= bands <= 512:
-            raise DellkError(f"the network's input has the shape {shown}, which is not that of filter banks")
-        return replace(settings, bands=bands, bands_first=shape[-1] is None)
-    return settings
+    if not settings.bands or shape[-2:] == [None, None]:
+        return settings
+    # The bands are the axis that is fixed. If both are, they are the one of the maker's size, or in the maker's place.
+    rows, columns = shape[-2:]
+    if rows and columns and (rows == settings.bands) == (columns == settings.bands):
+        bands_first = settings.bands_first
+    else:
+        bands_first = not columns or rows == settings.bands
+    bands = (rows if bands_first else columns) or 0
+    if not 3 <= bands <= _MAX_BANDS:
+        raise DellkError(f"the network's input has the shape {shown}, which is not that of filter banks")
+    return replace(settings, bands=bands, bands_first=bands_first)

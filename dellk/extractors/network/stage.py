@@ -1,21 +1,26 @@
 """A pretrained network as a stage."""
 
 from collections.abc import Iterable
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from dellk.errors import DellkError
 from dellk.extractors.network.graph import Graph
-from dellk.extractors.network.inputs import pieces
-from dellk.extractors.network.listening import heard, with_band
+from dellk.extractors.network.inputs import at_ordinary_level, chunks, features, normalised
 from dellk.extractors.network.makers import input_of, maker_of
-from dellk.extractors.network.probe import output_of, run_on
+from dellk.extractors.network.probe import distance, max_steps, output_of, probe_samples, run_on
+from dellk.extractors.network.speech import without_pauses
+from dellk.frontend.band import requiring_band
 from dellk.frontend.features import mono
 from dellk.frontend.resample import resampled
-from dellk.settings.network import ImportSettings, InputSettings, ListeningSettings, OutputSettings
+from dellk.settings.network import MAX_PAUSE, ImportSettings, InputSettings, ListeningSettings, OutputSettings
 from dellk.stage import AudioStage, State
+
+_MAX_PROBE_DISTANCE = 0.03  # a cosine of 0.9995, which leaves room for a GPU's rounding
+_NARROWBAND_REMEDY = "or, if all your audio is like this, import the network again with --allow-upsample"
 
 
 class Network(AudioStage):
@@ -28,30 +33,65 @@ class Network(AudioStage):
     ) -> None:
         self.graph, self.input, self.output, self.listening = graph, input, output, listening
         self.gives_vectors = output.time_axis is None
-        self.check_band = not listening.allow_upsample  # as in FrontEnd, changing it changes no result
+        self.check_band = not listening.allow_upsample
 
     @classmethod
     def from_onnx(
         cls, content: bytes, asked: ImportSettings | None = None, listening: ListeningSettings | None = None
     ) -> Self:
-        """`content` is an ONNX file that holds its own weights. The network is run, to see what it gives."""
-        graph, asked = Graph(content), asked or ImportSettings()
-        maker = maker_of(graph.metadata, graph.input_shape, asked.maker)
-        input = input_of(maker, graph.metadata, graph.input_shape, asked)
-        usual_output = "embs" if maker == "nemo" and "embs" in graph.outputs else ""  # beside the training logits
+        """`content` is an ONNX file that holds its own weights. The network is run, to see what it takes and gives."""
+        graph, asked, listening = Graph(content), asked or ImportSettings(), listening or ListeningSettings()
+        input = input_of(maker_of(graph, asked.maker), graph, asked)
+        usual_output = "embs" if set(graph.outputs) == {"logits", "embs"} else ""  # NeMo's
         output = output_of(graph, input, asked.output_name or usual_output)
-        return cls(graph, input, output, listening or ListeningSettings())
+        input = replace(input, max_steps=max_steps(graph, input, output.name, listening.chunk_seconds))
+        if listening.max_pause is None and output.time_axis is None:
+            listening = replace(listening, max_pause=MAX_PAUSE)
+        return cls(graph, input, output, listening)
 
     def state(self) -> State:
         settings = {"input": asdict(self.input), "output": asdict(self.output), "listening": asdict(self.listening)}
-        return State(settings, {"onnx": np.frombuffer(self.graph.content, np.uint8)})
+        return State(settings, {"onnx": np.frombuffer(self.graph.content, np.uint8), "probe": self.probe.ravel()})
 
     @classmethod
     def from_state(cls, state: State) -> Self:
         stored = state.settings
         input, output = InputSettings.from_stored(stored["input"]), OutputSettings.from_stored(stored["output"])
         listening = ListeningSettings.from_stored(stored["listening"])
-        return cls(Graph(state.array("onnx", None, dtype=np.uint8).tobytes()), input, output, listening)
+        network = cls(Graph(state.array("onnx", None, dtype=np.uint8).tobytes()), input, output, listening)
+        if "probe" in state.arrays:  # 0.2.0 stored none
+            network._require_probe(state.array("probe", None))
+        return network
+
+    @cached_property
+    def probe(self) -> np.ndarray:
+        """What `embed` gives for a fixed sound. It tells one network, and one runtime's arithmetic, from another."""
+        return self.embed(probe_samples(self.sample_rate))
+
+    def _require_probe(self, expected: np.ndarray) -> None:
+        if (error := distance(self.probe.ravel(), expected.ravel())) > _MAX_PROBE_DISTANCE:
+            raise DellkError(
+                f"{self.graph.runtime} computes this network differently from the runtime that imported it: its output "
+                f"on a fixed probe is {error:.0%} off; install the newest onnxruntime, and if this message stays, "
+                "import the network and enrol again"
+            )
+        self.probe = expected.reshape(self.probe.shape)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Of the weights and the settings that can change a result, so not of the band check or the probe."""
+        settings = {
+            "input": self.input,
+            "output": self.output,
+            "listening": replace(self.listening, allow_upsample=False),
+        }
+        # A setting that 0.2.0 lacked counts only when it is set, so that its networks keep their fingerprints.
+        newer = ("nemo", "max_steps", "max_pause")
+        stated = {
+            name: {key: value for key, value in asdict(group).items() if value or key not in newer}
+            for name, group in settings.items()
+        }
+        return State(stated, {"onnx": np.frombuffer(self.graph.content, np.uint8)}).fingerprint
 
     @property
     def provider(self) -> str:
@@ -60,7 +100,9 @@ class Network(AudioStage):
 
     @provider.setter
     def provider(self, name: str) -> None:
-        self.graph = Graph(self.graph.content, name)
+        moved = Network(Graph(self.graph.content, name), self.input, self.output, self.listening)
+        moved._require_probe(self.probe)
+        self.graph = moved.graph
 
     @property
     def sample_rate(self) -> float:
@@ -70,23 +112,36 @@ class Network(AudioStage):
         return self.from_blocks([mono(samples)], rate)
 
     def from_blocks(self, blocks: Iterable[np.ndarray], rate: float) -> np.ndarray:
-        blocks = with_band(blocks, rate, self.sample_rate) if self.check_band else blocks
-        speech = heard(resampled(blocks, rate, self.sample_rate), self.sample_rate, self.listening.keep_pauses)
-        results, lengths = [], []
-        for piece in pieces(speech, round(self.listening.chunk_seconds * self.sample_rate)):
-            results.append(self._rows(piece))
-            lengths.append(len(piece))
+        if self.check_band:
+            blocks = requiring_band(blocks, rate, self.sample_rate / 2, _NARROWBAND_REMEDY)
+        max_pause = None if self.listening.keep_pauses else self.listening.max_pause or 0
+        return self._embed(without_pauses(resampled(blocks, rate, self.sample_rate), self.sample_rate, max_pause))
+
+    def embed(self, samples: np.ndarray) -> np.ndarray:
+        """The same for samples at `sample_rate`, as they are: the band is not checked, and no pause is cut."""
+        return self._embed(without_pauses([mono(samples)], self.sample_rate, None))
+
+    def _embed(self, blocks: Iterable[np.ndarray]) -> np.ndarray:
+        results, weights = [], []
+        for chunk in chunks(blocks, round(self.listening.chunk_seconds * self.sample_rate)):
+            values = features(at_ordinary_level(chunk), self.input)
+            # A network that cannot take the whole chunk gets windows of its own length, spread evenly over it.
+            length = min(self.input.max_steps or len(values), len(values))
+            starts = np.linspace(0, len(values) - length, -(-len(values) // length), dtype=int)
+            for start in starts:
+                results.append(self._rows(normalised(values[start : start + length], self.input)))
+                weights.append(len(chunk) / len(starts))
         rows = np.concatenate(results)
         if not self.gives_vectors:
             return rows
-        embedding: np.ndarray = np.average(rows, axis=0, weights=lengths).astype(np.float32)
+        embedding: np.ndarray = np.average(rows, axis=0, weights=weights).astype(np.float32)
         if not embedding.any():
             raise DellkError("the network's embedding is all zeros; check the audio")
         return embedding
 
-    def _rows(self, samples: np.ndarray) -> np.ndarray:
+    def _rows(self, values: np.ndarray) -> np.ndarray:
         """(frames, dim), with one row for an embedding."""
-        result = run_on(self.graph, samples, self.input, self.output.name)
+        result = run_on(self.graph, values, self.input, self.output.name)
         axis = self.output.time_axis
         rows = result.reshape(1, -1) if axis is None else np.moveaxis(result, axis, 0).reshape(result.shape[axis], -1)
         if rows.shape[1] != self.output.dim:

@@ -18,16 +18,18 @@ _CODING_SHARE, _NOISE_SHARE = 0.25, 0.02
 class Recording:
     """One pass of decoding that serves any number of stretches, asked for in order of their starts."""
 
-    def __init__(self, rate: int, channels: int, blocks: Iterator[np.ndarray]) -> None:
-        """Each block is (samples, channels) of float32, and none is empty."""
+    def __init__(self, rate: int, channels: int, blocks: Iterator[np.ndarray], length: int | None = None) -> None:
+        """Each block is (samples, channels) of float32, and none is empty. `length` is a trusted count of samples."""
         self.rate, self.channels = rate, channels
-        self._blocks = blocks
+        self._blocks, self._length = blocks, length
         self._held: deque[tuple[int, np.ndarray]] = deque()  # (first sample, block)
         self._decoded = 0
         self._error: DellkError | None = None
 
     def seconds(self) -> float:
-        """Its duration. Take no stretch afterwards."""
+        """Its duration. Take no stretch afterwards, as audio that states no length is decoded to find it."""
+        if self._length is not None:
+            return self._length / self.rate
         return sum(len(block) for block in self.stretch(channel=0)) / self.rate
 
     def stretch(

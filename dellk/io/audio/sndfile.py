@@ -15,6 +15,7 @@ from dellk.io.audio.recording import BLOCK_SAMPLES, Recording
 
 # What libsndfile logs when AIFF, AU, CAF, RF64 or W64 data ends early.
 _SIZE_NOTE = re.compile(r"(?:SSND|Data Size|Riff size|riff|data) +: (\d+) \(should be (\d+)")
+_UNKNOWN_LENGTH = 1 << 62  # and over, as of a FLAC that was written to a pipe
 
 
 class _OnePass(soundfile.SoundFile):
@@ -36,7 +37,9 @@ def start(fd: int, framing: Framing, decoders: ExitStack) -> Recording | None:
     if sound.format not in ("WAV", "WAVEX"):
         for stated, found in _SIZE_NOTE.findall(sound.extra_info):
             check_size(int(stated), int(found))
-    return Recording(sound.samplerate, sound.channels, _blocks(sound))
+    return Recording(
+        sound.samplerate, sound.channels, _blocks(sound), sound.frames if sound.frames < _UNKNOWN_LENGTH else None
+    )
 
 
 def _blocks(sound: soundfile.SoundFile) -> Iterator[np.ndarray]:
@@ -47,7 +50,7 @@ def _blocks(sound: soundfile.SoundFile) -> Iterator[np.ndarray]:
         except soundfile.LibsndfileError as error:
             raise DellkError(f"the audio is damaged or truncated ({error.error_string}); convert it again") from None
         if not len(block):
-            if sound.frames < 1 << 62:  # a FLAC that was written to a pipe states no length
+            if sound.frames < _UNKNOWN_LENGTH:
                 raise DellkError(TRUNCATED)
             return
         left -= len(block)

@@ -1,0 +1,43 @@
+"""Which samples reach a network: all but the long stretches without speech."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from dellk.errors import DellkError
+from dellk.extractors.network.inputs import chunks
+from dellk.frontend.features import speech_frames
+
+_VAD_SECONDS = 60  # held at once
+_FRAMES_PER_SECOND = 100
+_MARGIN_FRAMES = 20  # stay on each side of speech
+
+
+def without_pauses(blocks: Iterable[np.ndarray], rate: float, max_pause: float | None) -> Iterator[np.ndarray]:
+    """The audio without the pauses that last over `max_pause` seconds; None keeps them all. Some audio always stays."""
+    found = False
+    for samples in chunks(blocks, round(_VAD_SECONDS * rate)):
+        if not np.isfinite(samples).all():
+            raise DellkError("the audio holds NaN or infinite samples; convert it again")
+        kept = samples if max_pause is None else _cut(samples, rate, max_pause)
+        found = found or bool(kept.any())
+        yield kept
+    if not found:
+        raise DellkError(
+            "the audio has no speech: it is silent, very short, or only music, noise or tones; check the channel and "
+            "the segment's times"
+        )
+
+
+def _cut(samples: np.ndarray, rate: float, max_pause: float) -> np.ndarray:
+    speech = speech_frames([samples], rate)
+    if not speech.any():
+        return samples[:0]
+    kept = np.ones(len(samples), bool)
+    pauses = np.flatnonzero(np.diff(speech, prepend=True, append=True)).reshape(-1, 2)
+    frame = rate / _FRAMES_PER_SECOND
+    for start, end in pauses[pauses[:, 1] - pauses[:, 0] > max_pause * _FRAMES_PER_SECOND]:
+        first = round((start + _MARGIN_FRAMES) * frame) if start else 0
+        last = round(max(end - _MARGIN_FRAMES, 0) * frame) if end < len(speech) else len(samples)
+        kept[first:last] = False
+    return samples if kept.all() else samples[kept]
