@@ -5,12 +5,14 @@ import numpy as np
 from dellk.errors import DellkError, naming, some
 from dellk.extractors.network.graph import Graph
 from dellk.extractors.network.inputs import features, normalised
+from dellk.extractors.network.rewrite import with_gates_by_segment
 from dellk.settings.network import InputSettings, OutputSettings
 
 # The probe has an awkward length, so that any pooling ends on a partial window.
 _PROBE_SECONDS, _PROBE_PITCH = 2.37, 130
 _MAX_TESTED_SECONDS = 120
 _END_FRACTION = 0.1  # of the input, changed at each end to see whether the output follows
+_MAX_REWRITE_DISTANCE = 1e-3
 _MIN_RESPONSE = 1e-5  # relative; less is rounding
 
 
@@ -60,6 +62,20 @@ def output_of(graph: Graph, settings: InputSettings, name: str) -> OutputSetting
     if np.array_equal(short, long):
         raise DellkError(f"the output {name} is the same for different sounds; check the export and --output-name")
     return OutputSettings(name=name, time_axis=growing[0] if growing else None, dim=widths[0])
+
+
+def fastest(graph: Graph, settings: InputSettings, output: str) -> Graph:
+    """The rewritten graph, if there is one and it computes the same."""
+    content = with_gates_by_segment(graph.content)
+    if content is None:
+        return graph
+    values = _probe_input(settings, 2 * _PROBE_SECONDS, _PROBE_PITCH)
+    try:
+        rewritten = Graph(content, graph.provider)
+        error = distance(run_on(rewritten, values, settings, output), run_on(graph, values, settings, output))
+    except DellkError:
+        return graph
+    return rewritten if error < _MAX_REWRITE_DISTANCE else graph
 
 
 def max_steps(graph: Graph, settings: InputSettings, output: str, seconds: float) -> int:

@@ -11,7 +11,7 @@ from dellk.errors import DellkError
 from dellk.extractors.network.graph import Graph
 from dellk.extractors.network.inputs import at_ordinary_level, chunks, features, normalised
 from dellk.extractors.network.makers import input_of, maker_of
-from dellk.extractors.network.probe import distance, max_steps, output_of, probe_samples, run_on
+from dellk.extractors.network.probe import distance, fastest, max_steps, output_of, probe_samples, run_on
 from dellk.extractors.network.speech import without_pauses
 from dellk.frontend.band import requiring_band
 from dellk.frontend.features import mono
@@ -44,6 +44,7 @@ class Network(AudioStage):
         input = input_of(maker_of(graph, asked.maker), graph, asked)
         usual_output = "embs" if set(graph.outputs) == {"logits", "embs"} else ""  # NeMo's
         output = output_of(graph, input, asked.output_name or usual_output)
+        graph = fastest(graph, input, output.name)
         input = replace(input, max_steps=max_steps(graph, input, output.name, listening.chunk_seconds))
         if listening.max_pause is None and output.time_axis is None:
             listening = replace(listening, max_pause=MAX_PAUSE)

@@ -1,0 +1,85 @@
+"""Make CAM++'s graph a fifth faster, with the same results.
+
+Each of its layers averages frames over segments, repeats each average for every frame of its segment, and computes a
+gate from those frames. The gate is the same throughout a segment, so it is computed once a segment and repeated
+afterwards. Both the averaging and the repeating become one matrix product.
+"""
+
+from collections import defaultdict
+from typing import Any
+
+from dellk.extractors.network.extra import from_extra
+
+_PATTERN = ("AveragePool", "Unsqueeze", "Expand", "Reshape", "Slice", "Add", "Conv", "Relu", "Conv", "Sigmoid")
+
+# From `frames` (batch, channels, time): `average` (time, segments) and `repeat` (segments, time).
+_MATRICES = """matrices () => () {{
+    zero = Constant<value = int64 {{0}}>()  step = Constant<value = int64 {{1}}>()  two = Constant<value = int64 {{2}}>()
+    column = Constant<value = int64[2] {{-1, 1}}>()  size = Constant<value = int64 {{{size}}}>()
+    shape = Shape(frames)  count = Gather(shape, two)  times = Range(zero, count, step)  segment_of = Div(times, size)
+    starts = Range(zero, count, size)  numbers = Div(starts, size)  segments = Reshape(numbers, column)
+    inside = Equal(segments, segment_of)  repeat = Cast<to = 1>(inside)
+    weights = LpNormalization<p = 1>(repeat)  average = Transpose(weights)
+}}"""
+_PREFIX = "dellk/"
+
+
+def with_gates_by_segment(content: bytes) -> bytes | None:
+    """None if the graph has no such layers. Only the kinds of node are matched, so check what the result computes."""
+    onnx = from_extra("onnx")
+    model = onnx.load_model_from_string(content)
+    nodes = list(model.graph.node)
+    layers = _layers(nodes)
+    if not layers:
+        return None
+    matrices, inserted = _matrices(layers[0][0]), {}
+    for pool, _, _, _, repeated, add, _, _, _, gate in layers:
+        frames, averages, gates = pool.input[0], pool.output[0], gate.output[0]
+        pool.CopyFrom(onnx.helper.make_node("MatMul", [frames, _PREFIX + "average"], [averages]))
+        add.input[list(add.input).index(repeated.output[0])] = averages
+        gate.output[0] = _PREFIX + gates
+        inserted[id(gate)] = [gate, onnx.helper.make_node("MatMul", [gate.output[0], _PREFIX + "repeat"], [gates])]
+    inserted[id(layers[0][0])] = [*matrices, layers[0][0]]
+    nodes = [new for node in nodes for new in inserted.get(id(node), [node])]
+    needed = _needed(nodes, {port.name for port in model.graph.output})
+    del model.graph.node[:], model.graph.value_info[:]
+    model.graph.node.extend(needed)
+    rewritten: bytes = model.SerializeToString()
+    return rewritten
+
+
+def _layers(nodes: list[Any]) -> list[list[Any]]:
+    """Each run of nodes that follows the pattern."""
+    readers: dict[str, dict[str, Any]] = defaultdict(dict)
+    for node in nodes:
+        for name in node.input:
+            readers[name][node.op_type] = node
+    layers = []
+    for node in nodes:
+        if node.op_type != _PATTERN[0]:
+            continue
+        layer = [node]
+        while len(layer) < len(_PATTERN) and (reader := readers[layer[-1].output[0]].get(_PATTERN[len(layer)])):
+            layer.append(reader)
+        if len(layer) == len(_PATTERN):
+            layers.append(layer)
+    return layers
+
+
+def _matrices(pool: Any) -> list[Any]:
+    size = next(attribute.ints[0] for attribute in pool.attribute if attribute.name == "kernel_shape")
+    nodes = list(from_extra("onnx").parser.parse_graph(_MATRICES.format(size=size)).node)
+    for node in nodes:
+        node.input[:] = [pool.input[0] if name == "frames" else _PREFIX + name for name in node.input]
+        node.output[:] = [_PREFIX + name for name in node.output]
+    return nodes
+
+
+def _needed(nodes: list[Any], wanted: set[str]) -> list[Any]:
+    """The nodes that the `wanted` values depend on. ONNX Runtime would run the others too."""
+    kept = []
+    for node in reversed(nodes):
+        if wanted.intersection(node.output):
+            wanted.update(node.input)
+            kept.append(node)
+    return kept[::-1]
