@@ -1,19 +1,19 @@
 """What all commands share: options made from settings, --config, --threads, --job, --resume, and clean errors."""
 
 import dataclasses
+import functools
 import inspect
-import itertools
 import logging
 import re
 import typing
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import click
 
 from dellk.commands.kaldi_options import named_options, plain_arguments
-from dellk.commands.pipes import refuse_pipe, refuse_stray_pipes
-from dellk.commands.process import configure
+from dellk.commands.pipes import refuse_stray_pipes
+from dellk.commands.process import Process
 from dellk.commands.sbatch_options import gather_sbatch_options
 from dellk.errors import DellkError
 from dellk.io.store import ledger
@@ -22,15 +22,9 @@ from dellk.settings.base import Run, Settings, flag_name
 
 Decorator = Callable[[Callable[..., None]], Any]
 
-_MOST_DEFAULT_THREADS = 16  # each holds a batch in memory
+_MAX_DEFAULT_THREADS = 16  # each holds a batch in memory
 _CHECK = "--check-options"
-_NOT_RESULTS = (
-    "config",
-    "threads",
-    "resume",
-    "overwrite",
-    "check_options",
-)  # options that do not change what is written
+_NOT_RESULTS = ("config", "threads", "resume", "overwrite", "check_options")  # these do not change what is written
 
 
 class _Job(click.ParamType):
@@ -73,26 +67,20 @@ class Command(click.Command):
             self._add("--skip-failed", "Go on without entries that fail; they are listed and recorded.", is_flag=True)
         if output:
             self._add("--resume", "Do nothing if the output is up to date with these inputs and options.", is_flag=True)
-            self._add("--overwrite", "Replace any existing file, even one that looks like a slip.", is_flag=True)
+            self._add("--overwrite", "Replace an existing output, even if it is another kind of file.", is_flag=True)
         self._add(
             "--threads",
-            "Threads. [default: the cores granted; 1 with --job]",
+            "The number of threads. [default: the cores granted; 1 with --job]",
             type=click.IntRange(1, 1024),
             metavar="N",
         )
-        self._add("--config", "Read --name=value lines first.", multiple=True, metavar="FILE")
+        self._add(
+            "--config --conf", "Read options from this file's name=value lines first.", multiple=True, metavar="FILE"
+        )
         self._add(_CHECK, "Check the options, and stop.", is_flag=True, hidden=True)
 
-    def _add(self, name: str, help: str, **keywords: Any) -> None:
-        self.params.append(click.Option([name], help=help, **keywords))
-
-    def make_context(
-        self, info_name: str | None, args: list[str], parent: click.Context | None = None, **extra: Any
-    ) -> click.Context:
-        for before, word in itertools.pairwise(["", *args]):  # config files are read while the words are parsed
-            if before.lower() == "--config" or word.lower().startswith("--config="):
-                refuse_pipe(word)
-        return super().make_context(info_name, args, parent, **extra)
+    def _add(self, names: str, help: str, **keywords: Any) -> None:
+        self.params.append(click.Option(names.split(), help=help, **keywords))
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         if not ctx.resilient_parsing:
@@ -107,7 +95,8 @@ class Command(click.Command):
     def _check_options(self, ctx: click.Context, args: list[str]) -> None:
         """Lets a recipe refuse a bad option of its last step before it starts the first."""
         settings = {"allow_extra_args": True, "allow_interspersed_args": ctx.allow_interspersed_args}
-        bare = click.Command(self.name, settings, params=[one for one in self.params if isinstance(one, click.Option)])
+        options: list[click.Parameter] = [param for param in self.params if isinstance(param, click.Option)]
+        bare = click.Command(self.name, settings, params=options)
         given = bare.make_context(ctx.info_name, list(args), ctx.parent).params
         if given["check_options"]:  # and not a word of the command that `run` is given
             self._built_settings(given)
@@ -124,38 +113,37 @@ class Command(click.Command):
         if ctx.allow_interspersed_args:  # or else the words are another program's
             refuse_stray_pipes(self.params, given)
         job = given.get("job")
-        threads = given["threads"] or granted_cores(1 if job and job[1] > 1 else _MOST_DEFAULT_THREADS)
-        configure(threads, threads if self.blas else 1)
+        threads = given["threads"] or granted_cores(1 if job and job[1] > 1 else _MAX_DEFAULT_THREADS)
+        if process := ctx.find_object(Process):
+            process.configure(threads, threads if self.blas else 1)
         logging.basicConfig(format=f"dellk {self.name}: %(message)s", force=True)
         logging.getLogger("dellk").setLevel(logging.INFO)
         arguments = {name: given[name] for name in self.hints if name in given} | self._built_settings(given)
         if "run" in self.hints:
-            arguments["run"] = Run(threads, job, given.get("skip_failed", False))
-
-        def action() -> None:
-            assert self.callback
-            self.callback(**arguments)
-
-        if not self.output:
+            arguments["run"] = Run(threads, job, given.get("skip_failed", False), can_skip="skip_failed" in given)
+        assert self.callback
+        action = functools.partial(self.callback, **arguments)
+        if self.output:
+            self._write_output(action, given | {"output": given[self.output]})
+        else:
             with ledger.tracing():
-                return action()
-        from dellk.io.store.overwrite import Guard
+                action()
 
-        guard = Guard(str(self.name), self._several_inputs(given), given["overwrite"])
-        if not given["resume"]:
-            with ledger.tracing(guard):
-                return action()
-        from dellk.runner.resume import run_unless_done
+    def _write_output(self, action: Callable[[], None], given: dict[str, Any]) -> None:
+        from dellk.commands.overwrite import Outputs  # these load NumPy, which `run` does without
+        from dellk.runner.resume import has_started, resumable
 
-        parameters = {name: value for name, value in given.items() if name not in _NOT_RESULTS}
-        return run_unless_done(action, guard, parameters, given[self.output])
-
-    def _several_inputs(self, given: dict[str, Any]) -> Sequence[str]:
-        """With any number of inputs before the output, leaving the output out is no usage error."""
-        positional = [param for param in self.params if isinstance(param, click.Argument)]
-        if not positional or positional[-1].name != self.output:
-            return ()
-        return next((given[str(param.name)] for param in positional if param.nargs == -1), ())
+        name, output = str(self.name), given["output"]
+        several = next((given[str(param.name)] for param in self.params if param.nargs == -1), ())
+        outputs = Outputs(name, given, several)
+        if not given["overwrite"]:
+            outputs.check(is_rerun=given["resume"] and has_started(name, output))
+        with ledger.tracing() as seen:
+            if given["resume"]:
+                resumable(name, {key: value for key, value in given.items() if key not in _NOT_RESULTS}, output, action)
+            else:
+                action()
+        outputs.note(seen.outputs)
 
 
 def command(name: str, **keywords: Any) -> Callable[[Callable[..., None]], Command]:
@@ -170,9 +158,8 @@ def arguments(*names: str) -> Decorator:
         for name in reversed(names):
             variable = "output" if name.endswith(">") else re.split(r"\W", name)[0].lower()
             many: dict[str, Any] = {"nargs": -1, "required": True} if name.endswith("...") else {}
-            function = click.argument(variable, metavar=name.rstrip(">"), type=click.Path(readable=False), **many)(
-                function
-            )
+            argument = click.argument(variable, metavar=name.rstrip(">"), type=click.Path(readable=False), **many)
+            function = argument(function)
         return function
 
     return decorate

@@ -2,10 +2,13 @@
 
 import click
 
+from dellk.commands.pipes import refuse_pipe
 from dellk.errors import DellkError
 from dellk.io.lists.config import normal_name, parse_boolean, read_config
 
 Pair = tuple[str, str | None]  # an option and its value, if it was given one
+
+_CONFIG = ("--config", "--conf")
 
 
 def named_options(command: click.Command) -> dict[str, click.Option]:
@@ -47,16 +50,17 @@ def split_arguments(
         if not (equals or follows or option.is_flag):
             raise click.UsageError(f"Option '{name}' requires a value.")
         given.append((name, remaining.pop(0) if follows else value if equals else None))
-    configs = [(str(path), _read_config(str(path), options)) for name, path in given if name == "--config"]
+    configs = [(str(path), _read_config(str(path), options)) for name, path in given if name in _CONFIG]
     return configs, given, others + remaining
 
 
 def _read_config(path: str, options: dict[str, click.Option]) -> list[Pair]:
+    refuse_pipe(path)
     pairs: list[Pair] = []
     for assignment in read_config(path):
         name, value = f"--{assignment.name}", assignment.value
         try:
-            if name not in options or name in ("--config", "--help"):
+            if name not in options or name in (*_CONFIG, "--help"):
                 raise DellkError(f"this command has no option {name} to configure; see its --help")
             parse_boolean(name, value) if options[name].is_flag else options[name].type.convert(value, None, None)
         except (DellkError, click.BadParameter) as error:

@@ -11,7 +11,8 @@ from typing import Any
 import click
 
 from dellk import __version__
-from dellk.commands import backend, data, deploy, extractors, features, jobs, process, scoring, training
+from dellk.commands import backend, data, deploy, extractors, features, jobs, scoring, training
+from dellk.commands.process import Process
 from dellk.errors import DellkError
 
 _PAPER = "extract-mfcc train-ubm accumulate-stats make-supervectors train-nap train-svm score tnorm eval".split()
@@ -45,21 +46,26 @@ def _load(name: str) -> click.Command:
 class _Program(click.Group):
     """A command's module is imported only when that command is asked for."""
 
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        super().__init__(*arguments, **keywords)
+        # click looks at these names to suggest one for a mistyped command.
+        self.commands = dict.fromkeys(name for names in SECTIONS.values() for name in names)  # type: ignore[arg-type]
+
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return [name for names in SECTIONS.values() for name in names]
+        return list(self.commands)
 
     def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
-        if name not in _PACKAGE_OF:
-            return None
-        if name != "run":  # the launcher's tasks choose their own threads
-            process.start_with_one_blas_thread()
-        return _load(name)
+        return _load(name) if name in _PACKAGE_OF else None
+
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        # The launcher's tasks choose their own threads, and a program that has loaded NumPy keeps its own settings.
+        if args[0] != "run" and "numpy" not in sys.modules:
+            ctx.obj = Process()
+        return super().resolve_command(ctx, args)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         width = max(map(len, self.list_commands(ctx)))
         for title, names in SECTIONS.items():
-            if not names:
-                continue
             with formatter.section(title):
                 formatter.write_dl([(name.ljust(width), _PACKAGE_OF[name].COMMANDS[name].summary) for name in names])
 
@@ -73,11 +79,9 @@ class _Program(click.Group):
             signal.signal(signal.SIGINT, signal.SIG_DFL)
             signal.raise_signal(signal.SIGINT)
         except (DellkError, OSError, MemoryError) as error:
-            cause = (
-                f"out of memory ({error}); use more memory or smaller inputs"
-                if isinstance(error, MemoryError)
-                else error
-            )
+            cause = str(error)
+            if isinstance(error, MemoryError):
+                cause = f"out of memory ({error}); use more memory or smaller inputs"
             click.echo(f"dellk {ctx.invoked_subcommand}: error: {cause}", err=True)
             ctx.exit(1)
 

@@ -84,7 +84,7 @@ class Loop:
     def fail(self, key: str, why: object, permitted: bool = False, lasting: bool = False) -> None:
         """--resume tries the step again, unless the failure is `lasting`: sure to recur on the same input files."""
         if not lasting:
-            ledger.note_failure()
+            ledger.note_stream()  # the cause, such as a missing decoder, may go away without any file changing
         self._failed[key] = str(why)
         self._must_stop |= not (permitted or self.run.skip_failed)
         if self._must_stop and len(self._failed) >= _GIVE_UP_AFTER:
@@ -152,6 +152,7 @@ class Loop:
 
     def _failure(self, note: str = "") -> DellkError:
         lines = "".join(f"\n  {key}: {why}" for key, why in self._failed.items())
-        mend = "Mend them, or pass --skip-failed to go on without them."
-        remedy = mend if self._must_stop else "Nothing is left."
-        return DellkError(f"{len(self._failed)} failed{note}; no output was written:{lines}\n{remedy}")
+        remedy = "Nothing is left."
+        if self._must_stop:
+            remedy = "Mend them, or pass --skip-failed to go on without them." if self.run.can_skip else "Mend them."
+        return DellkError(f"{len(self._failed)} failed{note}:{lines}\n{remedy}")

@@ -1,66 +1,95 @@
-"""--resume: skip a command whose settings, inputs and outputs are as they were when it last finished."""
+"""Skip a step whose settings, inputs and outputs are as they were when it last finished."""
 
-import contextlib
-import fcntl
 import json
-import logging
 import os
 import resource
+import sys
 import time
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import IO, Any, NamedTuple
 
 from dellk import __version__
+from dellk.errors import log
 from dellk.io.kaldi.specifiers import parse_write
 from dellk.io.store import ledger
-from dellk.io.store.atomic import is_output_stream
-from dellk.io.store.overwrite import Guard
+from dellk.io.store.atomic import hidden_beside, is_output_stream
+from dellk.io.store.fingerprints import signature
+from dellk.io.store.locks import lock
 
 STAMP_SUFFIX = ".stamp"
 
 
-def run_unless_done(action: Callable[[], None], guard: Guard, parameters: dict[str, Any], output: str) -> None:
-    """The stamp lies hidden beside `output`, and is written only after every output."""
-    spec = parse_write(output)
-    if is_output_stream(path := spec.scp or spec.ark):
-        with ledger.tracing(guard):
-            return action()
-    folder, name = os.path.split(os.path.abspath(path.replace("{}/", "")))  # {} stands for several folders
-    os.makedirs(folder, exist_ok=True)
-    request = json.loads(json.dumps({"dellk": __version__, "command": guard.command, "parameters": parameters}))
-    with open(os.path.join(folder, f".{name}{STAMP_SUFFIX}"), "a+") as stamp:
-        with contextlib.suppress(OSError):  # wait for a task that outlived a killed recipe, where locks exist
-            fcntl.flock(stamp, fcntl.LOCK_EX)
-        stamp.seek(0)
-        earlier = _parsed(stamp.read())
-        repeatable = earlier.get("repeatable", True)
-        if earlier.get("request") == request and repeatable and _is_unchanged(earlier["files"]):
-            logging.getLogger("dellk").info("%s is up to date", path)
-            return None
-        if earlier and earlier["request"]["command"] in (guard.command, "copy"):  # a copy is no loss
-            guard.own.update(os.path.realpath(name) for name in earlier.get("outputs", earlier["files"]))
+class FinishedStep(NamedTuple):
+    command: str
+    parameters: dict[str, Any]
+    seconds: float
+    peak_mb: int
+
+
+def resumable(name: str, parameters: dict[str, Any], output: str, action: Callable[[], None]) -> None:
+    """Run `action`, unless the hidden stamp beside `output` shows that this would change nothing."""
+    if not (path := _stamp_path(output)):
+        action()
+        return
+    request = json.loads(json.dumps({"dellk": __version__, "command": name, "parameters": parameters}))
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    with open(path, "a+") as file:
+        lock(file)  # waits for a task that outlived a killed recipe
+        file.seek(0)
+        earlier = _parsed(file.read())
+        is_retry = not earlier.get("repeatable", True)
+        if earlier.get("request") == request and not is_retry and _is_current(earlier):
+            log.info("%s is up to date", output)
+            return
+        _rewrite(file, {"files": {output: "unfinished"}} | earlier | {"started": name})
         started = time.monotonic()
-        with ledger.tracing(guard, is_retry=not repeatable) as seen:
+        with ledger.tracing(ledger.Ledger(resumable=True, is_retry=is_retry)) as seen:
             action()
-        files = seen.inputs | {output: ledger.signature(output) for output in seen.outputs}
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-        done = {"request": request, "files": files, "outputs": seen.outputs, "repeatable": seen.repeatable}
-        stamp.truncate(0)
-        json.dump(done | {"seconds": round(time.monotonic() - started, 2), "peak_mb": round(peak)}, stamp)
-    return None
+        files = seen.inputs | {written: signature(written) for written in seen.outputs}
+        cost = {"seconds": round(time.monotonic() - started, 2), "peak_mb": _peak_megabytes()}
+        _rewrite(file, {"request": request, "files": files, "repeatable": seen.repeatable} | cost)
+
+
+def has_started(name: str, output: str) -> bool:
+    """Whether this step has written `output` before, or was stopped while it did."""
+    path = _stamp_path(output)
+    stamp = _parsed(Path(path).read_text()) if path and os.path.isfile(path) else {}
+    return name in (stamp.get("started"), stamp.get("request", {}).get("command"))
+
+
+def finished_steps(folder: str) -> Iterator[FinishedStep]:
+    """Those whose files are still as they left them, in the order that they finished."""
+    for path in sorted(Path(folder).rglob(f".*{STAMP_SUFFIX}"), key=os.path.getmtime):
+        stamp = _parsed(path.read_text())
+        if "request" in stamp and _is_current(stamp):
+            request = stamp["request"]
+            yield FinishedStep(request["command"], request["parameters"], stamp["seconds"], stamp["peak_mb"])
+
+
+def _stamp_path(output: str) -> str | None:
+    spec = parse_write(output)
+    path = spec.scp or spec.ark
+    return None if is_output_stream(path) else hidden_beside(path.replace("{}/", ""), "stamp")  # {} is several folders
 
 
 def _parsed(text: str) -> dict[str, Any]:
     try:
         return dict(json.loads(text))
-    except (ValueError, TypeError):  # never finished, or killed while writing the stamp
+    except (ValueError, TypeError):  # the step was killed while it wrote the stamp
         return {}
 
 
-def _is_unchanged(files: dict[str, str]) -> bool:
-    return all(ledger.unchanged(path, seen) for path, seen in files.items())
+def _rewrite(file: IO[str], stamp: dict[str, Any]) -> None:
+    file.truncate(0)
+    file.write(json.dumps(stamp))
+    file.flush()
 
 
-def resumable(name: str, parameters: dict[str, Any], output: str, action: Callable[[], None]) -> None:
-    """For a step that runs in this process, within a folder that belongs to its caller."""
-    run_unless_done(action, Guard(name, overwrite=True), parameters, output)
+def _is_current(stamp: dict[str, Any]) -> bool:
+    return all(ledger.unchanged(path, seen) for path, seen in stamp["files"].items())
+
+
+def _peak_megabytes() -> int:
+    bytes_per_unit = 1 if sys.platform == "darwin" else 1024
+    return round(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * bytes_per_unit / 2**20)

@@ -25,6 +25,7 @@ class Run:
     threads: int = 1
     job: tuple[int, int] | None = None
     skip_failed: bool = False
+    can_skip: bool = False  # whether a message may advise --skip-failed
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -21,7 +21,7 @@ def test_gaps_strays_and_duplicates_are_refused(feats):
     assert "missing: 2" in refused("merge", "1of3.scp", "3of3.scp", "out.scp")
     assert "cannot read 4of3.scp" in refused("merge", "1of3.scp", "4of3.scp", "out.scp")
     assert "not the shards of one" in refused("merge", "1of3.scp", "2of2.scp", "3of3.scp", "out.scp")
-    assert "is a shard" in refused("merge", "1of3.ark", "2of3.ark", "3of3.ark")
+    assert "one more input" in refused("merge", "1of3.ark", "2of3.ark", "3of3.ark")
     shutil.copy("feats.ark", "twin.ark")
     assert "duplicate keys" in refused("merge", "feats.ark", "twin.ark", "out.scp")
     assert "duplicate trials: m t" in refused("merge", write("a.txt", "m t 1"), write("b.txt", "m t 2\n"), "out.txt")

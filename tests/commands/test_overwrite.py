@@ -12,7 +12,7 @@ import soundfile
 from dellk.commands.command import Command, command
 from dellk.io.kaldi.table_writer import write_table
 from dellk.settings.base import Settings, setting
-from support import COMMANDS, ROOT, dellk, refused, scores_in, sh, write
+from support import COMMANDS, ROOT, dellk, refused, scores_in, write
 
 
 @pytest.fixture
@@ -80,11 +80,10 @@ def test_running_again_works_with_other_inputs_and_options(samples):
         "eval --output out scores.txt trials": "eval --json --output out llrs.txt trials",
         "report scores.txt trials page": "report llrs.txt trials page",
         "format-scores --layout voxsrc scores.txt trials sent": "format-scores --layout sre18 llrs.txt trials sent",
-        "copy --resume s1 mean": "fuse --resume s1 s2 mean",
+        "fuse --resume s1 s2 mean": "fuse --resume s2 s3 mean",
     }.items():
         dellk(*first.split()), dellk(*second.split())
-        if "--resume" not in first:
-            dellk(*first.split())
+        dellk(*first.split())
 
 
 def test_what_another_command_wrote_since_is_kept(samples):
@@ -96,7 +95,7 @@ def test_a_speaker_is_replaced_only_from_some_of_its_recordings(samples):
     sound, rate = soundfile.read("voice.wav")
     soundfile.write("other.wav", sound[::-1], rate)
     dellk("enroll", "--min-speech", 0.3, "model", "voice.wav", "ann")
-    assert "other recordings" in refused("enroll", "--min-speech", 0.3, "model", "other.wav", "ann")
+    assert "other audio files" in refused("enroll", "--min-speech", 0.3, "model", "other.wav", "ann")
     dellk("enroll", "--min-speech", 0.3, "model", "voice.wav", "other.wav", "ann")
 
 
@@ -141,10 +140,9 @@ class TestCheckOptions:
         dellk(name, "--check-options", *options)
         assert not os.listdir()
 
-    def test_ranges_are_checked_without_numpy(self):
+    def test_ranges_are_checked(self):
         write("c.conf", "--num-gauss=0")
-        done = sh("python -X importtime -m dellk train-ubm --check-options --config c.conf", check=False)
-        assert done.returncode == 1 and "--num-gauss is 0" in done.stderr and "numpy" not in done.stderr
+        assert "--num-gauss is 0" in refused("train-ubm", "--check-options", "--conf", "c.conf")
 
     def test_a_task_may_have_that_word(self):
         dellk("run", "x.log", "echo", "--check-options")

@@ -94,10 +94,10 @@ def _copied_as_it_is(source: str, target: str) -> bool:
     with seekable_input(source, by_content=True) as file:
         if not is_container(file):
             return False
-        with parsing(file, source) as container:  # damage must not be handed on
+        with parsing(file, source):  # damage must not be handed on
             pass
         file.seek(0)
-        with open_output(target, container.kind) as output:
+        with open_output(target) as output:
             shutil.copyfileobj(file, output)
     return True
 

@@ -31,10 +31,9 @@ from dellk.settings.base import Run
 @click.option("--keys", metavar="FILE", help="Keep only the entries named in this file's first column.")
 @click.option("--folds", is_flag=True, help="Join the scores of held-out folds, whose back ends differ.")
 def merge(shards: tuple[str, ...], output: str, keys: str | None, folds: bool, run: Run, columns: ListSettings) -> None:
-    """Missing shards and duplicate keys are refused. A MERGED that ends in .scp points into the shards, without copying."""
+    """Missing shards and duplicate keys are refused. If MERGED ends in .scp, it points into the shards."""
     if len(set(shards)) < len(shards):
         raise DellkError("a shard is listed twice, which would give duplicate keys; list each once")
-    _refuse_shard_as_output(parse_write(output).ark)
     kind = SCORES if folds and is_stream(shards[0]) else source_kind(shards[0])
     if kind in LISTS and not keys:
         _merge_scores(shards, output, folds, columns=columns)
@@ -42,13 +41,6 @@ def merge(shards: tuple[str, ...], output: str, keys: str | None, folds: bool, r
         _merge_tables(shards, output, keys, run)
     else:
         raise DellkError(f"{shards[0]} ({kind}) does not fit: merge joins tables (--keys) or score files (--folds)")
-
-
-def _refuse_shard_as_output(target: str) -> None:
-    with ledger.untraced():
-        is_shard = read_record(target, editable=True).job
-    if is_shard and not ((guard := ledger.current().guard) and guard.overwrite):
-        raise DellkError(f"the last argument, {target}, is a shard; add the name of the output after it")
 
 
 def _merge_tables(sources: Sequence[str], target: str, keys: str | None, run: Run) -> None:
@@ -60,7 +52,7 @@ def _merge_tables(sources: Sequence[str], target: str, keys: str | None, run: Ru
             wanted = [entry.key for entry in selected(whole, keys, run).entries]
             whole.entries = whole.index[np.sort(whole.index.places(wanted))]
         spec = parse_write(target)
-        is_lasting = not any(is_stream(one.source) and not one.is_scp for one in map(parse_read, sources))
+        is_lasting = not any(is_stream(part.source) and not part.is_scp for part in map(parse_read, sources))
         if not (spec.scp and spec.ark_is_implied and is_lasting):
             return copy_entries(whole, target, record, run)
         lines = ((entry.key, str(entry.load)) for entry in whole.entries)
@@ -71,11 +63,11 @@ def _merge_tables(sources: Sequence[str], target: str, keys: str | None, run: Ru
 def _joined(tables: dict[str, Table], record: Record) -> Table:
     parts, seen = [], set[str]()
     for source in check_shards({source: table.record.job for source, table in tables.items()}):
-        parts.append(own := tables[source].index)
-        if not seen.isdisjoint(own.keys):
-            repeated = [key for key in own.keys if key in seen]
+        parts.append(index := tables[source].index)
+        if not seen.isdisjoint(index.keys):
+            repeated = [key for key in index.keys if key in seen]
             raise DellkError(f"{source} has duplicate keys of an earlier shard: {some(repeated)}; give each shard once")
-        seen.update(own.keys)
+        seen.update(index.keys)
     return Table(some(tables, 2), Index.joined(parts), record)
 
 
@@ -96,11 +88,11 @@ def _merge_scores(sources: Sequence[str], target: str, folds: bool, columns: Lis
                 raise DellkError(str(error).replace(file.name, "the merged list")) from None
 
 
-def _append_scores(source: str, is_own: bool, file: IO[bytes], columns: ListSettings) -> None:
+def _append_scores(source: str, has_record: bool, file: IO[bytes], columns: ListSettings) -> None:
     """Other tools' files are parsed, as each may have its own header and order of columns."""
     from dellk.io.lists.trial_files import read_recorded_scores, write_columns
 
-    if is_own or (os.path.isfile(source) and not os.path.getsize(source)):
+    if has_record or (os.path.isfile(source) and not os.path.getsize(source)):
         with open_input(source, by_content=True) as part:
             shutil.copyfileobj(part, file)
     else:
@@ -111,5 +103,7 @@ def _append_scores(source: str, is_own: bool, file: IO[bytes], columns: ListSett
 def _agreed(records: dict[str, Record]) -> dict[str, Record]:
     """Without the stages, and with only the lineage that all share."""
     lineages = [record.lineage for record in records.values()]
-    shared = {topic: value for topic, value in lineages[0].items() if all(one.get(topic) == value for one in lineages)}
+    shared = {
+        topic: value for topic, value in lineages[0].items() if all(other.get(topic) == value for other in lineages)
+    }
     return {name: replace(record, lineage=shared, stages=[]) for name, record in records.items()}

@@ -12,25 +12,28 @@ from dellk.errors import DellkError
 from dellk.io.kaldi.index_check import with_archives
 from dellk.io.kaldi.objects import BINARY, binary_object, compressed_object, text_object
 from dellk.io.kaldi.specifiers import parse_write
-from dellk.io.store.atomic import check_ready, is_output_stream, open_output
-from dellk.io.store.kinds import SCORES, TABLE
+from dellk.io.store.atomic import is_output_stream, open_output, refuse_input
+from dellk.io.store.fingerprints import fingerprint
 from dellk.io.store.records import Record, record_path, write_record
 from dellk.sparse import SparseVector, Value
 
 
 @contextmanager
 def recorded_output(
-    target: str, record: Record, kind: str = SCORES, archives: Collection[str] = ()
+    target: str, record: Record, archives: Collection[str] = (), pipes: bool = False
 ) -> Iterator[IO[bytes]]:
     """The record is written at the end, so it may be filled in meanwhile. `archives` are what an scp points into.
 
     It lands before the data: a run killed in between leaves a record that describes no file, which readers ignore.
     """
-    with open_output(target, kind) as file:
+    with open_output(target, pipes) as file:
         yield file
-        if not is_output_stream(target):
-            check_ready(target, file, kind)
-            write_record(target, with_archives(record, archives), file.name)
+        if is_output_stream(target):
+            return
+        file.flush()
+        refuse_input(target)
+        written = write_record(target, with_archives(record, archives), file.name)
+    fingerprint(target, known=written)
 
 
 @contextmanager
@@ -44,8 +47,8 @@ def table_writer(specifier: str, record: Record, compress: bool = False) -> Iter
     # Kaldi keeps the path as typed. A plain x.scp gets an absolute one, and so works from any folder.
     ark_name = os.path.abspath(spec.ark) if spec.ark_is_implied else spec.ark
     with ExitStack() as stack:
-        scp = stack.enter_context(recorded_output(spec.scp, record, TABLE, [ark_name])) if spec.scp else None
-        ark = stack.enter_context(recorded_output(spec.ark, record, TABLE))
+        scp = stack.enter_context(recorded_output(spec.scp, record, [ark_name], pipes=True)) if spec.scp else None
+        ark = stack.enter_context(recorded_output(spec.ark, record, pipes=True))
 
         def write(key: str, value: Value) -> None:
             if key.split() != [key]:
@@ -62,14 +65,15 @@ def table_writer(specifier: str, record: Record, compress: bool = False) -> Iter
         ark.flush()
         if scp and spec.scp and not is_output_stream(spec.scp):
             # Old offsets must never meet the new archive, even if the run is killed between the two renames.
-            check_ready(spec.scp, scp, TABLE)
-            check_ready(spec.ark, ark, TABLE)
+            scp.flush()
+            refuse_input(spec.scp)
+            refuse_input(spec.ark)
             Path(spec.scp).resolve().unlink(missing_ok=True)
 
 
 def write_index(path: str, locations: Iterable[tuple[str, str]], archives: Collection[str], record: Record) -> None:
     """An scp that points into existing archives."""
-    with recorded_output(path, record, TABLE, archives) as file:
+    with recorded_output(path, record, archives, pipes=True) as file:
         file.writelines(os.fsencode(f"{key} {location}\n") for key, location in locations)
 
 

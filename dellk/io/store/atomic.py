@@ -15,6 +15,7 @@ from typing import IO
 
 from dellk.errors import DellkError
 from dellk.io.store import ledger
+from dellk.io.store.locks import lock
 from dellk.io.streams import check_exit, is_stream, shell
 
 
@@ -23,14 +24,12 @@ def is_output_stream(target: str) -> bool:
 
 
 @contextmanager
-def open_output(target: str, kind: str | None = None) -> Iterator[IO[bytes]]:
-    """A path or `-`, or for a table also `| command`. Nest these for files that belong together: the innermost lands
-    first. Give the `kind` of an output that takes long, so that a wrong target is refused before the work.
-    """
-    if target.startswith("|") and kind != "table":
+def open_output(target: str, pipes: bool = False) -> Iterator[IO[bytes]]:
+    """A path or `-`, or with `pipes` also `| command`. Of nested outputs, the innermost lands first."""
+    if target.startswith("|") and not pipes:
         raise DellkError(f"`{target}` is not run, as only a table can be written to a pipe; write to - instead")
     try:
-        with _stream(target) if is_output_stream(target) else _replacement(target, kind) as file:
+        with _stream(target) if is_output_stream(target) else _replacement(target) as file:
             yield file
     except BrokenPipeError:
         raise
@@ -49,56 +48,45 @@ def write_text(target: str, text: str) -> None:
     write_bytes(target, text.encode())
 
 
+def hidden_beside(path: str, suffix: str) -> str:
+    """The name of a working file, short enough for any file system."""
+    folder, name = os.path.split(os.path.realpath(path))
+    return os.path.join(folder, f".{os.fsencode(name)[:200].decode(errors='ignore')}.{suffix}")
+
+
+def refuse_input(target: str) -> None:
+    if ledger.is_input(target):
+        raise DellkError(f"the output {target} is also an input; give the output another name")
+
+
 @contextmanager
-def _replacement(target: str, kind: str | None) -> Iterator[IO[bytes]]:
-    folder, name = os.path.split(path := os.path.realpath(target))
-    if os.path.isdir(path):
+def _replacement(target: str) -> Iterator[IO[bytes]]:
+    if os.path.isdir(path := os.path.realpath(target)):
         raise DellkError(f"the output {target} is a folder; give a file name")
-    trace = ledger.current()
-    _refuse_input(target)
-    if trace.guard and kind:
-        trace.guard.check_kind(target, kind)
-    os.makedirs(folder, exist_ok=True)
-    stem = os.path.join(folder, f".{name[:200]}.")
+    refuse_input(target)
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    stem = hidden_beside(path, "")
     partial = f"{stem}{os.urandom(4).hex()}.partial"
     try:
         with open(partial, "xb", buffering=1 << 20) as file:
-            with contextlib.suppress(OSError):  # some cluster file systems have no locks
-                fcntl.flock(file, fcntl.LOCK_EX)
+            lock(file)
             yield file
-            check_ready(target, file, kind)
+            file.flush()
+            refuse_input(target)
             os.close(os.dup(file.fileno()))  # NFS reports a full disk only on a close
-            if os.path.exists(path):
+            is_retry = any(step.is_retry for step in ledger.current())
+            if exists := os.path.exists(path):
                 shutil.copymode(path, partial)
-            if not (trace.is_retry and same_bytes(path, partial)):
+            if not (is_retry and exists and filecmp.cmp(path, partial, shallow=False)):
                 os.replace(partial, path)
     finally:
         with contextlib.suppress(OSError):
             os.unlink(partial)
     ledger.note_output(target)
-    if trace.guard:
-        trace.guard.note_result(target, kind)
     for leftover in glob.glob(f"{glob.escape(stem)}{'[0-9a-f]' * 8}.partial"):
         with contextlib.suppress(OSError), open(leftover, "r+b") as file:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)  # succeeds only if its writer was killed
             os.unlink(leftover)
-
-
-def check_ready(target: str, file: IO[bytes], kind: str | None) -> None:
-    """Refuse to let the finished `file` become `target`, if that would lose anything."""
-    file.flush()
-    _refuse_input(target)
-    if guard := ledger.current().guard:
-        guard.check_result(target, kind, file.name)
-
-
-def same_bytes(path: str, other: str) -> bool:
-    return os.path.isfile(path) and filecmp.cmp(path, other, shallow=False)
-
-
-def _refuse_input(target: str) -> None:
-    if ledger.is_input(target):
-        raise DellkError(f"the output {target} is also an input; give the output another name")
 
 
 @contextmanager
@@ -131,12 +119,11 @@ def new_folder(target: str) -> Iterator[Path]:
     """A folder that appears complete. One that already holds something is never replaced."""
     if os.path.exists(target) and (not os.path.isdir(target) or os.listdir(target)):
         raise DellkError(f"{target} already exists; remove it or choose another name")
-    final = Path(target).resolve()
-    partial = final.with_name(f".{final.name}.{os.urandom(4).hex()}.partial")
+    partial = Path(hidden_beside(target, f"{os.urandom(4).hex()}.partial"))
     try:
         partial.mkdir(parents=True)
         with ledger.untraced():
             yield partial
-        partial.replace(final)
+        partial.replace(os.path.realpath(target))
     finally:
         shutil.rmtree(partial, ignore_errors=True)

@@ -13,16 +13,15 @@ from typing import IO, Any
 
 import numpy as np
 
-from dellk import __version__
 from dellk.errors import DellkError, naming
 from dellk.io.store.atomic import open_output
-from dellk.io.store.records import FORMAT_VERSION, check_version
+from dellk.io.store.records import check_version, format_header
 from dellk.io.streams import seekable_input
 
 MAGIC = b"PK\3\4"
 _DAMAGE = (zipfile.BadZipFile, zlib.error, ValueError, KeyError, TypeError, EOFError, OSError, RuntimeError)
 # dellk stores arrays plainly. Real ones that NumPy has compressed since are a few times smaller, at most.
-_MOST_INFLATION, _INFLATION_SLACK = 10, 1 << 24
+_MAX_INFLATION, _INFLATION_SLACK = 10, 1 << 24
 
 
 @dataclass(frozen=True)
@@ -40,7 +39,7 @@ def prefixed(prefix: str, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray
 
 
 def write_container(path: str, container: Container) -> None:
-    header = {"format": f"dellk-{container.kind}", "version": FORMAT_VERSION, "dellk": __version__} | container.header
+    header = format_header(container.kind) | container.header
     arrays = {"header": np.frombuffer(json.dumps(header).encode(), np.uint8)} | container.arrays
     with open_output(path) as file, zipfile.ZipFile(file, "w") as archive:
         for name, array in arrays.items():  # a bare ZipInfo has a fixed date, so a rerun gives the same bytes
@@ -88,7 +87,7 @@ def open_container(path: str, *kinds: str, leave_out: str | None = None) -> Iter
 def _refuse_inflation(archive: zipfile.ZipFile, size: int) -> None:
     members = archive.infolist()
     claimed = sum(member.file_size for member in members)
-    if claimed > _MOST_INFLATION * size + _INFLATION_SLACK:
+    if claimed > _MAX_INFLATION * size + _INFLATION_SLACK:
         raise DellkError(
             f"its {size} bytes would inflate to {claimed}; dellk did not write it so, and will not open it"
         )

@@ -9,17 +9,18 @@ from dellk.io.streams import is_stream, open_file
 
 TABLE, SCORES, LIST, TEXT, AUDIO, ZIP = "table", "scores", "list", "text", "audio", "zip archive"
 KALDI_OBJECT = "Kaldi object"  # a matrix, vector or model in a file of its own
+DATABASE, PICTURE = "gallery or other SQLite database", "picture"
 LISTS = (SCORES, LIST, TEXT)
 
 _HEAD_BYTES = 8192
-_MOST_LIST_FIELDS = 12
-_OWN = re.compile(rb'(?:PK\x03\x04.{26}header\.npy.{0,256}?)?\{\s*"format": "dellk-([\w-]+)"', re.DOTALL)
+_MAX_LIST_FIELDS = 12
+_DELLK_HEADER = re.compile(rb'(?:PK\x03\x04.{26}header\.npy.{0,256}?)?\{\s*"format": "dellk-([\w-]+)"', re.DOTALL)
 _SIGNATURES = {
     ZIP: rb"PK\x03\x04",
     AUDIO: rb"(RIF[FX]|RF64)....WAVE|riff\x2e\x91|FORM....AIF|caff\0|\.snd\0|NIST_1A\s|ajkg[\x00-\x03]|fLaC|OggS\0"
     rb"|ID3[\x02-\x04]|\xff[\xe0-\xfd]|\0...ftyp|\x1a\x45\xdf\xa3|#!AMR",
-    "gallery or other SQLite database": rb"SQLite format 3\0",
-    "picture": rb"\x89PNG|%PDF-|\xff\xd8\xff|<\?xml |<svg ",
+    DATABASE: rb"SQLite format 3\0",
+    PICTURE: rb"\x89PNG|%PDF-|\xff\xd8\xff|<\?xml |<svg ",
     "web page": rb"(?i)<!doctype html|<html",
     "compressed data": rb"\x1f\x8b|BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd",
     "ubm": rb"(\0B)?\s*<DiagGMM",
@@ -40,8 +41,8 @@ def file_kind(path: str) -> str:
     """One of the constants above, a model file's kind, or a few words for the user."""
     with open_file(path) as file:
         head = file.read(_HEAD_BYTES)
-    if own := _OWN.match(head):
-        return own[1].decode()
+    if header := _DELLK_HEADER.match(head):
+        return header[1].decode()
     for kind, signature in _SIGNATURES.items():
         if re.match(signature, head, re.DOTALL):
             return kind
@@ -67,7 +68,7 @@ def _text_kind(lines: list[str]) -> str:
     rows = [line.split() for line in lines if line.strip() and not line.startswith("#")]
     rows = rows[2:] or rows[-1:]
     widths = {len(row) for row in rows}
-    if len(widths) != 1 or max(widths) > _MOST_LIST_FIELDS or rows[0][0].startswith("{") or "%" in "".join(rows[0]):
+    if len(widths) != 1 or max(widths) > _MAX_LIST_FIELDS or rows[0][0].startswith("{") or "%" in "".join(rows[0]):
         return TEXT
     last = {row[-1] for row in rows}
     return SCORES if widths == {3} and all(map(is_number, last)) and not last <= {"0", "1"} else LIST

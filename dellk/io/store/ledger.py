@@ -1,97 +1,108 @@
-"""Which files a command read and wrote. Resuming rests on it, and so does refusing to overwrite an input."""
+"""Which files a step reads and writes. Resuming rests on this, and so does the refusal to overwrite an input."""
 
-import hashlib
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from dellk.io.store.overwrite import Guard
-
-_HASHED_BYTES = 1 << 26
+from dellk.io.store import old_marks
+from dellk.io.store.fingerprints import fingerprint, signature
 
 
-@dataclass
+@dataclass(eq=False)
 class Ledger:
-    guard: "Guard | None" = None
+    resumable: bool = False  # only then are contents worth hashing
     is_retry: bool = False  # then an output that comes out the same is left untouched, and later steps stay done
-    inputs: dict[str, str] = field(default_factory=dict)  # path -> signature when it was first opened
+    inputs: dict[str, str] = field(default_factory=dict)  # each path's signature when it was first opened
     outputs: list[str] = field(default_factory=list)
-    repeatable: bool = True  # false once data has come from or gone to a stream, or a second try may differ
+    repeatable: bool = True
 
 
-_active: list[Ledger] = []
+_of_this_thread: ContextVar[tuple[Ledger, ...]] = ContextVar("ledgers")
+_running: list[Ledger] = []
 
 
 @contextmanager
-def tracing(guard: "Guard | None" = None, is_retry: bool = False) -> Iterator[Ledger]:
-    _active.append(Ledger(guard, is_retry))
+def tracing(ledger: Ledger | None = None) -> Iterator[Ledger]:
+    ledger = ledger or Ledger()
+    _running.append(ledger)
     try:
-        yield _active[-1]
+        with _using((*current(), ledger)):
+            yield ledger
     finally:
-        _active.pop()
+        _running.remove(ledger)
 
 
-def current() -> Ledger:
-    """Outside a command, as under the Python API, nothing is traced or guarded."""
-    return _active[-1] if _active else Ledger()
+def untraced() -> AbstractContextManager[None]:
+    """For a step's working files."""
+    return _using(())
 
 
-def signature(path: str, by_content: bool = False) -> str:
-    """Changes whenever the file does. Lists go by content, so that writing the same list again changes nothing."""
-    try:
-        status = os.stat(path)
-        if by_content and status.st_size <= _HASHED_BYTES:
-            with open(path, "rb") as file:
-                return "sha256:" + hashlib.file_digest(file, "sha256").hexdigest()
-    except OSError:
-        return "absent"
-    return f"stat:{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
-
-
-def unchanged(path: str, earlier: str) -> bool:
-    return signature(path, earlier.startswith("sha256:")) == earlier
+def current() -> tuple[Ledger, ...]:
+    """The ledgers of the steps that this thread runs, from the outermost in."""
+    return _of_this_thread.get(())
 
 
 def note_input(path: str, by_content: bool = False) -> None:
-    for ledger in _active:
+    """Lists and small models go `by_content`, so that writing the same one again changes nothing."""
+    for ledger in _served():
         if path not in ledger.inputs:
-            ledger.inputs[path] = signature(path, by_content)
+            ledger.inputs[path] = _content_signature(path) if by_content and ledger.resumable else signature(path)
 
 
 def note_output(path: str) -> None:
-    for ledger in _active:
+    for ledger in current():
         ledger.outputs.append(path)
 
 
 def note_stream() -> None:
-    for ledger in _active:
+    """A second run may give another result, though no file has changed."""
+    for ledger in _served():
         ledger.repeatable = False
 
 
-def note_failure() -> None:
-    """Its cause, such as a missing decoder, may go away without any file changing."""
-    note_stream()
+def absorb(other: Ledger) -> None:
+    """Take over what a worker process has read."""
+    for ledger in _served():
+        ledger.repeatable &= other.repeatable
+        for path, seen in other.inputs.items():
+            ledger.inputs.setdefault(path, seen)
+
+
+def unchanged(path: str, earlier: str) -> bool:
+    if earlier.startswith("sha256:"):
+        return os.path.isfile(path) and old_marks.stamp_signature(path) == earlier
+    return earlier == (_content_signature(path) if earlier.startswith("xxh3:") else signature(path))
 
 
 def is_input(path: str) -> bool:
     if not os.path.exists(path):
         return False
-    size = f"stat:{os.path.getsize(path)}:"
-    candidates = (
-        name for ledger in _active for name, seen in list(ledger.inputs.items()) if seen.startswith((size, "sha256:"))
-    )
-    return any(os.path.exists(name) and os.path.samefile(name, path) for name in candidates)
+    alike = (signature(path), "xxh3:")  # only these are worth a look at the file
+    for ledger in current():
+        for name, seen in ledger.inputs.copy().items():
+            if seen.startswith(alike) and os.path.exists(name) and os.path.samefile(name, path):
+                return True
+    return False
+
+
+def _served() -> tuple[Ledger, ...]:
+    """A worker thread does not know whose it is, so it reports to every step. An input too many only costs a rerun."""
+    return _of_this_thread.get(tuple(_running))
 
 
 @contextmanager
-def untraced() -> Iterator[None]:
-    """For a command's own working files."""
-    ledgers = _active.copy()
-    _active.clear()
+def _using(ledgers: tuple[Ledger, ...]) -> Iterator[None]:
+    token = _of_this_thread.set(ledgers)
     try:
         yield
     finally:
-        _active.extend(ledgers)
+        _of_this_thread.reset(token)
+
+
+def _content_signature(path: str) -> str:
+    try:
+        return f"xxh3:{fingerprint(path)}"
+    except OSError:
+        return signature(path)

@@ -1,6 +1,8 @@
 """What a file descends from, by topic: front end, UBM, kernel and so on. Files that disagree on a topic are refused."""
 
+import re
 from dataclasses import asdict
+from itertools import zip_longest
 from typing import Any
 
 from dellk.errors import DellkError
@@ -15,6 +17,7 @@ FRONT_END_TOPICS: dict[type[Settings], str] = {
     VadSettings: "VAD",
     FinishSettings: "feature finishing",
 }
+_IDENTITY = re.compile(r"([0-9a-f]{16})(\+[0-9a-f]+)?")
 
 
 def completed(lineage: Lineage) -> Lineage:
@@ -39,7 +42,7 @@ def common_lineage(*sources: tuple[str, Lineage]) -> Lineage:
     origin: dict[str, str] = {}
     for name, lineage in sources:
         for topic, value in completed(lineage).items():
-            if (earlier := merged.setdefault(topic, value)) != value:
+            if not _agree(earlier := merged.setdefault(topic, value), value):
                 raise DellkError(
                     f"{origin[topic]} and {name} do not belong together: the {topic} differs "
                     f"({_difference(earlier, value)}); make both with the same {topic}"
@@ -90,6 +93,20 @@ def require_same_system(name: str, lineage: Lineage, other_name: str, other: Lin
         if left and right and any((topic in left) != (topic in right) for topic in ("kernel", "extractor", "network")):
             raise DellkError(f"{name} and {other_name} do not belong together: their extractors differ")
         common_lineage((name, left), (other_name, right))
+
+
+def _agree(left: Any, right: Any) -> bool:
+    """Two identities of stages, `ENDS+WHOLE`, agree in WHOLE. One from format version 2 has only ENDS."""
+    if isinstance(left, dict) and isinstance(right, dict):
+        return left.keys() == right.keys() and all(_agree(left[key], right[key]) for key in left)
+    if isinstance(left, list) and isinstance(right, list):
+        return len(left) == len(right) and all(map(_agree, left, right))
+    if not (isinstance(left, str) and isinstance(right, str)):
+        return bool(left == right)
+    if _IDENTITY.sub("", left) != _IDENTITY.sub("", right):
+        return False
+    pairs = zip_longest(_IDENTITY.findall(left), _IDENTITY.findall(right), fillvalue=("", ""))
+    return all(a[1] == b[1] if a[1] and b[1] else a[0] == b[0] for a, b in pairs)
 
 
 def _difference(left: Any, right: Any) -> str:

@@ -4,11 +4,9 @@ import json
 import os
 from dataclasses import asdict, dataclass, replace
 
-from dellk import __version__
 from dellk.errors import DellkError, naming
-from dellk.io.store.atomic import write_text
 from dellk.io.store.lineage import Lineage, completed, flattened, fused_lineage, require_same_system, stored_fusion
-from dellk.io.store.records import FORMAT_VERSION, check_version, read_record
+from dellk.io.store.records import check_version, read_record, write_json
 from dellk.io.store.references import StageRef
 from dellk.io.streams import open_input
 from dellk.scoring.calibration import Fusion
@@ -67,9 +65,8 @@ def write_manifest(path: str, manifest: Manifest) -> None:
         {"lineage": chain.lineage, "stages": [stage.to_json(folder) for stage in chain.stages]}
         for chain in manifest.chains
     ]
-    body = {"format": "dellk-manifest", "version": FORMAT_VERSION, "dellk": __version__, "subsystems": chains}
-    body |= {"fusion": asdict(manifest.fusion), "calibrated": manifest.calibrated}
-    write_text(path, json.dumps(body, indent=1, ensure_ascii=False) + "\n")
+    body = {"subsystems": chains, "fusion": asdict(manifest.fusion), "calibrated": manifest.calibrated}
+    write_json(path, "manifest", body)
 
 
 def read_manifest(path: str) -> Manifest:

@@ -7,10 +7,11 @@ from typing import Any
 
 from dellk import __version__
 from dellk.errors import DellkError
-from dellk.io.store import ledger
+from dellk.io.store import ledger, old_marks
 from dellk.io.store.atomic import write_text
+from dellk.io.store.fingerprints import hash_file, matches
 from dellk.io.store.lineage import Lineage, common_lineage, completed
-from dellk.io.store.references import FileRef, StageRef, content_mark
+from dellk.io.store.references import FileRef, StageRef
 
 FORMAT_VERSION = 3
 
@@ -50,29 +51,45 @@ def record_path(path: str) -> str:
     return os.path.realpath(path) + ".json"
 
 
-def write_record(path: str, record: Record, content_path: str) -> None:
-    """`content_path` holds the bytes that are about to become `path`."""
-    header = {"format": "dellk-record", "version": FORMAT_VERSION, "dellk": __version__}
-    body = header | record.to_json(os.path.dirname(record_path(path))) | {"content": content_mark(content_path)}
-    write_text(record_path(path), json.dumps(body, indent=1, ensure_ascii=False) + "\n")
+def write_record(path: str, record: Record, content_path: str) -> str:
+    """`content_path` holds the bytes that are about to become `path`. Returns their fingerprint."""
+    ends = old_marks.ends(content_path)  # the head tells a truncated file from another tool's
+    content = {"bytes": ends["bytes"], "head": ends["head"], "xxh3": hash_file(content_path)}
+    write_json(record_path(path), "record", record.to_json(os.path.dirname(record_path(path))) | {"content": content})
+    return content["xxh3"]
+
+
+def format_header(kind: str) -> dict[str, Any]:
+    return {"format": f"dellk-{kind}", "version": FORMAT_VERSION, "dellk": __version__}
+
+
+def write_json(path: str, kind: str, body: dict[str, Any]) -> None:
+    write_text(path, json.dumps(format_header(kind) | body, indent=1, ensure_ascii=False) + "\n")
 
 
 def read_record(path: str, editable: bool = False) -> Record:
-    """An empty record if there is none, or if another tool has since replaced the file.
+    """An empty record where `find_record` finds none."""
+    return find_record(path, editable) or Record()
+
+
+def find_record(path: str, editable: bool = False) -> Record | None:
+    """None if the file has no record, or if another tool has since changed the file.
 
     A file that has only lost its end is refused, unless it is an `editable` list, which people do cut.
     """
     ledger.note_input(sidecar := record_path(path), by_content=True)
     if not (os.path.isfile(sidecar) and os.path.isfile(path)):
-        return Record()
+        return None
     try:
         with open(sidecar, "rb") as file:
             body = json.load(file)
         if not isinstance(body, dict) or body.get("format") != "dellk-record":
-            return Record()
+            return None
         check_version(sidecar, body["version"])
-        recorded, found = body["content"], content_mark(path)
-        record = Record.from_json(body, os.path.dirname(sidecar))
+        recorded = body["content"]
+        if matches(path, recorded):
+            return Record.from_json(body, os.path.dirname(sidecar))
+        found = old_marks.ends(path)
         cut_short = found["bytes"] < recorded["bytes"] and (found["head"] == recorded["head"] or not found["bytes"])
     except (ValueError, KeyError, TypeError, AttributeError):
         raise DellkError(f"{sidecar} is damaged; make {path} again, or delete the record to use it unchecked") from None
@@ -81,7 +98,7 @@ def read_record(path: str, editable: bool = False) -> Record:
             f"{path} has {found['bytes']} bytes but was written with {recorded['bytes']}; it is truncated, "
             f"so copy or make it again (or delete {sidecar} if it was cut on purpose)"
         )
-    return record if found == recorded else Record()
+    return None
 
 
 def check_version(path: str, version: int) -> None:

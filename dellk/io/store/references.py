@@ -1,24 +1,19 @@
 """How one stored file points to another, so that a later change of that file is noticed."""
 
-import hashlib
 import os
+import re
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
+
+import xxhash
 
 from dellk.errors import DellkError
 from dellk.io.kaldi.specifiers import parse_read
+from dellk.io.store.fingerprints import Mark, fingerprint, mark_of, matches
 from dellk.io.streams import is_stream
 
-_END_BYTES = 4096
-
-
-def content_mark(path: str) -> dict[str, Any]:
-    """A file's size, and hashes of its ends. A container ends in the checksums of its arrays."""
-    with open(path, "rb") as file:
-        head, size = file.read(_END_BYTES), file.seek(0, os.SEEK_END)
-        file.seek(max(size - _END_BYTES, 0))
-        ends = {"head": head, "tail": file.read()}
-    return {"bytes": size} | {name: hashlib.sha256(part).hexdigest()[:16] for name, part in ends.items()}
+_SCP_FILE = re.compile(rb"""^[ \t]*\S+[ \t]+["']?([^\n]*?)(?::\d+)?(?:\[[\d:, -]*\])?["']?\s*$""", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -26,7 +21,7 @@ class FileRef:
     """A file as it was when it was used. It is stored relative to the file that names it, so both can move."""
 
     path: str  # absolute; empty for a stream, which cannot be read again
-    content: dict[str, Any] = field(default_factory=dict)
+    content: Mark = field(default_factory=dict)
     is_scp: bool = False
 
     @classmethod
@@ -34,7 +29,8 @@ class FileRef:
         spec = parse_read(specifier)
         if is_stream(spec.source):
             return cls("")
-        return cls(os.path.realpath(spec.source), content_mark(spec.source), spec.is_scp)
+        behind = {"archives": _archives_fingerprint(spec.source)} if spec.is_scp else {}
+        return cls(os.path.realpath(spec.source), mark_of(spec.source) | behind, spec.is_scp)
 
     @classmethod
     def from_json(cls, stored: dict[str, Any], folder: str) -> "FileRef":
@@ -51,9 +47,20 @@ class FileRef:
             raise DellkError("one of its inputs came through a pipe; run that step on files")
         if is_stream(self.path) or not os.path.isfile(self.path):
             raise DellkError(f"it points to {self.path}, which is gone; restore that file, or make both again")
-        if content_mark(self.path) != self.content:
+        if not matches(self.path, self.content):
             raise DellkError(f"it points to {self.path}, which has changed since; make it again from the new file")
+        if "archives" in self.content and _archives_fingerprint(self.path) != self.content["archives"]:
+            raise DellkError(
+                f"it points to {self.path}, and a file that this lists has changed since or cannot be found; "
+                "restore that file, or make this one again"
+            )
         return self.path
+
+
+def _archives_fingerprint(scp: str) -> str:
+    """Of all the files that an scp lists. Its own text stays the same when they get other values."""
+    paths = map(os.fsdecode, dict.fromkeys(_SCP_FILE.findall(Path(scp).read_bytes())))
+    return xxhash.xxh3_128_hexdigest("".join(fingerprint(path) for path in paths if os.path.isfile(path)).encode())
 
 
 @dataclass(frozen=True)

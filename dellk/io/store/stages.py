@@ -8,6 +8,7 @@ import numpy as np
 
 from dellk.errors import DellkError, naming
 from dellk.io.kaldi.table_reader import read_table
+from dellk.io.store import old_marks
 from dellk.io.store.container import Container, is_container, parsing, write_container
 from dellk.io.store.lineage import Lineage, completed
 from dellk.io.store.references import FileRef, StageRef
@@ -29,10 +30,15 @@ class StoredStage(Generic[Role]):
 
     @property
     def identity(self) -> str:
-        """For the lineage of what the stage makes."""
-        marks = {role: file.content for role, file in self.reference.files.items()}
-        arrays = self.stage.state().arrays if not all(marks.values()) else {}  # only a piped stage has no mark
-        return f"{self.stage.kind} {State(marks, arrays).fingerprint}" if marks else self.stage.kind
+        """For the lineage of what the stage makes: `KIND ENDS+WHOLE`. Format version 2 stored only `KIND ENDS`."""
+        if not (file := self.reference.files.get("stage")):
+            return self.stage.kind
+        if not file.path:  # it came through a pipe
+            return f"{self.stage.kind} {State({'stage': {}}, self.stage.state().arrays).fingerprint}"
+        ends = State({"stage": old_marks.ends(file.path)}).fingerprint
+        # A stage may have a fingerprint that leaves out settings which do not change its results.
+        whole = getattr(self.stage, "fingerprint", file.content["xxh3"][:16])
+        return f"{self.stage.kind} {ends}+{whole}"
 
 
 def save_stage(path: str | os.PathLike[str], stage: Stage, lineage: Lineage | None = None) -> None:

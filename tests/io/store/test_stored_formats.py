@@ -8,13 +8,14 @@ import numpy as np
 import pytest
 
 from dellk.io.kaldi.table_reader import read_table
+from dellk.io.store.lineage import common_lineage
 from dellk.io.store.records import FORMAT_VERSION
 from support import ROOT, dellk, refused, scores_in, write
 
 
-@pytest.fixture(params=range(1, FORMAT_VERSION + 1), autouse=True)
+@pytest.fixture(params=sorted(path.name for path in (ROOT / "tests/fixtures").glob("v*")), autouse=True)
 def stored(request, in_temporary_folder):
-    shutil.copytree(ROOT / f"tests/fixtures/v{request.param}", ".", dirs_exist_ok=True)
+    shutil.copytree(ROOT / f"tests/fixtures/{request.param}", ".", dirs_exist_ok=True)
 
 
 @pytest.mark.parametrize(
@@ -31,7 +32,8 @@ def test_tables_come_out_as_they_did(command, expected):
     for (_, ours), (_, then) in zip(read_table("out.ark"), read_table(expected), strict=True):
         np.testing.assert_allclose(*(getattr(value, "values", value) for value in (ours, then)), rtol=0.02, atol=0.02)
     lineages = [json.loads(dellk("info", "--json", name).stdout)["lineage"] for name in ("out.ark", expected)]
-    assert lineages[0].items() >= lineages[1].items()
+    assert lineages[0].keys() >= lineages[1].keys()
+    common_lineage(("out.ark", lineages[0]), (expected, lineages[1]))
 
 
 def test_scores_come_out_as_they_did():

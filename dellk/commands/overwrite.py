@@ -1,0 +1,140 @@
+"""Which existing files a command may replace without --overwrite. This is decided before the command starts.
+
+A command may replace a file of the kind that it writes, and its own earlier output. Where the kind does not show that
+a file is that output, a hidden note beside the file does.
+"""
+
+import contextlib
+import json
+import os
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from dellk.errors import DellkError
+from dellk.io.kaldi.specifiers import parse_write
+from dellk.io.store.atomic import hidden_beside, is_output_stream, write_text
+from dellk.io.store.fingerprints import mark_of, matches
+from dellk.io.store.kinds import (
+    DATABASE,
+    KALDI_OBJECT,
+    LIST,
+    LISTS,
+    PICTURE,
+    SCORES,
+    TABLE,
+    TEXT,
+    file_kind,
+    source_kind,
+)
+from dellk.io.store.records import find_record, record_path
+
+_SPEAKER = "speaker"  # the audio may be gone, so only a new enrolment from some of it replaces a speaker
+
+# Other commands replace only their own output. They include those that take any number of inputs like their output,
+# such as fuse and merge, where a forgotten output would cost the last input.
+_WRITERS = {
+    TABLE: "extract-mfcc finish-feats accumulate-stats extract-stats count-symbols make-supervectors extract-vectors "
+    "transform train-svm make-models",
+    SCORES: "score tnorm znorm snorm ztnorm format-scores",
+    TEXT: "eval eval-classes format-scores",
+    LIST: "format-scores measure-band",
+    "web page": "report",
+    "ubm": "train-ubm update-ubm",
+    "accumulator": "accumulate-ubm",
+    "ivector": "train-ivector update-ivector",
+    "ivector-accumulator": "accumulate-ivector",
+    "codebooks": "train-extractor",
+    "supervector": "train-extractor",
+    "pooled": "train-extractor",
+    "vocabulary": "train-vocab",
+    "network": "import-network",
+    "nap": "train-nap",
+    "projection": "train-projection",
+    "plda": "train-plda adapt-plda",
+    "calibration": "train-calibration",
+    "manifest": "make-manifest",
+    "model": "export adapt",
+}
+_OPTIONS = {"det": PICTURE, "decisions": LIST}  # those that name a further output
+_CONVERTIBLE = {"nap", "projection", KALDI_OBJECT}  # copy turns these into each other
+_REMEDY = "end with the name of the output, or pass --overwrite to replace this file"
+
+
+class Outputs:
+    """The files that a command line names as outputs, each with the kinds that it may replace."""
+
+    def __init__(self, command: str, given: Mapping[str, Any], inputs: Sequence[str]) -> None:
+        """`inputs` are the arguments of which the command takes any number."""
+        self.command, self.inputs = command, inputs
+        kinds = _kinds_written(command, given)
+        self.main = dict.fromkeys(_main_files(command, given["output"], TABLE in kinds, inputs), kinds)
+        self.further = {given[option]: {kind} for option, kind in _OPTIONS.items() if given.get(option)}
+        self.has_records = command in ("merge", "fuse") or bool(kinds & {TABLE, SCORES})
+        self.other_words = [*inputs, *(word for name, word in given.items() if name not in ("output", *_OPTIONS))]
+
+    def check(self, is_rerun: bool) -> None:
+        """In a rerun of a --resume step the main output is known to be that step's."""
+        for path, kinds in (self.further if is_rerun else self.main | self.further).items():
+            if (found := _unexpected_kind(path, kinds)) and not self._is_earlier_output(path, found):
+                if path in self.other_words:  # --overwrite would not help
+                    raise DellkError(f"the output {path} is also an input; give the output another name")
+                problem = f"is not known as an earlier output of {self.command}, so it may be one more input"
+                if kinds:
+                    problem = f"its kind is {found}, not {' or '.join(sorted(kinds))}"
+                raise DellkError(f"{path} exists and {problem}; {_REMEDY}")
+            if self.has_records and path in self.main and _unexpected_kind(record_path(path), {"record"}):
+                raise DellkError(f"{record_path(path)} exists, and the record of {path} would replace it; {_REMEDY}")
+
+    def note(self, written: Collection[str]) -> None:
+        for path, kinds in (self.main | self.further).items():
+            if path in written and (found := _unexpected_kind(path, kinds)):
+                inputs = [mark_of(source) for source in self.inputs if found == _SPEAKER and os.path.isfile(source)]
+                note = {"command": self.command, "content": mark_of(path), "inputs": inputs}
+                write_text(hidden_beside(path, "origin"), json.dumps(note))
+
+    def _is_earlier_output(self, path: str, kind: str) -> bool:
+        try:
+            note = json.loads(Path(hidden_beside(path, "origin")).read_bytes())
+            if note["command"] != self.command or not matches(path, note["content"]):
+                return False
+            files = filter(os.path.isfile, self.inputs)
+            if kind == _SPEAKER and not any(matches(source, mark) for source in files for mark in note["inputs"]):
+                raise DellkError(f"{path} is a speaker who was enrolled from other audio files; {_REMEDY}")
+        except (OSError, ValueError, TypeError, KeyError, AttributeError):
+            return False
+        return True
+
+
+def _kinds_written(command: str, given: Mapping[str, Any]) -> set[str]:
+    if command == "enroll" and (given["name"] is not None or os.path.isdir(given["audio"][0])):
+        return {DATABASE}
+    if command == "copy":
+        kind = source_kind(given["source"])
+        if kind == TABLE and given["form"]:  # a UBM from a pipe
+            return {"ubm"}
+        return {SCORES} if kind in LISTS else _CONVERTIBLE if kind in _CONVERTIBLE else {kind}
+    return {kind for kind, commands in _WRITERS.items() if command in commands.split()}
+
+
+def _main_files(command: str, output: str, is_table: bool, inputs: Sequence[str]) -> list[str]:
+    if command == "merge":  # a plain scp points into the shards, and has no archive
+        spec = parse_write(output)
+        return [path for path in (spec.scp, not spec.ark_is_implied and spec.ark) if path]
+    if not is_table:
+        return [output]
+    targets = [output.replace("{}", Path(source).stem) for source in inputs] or [output]
+    return [path for spec in map(parse_write, targets) for path in (spec.scp, spec.ark) if path]
+
+
+def _unexpected_kind(path: str, expected: Collection[str]) -> str | None:
+    """The kind of the file at `path`, if there is one and it is not as expected."""
+    if is_output_stream(path) or not os.path.isfile(path) or not os.path.getsize(path):
+        return None
+    found = file_kind(path)
+    # A text table of integers, or an scp of whole files, looks like a list.
+    if found in LISTS:
+        with contextlib.suppress(DellkError):
+            if record := find_record(path, editable=True):
+                found = SCORES if record.kind == SCORES else TABLE
+    return None if found in expected else found

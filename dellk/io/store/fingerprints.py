@@ -1,0 +1,77 @@
+"""The fingerprint of a file: XXH3 of all its bytes.
+
+A large file's fingerprint is cached with its size and times, so that the tasks of a job array do not each read every
+archive. The times include that of the last status change, which no program can set back.
+"""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import xxhash
+
+from dellk.io.store import old_marks
+from dellk.io.store.locks import lock
+from dellk.native.location import cache_folder
+
+Mark = dict[str, Any]  # a file's size and fingerprint, as other files store them
+
+_MIN_CACHED_BYTES = 1 << 20
+
+
+def signature(path: str) -> str:
+    """Changes whenever the file is written, and also when it is copied or moved."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return "absent"
+    return f"stat:{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+
+
+def hash_file(path: str) -> str:
+    digest = xxhash.xxh3_128()
+    with open(path, "rb", buffering=0) as file:
+        while block := file.read(1 << 18):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+def fingerprint(path: str, known: str | None = None) -> str:
+    """The writer of a file gives the fingerprint that it knows, and spares the first reader the work."""
+    if os.path.getsize(path) < _MIN_CACHED_BYTES:
+        return known or hash_file(path)
+    with _cache_entry(path) as entry:
+        before = signature(path)
+        with contextlib.suppress(OSError, ValueError):
+            cached, cached_signature = entry.read_text().split()
+            if cached_signature == before:
+                return cached
+        found = known or hash_file(path)
+        with contextlib.suppress(OSError):  # an unwritable cache costs time, never the run
+            entry.write_text(f"{found} {before}")
+        return found
+
+
+def mark_of(path: str) -> Mark:
+    return {"bytes": os.path.getsize(path), "xxh3": fingerprint(path)}
+
+
+def matches(path: str, mark: Mark) -> bool:
+    if mark.get("seen") == signature(path):
+        return True
+    if "xxh3" not in mark:
+        return old_marks.matches(path, mark)
+    return os.path.getsize(path) == mark["bytes"] and fingerprint(path) == mark["xxh3"]
+
+
+@contextlib.contextmanager
+def _cache_entry(path: str) -> Iterator[Path]:
+    """Locked, so that one of the tasks that start together hashes a file while the others wait."""
+    entry = cache_folder() / "fingerprints" / xxhash.xxh3_128_hexdigest(os.fsencode(os.path.realpath(path)))
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(OSError):
+            entry.parent.mkdir(parents=True, exist_ok=True)
+            lock(stack.enter_context(entry.open("a")))
+        yield entry
