@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from dellk.backend.shrinkage import shrunk_within
 from dellk.errors import DellkError
 from dellk.settings.plda import LONGEST
 from dellk.sparse import Matrix, dense
@@ -13,10 +14,7 @@ from dellk.sparse import Matrix, dense
 Batches = Iterable[tuple[Matrix, np.ndarray]]  # vectors, and the number of each one's speaker
 
 BATCH_VALUES = 1 << 21
-NEGLIGIBLE = 1e-10  # a variance below this share of the largest is taken for rounding error
-
-_PRIOR_VECTORS = 2  # for each dimension; chosen on held-out training speakers
-_LEAST_WITHIN = 1e-4  # share of a column's variance between speakers
+NEGLIGIBLE = 1e-10  # a variance below this fraction of the largest is taken for rounding error
 
 
 def numbered(vectors: Matrix, speakers: Sequence[str]) -> np.ndarray:
@@ -28,10 +26,10 @@ def numbered(vectors: Matrix, speakers: Sequence[str]) -> np.ndarray:
     return np.unique(speakers, return_inverse=True)[1]
 
 
-def in_batches(vectors: Matrix, owners: np.ndarray) -> Iterator[tuple[Matrix, np.ndarray]]:
+def in_batches(vectors: Matrix, labels: np.ndarray) -> Iterator[tuple[Matrix, np.ndarray]]:
     step = max(BATCH_VALUES // vectors.shape[1], 1)
-    for start in range(0, len(owners), step):
-        yield vectors[start : start + step], owners[start : start + step]
+    for start in range(0, len(labels), step):
+        yield vectors[start : start + step], labels[start : start + step]
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,22 +39,22 @@ class Scatter:
     within: np.ndarray  # (dim, dim), the summed outer products of the vectors less their speakers' centres
 
     @classmethod
-    def of(cls, batches: Batches, most_speakers: int) -> Self:
+    def of(cls, batches: Batches, max_speakers: int) -> Self:
         """One pass, in any order. Memory does not grow with the number of vectors."""
-        counts = np.zeros(most_speakers)
-        for vectors, owners in batches:
+        counts = np.zeros(max_speakers)
+        for vectors, labels in batches:
             if (dim := vectors.shape[1]) > LONGEST:
                 raise DellkError(
                     f"the vectors have {dim} dimensions, and the limit is {LONGEST}; "
                     "shorten them first, with train-projection's --pca-dim"
                 )
-            order = np.argsort(owners, kind="stable")
+            order = np.argsort(labels, kind="stable")
             rows = dense(vectors)[order].astype(np.float64)
             require_finite(rows)
             if not counts.any():  # sums about a point inside the data lose nothing to a large mean
-                origin, sums, products = rows[0].copy(), np.zeros((most_speakers, dim)), np.zeros((dim, dim))
+                origin, sums, products = rows[0].copy(), np.zeros((max_speakers, dim)), np.zeros((dim, dim))
             rows -= origin
-            present, starts, sizes = np.unique(owners[order], return_index=True, return_counts=True)
+            present, starts, sizes = np.unique(labels[order], return_index=True, return_counts=True)
             counts[present] += sizes
             sums[present] += np.add.reduceat(rows, starts)
             products += rows.T @ rows
@@ -69,6 +67,12 @@ class Scatter:
     @property
     def size(self) -> int:
         return int(self.counts.sum())
+
+    @property
+    def effective_size(self) -> float:
+        """How many independent vectors would give as good a covariance, since a speaker's vectors are alike."""
+        between, within = np.trace(self.between), np.trace(self.within)
+        return float((between + within) ** 2 / (between**2 / len(self.counts) + within**2 / self.size))
 
     @property
     def mean(self) -> np.ndarray:
@@ -87,8 +91,7 @@ class Scatter:
         return Scatter(self.counts, self.centres @ matrix.T, matrix @ self.within @ matrix.T)
 
     def within_covariance(self, shrinkage: float) -> np.ndarray:
-        """Shrunk towards its diagonal, which unlike the identity does not depend on the columns' units."""
-        speakers, dim = self.centres.shape
+        speakers = len(self.counts)
         if speakers < 2 or self.size == speakers:
             raise DellkError(
                 f"there are {self.size} vectors of {speakers} speakers; training needs two speakers or more, "
@@ -96,14 +99,7 @@ class Scatter:
             )
         if np.trace(self.within) <= NEGLIGIBLE * np.trace(self.between):
             raise DellkError("each speaker's vectors are all the same; check the speaker labels and the vectors")
-        covariance = self.within / (self.size - speakers)
-        if not shrinkage:
-            return covariance
-        variances = np.maximum(np.diag(covariance), _LEAST_WITHIN * self.centres.var(axis=0))
-        prior = shrinkage * _PRIOR_VECTORS * dim
-        shrunk = covariance * (self.size - speakers) / (self.size - speakers + prior)
-        np.fill_diagonal(shrunk, np.where(variances > 0, variances, variances.mean()))  # a constant column has none
-        return shrunk
+        return shrunk_within(self.within / (self.size - speakers), self.centres, self.size, shrinkage)
 
 
 def require_finite(vectors: np.ndarray) -> None:
@@ -121,7 +117,7 @@ def diagonalise(within: np.ndarray, between: np.ndarray) -> tuple[np.ndarray, np
     if singular:
         raise DellkError(
             f"the vectors do not vary within speakers in all their {len(within)} dimensions; "
-            f"raise --shrinkage, or keep fewer dimensions with train-projection's --pca-dim"
+            "raise --shrinkage, or keep fewer dimensions by PCA first"
         )
     whitening = np.linalg.inv(root)
     variances, axes = np.linalg.eigh(whitening @ between @ whitening.T)

@@ -11,8 +11,8 @@ LONGEST = 4096  # dimensions of the vectors whose covariance is formed
 class ProjectionSettings(Settings):
     pca_dim: int = setting(0, "Keep this many principal components; 0 for no PCA.", low=0, high=LONGEST)
     lda_dim: int = setting(0, "Then keep this many discriminant directions; 0 for no LDA.", low=0, high=LONGEST)
-    at_most: bool = setting(False, "Keep fewer than --pca-dim and --lda-dim if the data cannot give as many.")
-    shrinkage: float = setting(1.0, "Strength of LDA's prior, which fades with more data; 0 for none.", low=0, high=1e6)
+    at_most: bool = setting(False, "Accept too little data for --pca-dim or --lda-dim, and keep what there is.")
+    shrinkage: float = setting(1.0, "Strength of the priors of LDA and whitening; 0 for none.", low=0, high=1e6)
     whiten: bool = setting(False, "Then make the covariance of the vectors the identity.")
     normalise_length: bool = setting(True, "Last, scale each vector to the square root of its dimension.")
 
@@ -26,6 +26,6 @@ class PldaSettings(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class PldaAdaptationSettings(Settings):
-    within_covar_scale: float = setting(0.3, "Share of the excess variance put within speakers.", low=0, high=100)
-    between_covar_scale: float = setting(0.7, "Share of the excess variance put between speakers.", low=0, high=100)
+    within_covar_scale: float = setting(0.3, "Fraction of the excess variance put within speakers.", low=0, high=100)
+    between_covar_scale: float = setting(0.7, "Fraction of the excess variance put between speakers.", low=0, high=100)
     mean_diff_scale: float = setting(1.0, "Weight of the shift of the mean in that variance.", low=0, high=100)

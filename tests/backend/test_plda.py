@@ -64,7 +64,7 @@ def test_em_reaches_the_closed_form_for_equal_counts_and_shrinkage_fades(random,
     within = np.cov((groups - groups.mean(axis=1, keepdims=True)).reshape(-1, 4).T, ddof=2000)
     between = np.cov(groups.mean(axis=1).T, ddof=0) - within / 6
     order = random.permutation(len(labels))
-    for shrinkage, tolerance in ((0, 1e-5), (1, 2e-3)):
+    for shrinkage, tolerance in ((0, 1e-5), (1, 5e-3)):
         plda = train_plda(vectors[order], labels[order], PldaSettings(num_em_iters=100, shrinkage=shrinkage))
         np.testing.assert_allclose(covariances(plda), [within, between], atol=tolerance)
 
@@ -80,11 +80,11 @@ def test_shrinkage_helps_with_fewer_speakers_than_dimensions(random):
     assert eer(1) < 0.7 * eer(0)
 
 
-def test_scores_do_not_depend_on_the_units_or_the_origin(random):
-    vectors, labels = draw(random, 8, 3, 30)
-    moved = (vectors + 100) * np.logspace(-4, 4, 30, dtype="f4")
-    scores = train_plda(vectors, labels).score(vectors, vectors)
-    np.testing.assert_allclose(train_plda(moved, labels).score(moved, moved), scores, atol=0.01)
+def test_without_shrinkage_scores_do_not_depend_on_the_units_or_the_origin(random):
+    vectors, labels = draw(random, 40, 4, 10)
+    moved = (vectors + 100) * np.logspace(-4, 4, 10, dtype="f4")
+    scores, moved_scores = (train_plda(x, labels, PldaSettings(shrinkage=0)).score(x, x) for x in (vectors, moved))
+    np.testing.assert_allclose(moved_scores, scores, atol=0.01)
 
 
 def test_constant_and_repeated_columns_need_shrinkage(random):

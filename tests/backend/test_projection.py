@@ -42,7 +42,7 @@ def test_pca_is_scikit_learns(random, monkeypatch, dim, form, whiten):
     vectors, labels = draw(random, dim)
     before = vectors.copy()
     wanted = PCA(6, whiten=whiten, svd_solver="full").fit_transform(vectors.astype("f8"))
-    found = trained(form(vectors), labels, pca_dim=6, whiten=whiten)(form(vectors))
+    found = trained(form(vectors), labels, pca_dim=6, whiten=whiten, shrinkage=0)(form(vectors))
     assert_same_but_for_signs(found, wanted * (90 / 89) ** (whiten / 2))
     np.testing.assert_array_equal(vectors, before)
 
@@ -84,8 +84,9 @@ def test_sizes_beyond_the_data_are_refused_or_lowered(random, dim, form):
     with pytest.raises(DellkError, match=r"--lda-dim is 10, .* 10 speakers apart in only 9"):
         trained(vectors, labels, pca_dim=16, lda_dim=10)
     assert trained(vectors, labels, pca_dim=200, at_most=True).output_dim == 16
-    assert trained(vectors[:5], labels[:5], pca_dim=200, at_most=True).output_dim == 4
-    assert trained(vectors, labels, pca_dim=200, lda_dim=200, at_most=True).output_dim == 9
+    assert trained(vectors[:5], labels[:5], pca_dim=200, at_most=True, shrinkage=0).output_dim == 4
+    assert trained(vectors, labels, pca_dim=200, lda_dim=200, at_most=True, shrinkage=0).output_dim == 9
+    assert trained(vectors, labels, pca_dim=200, lda_dim=200, at_most=True).output_dim == 16
     with pytest.raises(DellkError, match="all the same"):
         trained(vectors[[0] * 90], labels, pca_dim=3, at_most=True)
 
