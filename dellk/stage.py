@@ -1,13 +1,13 @@
 """What a trained system is made of: small stages that turn themselves into plain data and back.
 
 A chain runs `audio stage -> extractor -> transforms -> scorer -> normaliser`. Commands, the Python API and exported
-models all call the same stage objects. `system/registry.py` lists the kinds.
+models all call the same stage objects. `registry.py` lists the kinds.
 """
 
 import hashlib
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
@@ -131,3 +131,11 @@ class Scorer(Stage):
     def score_pairs(self, models: np.ndarray, tests: Batch, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """`score(models, tests)[rows, columns]`. Override it where a few pairs cost less than all."""
         return self.score(models, tests)[rows, columns]
+
+    def with_models(self, models: np.ndarray) -> Callable[[Batch], np.ndarray]:
+        """`score` for fixed models, such as a cohort. Override it where they can be prepared once."""
+        return lambda tests: self.score(models, tests)
+
+    def with_tests(self, tests: Batch) -> Callable[[np.ndarray], np.ndarray]:
+        """Likewise for fixed tests."""
+        return lambda models: self.score(models, tests)

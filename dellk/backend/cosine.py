@@ -1,5 +1,7 @@
 """Cosine scoring."""
 
+from collections.abc import Callable
+from functools import cache
 from typing import Self
 
 import numpy as np
@@ -20,6 +22,24 @@ class Cosine(AveragingScorer):
         weights = np.zeros((len(means), means.shape[1] + 1), np.float32)
         np.divide(means, lengths(means, "a model"), out=weights[:, :-1])
         return weights, _units
+
+    def with_models(self, models: np.ndarray) -> Callable[[Matrix], np.ndarray]:
+        """This and `with_tests` keep only the lengths, so a cohort on both sides is held and read as one array."""
+
+        @cache
+        def means_and_lengths(dim: int) -> tuple[np.ndarray, np.ndarray]:
+            means, _ = self.means_and_counts(models, dim)
+            return means, lengths(means, "a model")
+
+        def score_tests(tests: Matrix) -> np.ndarray:
+            means, model_lengths = means_and_lengths(tests.shape[1])
+            return np.asarray(means @ _units(tests).T) / model_lengths
+
+        return score_tests
+
+    def with_tests(self, tests: Matrix) -> Callable[[np.ndarray], np.ndarray]:
+        test_lengths = lengths(tests, "a test vector").T
+        return lambda models: np.asarray(self.prepared(models, tests.shape[1])[0][:, :-1] @ tests.T) / test_lengths
 
     def state(self) -> State:
         return State()

@@ -12,7 +12,7 @@ from dellk.stage import Scorer
 
 TestMap = Callable[[Matrix], Matrix]
 
-_DENSE_FROM = 0.01  # the share of all pairs above which one matrix product beats a product for each trial
+_DENSE_FROM = 0.01  # the fraction of all pairs above which one matrix product beats a product for each trial
 _PAIR_BYTES = 1 << 19  # gathered at once, so that they stay in the cache
 
 
@@ -33,6 +33,15 @@ class LinearScorer(Scorer):
 
     def score(self, models: np.ndarray, tests: Matrix) -> np.ndarray:
         return score(*self.factors(models, tests))
+
+    def with_models(self, models: np.ndarray) -> Callable[[Matrix], np.ndarray]:
+        prepared = cache(partial(self.prepared, models))
+
+        def score_tests(tests: Matrix) -> np.ndarray:
+            weights, mapped = prepared(_dim(models, tests))
+            return score(weights, mapped(tests))
+
+        return score_tests
 
     def score_pairs(self, models: np.ndarray, tests: Matrix, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         return self.pair_scorer(models)(tests, rows, columns)
@@ -66,6 +75,6 @@ def _score_pairs(weights: np.ndarray, vectors: Matrix, rows: np.ndarray, columns
     step = max(_PAIR_BYTES // vectors[0].nbytes, 1)
     for start in range(0, len(rows), step):
         part = slice(start, start + step)
-        own = weights.take(rows[part], axis=0)
-        scores[part] = np.vecdot(own[:, :-1], vectors.take(columns[part], axis=0)) + own[:, -1]
+        gathered = weights.take(rows[part], axis=0)
+        scores[part] = np.vecdot(gathered[:, :-1], vectors.take(columns[part], axis=0)) + gathered[:, -1]
     return scores

@@ -1,12 +1,13 @@
 """Scoring with two-covariance PLDA (Ioffe 2006), in the form that Kaldi stores."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from dellk.backend.averaging import AveragingScorer, lengths
-from dellk.backend.linear import TestMap
+from dellk.backend.linear import TestMap, score
 from dellk.errors import DellkError
 from dellk.sparse import Matrix, dense
 from dellk.stage import State
@@ -33,6 +34,20 @@ class Plda(AveragingScorer):
             )
 
     def prepared(self, models: np.ndarray, dim: int) -> tuple[np.ndarray, TestMap]:
+        weights, curvatures = self._model_terms(models, dim)
+        return weights, lambda tests: _with_squares(self._latent_tests(tests), curvatures)
+
+    def with_tests(self, tests: Matrix) -> Callable[[np.ndarray], np.ndarray]:
+        self.check_dim(tests.shape[1])
+        latent = self._latent_tests(tests)
+
+        def score_models(models: np.ndarray) -> np.ndarray:
+            weights, curvatures = self._model_terms(models, tests.shape[1])
+            return score(weights, _with_squares(latent, curvatures))
+
+        return score_models
+
+    def _model_terms(self, models: np.ndarray, dim: int) -> tuple[np.ndarray, np.ndarray]:
         """The log-likelihood ratio is log N(y; pull u, same) - log N(y; 0, other), for a model's mean u.
 
         Its term in y^2 depends on the model only through the number of utterances. So the tests get one more column
@@ -48,26 +63,24 @@ class Plda(AveragingScorer):
             return values.astype(np.float32)[groups[part] if len(values) > 1 else slice(None)]
 
         weights = np.zeros((len(means), dim + len(numbers) + 1), np.float32)
-        inverse_deviations, biases = (between + 1 / numbers) ** -0.5, np.log(other / same).sum(axis=1) / 2
+        inverse_stds, biases = (between + 1 / numbers) ** -0.5, np.log(other / same).sum(axis=1) / 2
         for start in range(0, len(means), _ROWS_AT_ONCE):
-            own = weights[part := slice(start, start + _ROWS_AT_ONCE)]
-            centres = self._latent(means[part], for_models(inverse_deviations, part), "a model")
-            np.multiply(centres, for_models(pull / same, part), out=own[:, :dim])
-            own[np.arange(len(own)), dim + groups[part]] = 1
-            own[:, -1] = for_models(biases, part) - np.vecdot(own[:, :dim], centres * for_models(pull / 2, part))
+            part = slice(start, start + _ROWS_AT_ONCE)
+            rows = weights[part]
+            centres = self._latent(means[part], for_models(inverse_stds, part), "a model")
+            np.multiply(centres, for_models(pull / same, part), out=rows[:, :dim])
+            rows[np.arange(len(rows)), dim + groups[part]] = 1
+            rows[:, -1] = for_models(biases, part) - np.vecdot(rows[:, :dim], centres * for_models(pull / 2, part))
+        return weights, ((1 / other - 1 / same) / 2).astype(np.float32)
 
-        def mapped(tests: Matrix) -> np.ndarray:
-            latent = self._latent(dense(tests), (other**-0.5).astype(np.float32), "a test vector")
-            curvatures = ((1 / other - 1 / same) / 2).astype(np.float32)
-            return np.hstack([latent, np.square(latent) @ curvatures.T])
+    def _latent_tests(self, tests: Matrix) -> np.ndarray:
+        return self._latent(dense(tests), (1 + self.between) ** -0.5, "a test vector")
 
-        return weights, mapped
-
-    def _latent(self, vectors: np.ndarray, inverse_deviations: np.ndarray, subject: str) -> np.ndarray:
+    def _latent(self, vectors: np.ndarray, inverse_stds: np.ndarray, subject: str) -> np.ndarray:
         lengths(vectors, subject)
         latent = np.subtract(vectors, self.mean, dtype=np.float32) @ self.transform.T
         if self.normalise_length:
-            latent *= len(self.mean) ** 0.5 / lengths(latent * inverse_deviations, f"{subject}, less the PLDA's mean,")
+            latent *= len(self.mean) ** 0.5 / lengths(latent * inverse_stds, f"{subject}, less the PLDA's mean,")
         return latent
 
     def state(self) -> State:
@@ -83,3 +96,7 @@ class Plda(AveragingScorer):
         return cls(
             mean, state.array("transform", dim, dim), between, bool(state.settings.get("normalise_length", True))
         )
+
+
+def _with_squares(latent: np.ndarray, curvatures: np.ndarray) -> np.ndarray:
+    return np.hstack([latent, np.square(latent) @ curvatures.T])

@@ -3,25 +3,27 @@ scores on impostors. S-norm is their mean; ZT-norm is Z-norm and then T-norm, by
 """
 
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass
+from functools import cache, partial
 from typing import Self
 
 import numpy as np
 
 from dellk.errors import DellkError
+from dellk.scoring.copies import same_rows, sketch
 from dellk.settings.scoring import CohortSettings
 from dellk.sparse import rows_by_owner
 from dellk.stage import Batch, Scorer, Stage, State, stored_utterances
 
 _SCORES_AT_ONCE = 1 << 23
-_OWN_VOICE = 5.0  # deviations above the usual cohort score
-_FEWEST_TO_JUDGE = 12
+_SAME_SPEAKER = 5.0  # standard deviations above the usual cohort score
+_MIN_SCORES_TO_JUDGE = 12
 
 
 @dataclass(frozen=True)
 class CohortMoments:
-    """The mean and deviation of the cohort scores of each model, or of each test."""
+    """The mean and standard deviation of the cohort scores of each model, or of each test."""
 
     means: np.ndarray
     deviations: np.ndarray
@@ -39,7 +41,7 @@ class CohortMoments:
 
     @classmethod
     def of_groups(cls, scores: np.ndarray, groups: np.ndarray, group_count: int, top: int = 0) -> "CohortMoments":
-        """Of a list of scores, each in one of the numbered groups. A group without scores gets no deviation."""
+        """Of a list of scores, each in one of the numbered groups. A group without scores gets zeros."""
         sizes = np.bincount(groups, minlength=group_count)
         by_group, starts = scores[np.argsort(groups, kind="stable")], np.cumsum(sizes) - sizes
         means, deviations = np.zeros(group_count), np.zeros(group_count)
@@ -58,10 +60,10 @@ class CohortMoments:
     def usable(self) -> np.ndarray:
         return self.deviations > 1e-7 * np.abs(self.means)
 
-    def normalised(self, scores: np.ndarray, owners: np.ndarray) -> np.ndarray:
-        """`owners` gives each score's model or test, and may broadcast."""
-        result = scores - self.means[owners]
-        result /= self.deviations[owners]
+    def normalised(self, scores: np.ndarray, groups: np.ndarray) -> np.ndarray:
+        """`groups` gives each score's model or test, and may broadcast."""
+        result = scores - self.means[groups]
+        result /= self.deviations[groups]
         return result
 
 
@@ -96,15 +98,15 @@ def stand_out(scores: np.ndarray, deviations: float) -> np.ndarray:
     """Which scores lie that far above the others in their row. Quartiles judge, as those scores cannot move them."""
     median, upper = np.quantile(scores, [0.5, 0.75], axis=1, keepdims=True)
     far = scores - median > deviations * (upper - median) / 0.6745
-    return np.asarray(far & (upper > median) & (scores.shape[1] >= _FEWEST_TO_JUDGE))
+    return np.asarray(far & (upper > median) & (scores.shape[1] >= _MIN_SCORES_TO_JUDGE))
 
 
-def _without_own(scores: np.ndarray, owners: np.ndarray) -> np.ndarray:
+def _without_same_speaker(scores: np.ndarray, speakers: np.ndarray) -> np.ndarray:
     """A member of the cohort who is plainly a row's own speaker is no impostor, and would pull the score far down."""
     scores = scores.copy()
-    for rows in rows_by_owner(owners):
-        own = stand_out(scores[rows].mean(axis=0, keepdims=True), _OWN_VOICE)[0]
-        scores[np.ix_(rows, own)] = -np.inf
+    for rows in rows_by_owner(speakers):
+        same = stand_out(scores[rows].mean(axis=0, keepdims=True), _SAME_SPEAKER)[0]
+        scores[np.ix_(rows, same)] = -np.inf
     return scores
 
 
@@ -128,7 +130,10 @@ class Normaliser(Stage):
         self.cohort, self.impostors, self.settings, self.ids = cohort, impostors, settings or CohortSettings(), ids
         if self.settings.zt and (cohort is None or impostors is None):
             raise DellkError("--zt needs both --cohort and --impostors")
-        self._cohort_moments: CohortMoments | None = None
+        self._prepared: _PreparedCohort | None = None
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_prepared": None}
 
     def state(self) -> State:
         arrays = {} if self.cohort is None else {"cohort": self.cohort}
@@ -146,7 +151,8 @@ class Normaliser(Stage):
         impostors = cohort if stored.pop("impostors", None) else None
         if "impostors" in state.arrays:
             impostors = state.utterances("impostors")
-            impostors = cohort if isinstance(impostors, np.ndarray) and np.array_equal(impostors, cohort) else impostors  # type: ignore[arg-type]
+            if cohort is not None and isinstance(impostors, np.ndarray) and np.array_equal(impostors, cohort):
+                impostors = cohort
         ids = None
         if cohort is not None and impostors is not None and "impostors_ids" in state.arrays:
             ids = (
@@ -158,48 +164,105 @@ class Normaliser(Stage):
     def coarse_arrays(self) -> Sequence[str]:
         return ["cohort"] if self.impostors is self.cohort else []  # plain vectors: an SVM's bias needs its digits
 
-    def of_models(self, scorer: Scorer, models: np.ndarray, owners: np.ndarray | None = None) -> CohortMoments | None:
+    def __call__(self, scorer: Scorer, models: np.ndarray, tests: Batch) -> np.ndarray:
+        """Normalised (models, tests) scores. A cohort vector that is a model or a test is left out of its moments."""
+        scores = scorer.score(models, tests)
+        prepared = self._prepared_for(scorer)
+        by_model = by_test = None
+        if self.impostors is not None:
+            by_model = self._in_blocks(prepared.of_models_without_copies, models, _count(self.impostors))
+        if self.cohort is not None:
+            by_test = self._in_blocks(prepared.of_tests_without_copies, tests, len(self.cohort))
+        rows, columns = np.arange(len(models))[:, None], np.arange(scores.shape[1])
+        return normalised(scores, rows, by_model, columns, by_test, self.settings.zt)
+
+    def of_models(self, scorer: Scorer, models: np.ndarray, speakers: np.ndarray | None = None) -> CohortMoments | None:
         if self.impostors is None:
             return None
-        count = min(len(models) * len(self.impostors) // _SCORES_AT_ONCE + 1, len(models)) if owners is None else 1
-        blocks = np.array_split(models, count)
-        return CohortMoments.joined(self.moments(scorer.score(block, self.impostors), owners) for block in blocks)
+        score = self._prepared_for(scorer).of_models
+        if speakers is not None:
+            return self.moments(score(models), speakers)
+        return self._in_blocks(score, models, _count(self.impostors))
 
-    def of_tests(self, scorer: Scorer, tests: Batch, owners: np.ndarray | None = None) -> CohortMoments | None:
-        return None if self.cohort is None else self.moments(self._on_cohort(scorer, self.cohort, tests), owners)
+    def of_tests(self, scorer: Scorer, tests: Batch, speakers: np.ndarray | None = None) -> CohortMoments | None:
+        return None if self.cohort is None else self.moments(self._prepared_for(scorer).of_tests(tests), speakers)
 
     def cohort_scores(self, scorer: Scorer, models: np.ndarray, tests: Batch) -> list[np.ndarray | None]:
         """(models, impostors) and (tests, cohort), as far as there are any."""
+        prepared = self._prepared_for(scorer)
         return [
-            None if self.impostors is None else scorer.score(models, self.impostors),
-            None if self.cohort is None else self._on_cohort(scorer, self.cohort, tests),
+            None if self.impostors is None else prepared.of_models(models),
+            None if self.cohort is None else prepared.of_tests(tests),
         ]
 
-    def _on_cohort(self, scorer: Scorer, cohort: np.ndarray, tests: Batch) -> np.ndarray:
-        scores = scorer.score(cohort, tests)
-        if self.settings.zt:
-            scores = self._of_cohort(scorer, cohort).normalised(scores, np.arange(len(scores))[:, None])
+    def _prepared_for(self, scorer: Scorer) -> "_PreparedCohort":
+        """Threads need no lock: each works on the object that it got, and at worst two prepare the same one."""
+        prepared = self._prepared
+        if prepared is None or prepared.scorer is not scorer:
+            prepared = self._prepared = _PreparedCohort(self, scorer)
+        return prepared
+
+    def _in_blocks(self, score: Callable[[Batch], np.ndarray], rows: Batch, cohort_size: int) -> CohortMoments:
+        step = max(_SCORES_AT_ONCE // cohort_size, 1)
+        starts = range(0, max(_count(rows), 1), step)
+        return CohortMoments.joined(self.moments(score(rows[start : start + step])) for start in starts)
+
+    def moments(self, scores: np.ndarray, speakers: np.ndarray | None = None) -> CohortMoments:
+        """With `speakers`, a number for each row's speaker, members of the cohort who are that speaker are left out."""
+        if speakers is not None:
+            scores = _without_same_speaker(scores, speakers)
+        moments = CohortMoments.of_rows(scores, self.settings.top)
+        if not moments.usable.all():
+            raise DellkError(
+                "some cohort scores do not vary; use a cohort of two or more speakers, and more than its top score"
+            )
+        return moments
+
+
+class _PreparedCohort:
+    """What a normaliser computes only once for a scorer."""
+
+    def __init__(self, normaliser: Normaliser, scorer: Scorer) -> None:
+        self.scorer, cohort, impostors = scorer, normaliser.cohort, normaliser.impostors
+        self._impostors = impostors
+        if impostors is not None:
+            self.of_models = scorer.with_tests(impostors)
+        if cohort is not None:
+            self._on_tests = scorer.with_models(cohort)
+        self._z_norm = None
+        if normaliser.settings.zt:
+            scores = self._on_tests(impostors)
+            if normaliser.ids:  # a model's score on its own utterance is no impostor score
+                scores[normaliser.ids[0][:, None] == normaliser.ids[1]] = -np.inf
+            self._z_norm = normaliser.moments(scores)
+        self._cohort_sketches = cache(partial(_sketches, cohort))
+        self._impostor_sketches = self._cohort_sketches if impostors is cohort else cache(partial(_sketches, impostors))
+
+    def of_tests(self, tests: Batch) -> np.ndarray:
+        scores = self._on_tests(tests)
+        if self._z_norm:
+            scores = self._z_norm.normalised(scores, np.arange(len(scores))[:, None])
         return np.ascontiguousarray(scores.T)
 
-    def __call__(self, scorer: Scorer, models: np.ndarray, tests: Batch) -> np.ndarray:
-        """Normalised (models, tests) scores."""
-        scores = scorer.score(models, tests)
-        rows, columns = np.arange(len(models))[:, None], np.arange(scores.shape[1])
-        by_model, by_test = self.of_models(scorer, models), self.of_tests(scorer, tests)
-        return normalised(scores, rows, by_model, columns, by_test, self.settings.zt)
+    def of_models_without_copies(self, models: np.ndarray) -> np.ndarray:
+        scores = self.of_models(models)
+        if isinstance(self._impostors, np.ndarray):
+            dim = self._impostors.shape[1]
+            scores[same_rows(_sketches(models, dim), self._impostor_sketches(dim))] = -np.inf
+        return scores
 
-    def _of_cohort(self, scorer: Scorer, cohort: np.ndarray) -> CohortMoments:
-        if self._cohort_moments is None:
-            scores = scorer.score(cohort, self.impostors)
-            if self.ids:  # a model's score on its own utterance is no impostor score
-                scores[self.ids[0][:, None] == self.ids[1]] = -np.inf
-            self._cohort_moments = self.moments(scores)
-        return self._cohort_moments
+    def of_tests_without_copies(self, tests: Batch) -> np.ndarray:
+        scores = self.of_tests(tests)
+        if isinstance(tests, np.ndarray):
+            dim = tests.shape[1]
+            scores[same_rows(_sketches(tests, dim), self._cohort_sketches(dim))] = -np.inf
+        return scores
 
-    def moments(self, scores: np.ndarray, owners: np.ndarray | None = None) -> CohortMoments:
-        """With `owners`, a number for each row's speaker, members of the cohort who are that speaker are left out."""
-        moments = CohortMoments.of_rows(scores if owners is None else _without_own(scores, owners), self.settings.top)
-        if not moments.usable.all():
-            remedy = "use a cohort of two or more speakers, and keep more than its top score (--top)"
-            raise DellkError(f"some cohort scores do not vary; {remedy}")
-        return moments
+
+def _sketches(rows: Batch, dim: int) -> np.ndarray:
+    """A model of one utterance is its vector, followed by a count."""
+    return sketch(rows[:, :dim])
+
+
+def _count(batch: Batch) -> int:
+    return len(batch) if isinstance(batch, Sequence) else int(batch.shape[0])

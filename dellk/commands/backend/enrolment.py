@@ -15,7 +15,7 @@ from dellk.io.kaldi.table_writer import table_writer
 from dellk.io.lists.enrolments import read_enrolments
 from dellk.io.store.lineage import common_lineage
 from dellk.io.store.records import Record
-from dellk.io.store.references import StageRef
+from dellk.io.store.references import FileRef, StageRef
 from dellk.io.store.stages import StoredStage, open_stage
 from dellk.io.store.trained import holds_ubm, load_nap, load_ubm_with_lineage
 from dellk.parallel import batched_by_cost
@@ -91,6 +91,7 @@ def _write_models(
         record = table.record.derived("models", run.job, **lineage)
         record.settings = scorer.reference.settings
         record.stages.append(scorer.reference)
+        record.files = {"utterances": FileRef.to(source), "utt2model": FileRef.to(utt2model)}  # for cohort checks
 
         def cost(enrolment: tuple[str, list[Value]]) -> int:
             return sum(value.nbytes + work_bytes for value in enrolment[1])

@@ -1,0 +1,104 @@
+"""Refuse a cohort that holds the trials' own utterances, whether by id or as the same vectors under other ids.
+
+Leaving those out would not be enough. Such a cohort also holds other utterances of the trials' speakers, which nothing
+marks, and their target scores would pass for impostor scores.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+
+import numpy as np
+
+from dellk.errors import BadEntry, DellkError, some
+from dellk.io.kaldi.entries import Index
+from dellk.io.kaldi.table_reader import Table, open_table
+from dellk.io.lists.enrolments import read_enrolments
+from dellk.io.store.records import Record
+from dellk.io.store.references import FileRef
+from dellk.scoring.copies import same_rows, sketch
+from dellk.scoring.trials import match_names
+
+_ENTRIES_AT_ONCE = 256
+
+
+@dataclass(frozen=True, eq=False)
+class Members:
+    """Some models or utterances, and the utterances that those models were enrolled from."""
+
+    ids: list[str]
+    sketches: dict[str, np.ndarray]  # by id, for those whose values can still be read
+
+
+def members_of_table(table: Table, names: Sequence[str]) -> Members:
+    keys = table.index.keys.tolist()
+    places = match_names(names, keys)
+    places = np.sort(places[places >= 0])
+    found = [keys[place] for place in places]
+    enrolled = _enrolment_utterances(table.record, found)
+    return Members([*names, *found, *enrolled.ids], dict(_sketches(table, places)) | enrolled.sketches)
+
+
+def members_of_file(file: FileRef | None, names: Sequence[str]) -> Members:
+    """Only the ids are known if the table is gone, has changed, or was a pipe."""
+    with suppress(DellkError), _reopened(file or FileRef("")) as table:
+        return members_of_table(table, names)
+    return Members(list(names), {})
+
+
+def refuse_shared(cohort_name: str, cohort: Members, trial_sides: Iterable[Members]) -> None:
+    shared: dict[str, None] = {}
+    cohort_ids, cohort_keys = list(dict.fromkeys(cohort.ids)), list(cohort.sketches)
+    for side in trial_sides:
+        places = match_names(cohort_ids, list(dict.fromkeys(side.ids)))
+        shared |= dict.fromkeys(cohort_ids[row] for row in np.flatnonzero(places >= 0))
+        if cohort.sketches and side.sketches:
+            keys = list(side.sketches)
+            rows, cohort_rows = same_rows(*(np.array(list(each.sketches.values())) for each in (side, cohort)))
+            for row, cohort_row in zip(rows, cohort_rows, strict=True):
+                if cohort_keys[cohort_row] not in shared:
+                    shared[f"{cohort_keys[cohort_row]} (a copy of {keys[row]})"] = None
+    if shared:
+        raise DellkError(
+            f"{cohort_name} holds models or utterances of the trials themselves: {some(shared)}. "
+            "That would distort the scores, so make the cohort from speakers who are in no trial"
+        )
+
+
+@contextmanager
+def _reopened(file: FileRef) -> Iterator[Table]:
+    with open_table(f"{'scp' if file.is_scp else 'ark'}:{file.checked_path()}") as table:
+        yield table
+
+
+def _enrolment_utterances(record: Record, models: Sequence[str]) -> Members:
+    try:
+        enrolments = read_enrolments(record.files.get("utt2model", FileRef("")).checked_path())
+    except DellkError:  # these are not dellk's models, or the list is no longer there
+        return Members([], {})
+    names = dict.fromkeys(name for model in models for name in enrolments.get(model, []))
+    return members_of_file(record.files.get("utterances"), list(names))
+
+
+def _sketches(table: Table, places: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
+    """Sparse vectors and zeros get none, as different utterances may share those."""
+    end = -1 if table.record.kind == "models" else None  # without its count or bias
+    for start in range(0, len(places), _ENTRIES_AT_ONCE):
+        index = table.index[places[start : start + _ENTRIES_AT_ONCE]]
+        stacked = index.stacked()
+        blocks = [(index.keys, stacked)] if stacked is not None else _one_by_one(index)
+        for keys, values in blocks:
+            if values.ndim == 3:  # features are known by their middle frame
+                values = values[:, values.shape[1] // 2]
+            with np.errstate(all="ignore"):
+                sketches = sketch(values[:, :end])
+            used = sketches.any(axis=1)
+            yield from zip(keys[used], sketches[used], strict=True)
+
+
+def _one_by_one(index: Index) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    for entry in index:
+        with suppress(BadEntry):  # scoring will report it
+            value = entry.load()
+            if isinstance(value, np.ndarray) and value.size:
+                yield np.array([entry.key], object), value[None]
