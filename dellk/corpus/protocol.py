@@ -1,4 +1,4 @@
-"""Split a corpus into the parts of an experiment: no speaker on both sides, and no trial within one recording."""
+"""Split a corpus into the parts of an experiment: no speaker on both sides, and no trial within one session."""
 
 import random
 from collections.abc import Callable, Iterable
@@ -9,16 +9,17 @@ from dellk.settings.corpus import ProtocolSettings
 
 Trial = tuple[str, str, bool]
 
-FEWEST_SPEAKERS = 5  # two to evaluate and three to train
-_FEW_COHORT_SPEAKERS = 8  # T-norm needs a spread of voices even in a small corpus
-_MOST_COHORT_MODELS = 1000
+MIN_TRAINING_SPEAKERS = 3
+MIN_SPEAKERS = MIN_TRAINING_SPEAKERS + 2  # two are evaluated
+_MIN_COHORT_SPEAKERS = 8  # T-norm needs a spread of voices even in a small corpus
+_MAX_COHORT_MODELS = 1000
 
 
 @dataclass(frozen=True)
 class Clip:
     key: str
     speaker: str
-    recording: str  # clips of one recording share a channel and a day
+    recording: str  # its session, whose clips share a channel and a day
     source: str
     sex: str | None = None
     start: float = 0.0
@@ -42,17 +43,17 @@ def grouped(clips: Iterable[Clip], by: Callable[[Clip], str]) -> dict[str, list[
 
 
 def split_speakers(clips: list[Clip], settings: ProtocolSettings) -> Protocol:
-    chance = random.Random(settings.seed)
+    rng = random.Random(settings.seed)
     speakers = grouped(clips, lambda clip: clip.speaker)
-    eligible = [name for name, own in speakers.items() if len({clip.recording for clip in own}) > 1]
-    # NAP needs speakers with several recordings too, so evaluation never takes more than half of them.
+    eligible = [name for name, spoken in speakers.items() if len({clip.recording for clip in spoken}) > 1]
+    # NAP needs speakers with several sessions too, so evaluation never takes more than half of them.
     count = max(min(round(settings.eval_share * len(speakers)), len(eligible) // 2), 2)
-    if len(eligible) < count or len(speakers) < count + 3:
+    if len(eligible) < count or len(speakers) < count + MIN_TRAINING_SPEAKERS:
         raise DellkError(
-            f"there are {len(speakers)} speakers, {len(eligible)} of them with two or more recordings; "
-            f"an experiment needs at least {FEWEST_SPEAKERS} speakers, 2 of them with two or more recordings"
+            f"there are {len(speakers)} speakers, {len(eligible)} of them with two or more sessions; "
+            f"an experiment needs at least {MIN_SPEAKERS} speakers, 2 of them with two or more sessions"
         )
-    chosen = set(chance.sample(eligible, count))
+    chosen = set(rng.sample(eligible, count))
     enrolled, trials = cross_recording_trials([clip for clip in clips if clip.speaker in chosen], settings)
     tests = [(clip, clip.speaker) for clip in clips if clip.speaker in chosen]
     training = training_parts([clip for clip in clips if clip.speaker not in chosen], settings)
@@ -60,15 +61,15 @@ def split_speakers(clips: list[Clip], settings: ProtocolSettings) -> Protocol:
 
 
 def training_parts(clips: list[Clip], settings: ProtocolSettings) -> dict[str, list[tuple[Clip, str]]]:
-    chance = random.Random(settings.seed)
+    rng = random.Random(settings.seed)
     speakers = list(grouped(clips, lambda clip: clip.speaker))
-    if len(speakers) < 3:
+    if len(speakers) < MIN_TRAINING_SPEAKERS:
         raise DellkError(f"only {len(speakers)} speakers are left for training; add speakers who are not evaluated")
-    fewest = max(min(_FEW_COHORT_SPEAKERS, len(speakers) // 2), 2)
-    count = min(max(round(settings.cohort_share * len(speakers)), fewest), len(speakers) - 1)
-    cohort = set(chance.sample(speakers, count))
-    models = _models([clip for clip in clips if clip.speaker in cohort], settings, chance)
-    kept = chance.sample(list(models), min(len(models), _MOST_COHORT_MODELS))
+    min_count = max(min(_MIN_COHORT_SPEAKERS, len(speakers) // 2), 2)
+    count = min(max(round(settings.cohort_share * len(speakers)), min_count), len(speakers) - 1)
+    cohort = set(rng.sample(speakers, count))
+    models = _models([clip for clip in clips if clip.speaker in cohort], settings, rng)
+    kept = rng.sample(list(models), min(len(models), _MAX_COHORT_MODELS))
     return {
         "train": [(clip, clip.speaker) for clip in clips],
         "background": [(clip, clip.speaker) for clip in clips if clip.speaker not in cohort],
@@ -77,31 +78,33 @@ def training_parts(clips: list[Clip], settings: ProtocolSettings) -> dict[str, l
 
 
 def cross_recording_trials(clips: list[Clip], settings: ProtocolSettings) -> tuple[list[tuple[Clip, str]], list[Trial]]:
-    """Enrolments, and every clip against its speaker's other recordings and against others of the same sex."""
-    chance = random.Random(settings.seed)
-    models = _models(clips, settings, chance)
-    own_models: dict[str, list[str]] = {}
+    """Enrolments, and every clip against its speaker's other sessions and against others of the same sex."""
+    rng = random.Random(settings.seed)
+    models = _models(clips, settings, rng)
+    by_speaker: dict[str, list[str]] = {}
     by_sex: dict[str | None, list[str]] = {}
     for model, (first, *_) in models.items():
-        own_models.setdefault(first.speaker, []).append(model)
+        by_speaker.setdefault(first.speaker, []).append(model)
         by_sex.setdefault(first.sex, []).append(model)
     trials = []
     for clip in clips:
-        own, pool = own_models[clip.speaker], by_sex[clip.sex]
-        pool = pool if len(pool) > len(own) else list(models)
+        targets, pool = by_speaker[clip.speaker], by_sex[clip.sex]
+        pool = pool if len(pool) > len(targets) else list(models)
         others = [
-            model for model in chance.sample(pool, min(len(pool), settings.nontargets + len(own))) if model not in own
+            model
+            for model in rng.sample(pool, min(len(pool), settings.nontargets + len(targets)))
+            if model not in targets
         ]
-        trials += [(model, clip.key, True) for model in own if model != clip.recording]
+        trials += [(model, clip.key, True) for model in targets if model != clip.recording]
         trials += [(model, clip.key, False) for model in others[: settings.nontargets]]
-    return [(clip, model) for model, own_clips in models.items() for clip in own_clips], sorted(trials)
+    return [(clip, model) for model, enrolled in models.items() for clip in enrolled], sorted(trials)
 
 
-def _models(clips: list[Clip], settings: ProtocolSettings, chance: random.Random) -> dict[str, list[Clip]]:
-    """A few recordings of each speaker. A model has its recording's name."""
+def _models(clips: list[Clip], settings: ProtocolSettings, rng: random.Random) -> dict[str, list[Clip]]:
+    """A few sessions of each speaker. A model has its session's name."""
     models = {}
-    for own in grouped(clips, lambda clip: clip.speaker).values():
-        recordings = grouped(own, lambda clip: clip.recording)
-        for name in chance.sample(list(recordings), min(len(recordings), settings.models_per_speaker)):
-            models[name] = recordings[name]
+    for spoken in grouped(clips, lambda clip: clip.speaker).values():
+        sessions = grouped(spoken, lambda clip: clip.recording)
+        for name in rng.sample(list(sessions), min(len(sessions), settings.models_per_speaker)):
+            models[name] = sessions[name]
     return models

@@ -1,39 +1,21 @@
-"""From score files and a key to figures and tables."""
+"""From score files and a key to each system's figures."""
 
 import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dellk.errors import DellkError, naming
+from dellk.errors import DellkError, log, naming
 from dellk.io.lists.declared import ListSettings
-from dellk.io.lists.text import read_map
 from dellk.io.lists.trial_files import read_key
-from dellk.io.store.records import Record
+from dellk.reporting.conditions import key_conditions
 from dellk.reporting.joined import scores_for
 from dellk.reporting.results import Figures, System
-from dellk.runner.loop import log
 from dellk.scoring import metrics
 from dellk.scoring.curve import require_both_classes
-from dellk.scoring.trials import Column, Trials, match_names, require_names
 from dellk.settings.scoring import CostSettings, EvalSettings
-
-if TYPE_CHECKING:
-    from dellk.reporting.diagnosis import Diagnosis
-
-_MAX_CONDITION_VALUES = 200
-
-
-def explain(systems: list[System], data: str | None, costs: CostSettings) -> "Diagnosis":
-    from dellk.io.lists.inventory import read_inventory
-    from dellk.reporting.diagnosis import diagnose
-
-    inventory = read_inventory(data) if data else {}
-    with naming(data or "the trials"):
-        return diagnose(systems, inventory, costs)
 
 
 def evaluate_systems(
@@ -45,72 +27,58 @@ def evaluate_systems(
     settings: EvalSettings,
     columns: ListSettings,
 ) -> list[System]:
+    if 0 < [costs.p_target, costs.c_miss, costs.c_fa].count(None) < 3:
+        log.warning(
+            "the costs that you did not give stay those of %s, which makes them %s. Give all of --p-target, --c-miss "
+            "and --c-fa, or a preset such as --costs voxceleb (Ptarget 0.01, Cmiss 1, Cfa 1)",
+            *(costs.costs, costs.describe()),
+        )
     key, is_target = read_key(key_source, None if by else (), columns=columns)
     with naming(key_source):
         require_both_classes(is_target)
-    conditions = _conditions(key, by, spk2gender)
-    tables, records = zip(*(_scores(key, source, settings, columns=columns) for source in sources), strict=True)
-    gaps = [int(np.isnan(scores).sum()) for scores in tables]
-    # Systems are compared on the same trials, so one that any of them lacks is dropped from all.
-    kept = ~np.isnan(sum(tables)) if settings.missing == "drop" else slice(None)
-    systems, models, tests = [], key.models[kept], key.tests[kept]
-    for name, scores, record, gap in zip(_system_names(sources), tables, records, gaps, strict=True):
-        scored = ~np.isnan(scores[kept]) if gap else slice(None)
-        if gap:
-            scores[np.isnan(scores)] = min(np.nanmin(scores), 0) - 100  # below every score and every Bayes threshold
+    conditions = key_conditions(key, is_target, by, spk2gender)
+    remedy = "score them, or choose --missing reject or --missing drop" if settings.missing == "error" else None
+    files = [scores_for(key, source, remedy, columns) for source in sources]
+    absent = [np.isnan(scores) for scores, _, _ in files]
+    # Systems are compared on the same trials, so a trial that any of them lacks is dropped from all.
+    kept = ~np.any(absent, axis=0) if settings.missing == "drop" else slice(None)
+    models, tests, is_target = key.models[kept], key.tests[kept], is_target[kept]
+
+    systems = []
+    for name, source, (scores, record, extra), gaps in zip(_names(sources), sources, files, absent, strict=True):
+        if extra:
+            log.warning("%s: %d scored trials are not in %s and are not counted", source, extra, key.source)
+        scores[gaps] = min(np.nanmin(scores), 0) - 100  # below every score and every Bayes threshold
+        scored = ~gaps[kept] if gaps.any() else slice(None)
         known_raw = record.settings.get("calibrated") is False and "model" in record.files
         calibrated = bool(record.settings.get("calibrated")) or (settings.llr and not known_raw)
         measures = replace(settings, llr=calibrated)
         with naming(key_source):
-            figures: Figures = metrics.evaluate(scores[kept], is_target[kept], costs, measures)
-        figures |= {"missing": gap} if any(gaps) else {}
-        system = System(name, scores[kept], is_target[kept], models, tests, figures, scored, calibrated, record.lineage)
+            figures: Figures = metrics.evaluate(scores[kept], is_target, costs, measures)
+        if any(map(np.any, absent)):
+            figures["missing"] = int(gaps.sum())
+        system = System(name, scores[kept], is_target, models, tests, figures, scored, calibrated, record.lineage)
+        for doubt in metrics.contradictions(system.scores[scored], is_target[scored], calibrated):
+            system.warnings.append(doubt)
+            log.warning("%s: %s", source, doubt)
         for condition, column in conditions.items():
             for code, value in enumerate(column.names):
                 chosen = column.codes[kept] == code
-                system.conditions[f"{condition} = {value}"] = _part(system, chosen, costs, measures)
+                system.conditions[f"{condition} = {value}"] = _subset_figures(system, chosen, costs, measures)
         systems.append(system)
     if settings.bootstrap:
         _add_intervals(systems, costs, settings)
     return systems
 
 
-def _scores(key: Trials, source: str, settings: EvalSettings, columns: ListSettings) -> tuple[np.ndarray, Record]:
-    """In the key's order, with NaN for a missing trial."""
-    remedy = "score them, or choose --missing reject or --missing drop" if settings.missing == "error" else None
-    scores, record, extra = scores_for(key, source, remedy, columns=columns)
-    if np.all((scores == 0) | (scores == 1)):
-        log.warning("%s holds only 0 and 1; check that these are scores, not labels", source)
-    if extra:
-        log.warning("%s: %d scored trials are not in %s and are not counted", source, extra, key.source)
-    return scores, record
-
-
-def _system_names(sources: Sequence[str]) -> list[str]:
+def _names(sources: Sequence[str]) -> list[str]:
     if len(set(sources)) < len(sources):
         raise DellkError("a score file is listed twice; list each once")
     stems = [Path(source).stem if os.path.isfile(source) else source for source in sources]
     return stems if len(set(stems)) == len(stems) else list(sources)
 
 
-def _conditions(key: Trials, by: Sequence[str], spk2gender: str | None) -> dict[str, Column]:
-    available = dict(key.conditions)
-    if spk2gender:
-        sexes = {model: sex.lower() for model, sex in read_map(spk2gender, "MODEL SEX").items()}
-        places = match_names(key.models.names, list(sexes))
-        require_names(key.models.names, places, "models", spk2gender, "give each model's sex")
-        names, codes = np.unique(np.array(list(sexes.values()))[places], return_inverse=True)
-        available["sex"], by = Column(names.tolist(), codes[key.models.codes]), [*by, "sex"]
-    for name in by:
-        if name not in available:
-            known = ", ".join(available) or "none (--spk2gender gives sex)"
-            raise DellkError(f"{key.source} has no column {name}; its condition columns are: {known}")
-        if len(available[name].names) > _MAX_CONDITION_VALUES:
-            raise DellkError(f"the column {name} has more than {_MAX_CONDITION_VALUES} values; choose a coarser one")
-    return {name: available[name] for name in by}
-
-
-def _part(system: System, chosen: np.ndarray, costs: CostSettings, settings: EvalSettings) -> Figures:
+def _subset_figures(system: System, chosen: np.ndarray, costs: CostSettings, settings: EvalSettings) -> Figures:
     """A condition with only one class of trial has counts but no error rates."""
     is_target = system.is_target[chosen]
     if is_target.all() or not is_target.any():
@@ -119,24 +87,19 @@ def _part(system: System, chosen: np.ndarray, costs: CostSettings, settings: Eva
 
 
 def _add_intervals(systems: list[System], costs: CostSettings, settings: EvalSettings) -> None:
-    models, tests, is_target = systems[0].models, systems[0].tests, systems[0].is_target
-    of_model, of_test = metrics.linked_speakers(models, tests, is_target)
-    speakers = of_model[models.codes], of_test[tests.codes]
-    if (count := len(np.unique(speakers[0][is_target]))) < 3:
-        log.warning("no intervals: the target trials show only %d speakers, too few to resample", count)
+    first = systems[0]
+    of_model, of_test = metrics.linked_speakers(first.models, first.tests, first.is_target)
+    speakers = of_model[first.models.codes], of_test[first.tests.codes]
+    if (count := len(np.unique(speakers[0][first.is_target]))) < 3:
+        log.warning("there are no intervals, because the target trials show only %d speakers", count)
         return
-    draws = metrics.resample([system.scores for system in systems], is_target, speakers, costs, settings)
+    draws = metrics.resample([system.scores for system in systems], first.is_target, speakers, costs, settings)
     for index, system in enumerate(systems):
-        system.figures |= {f"{name}_interval": metrics.interval(draws[name][:, index]) for name in draws}
+        change: Figures = {}
+        for name, values in draws.items():
+            system.figures[f"{name}_interval"] = metrics.interval(values[:, index])
+            change[name] = system.figures[name] - first.figures[name]
+            change[f"{name}_interval"] = metrics.interval(values[:, index] - values[:, 0])
         if index:
-            change: Figures = {name: system.figures[name] - systems[0].figures[name] for name in draws}
-            change |= {
-                f"{name}_interval": metrics.interval(draws[name][:, index] - draws[name][:, 0]) for name in draws
-            }
             low, high = change["eer_interval"]
             system.difference = change | {"verdict": "lower" if high < 0 else "higher" if low > 0 else "within noise"}
-
-
-def _described(system: System) -> Figures:
-    optional = {"conditions": system.conditions, "difference": system.difference}
-    return {"system": system.name} | system.figures | {name: value for name, value in optional.items() if value}

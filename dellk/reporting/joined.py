@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from dellk.errors import DellkError, some
+from dellk.errors import DellkError, log, some
 from dellk.io.lists.declared import ListSettings
 from dellk.io.lists.trial_files import read_recorded_scores
 from dellk.io.store.records import Record
-from dellk.runner.loop import log
 from dellk.scoring.trials import Trials, join
 
 

@@ -1,50 +1,92 @@
-"""An experiment as one HTML file that needs nothing else."""
+"""The report: an experiment as one HTML file that needs no server and runs no script."""
 
 import base64
-from dataclasses import dataclass
+import os
+from functools import partial
+from pathlib import Path
+from typing import Any
 
 import jinja2
 
 from dellk import __version__
-from dellk.reporting.diagnosis import Diagnosis
-from dellk.reporting.plots import calibration_plot, det_plot, histogram
-from dellk.reporting.results import System, method_notes, sections
+from dellk.errors import DellkError
+from dellk.io.lists.parts import has_file
+from dellk.io.store.atomic import write_text
+from dellk.reporting.diagnosis import diagnose
+from dellk.reporting.excerpts import player
+from dellk.reporting.images import det_image, small_svg
+from dellk.reporting.plots import plot_bayes_error, plot_calibration, plot_histograms
+from dellk.reporting.results import Figures, ResultTable, System, cell_text, method_notes, result_tables
+from dellk.runner.resume import finished_steps
+from dellk.settings.base import flag_name
 from dellk.settings.scoring import CostSettings, EvalSettings
 
 
-@dataclass
-class StepCost:
-    command: str
-    options: str
-    runs: int = 0
-    seconds: float = 0.0
-    peak_mb: int = 0
-
-    def add(self, seconds: float, peak_mb: int) -> None:
-        self.runs, self.seconds, self.peak_mb = self.runs + 1, self.seconds + seconds, max(self.peak_mb, peak_mb)
-
-
-def report_page(
-    title: str,
+def write_report(
     systems: list[System],
-    diagnosis: Diagnosis,
+    target: str,
+    exp: str | None,
+    data: str | None,
+    title: str,
     costs: CostSettings,
     settings: EvalSettings,
-    choices: str,
-    steps: list[StepCost],
-) -> str:
+) -> None:
+    if exp and not os.path.isdir(exp):
+        raise DellkError(f"--exp {exp} is not a folder")
+    if exp and not data and has_file(f"{exp}/lists/test", "utt2spk"):
+        data = f"{exp}/lists"
+    diagnosis = diagnose(systems, data, costs)
+    histograms, calibrations = {}, {}
+    for system in systems:
+        trials = system.scores[system.scored], system.is_target[system.scored]
+        if trials[1].any() and not trials[1].all():
+            histograms[system.name] = small_svg(partial(plot_histograms, *trials))
+            if system.calibrated:
+                plots = partial(plot_calibration, *trials), partial(plot_bayes_error, *trials, costs=costs)
+                calibrations[system.name] = [small_svg(plot) for plot in plots]
+
     environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True)
     environment.filters["image"] = lambda svg: "data:image/svg+xml;base64," + base64.b64encode(svg).decode()
-    return environment.get_template("page.html").render(
+    environment.filters["player"] = partial(player, page_folder=os.path.dirname(os.path.abspath(target)))
+    environment.filters["cell_text"] = cell_text
+    page = environment.get_template("page.html").render(
         title=title,
-        sections=sections(systems),
+        systems=systems,
+        results=result_tables(systems),
         notes=method_notes(costs, settings),
         diagnosis=diagnosis,
-        tables={name: table.section() for name, table in diagnosis.tables.items() if table.rows},
-        det=det_plot(systems, "svg", embed_font=False),
-        calibrations={one.name: calibration_plot(one, costs, "svg") for one in systems if one.calibrated},
-        choices=choices,
-        histograms={system.name: histogram(system, "svg") for system in systems},
-        steps=steps,
+        tables={name: table for name, table in diagnosis.tables.items() if table.rows},
+        det=det_image(systems, "svg", embed_font=False),
+        histograms=histograms,
+        calibrations=calibrations,
+        choices=Path(exp, "choices.txt").read_text("utf-8") if exp and has_file(exp, "choices.txt") else "",
+        steps=_step_table(exp) if exp else None,
         version=__version__,
     )
+    write_text(target, page)
+
+
+def _step_table(exp: str) -> ResultTable:
+    """One row for each command and set of options, in the order that they ran."""
+    rows: dict[tuple[str, str], Figures] = {}
+    for command, parameters, seconds, peak_mb in finished_steps(exp):
+        if command != "report":
+            options = _options(parameters)
+            empty = {"step": command, "settings": options, "runs": 0, "seconds": 0.0, "peak_mb": 0}
+            row = rows.setdefault((command, options), empty)
+            row.update(runs=row["runs"] + 1, seconds=row["seconds"] + seconds, peak_mb=max(row["peak_mb"], peak_mb))
+    columns = {"step": ("step", "s"), "runs": ("runs", "d"), "seconds": ("seconds", ".1f")}
+    columns |= {"peak_mb": ("peak MB", ".0f"), "settings": ("settings", "s")}
+    note = "Seconds are wall time, added up over a step's runs, which may have been parallel."
+    return ResultTable("Settings and run times", columns, list(rows.values()), note)
+
+
+def _options(parameters: dict[str, Any]) -> str:
+    """Without file names and shards, which differ from run to run of one step."""
+    words = []
+    for name, value in sorted(parameters.items()):
+        if value is True:
+            words.append(flag_name(name))
+        elif not (value is False or value in (None, "") or isinstance(value, list | dict) or "/" in str(value)):
+            words.append(f"{flag_name(name)}={value}")
+    return " ".join(words)

@@ -1,7 +1,6 @@
-"""Evaluated systems, and their table."""
+"""Evaluated systems, and tables that serve as text, as JSON and in the report."""
 
 import textwrap
-from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,7 +12,8 @@ from dellk.settings.scoring import CostSettings, EvalSettings
 Figures = dict[str, Any]
 Columns = dict[str, tuple[str, str]]  # key -> heading, format
 
-_COLUMNS = {
+_RESULT_COLUMNS = {
+    "system": ("system", "s"),
     "eer": ("EER %", ".2f"),
     "eer_interval": ("95% interval", ".2f"),
     "min_dcf": ("minDCF", ".4f"),
@@ -27,6 +27,7 @@ _COLUMNS = {
     "missing": ("missing", "d"),
 }
 _DIFFERENCE_COLUMNS = {
+    "system": ("system", "s"),
     "eer": ("EER change", "+.2f"),
     "eer_interval": ("95% interval", "+.2f"),
     "min_dcf": ("minDCF change", "+.4f"),
@@ -43,82 +44,67 @@ class System:
     models: Column
     tests: Column
     figures: Figures
-    scored: np.ndarray | slice  # the trials that have a score of their own
+    scored: np.ndarray | slice  # the trials that the score file holds
     calibrated: bool  # the scores are log-likelihood ratios
     lineage: dict[str, Any]
+    warnings: list[str] = field(default_factory=list)
     conditions: dict[str, Figures] = field(default_factory=dict)
     difference: Figures | None = None  # from the first system
 
-
-@dataclass(frozen=True)
-class Section:
-    title: str
-    rows: list[list[str]]  # the first holds the headings
-    text_columns: Collection[int] = (0,)  # the others hold numbers
-    note: str = ""
+    def to_json(self) -> Figures:
+        optional = {"conditions": self.conditions, "difference": self.difference, "warnings": self.warnings}
+        return {"system": self.name} | self.figures | {name: value for name, value in optional.items() if value}
 
 
 @dataclass(frozen=True)
-class Table:
-    """Values as --json gives them, and how to show them."""
-
+class ResultTable:
     title: str
     columns: Columns
-    rows: list[Figures]
+    rows: list[Figures]  # as --json gives them
     note: str = ""
 
-    def section(self) -> Section:
-        """Without the columns that are empty throughout."""
-        shown = {key: one for key, one in self.columns.items() if any(row[key] is not None for row in self.rows)}
-        body = [[_cell(row[key], form) for key, (_, form) in shown.items()] for row in self.rows]
-        texts = [place for place, (_, form) in enumerate(shown.values()) if form == "s"]
-        return Section(self.title, [[heading for heading, _ in shown.values()], *body], texts, self.note)
+    def shown_columns(self) -> Columns:
+        """Those that hold any value."""
+        filled = {key for row in self.rows for key, value in row.items() if value is not None}
+        return {key: column for key, column in self.columns.items() if key in filled}
+
+    def as_text(self) -> str:
+        aligned = []
+        for key, (heading, form) in self.shown_columns().items():
+            cells = [heading, *(cell_text(row.get(key), form) for row in self.rows)]
+            width = max(map(len, cells))
+            aligned.append([cell.ljust(width) if form == "s" else cell.rjust(width) for cell in cells])
+        lines = [self.title] if self.title else []
+        lines += ["  ".join(cells).rstrip() for cells in zip(*aligned, strict=True)]
+        return "\n".join(lines + textwrap.wrap(self.note, 110)) + "\n"
 
 
-def sections(systems: list[System]) -> list[Section]:
-    found = [Section("", _rows({system.name: system.figures for system in systems}, _COLUMNS))]
-    for condition in systems[0].conditions:
-        rows = _rows({system.name: system.conditions.get(condition, {}) for system in systems}, _COLUMNS)
-        found.append(Section(condition, rows))
-    if differences := {system.name: system.difference for system in systems if system.difference}:
-        found.append(Section(f"Paired against {systems[0].name}", _rows(differences, _DIFFERENCE_COLUMNS)))
-    return found
-
-
-def method_notes(costs: CostSettings, settings: EvalSettings) -> list[str]:
-    points = "; ".join("Ptarget {:g}, Cmiss {:g}, Cfa {:g}".format(*point) for point in costs.operating_points)
-    notes = [
-        f"EER method: {settings.eer_method}. Costs: {points}.",
-        "minDCF is normalised, so a useless system gets 1. The paper's minDCF is that cost unnormalised, times 100.",
-    ]
-    if len(costs.operating_points) > 1:
-        notes.append("Costs are means over those points on pooled trials, so not NIST's partition-equalised figure.")
-    if settings.bootstrap:
-        notes.append(f"Intervals come from {settings.bootstrap} resamplings of the speakers.")
-    if settings.missing != "error":
-        notes.append(f"Missing trials are {'counted as rejected' if settings.missing == 'reject' else 'left out'}.")
-    return notes
-
-
-def as_text(section: Section) -> str:
-    widths = [max(map(len, column)) for column in zip(*section.rows, strict=True)]
-    aligns = [str.ljust if place in section.text_columns else str.rjust for place in range(len(widths))]
-    cells = (
-        [align(cell, width) for align, cell, width in zip(aligns, row, widths, strict=True)] for row in section.rows
-    )
-    lines = ["  ".join(row).rstrip() for row in cells] + textwrap.wrap(section.note, 110)
-    return "\n".join([section.title] * bool(section.title) + lines) + "\n"
-
-
-def _cell(value: Any, form: str) -> str:
+def cell_text(value: Any, form: str) -> str:
     if isinstance(value, list):
         return " to ".join(format(end, form) for end in value)
     return "-" if value is None else format(value, form)
 
 
-def _rows(named: dict[str, Figures], columns: Columns) -> list[list[str]]:
-    shown = {key: column for key, column in columns.items() if any(key in figures for figures in named.values())}
-    body = [
-        [name, *(_cell(figures.get(key), form) for key, (_, form) in shown.items())] for name, figures in named.items()
+def result_tables(systems: list[System]) -> list[ResultTable]:
+    """The results on all trials, then in each condition, then paired against the first system."""
+    tables = [ResultTable("", _RESULT_COLUMNS, [{"system": system.name} | system.figures for system in systems])]
+    for condition in systems[0].conditions:
+        rows = [{"system": system.name} | system.conditions[condition] for system in systems]
+        tables.append(ResultTable(condition, _RESULT_COLUMNS, rows))
+    if rows := [{"system": system.name} | system.difference for system in systems if system.difference]:
+        tables.append(ResultTable(f"Paired against {systems[0].name}", _DIFFERENCE_COLUMNS, rows))
+    return tables
+
+
+def method_notes(costs: CostSettings, settings: EvalSettings) -> list[str]:
+    notes = [
+        f"EER method: {settings.eer_method}. Costs: {costs.describe()}.",
+        "minDCF is normalised, so a useless system gets 1. The paper's minDCF is that cost unnormalised, times 100.",
     ]
-    return [["system", *(heading for heading, _ in shown.values())], *body]
+    if len(costs.operating_points) > 1:
+        notes.append("Costs are means over those points on pooled trials. NIST's figure equalises partitions first.")
+    if settings.bootstrap:
+        notes.append(f"Intervals come from {settings.bootstrap} resamplings of the speakers.")
+    if settings.missing != "error":
+        notes.append(f"Missing trials are {'counted as rejected' if settings.missing == 'reject' else 'left out'}.")
+    return notes

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from dellk.errors import DellkError
 
@@ -21,11 +22,8 @@ class ErrorCurve:
     nontargets: np.ndarray
 
     @classmethod
-    def from_scores(cls, scores: np.ndarray, is_target: np.ndarray) -> "ErrorCurve":
-        scores, is_target = np.asarray(scores), np.asarray(is_target, bool)
-        require_both_classes(is_target)
-        if np.isnan(scores).any():
-            raise DellkError("some scores are NaN; score those trials again")
+    def from_scores(cls, scores: ArrayLike, is_target: ArrayLike) -> "ErrorCurve":
+        scores, is_target = checked_trials(scores, is_target)
         levels, counts = np.unique(scores[is_target], return_counts=True)
         others = scores[~is_target]
         others.sort()
@@ -51,7 +49,7 @@ class ErrorCurve:
 
     @cached_property
     def hull(self) -> "ErrorCurve":
-        """The convex hull of the curve: bins pooled until their share of targets ascends."""
+        """The convex hull of the curve: bins pooled until their proportion of targets ascends."""
         from scipy.optimize import isotonic_regression
 
         totals = self.targets + self.nontargets
@@ -85,7 +83,7 @@ class ErrorCurve:
     def min_cllr(self) -> float:
         targets, nontargets = self.hull.targets / self.targets.sum(), self.hull.nontargets / self.nontargets.sum()
         both = targets + nontargets
-        bits = [share[share > 0] @ np.log2(both[share > 0] / share[share > 0]) for share in (targets, nontargets)]
+        bits = [mass[mass > 0] @ np.log2(both[mass > 0] / mass[mass > 0]) for mass in (targets, nontargets)]
         return float(sum(bits) / 2)
 
 
@@ -93,6 +91,24 @@ def target_levels(scores: np.ndarray, is_target: np.ndarray) -> tuple[np.ndarray
     """The thresholds worth having (each target score, then infinity), with their miss and false-alarm rates."""
     curve = ErrorCurve.from_scores(scores, is_target)
     return np.append(np.unique(scores[is_target]), np.inf), curve.miss[1::2], curve.false_alarm[1::2]
+
+
+def equal_error_threshold(scores: np.ndarray, is_target: np.ndarray) -> float:
+    levels, miss, false_alarm = target_levels(scores, is_target)
+    return float(levels[np.argmin(np.maximum(miss, false_alarm)[:-1])])
+
+
+def checked_trials(scores: ArrayLike, is_target: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    """Scores and boolean labels as arrays of one shape, with trials of both classes."""
+    scores, labels = np.asarray(scores), np.asarray(is_target)
+    if scores.shape != labels.shape:
+        raise DellkError(f"the scores have shape {scores.shape} and the labels {labels.shape}; give one label a score")
+    if labels.dtype != bool and not ((labels == 0) | (labels == 1)).all():  # "nontarget" and -1 would count as true
+        raise DellkError("the labels must be True or 1 for targets and False or 0 for nontargets; convert them")
+    if np.isnan(scores).any():
+        raise DellkError("some scores are NaN; score those trials again")
+    require_both_classes(labels := labels.astype(bool, copy=False))
+    return scores, labels
 
 
 def require_both_classes(is_target: np.ndarray) -> None:
@@ -120,6 +136,17 @@ def bayes_threshold(point: OperatingPoint) -> float:
 def actual_dcf(llrs: np.ndarray, is_target: np.ndarray, point: OperatingPoint) -> float:
     accepted = llrs >= bayes_threshold(point)
     return float(detection_cost(1 - accepted[is_target].mean(), accepted[~is_target].mean(), point))
+
+
+def bayes_errors(llrs: np.ndarray, is_target: np.ndarray, log_odds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The actual and the lowest normalised cost at each prior."""
+    prior = 1 / (1 + np.exp(-log_odds))
+    miss = np.searchsorted(np.sort(llrs[is_target]), -log_odds) / is_target.sum()
+    false_alarm = 1 - np.searchsorted(np.sort(llrs[~is_target]), -log_odds) / (~is_target).sum()
+    hull = ErrorCurve.from_scores(llrs, is_target).hull
+    lowest = (np.outer(prior, hull.miss) + np.outer(1 - prior, hull.false_alarm)).min(axis=1)
+    default = np.minimum(prior, 1 - prior)
+    return (prior * miss + (1 - prior) * false_alarm) / default, lowest / default
 
 
 def cllr(llrs: np.ndarray, is_target: np.ndarray) -> float:

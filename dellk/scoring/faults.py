@@ -1,17 +1,17 @@
-"""Where errors gather, and which recordings do not sound like their speaker.
+"""Where errors gather, and which audio does not sound like its speaker.
 
-Every trial has two sides, and counts for the speaker and the recording of each. So that the sound recordings that met
-a bad one are not blamed with it, each search takes the worst, sets its trials aside, and looks again.
+A trial counts for the group (a speaker, session or utterance) of each of its two sides. Each search takes the worst
+group, sets its trials aside and looks again, so that the good groups that met a bad one are not blamed with it.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
 
-MOST_SUSPECTS = 20
+MAX_SUSPECTS = 20
 _CHANCE = 1e-3  # of naming anything, among any number of groups, when trials are alike and independent
-_LEAST_SHARE, _LEAST_ODDS_RATIO = 0.2, 20  # real trials are neither, so a group must also matter and stand far out
-_FEWEST_TRIALS = 3  # that can show a recording to be another speaker's
+_MIN_FRACTION, _MIN_ODDS_RATIO = 0.2, 20  # real trials are neither, so a group must also matter and stand far out
+_MIN_TRIALS = 3  # that can show audio to be another speaker's
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,17 +36,17 @@ class Grouping:
 
 
 def concentrations(groups: Grouping, wrong: np.ndarray) -> list[int]:
-    """The groups that hold far more than their share of the errors, among trials of one class."""
+    """The groups that hold far more errors than their trials explain, among trials of one class."""
     from scipy.special import bdtrc
 
     found: list[int] = []
-    fewest = _LEAST_SHARE * wrong.sum()
-    while wrong.any() and (errors := groups[wrong].totals()).max() >= fewest:
+    min_errors = _MIN_FRACTION * wrong.sum()
+    while wrong.any() and (errors := groups[wrong].totals()).max() >= min_errors:
         trials = groups.totals()
         other_errors, other_trials = wrong.sum() - errors, len(wrong) - trials
         chance = bdtrc(errors - 1, int(wrong.sum()), trials / len(wrong))  # of so many errors or more
-        stands_out = errors * (other_trials - other_errors) > _LEAST_ODDS_RATIO * other_errors * (trials - errors)
-        stands_out &= errors >= fewest
+        stands_out = errors * (other_trials - other_errors) > _MIN_ODDS_RATIO * other_errors * (trials - errors)
+        stands_out &= errors >= min_errors
         stands_out &= chance * np.count_nonzero(trials) < _CHANCE
         if not stands_out.any():
             break
@@ -56,53 +56,49 @@ def concentrations(groups: Grouping, wrong: np.ndarray) -> list[int]:
     return found
 
 
-def strangers(recordings: Grouping, scores: np.ndarray, ceiling: float) -> list[int]:
-    """From target trials: recordings whose mean score is under the ceiling, and an outlier among the recordings."""
+def mislabelled(groups: Grouping, scores: np.ndarray, ceiling: float) -> list[int]:
+    """From target trials: groups whose mean score is under the ceiling, and an outlier among the groups."""
     from scipy.special import ndtri
 
-    counts = recordings.totals()
-    means = recordings.totals(scores)[counts > 0] / counts[counts > 0]
+    counts = groups.totals()
+    means = groups.totals(scores)[counts > 0] / counts[counts > 0]
     centre, between, single = np.median(means), _spread(means), _spread(scores)
     deviations = -ndtri(_CHANCE / len(means))
     found: list[int] = []
-    while len(found) < MOST_SUSPECTS and len(scores):
-        counts = recordings.totals()
-        means = recordings.totals(scores) / np.maximum(counts, 1)
+    while len(found) < MAX_SUSPECTS and len(scores):
+        counts = groups.totals()
+        means = groups.totals(scores) / np.maximum(counts, 1)
         lowest = centre - deviations * np.maximum(between, single / np.sqrt(np.maximum(counts, 1)))
         low = (counts > 0) & (means < np.minimum(lowest, ceiling))
         if not low.any():
             break
         found.append(int(np.argmax(np.where(low, (centre - means) * np.sqrt(counts), -np.inf))))
-        rest = ~recordings.holds(found[-1])
-        recordings, scores = recordings[rest], scores[rest]
+        rest = ~groups.holds(found[-1])
+        groups, scores = groups[rest], scores[rest]
     return found
 
 
-def closest_speaker(recording: int, recordings: Grouping, speakers: Grouping, scores: np.ndarray) -> tuple[int, float]:
-    """From nontarget trials: the speaker with the highest mean score against the recording, or -1, and that mean."""
-    rows = np.flatnonzero(recordings.holds(recording))
-    if not len(rows):
-        return -1, -np.inf
-    others = np.where(recordings.of_test[rows] == recording, speakers.of_model[rows], speakers.of_test[rows])
-    counts = np.bincount(others)
-    enough = counts >= min(_FEWEST_TRIALS, counts.max())
-    means = np.where(enough, np.bincount(others, scores[rows]) / np.maximum(counts, 1), -np.inf)
+def closest_speaker(speakers: np.ndarray, scores: np.ndarray) -> tuple[int, float]:
+    """Of the speakers that some nontarget trials meet, the one with the highest mean score, and that mean."""
+    counts = np.bincount(speakers)
+    enough = counts >= min(_MIN_TRIALS, counts.max())
+    means = np.where(enough, np.bincount(speakers, scores) / np.maximum(counts, 1), -np.inf)
     return int(means.argmax()), float(means.max())
 
 
-def namesakes(speakers: Grouping, scores: np.ndarray, floor: float) -> list[tuple[int, int, int, float]]:
+def duplicate_speakers(speakers: Grouping, scores: np.ndarray, floor: float) -> list[tuple[int, int, int, float]]:
     """From nontarget trials: pairs of speakers whose mean score is over the floor, and an outlier among nontargets.
 
     Each is (speaker, speaker, trials, mean), the highest first.
     """
     from scipy.special import ndtri
 
-    def pairs(some: Grouping) -> np.ndarray:
-        low, high = np.minimum(some.of_model, some.of_test), np.maximum(some.of_model, some.of_test)
-        return np.asarray(low.astype(np.int64) * len(some.names) + high)
+    def pairs(sides: Grouping) -> np.ndarray:
+        low, high = np.minimum(sides.of_model, sides.of_test), np.maximum(sides.of_model, sides.of_test)
+        return np.asarray(low.astype(np.int64) * len(sides.names) + high)
 
     candidates, high_scores = np.unique(pairs(speakers[scores > floor]), return_counts=True)
-    candidates = candidates[high_scores > _FEWEST_TRIALS // 2]
+    candidates = candidates[high_scores > _MIN_TRIALS // 2]
     if not len(candidates):
         return []
     every = pairs(speakers)
@@ -111,10 +107,9 @@ def namesakes(speakers: Grouping, scores: np.ndarray, floor: float) -> list[tupl
     counts = np.bincount(places)
     means = np.bincount(places, scores[rows]) / counts
     # Trials of one pair are far from independent, so many count for no more than a few.
-    least = (
-        scores.mean() - ndtri(_CHANCE / min(len(speakers.names) ** 2, len(scores))) * scores.std() / _FEWEST_TRIALS**0.5
-    )
-    chosen = [i for i in np.argsort(-means) if counts[i] >= _FEWEST_TRIALS and means[i] > max(floor, least)]
+    deviations = -ndtri(_CHANCE / min(len(speakers.names) ** 2, len(scores))) / _MIN_TRIALS**0.5
+    floor = max(floor, scores.mean() + deviations * scores.std())
+    chosen = [i for i in np.argsort(-means) if counts[i] >= _MIN_TRIALS and means[i] > floor]
     return [(*divmod(int(candidates[i]), len(speakers.names)), int(counts[i]), float(means[i])) for i in chosen]
 
 

@@ -4,16 +4,19 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dellk.scoring.curve import ErrorCurve, actual_dcf, cllr, default_cost
+from dellk.scoring.curve import ErrorCurve, actual_dcf, checked_trials, cllr, default_cost
 from dellk.scoring.trials import Column, match_names
 from dellk.settings.scoring import CostSettings, EvalSettings
+
+_REVERSED_EER = 0.6
+_MAX_CALIBRATION_LOSS = 0.2  # bits
 
 
 def evaluate(
     scores: np.ndarray, is_target: np.ndarray, costs: CostSettings | None = None, settings: EvalSettings | None = None
 ) -> dict[str, float]:
     """`eer` is a percentage; `min_dcf` and `act_dcf` are normalised, and `min_dcf_x100` is the paper's measure."""
-    scores, is_target = np.asarray(scores), np.asarray(is_target, bool)
+    scores, is_target = checked_trials(scores, is_target)
     costs, settings = costs or CostSettings(), settings or EvalSettings()
     curve = ErrorCurve.from_scores(scores, is_target)
     figures = _curve_figures(curve, costs, settings)
@@ -21,6 +24,32 @@ def evaluate(
         actual = [actual_dcf(scores, is_target, point) / default_cost(point) for point in costs.operating_points]
         figures |= {"act_dcf": float(np.mean(actual)), "cllr": cllr(scores, is_target), "min_cllr": curve.min_cllr()}
     return figures | {"targets": int(is_target.sum()), "nontargets": int((~is_target).sum())}
+
+
+def contradictions(scores: np.ndarray, is_target: np.ndarray, llr: bool) -> list[str]:
+    """The ways in which the scores are plainly not what they were taken for, each with what to check."""
+    if is_target.all() or not is_target.any():
+        return []
+    if scores.min() == scores.max():
+        return [f"every score is {scores[0]:g}; check the step that wrote them, and which column holds the score"]
+    if np.all((scores == 0) | (scores == 1)):
+        return ["the scores are only 0 and 1; check that these are scores, not labels"]
+    curve = ErrorCurve.from_scores(scores, is_target)
+    if curve.eer() > _REVERSED_EER:
+        return [
+            f"the EER of {curve.eer():.0%} is worse than chance, since targets score lower than nontargets; negate the "
+            "scores if they are distances, and check that the key's labels are not reversed"
+        ]
+    if llr:
+        actual, lowest = cllr(scores, is_target), curve.min_cllr()
+        # Ratios that tell the classes apart take both signs, and go beyond the range of a cosine.
+        too_timid = lowest < 0.8 and (np.abs(scores).max() <= 1.001 or scores.min() >= 0 or scores.max() <= 0)
+        if too_timid or actual > lowest + _MAX_CALIBRATION_LOSS:
+            return [
+                f"the scores do not behave as calibrated log-likelihood ratios, with a Cllr of {actual:.2f} against a "
+                f"minCllr of {lowest:.2f}; calibrate them with train-calibration and fuse, on data like these trials"
+            ]
+    return []
 
 
 def _curve_figures(curve: ErrorCurve, costs: CostSettings, settings: EvalSettings) -> dict[str, float]:
@@ -59,19 +88,19 @@ def resample(
     present, sides = np.unique(np.concatenate(speakers), return_inverse=True)
     first, second = np.split(sides, 2)
     bins = [ErrorCurve.bins(scores, is_target) for scores in systems]
-    split = [(each[is_target], each[~is_target], each.max() + 2) for each in bins]
-    own, left, right = first[is_target], first[~is_target], second[~is_target]
+    split = [(codes[is_target], codes[~is_target], codes.max() + 2) for codes in bins]
+    of_targets, left, right = first[is_target], first[~is_target], second[~is_target]
     random, draws = np.random.default_rng(settings.seed), []
     for _ in range(settings.bootstrap):
         copies = np.bincount(random.integers(len(present), size=len(present)), minlength=len(present)).astype(float)
-        weights = copies[own], copies[left] * copies[right]
+        weights = copies[of_targets], copies[left] * copies[right]
         if weights[0].any() and weights[1].any():
             curves = (
                 ErrorCurve(np.bincount(targets, weights[0], size), np.bincount(others, weights[1], size))
                 for targets, others, size in split
             )
             draws.append([_curve_figures(curve, costs, settings) for curve in curves])
-    return {name: np.array([[one[name] for one in draw] for draw in draws]) for name in ("eer", "min_dcf")}
+    return {name: np.array([[figures[name] for figures in draw] for draw in draws]) for name in ("eer", "min_dcf")}
 
 
 def interval(draws: np.ndarray) -> list[float]:

@@ -29,6 +29,7 @@ COST_PRESETS = {
     "sre18": [(0.01, 1.0, 1.0), (0.005, 1.0, 1.0)],
     "sre18-vast": [(0.05, 1.0, 1.0)],
     "sre21": [(0.01, 1.0, 1.0), (0.05, 1.0, 1.0)],
+    "voxceleb": [(0.01, 1.0, 1.0)],
     "voxsrc": [(0.05, 1.0, 1.0)],
 }
 
@@ -47,6 +48,9 @@ class CostSettings(Settings):
         ]
         return list(dict.fromkeys(points))
 
+    def describe(self) -> str:
+        return "; ".join("Ptarget {:g}, Cmiss {:g}, Cfa {:g}".format(*point) for point in self.operating_points)
+
 
 @dataclass(frozen=True, kw_only=True)
 class EvalSettings(Settings):
@@ -58,7 +62,7 @@ class EvalSettings(Settings):
         "For a trial without a score: stop, count it as rejected, or leave it out.",
         choices=("error", "reject", "drop"),
     )
-    llr: bool = setting(False, "The scores are log-likelihood ratios: add actual DCF, Cllr and minCllr.")
+    llr: bool = setting(False, "Take the scores as log-likelihood ratios, and add actual DCF, Cllr and minCllr.")
     bootstrap: int = setting(
         0, "Resample speakers this many times, for 95% intervals and paired differences.", low=0, high=1e6
     )

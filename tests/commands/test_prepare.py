@@ -1,6 +1,7 @@
 """Preparing and validating DATA directories."""
 
 import itertools
+import os
 import re
 import shutil
 import subprocess
@@ -264,7 +265,7 @@ def test_parts_with_features():
     write_table("data/test/vad.scp", [(key, np.ones(3)) for key in ("x1", "x2", "y1")])
     Path("data/train/feats.scp").write_text("a1 gone.ark:3\nb1 " + rows("data/test/feats.scp")[0][1] + "[0:1]\n")
     error = refused("validate", "data")
-    for problem in ("vad.scp lacks utterances: y2", "missing files: gone.ark;", "leak into data/train: b1", "4 prob"):
+    for problem in ("vad.scp lacks utterances: y2", "missing files: gone.ark;", "leak into data/train: b1", "5 prob"):
         assert problem in error
 
 
@@ -284,3 +285,80 @@ def test_the_sample_corpora_are_sound(name, monkeypatch):
     data = shared(name) / "data"
     monkeypatch.chdir(ROOT)
     dellk("validate", data)
+
+
+def with_segments(first):
+    lines = [f"{key} {key} 0 0.5\n" for key in ("x2", "y1", "y2")]
+    write("data/test/segments", "".join([f"x1 x1 {first}\n", *lines]))
+
+
+def with_first_source(source):
+    write("data/test/wav.scp", Path("data/test/wav.scp").read_text().replace("audio/x/1.wav", source))
+
+
+@pytest.mark.parametrize(
+    ("damage", "problem"),
+    [
+        (lambda: write("audio/x/1.wav", "not audio"), "x/1.wav"),
+        (lambda: write("audio/x/1.wav", Path("audio/x/1.wav").read_bytes()[:2000]), "truncated"),
+        (lambda: soundfile.write("audio/x/1.wav", np.zeros(0), 8000), "x/1.wav"),
+        (lambda: soundfile.write("audio/x/1.wav", np.zeros(9000), 8000), "silent"),
+        (lambda: noise("audio/x/1.wav", 2), "2 channels"),
+        (lambda: with_segments("0 3"), "ends at 0.50 s, so correct the times of x1"),
+        (lambda: with_segments("0.6 -1"), "ends at 0.50 s"),
+        (lambda: with_segments("0.1 0.101"), "less than one frame"),
+        (lambda: with_segments("0 0.5 1"), "1 channel(s)"),
+        (lambda: with_first_source("no-such-converter audio/x/1.wav |"), "not found: no-such-converter"),
+        (lambda: with_first_source("cat audio/x/gone.wav |"), "not found: audio/x/gone.wav"),
+    ],
+)
+def test_validate_finds_the_audio_that_extraction_refuses(damage, problem):
+    usual_layout(), with_segments("0 0.9"), with_first_source("audio/x/1.wav")
+    dellk("validate", "data"), dellk("extract-mfcc", "--vad-range=0", "data/test", "sound.ark")
+    Path("data/test/segments").unlink(), damage()
+    assert problem in refused("validate", "data")
+    assert problem in dellk("validate", "--skip-failed", "data").stderr
+    assert "x1" in refused("extract-mfcc", "--vad-range=0", "data/test", "out.ark")
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "problem"),
+    [
+        ("train/utt2spk", "a1 a\na2 a\nb1 b\nb2 b\nc1 b\nc2 b\n", "has 2 speaker(s)"),
+        ("train/utt2recording", "a1 x\na1 y\n", "a1 is already on line 1"),
+        ("train/utt2recording", "", "has no entries"),
+        ("train/spk2gender", "a f\nb m\nc\n", "expected SPEAKER SEX"),
+    ],
+)
+def test_validate_finds_the_lists_that_make_lists_refuses(name, text, problem):
+    usual_layout(), write(f"data/{name}", text)
+    assert problem in refused("validate", "data")
+    refused("make-lists", "data", "lists")
+
+
+def test_validate_finds_decisions_in_only_some_parts():
+    usual_layout("feats.scp"), write_table("data/test/vad.scp", [(key, np.ones(3)) for key in ("x1", "x2", "y1", "y2")])
+    assert "some parts have no vad.scp: data/train" in refused("validate", "data")
+    assert "vad.scp" in refused("make-lists", "data", "lists")
+
+
+def test_validate_leaves_room_for_a_recipes_channel():
+    usual_layout(), noise("audio/x/1.wav", 2)
+    dellk("validate", "--channel", 0, "data")
+    assert "1 channel(s)" in refused("validate", "--channel", "B", "data")
+    for path in Path("audio").rglob("*.wav"):
+        noise(path, 2)
+    assert "which channel to use" in dellk("validate", "data").stderr
+
+
+def test_validate_warns_of_labels_that_disagree_and_runs_no_command():
+    usual_layout(), write("data/trials", "1 x1 x2\n0 x1 y2\n1 x2 y1\n"), with_first_source("touch ran |")
+    assert "contradicts the labels of 1 trials: x2 y1" in dellk("validate", "data").stderr
+    assert not Path("ran").exists()
+
+
+def test_init_leaves_every_script_executable():
+    dellk("init", "my work")
+    scripts = [path for path in Path("my work").rglob("*.sh") if path.name != "common.sh"]
+    assert Path("my work/recipes/back_end.sh") in scripts and all(os.access(path, os.X_OK) for path in scripts)
+    assert "usage" in sh("'my work/recipes/back_end.sh'", check=False).stderr

@@ -9,9 +9,12 @@ import numpy as np
 import pytest
 from fontTools.ttLib import TTFont
 from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
 from scipy.stats import norm
 
-from dellk.reporting import plots
+from dellk.errors import DellkError
+from dellk.reporting import images, plots
+from dellk.scoring.curve import bayes_errors
 from support import dellk, write
 
 
@@ -23,7 +26,7 @@ def scored(random, gaps):
 
 @pytest.mark.parametrize("gaps", [[20], [5], [3], [1.5], [0], [-9], [20, 1.6], [20, 0, 1, 2, 3, 4, 5, 6]])
 def test_ticks_never_collide_and_curves_differ_without_colour(random, gaps, monkeypatch):
-    def inspect(figure, _):
+    def inspect(figure, _, **options):
         (axes,), renderer = figure.axes, FigureCanvasAgg(figure).get_renderer()
         for labels in (axes.get_xticklabels(), axes.get_yticklabels()):
             boxes = [label.get_window_extent(renderer).padded(1) for label in labels]
@@ -31,7 +34,7 @@ def test_ticks_never_collide_and_curves_differ_without_colour(random, gaps, monk
         styles = {(str(line._unscaled_dash_pattern), line.get_marker()) for line in axes.lines[: len(gaps)]}
         return b"%d" % len(styles)
 
-    monkeypatch.setattr(plots, "_rendered", inspect)
+    monkeypatch.setattr(images, "_rendered", inspect)
     dellk("eval", "--det", "det.png", *scored(random, gaps), "key")
     assert int(Path("det.png").read_text()) == len(gaps)
 
@@ -53,7 +56,30 @@ def test_bayes_errors_of_gaussian_ratios(random):
     is_target, odds = np.arange(200_000) % 2 == 0, np.array([-2.0, 0, 1])
     llrs = np.where(is_target, 2, -2) + 2 * random.standard_normal(len(is_target))
     expected = (np.exp(odds) * norm.cdf(-odds, 2, 2) + norm.sf(-odds, -2, 2)) / np.minimum(np.exp(odds), 1)
-    for found in plots.bayes_errors(llrs, is_target, odds):
+    for found in bayes_errors(llrs, is_target, odds):
         assert found == pytest.approx(expected, abs=0.01)
-    actual, lowest = plots.bayes_errors(llrs + 3, is_target, odds)
+    actual, lowest = bayes_errors(llrs + 3, is_target, odds)
     assert lowest == pytest.approx(expected, abs=0.01) and all(actual > lowest + 0.1)
+
+
+def test_plots_take_arrays_and_draw_on_given_axes(random):
+    is_target = np.arange(200_000) % 2 == 0
+    llrs = np.where(is_target, 2, -2) + 2 * random.standard_normal(len(is_target))
+    det, histograms, calibration = Figure().subplots(1, 3)
+    assert plots.plot_det({"_a $x^$": llrs, "b": list(-llrs)}, is_target.astype(int), det) is det
+    assert [text.get_text()[:16] for text in det.get_legend().get_texts()] == ["_a $x^$ (EER 15.", "b (EER 84.16%)"]
+    false_alarm, miss = det.lines[0].get_data()
+    middle = np.abs(miss - false_alarm) < 2
+    assert (miss + false_alarm)[middle] == pytest.approx(-2, abs=0.05)  # Gaussian scores give a straight DET curve
+    for bars, mean in zip(plots.plot_histograms(llrs, is_target, histograms).patches, (-2, 2), strict=True):
+        heights, edges, _ = bars.get_data()
+        assert (heights.sum(), heights @ (edges[1:] + edges[:-1]) / 200) == pytest.approx((100, mean), abs=0.05)
+    stated, observed = plots.plot_calibration(llrs + 3, is_target, calibration).lines[0].get_data()
+    assert (stated - observed)[np.abs(observed) < 4] == pytest.approx(3, abs=0.2)
+    det.figure.savefig("all.png")
+
+
+@pytest.mark.parametrize("labels", [["target", "nontarget"], [1, -1], [True]])
+def test_labels_that_are_not_truth_values_are_refused(labels):
+    with pytest.raises(DellkError, match="label"):
+        plots.plot_det([1.0, 0.0], labels)

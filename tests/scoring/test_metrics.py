@@ -143,7 +143,7 @@ def test_fusion_joins_on_ids():
     assert scores_in("weighted.txt") == {("m", "t1"): 0, ("m", "t2"): 1}
     assert "m t2" in refused("fuse", "a.txt", "c.txt", "out.txt")
     assert "lacks 1 trials" in refused("fuse", "c.txt", "a.txt", "out.txt")
-    assert "two or more" in refused("fuse", "a.txt", "b.txt")
+    assert "two or more" in refused("fuse", "a.txt", "new.txt")
 
 
 def test_cohort_normalisations(random):
@@ -169,7 +169,7 @@ def test_cohort_normalisations(random):
         assert scores_in("out") == pytest.approx(
             {(f"m{m}", f"t{t}"): expected[m, t] for m, t in np.ndindex(4, 5)}, abs=1e-5
         )
-    assert "lacks 5 of the 5 tests" in refused("tnorm", "mt", "mi", "out")
+    assert "lacks 5 of the 5 tests" in refused("tnorm", "mt", "ci", "out")
     assert "do not vary" in refused("tnorm", write("one", "m t 1\n"), write("flat", "c1 t 2\nc2 t 2\n"), "out")
 
 

@@ -1,20 +1,15 @@
-"""prepare-data, prepare-sre06, synthesize and init."""
+"""prepare-data and prepare-sre06."""
 
-import io
-import shutil
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import replace
-from pathlib import Path
 
 import click
 import numpy as np
-import soundfile
 
-import dellk
 from dellk.commands.command import arguments, command
 from dellk.commands.options import channel_option
 from dellk.corpus.protocol import Clip, Protocol, split_speakers, training_parts
-from dellk.errors import DellkError, naming, some
+from dellk.errors import DellkError, log, naming, some
 from dellk.io.audio import open_recording
 from dellk.io.copies import find_copies
 from dellk.io.lists.corpora import SphereFiles, folder_clips, root_hint
@@ -22,13 +17,14 @@ from dellk.io.lists.data_dir import part_files, trial_lines
 from dellk.io.lists.declared import ListSettings
 from dellk.io.lists.enrolments import read_enrolments
 from dellk.io.lists.text import read_rows
+from dellk.io.lists.trial_files import read_key
 from dellk.io.store.atomic import new_folder, write_text
 from dellk.io.store.records import Record
 from dellk.parallel import ordered_map
-from dellk.runner.loop import Loop, log
+from dellk.runner.loop import Loop
 from dellk.scoring.trials import Trials, match_names, require_names
 from dellk.settings.base import Run
-from dellk.settings.corpus import ProtocolSettings, SynthesisSettings
+from dellk.settings.corpus import ProtocolSettings
 
 
 @command("prepare-data", output=None, skips=True, example="dellk prepare-data recordings data")
@@ -52,16 +48,14 @@ def prepare_data(
     run: Run,
     columns: ListSettings,
 ) -> None:
-    """AUDIO_DIR holds SPEAKER/FILE, where each file is a recording, or SPEAKER/RECORDING/FILE. Evaluation speakers are
-    kept out of training, and no trial has both sides in one recording. Copies of a file are left out.
+    """AUDIO_DIR holds SPEAKER/FILE, where each file is a session, or SPEAKER/SESSION/FILE. Evaluation speakers are
+    kept out of training, and no trial has both sides in one session. Copies of a file are left out.
     """
-    from dellk.io.lists.trial_files import read_key
-
     if pattern and layout != "folders":
         raise DellkError("--pattern takes the place of --layout; give only one")
     key, found = read_key(trials, columns=columns) if trials else None, folder_clips(audio_dir, layout, pattern)
     if layout == "folders" and not pattern and (hint := root_hint(audio_dir, found)):
-        log.warning(hint)
+        log.warning("%s, or use --layout or --pattern", hint)
     with Loop(run, Record(), "files") as loop:
         clips = _usable(found, channel, loop) if layout == "folders" else [replace(c, channel=channel) for c in found]
         with naming(audio_dir):
@@ -70,40 +64,6 @@ def prepare_data(
         loop.done = len(clips)
     with naming(audio_dir):
         write_protocol(_given_trials(clips, sides, *key, settings) if key else split_speakers(clips, settings), data)
-
-
-def _prepare_sre06(
-    audio: Sequence[str],
-    trn: Sequence[str],
-    key_source: str,
-    training: str,
-    target: str,
-    settings: ProtocolSettings,
-    columns: ListSettings,
-) -> None:
-    from dellk.io.lists.trial_files import read_key
-
-    files, (key, is_target) = SphereFiles(audio), read_key(key_source, ["sex", "gender"], columns=columns)
-    models = {model: names for source in trn for model, names in read_enrolments(source).items()}
-    require_names(
-        key.models.names, match_names(key.models.names, list(models)), "models", " and ".join(trn), "add a --trn"
-    )
-    rows = [row.fields for row in read_rows(training, "SPEAKER SEX [CORPUS] SEGMENT SIDE")]
-    enrolled = [(name, model) for model in key.models.names for name in models[model]]
-    files.require([*key.tests.names, *(name for name, _ in enrolled), *(row[-2] for row in rows)])
-    column = key.conditions.get("sex") or key.conditions.get("gender")
-    sexes = dict(zip(key.models.codes.tolist(), column.codes.tolist(), strict=True)) if column else {}
-    sex_of = {key.models.names[model]: column.names[code].lower()[0] for model, code in sexes.items() if column}
-    # The key names no speakers: a test's speaker is known only as a model that it matches.
-    speakers = dict(zip(key.tests.codes[is_target].tolist(), key.models.codes[is_target].tolist(), strict=True))
-    tests = [
-        files.clip(name, key.models.names[speakers[i]] if i in speakers else None)
-        for i, name in enumerate(key.tests.names)
-    ]
-    parts = training_parts([files.clip(f"{row[-2]}:{row[-1]}", row[0], row[1].lower()) for row in rows], settings)
-    parts["enroll"] = [(files.clip(name, model, sex_of.get(model)), model) for name, model in enrolled]
-    parts["test"] = [(clip, clip.speaker) for clip in tests]
-    write_protocol(Protocol(parts, _listed(key, is_target, key.models.names, [clip.key for clip in tests])), target)
 
 
 def write_protocol(protocol: Protocol, target: str) -> None:
@@ -116,44 +76,6 @@ def write_protocol(protocol: Protocol, target: str) -> None:
             )
         write_text(str(folder / "trials"), trial_lines(protocol.trials))
     log.info("%d trials, %d of them target", len(protocol.trials), sum(same for _, _, same in protocol.trials))
-
-
-@command("synthesize", output=None, example="dellk synthesize synthetic_audio")
-@arguments("DIR")
-def synthesize(dir: str, settings: SynthesisSettings) -> None:
-    from dellk.corpus.voices import RATE, Voice
-
-    try:
-        with new_folder(dir) as folder:
-            for speaker in range(settings.speakers):
-                random = np.random.default_rng([settings.seed, speaker])
-                voice, own = Voice.draw(random, settings.distinctness), folder / f"synthetic{speaker:03d}"
-                own.mkdir()
-                for take in range(settings.recordings):
-                    wav = io.BytesIO()  # libsndfile would not say why a write failed
-                    soundfile.write(wav, voice.speak(settings.seconds, random), RATE, format="WAV")
-                    (own / f"take{take}.wav").write_bytes(wav.getvalue())
-    except OSError as error:
-        raise DellkError(f"cannot write {dir}: {error.strerror}; check its permissions and the free space") from None
-    log.info("wrote %d recordings of %d synthetic voices", settings.speakers * settings.recordings, settings.speakers)
-
-
-@command("init", output=None, example="dellk init my-experiments")
-@arguments("DIR")
-def init(dir: str) -> None:
-    # A wheel carries the recipes inside the package; a checkout has them beside it.
-    package = Path(dellk.__file__).parent
-    origin = package / "workspace" if (package / "workspace").is_dir() else package.parent
-    files = [path for name in ("recipes", "conf") for path in sorted((origin / name).rglob("*")) if path.is_file()]
-    copies = {path: Path(dir, path.relative_to(origin)) for path in files if "__pycache__" not in path.parts}
-    if changed := [copy for path, copy in copies.items() if copy.exists() and copy.read_bytes() != path.read_bytes()]:
-        raise DellkError(f"these files differ from dellk's, so nothing was copied: {some(changed)}; move them first")
-    for path, copy in copies.items():
-        if not copy.exists():
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(path, copy)
-            copy.chmod(0o755 if copy.name == "run.sh" else 0o644)
-    log.info("copied recipes/ and conf/; try %s", Path(dir, "recipes/demo/run.sh"))
 
 
 def _usable(clips: list[Clip], channel: int | None, loop: Loop) -> list[Clip]:
@@ -254,4 +176,24 @@ def prepare_sre06(
     """KEY has lines of MODEL [SEX] SEGMENT SIDE LABEL. TRAINING_LIST names other speakers' calls, such as SRE04's, in
     lines of SPEAKER SEX [CORPUS] SEGMENT SIDE.
     """
-    _prepare_sre06(audio, trn, key, training_list, data, settings, columns=columns)
+    files, (trials, is_target) = SphereFiles(audio), read_key(key, ["sex", "gender"], columns=columns)
+    models, enrolments = trials.models.names, {}
+    for source in trn:
+        enrolments |= read_enrolments(source)
+    require_names(models, match_names(models, list(enrolments)), "models", " and ".join(trn), "add a --trn")
+    calls = [row.fields for row in read_rows(training_list, "SPEAKER SEX [CORPUS] SEGMENT SIDE")]
+    enrolled = [(name, model) for model in models for name in enrolments[model]]
+    files.require([*trials.tests.names, *(name for name, _ in enrolled), *(call[-2] for call in calls)])
+    sexes = {}
+    if column := trials.conditions.get("sex") or trials.conditions.get("gender"):
+        pairs = zip(trials.models.codes, column.codes, strict=True)
+        sexes = {models[model]: column.names[sex].lower()[0] for model, sex in pairs}
+    # The key names no speakers: a test's speaker is known only as a model that it matches.
+    pairs = zip(trials.tests.codes[is_target], trials.models.codes[is_target], strict=True)
+    speakers = {trials.tests.names[test]: models[model] for test, model in pairs}
+    tests = [files.clip(name, speakers.get(name)) for name in trials.tests.names]
+    training = [files.clip(f"{segment}:{side}", speaker, sex.lower()) for speaker, sex, *_, segment, side in calls]
+    parts = training_parts(training, settings)
+    parts["enroll"] = [(files.clip(name, model, sexes.get(model)), model) for name, model in enrolled]
+    parts["test"] = [(clip, clip.speaker) for clip in tests]
+    write_protocol(Protocol(parts, _listed(trials, is_target, models, [clip.key for clip in tests])), data)

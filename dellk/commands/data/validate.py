@@ -1,17 +1,30 @@
-"""validate: every problem of a DATA directory at once."""
+"""validate and make-lists: the first steps of every recipe."""
 
 import click
 
 from dellk.commands.command import arguments, command
+from dellk.commands.options import channel_option
 from dellk.io.lists.declared import ListSettings
+from dellk.io.lists.experiment import write_experiment_lists
 from dellk.io.lists.validation import validate_data
+from dellk.settings.base import Run
 
 
 @command("validate", output=None, example="dellk validate data")
 @arguments("DATA")
-@click.option("--skip-failed", is_flag=True, help="Only warn of missing audio and features.")
-def validate(data: str, skip_failed: bool, columns: ListSettings) -> None:
-    """DATA has train/, test/ and trials, and may have enroll/, background/ and cohort/. It finds missing files, duplicate
-    and unknown ids, and evaluation speakers or recordings in the training parts.
+@click.option("--skip-failed", is_flag=True, help="Only warn of audio and features that are missing or unusable.")
+@channel_option
+def validate(data: str, channel: int | None, run: Run, columns: ListSettings) -> None:
+    """DATA has train/, test/ and trials, and may have enroll/, background/ and cohort/. The command finds duplicate and
+    unknown ids, missing or unreadable audio, and evaluation speakers or recordings in the training parts.
     """
-    validate_data(data, skip_failed, columns=columns)
+    validate_data(data, run.skip_failed, columns, channel, run.threads)
+
+
+@command("make-lists", example="dellk make-lists data exp/lists")
+@arguments("DATA", "DIR>")
+def make_lists(data: str, output: str, columns: ListSettings) -> None:
+    """DATA has train/, test/ and trials. A background, a cohort and the models are derived where it lacks them. DIR/all
+    lists every utterance once, DIR/evaluated lists those of the trials, and each part gets an utt2spk.
+    """
+    write_experiment_lists(data, output, columns)

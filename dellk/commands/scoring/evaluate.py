@@ -1,7 +1,6 @@
 """eval and eval-classes."""
 
 import json
-from typing import TYPE_CHECKING
 
 import click
 import numpy as np
@@ -13,14 +12,11 @@ from dellk.io.lists.declared import ListSettings
 from dellk.io.lists.text import read_map
 from dellk.io.lists.trial_files import read_recorded_scores
 from dellk.io.store.atomic import write_bytes, write_text
-from dellk.reporting.evaluation import _described, evaluate_systems, explain
-from dellk.reporting.results import as_text, method_notes, sections
+from dellk.reporting.evaluation import evaluate_systems
+from dellk.reporting.results import method_notes, result_tables
 from dellk.scoring.classification import classification_figures
 from dellk.scoring.trials import match_names, require_names
 from dellk.settings.scoring import CostSettings, EvalSettings
-
-if TYPE_CHECKING:
-    pass
 
 
 @command("eval", example="dellk eval --det det.png eslr.txt gsv.txt data/trials")
@@ -46,48 +42,25 @@ def evaluate(
     columns: ListSettings,
 ) -> None:
     """With --bootstrap, each later system is also compared with the first."""
-    systems = evaluate_systems(scores, trials, by, spk2gender, costs, settings, columns=columns)
-    diagnosis = explain(systems, data, costs) if errors or data else None
+    systems = evaluate_systems(scores, trials, by, spk2gender, costs, settings, columns)
+    results = [system.to_json() for system in systems]
+    whole = results[0] | {"eer_method": settings.eer_method, "operating_points": costs.operating_points}
+    if len(systems) > 1:
+        whole["systems"] = results
+    lines = [*(table.as_text() for table in result_tables(systems)), *method_notes(costs, settings)]
+    if errors or data:
+        from dellk.reporting.diagnosis import diagnose  # loads the audio readers
+
+        diagnosis = diagnose(systems, data, costs)
+        whole["errors"] = {"system": diagnosis.system, "findings": diagnosis.findings}
+        whole["errors"] |= {name: table.rows for name, table in diagnosis.tables.items()}
+        lines += ["", f"Where {diagnosis.system} fails", *diagnosis.findings, ""]
+        lines += [table.as_text() for table in diagnosis.tables.values() if table.rows]
     if det:
-        from dellk.reporting.plots import det_plot, plot_format
+        from dellk.reporting.images import det_image, image_format  # Matplotlib is slow to import
 
-        write_bytes(det, det_plot(systems, plot_format(det)))
-    if as_json:
-        described = [_described(system) for system in systems]
-        method = {"eer_method": settings.eer_method, "operating_points": costs.operating_points}
-        whole = described[0] | method | ({"systems": described} if len(systems) > 1 else {})
-        if diagnosis:
-            tables = {name: table.rows for name, table in diagnosis.tables.items()}
-            whole["errors"] = {"system": diagnosis.system, "findings": diagnosis.findings} | tables
-        text = json.dumps(whole)
-    else:
-        text = "\n".join([*map(as_text, sections(systems)), *method_notes(costs, settings)])
-        if diagnosis:
-            findings = "\n".join([f"Where {diagnosis.system} fails", *diagnosis.findings, ""])
-            shown = [as_text(table.section()) for table in diagnosis.tables.values() if table.rows]
-            text = "\n".join([text, "", findings, *shown]).rstrip()
-    write_text(output, text + "\n")
-
-
-def _evaluate_classes(
-    source: str, utt2class: str, target: str, decisions: str | None, as_json: bool, columns: ListSettings
-) -> None:
-    trials, scores, _ = read_recorded_scores(source, columns=columns)
-    truth, classes, tests = read_map(utt2class, "UTT CLASS"), trials.models.names, trials.tests.names
-    if len(trials) != len(classes) * len(tests):
-        raise DellkError(f"{source} lacks some classes' scores for some tests; run score without --trials")
-    rows, labels = match_names(list(truth), tests), sorted(set(truth.values()))
-    require_names(list(truth), rows, "tests", source, "score them, or take them out of the list")
-    require_names(labels, places := match_names(labels, classes), "classes", source, "train a model for each")
-    table = np.empty((len(tests), len(classes)))
-    table[trials.tests.codes, trials.models.codes] = scores
-    chosen, place_of = table[rows].argmax(axis=1), dict(zip(labels, places, strict=True))
-    figures = classification_figures(np.array([place_of[name] for name in truth.values()]), chosen, len(classes))
-    figures |= {"classes": len(classes), "tests": len(truth)}
-    if decisions:
-        write_text(decisions, "".join(f"{test} {classes[code]}\n" for test, code in zip(truth, chosen, strict=True)))
-    form = "accuracy {accuracy:.2f}%  Cavg x100 {cavg_x100:.2f}  ({tests} tests, {classes} classes)"
-    write_text(target, (json.dumps(figures) if as_json else form.format(**figures)) + "\n")
+        write_bytes(det, det_image(systems, image_format(det)))
+    write_text(output, (json.dumps(whole) if as_json else "\n".join(lines).rstrip()) + "\n")
 
 
 @command("eval-classes", example="dellk eval-classes scores.txt test/utt2class")
@@ -98,5 +71,20 @@ def _evaluate_classes(
 def evaluate_classes(
     scores: str, utt2class: str, output: str, decisions: str | None, as_json: bool, columns: ListSettings
 ) -> None:
-    """SCORES holds every class's model scored on every test; the highest wins."""
-    _evaluate_classes(scores, utt2class, output, decisions, as_json, columns=columns)
+    """SCORES holds the score of every class's model on every test. The class with the highest score is chosen."""
+    trials, values, _ = read_recorded_scores(scores, columns=columns)
+    truth, classes, tests = read_map(utt2class, "UTT CLASS"), trials.models.names, trials.tests.names
+    if len(trials) != len(classes) * len(tests):
+        raise DellkError(f"{scores} lacks some classes' scores for some tests; score every model on every test")
+    rows, labels = match_names(list(truth), tests), sorted(set(truth.values()))
+    require_names(list(truth), rows, "tests", scores, "score them, or take them out of the list")
+    require_names(labels, places := match_names(labels, classes), "classes", scores, "train a model for each")
+    table = np.empty((len(tests), len(classes)))
+    table[trials.tests.codes, trials.models.codes] = values
+    chosen, place_of = table[rows].argmax(axis=1), dict(zip(labels, places, strict=True))
+    figures = classification_figures(np.array([place_of[name] for name in truth.values()]), chosen, len(classes))
+    figures |= {"classes": len(classes), "tests": len(truth)}
+    if decisions:
+        write_text(decisions, "".join(f"{test} {classes[code]}\n" for test, code in zip(truth, chosen, strict=True)))
+    form = "accuracy {accuracy:.2f}%  Cavg x100 {cavg_x100:.2f}  ({tests} tests, {classes} classes)"
+    write_text(output, (json.dumps(figures) if as_json else form.format(**figures)) + "\n")

@@ -1,80 +1,27 @@
 """fuse and train-calibration."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import asdict
 
 import click
 import numpy as np
 
 from dellk.commands.command import arguments, command, parse_numbers
-from dellk.errors import DellkError, naming
+from dellk.errors import DellkError, log, naming
 from dellk.io.lists.declared import ListSettings
 from dellk.io.lists.trial_files import read_key, read_recorded_scores, write_scores
-from dellk.io.store.lineage import fused_lineage, require_same_system
+from dellk.io.store.lineage import NORMALISATION, fused_lineage, require_same_system
 from dellk.io.store.records import Record
 from dellk.io.store.references import FileRef
 from dellk.io.store.trained import load_calibration, save_calibration
 from dellk.reporting.joined import scores_for
-from dellk.runner.loop import log
 from dellk.scoring.calibration import Fusion, train_fusion
+from dellk.scoring.metrics import contradictions
+from dellk.scoring.scales import require_one_scale
 from dellk.settings.base import Run
 from dellk.settings.scoring import CalibrationSettings
 
-
-def _fuse(
-    sources: Sequence[str], target: str, weights: list[float] | None, calibration: str | None, columns: ListSettings
-) -> None:
-    if weights and calibration:
-        raise DellkError("give --weights or --calibration, not both")
-    if len(sources) < 2 and not (calibration or weights):
-        raise DellkError("give two or more score files and then the output; nothing was written")
-    fusion, lineages = (
-        load_calibration(calibration) if calibration else (Fusion(weights or [1 / len(sources)] * len(sources)), [])
-    )
-    if len(fusion.weights) != len(sources):
-        raise DellkError(f"there are {len(fusion.weights)} weights for {len(sources)} score files; give one for each")
-    trials, first, first_record = read_recorded_scores(sources[0], columns=columns)
-    fused = Record("scores", settings=asdict(fusion) | {"calibrated": bool(calibration)})
-    fused.files = {f"system {number}": FileRef.to(source) for number, source in enumerate(sources, 1)}
-    found = []
-
-    def systems() -> Iterator[np.ndarray]:
-        for index, source in enumerate(sources):
-            scores, record, extra = (
-                scores_for(trials, source, "score the same list", columns=columns)
-                if index
-                else (first, first_record, 0)
-            )
-            if extra:
-                raise DellkError(f"{sources[0]} lacks {extra} trials of {source}; score the same list")
-            if lineages:
-                require_same_system(f"system {index + 1} of {calibration}", lineages[index], source, record.lineage)
-            fused.failed |= record.failed
-            found.append(record.lineage)
-            yield scores
-
-    result = fusion(systems())  # in float64, which keeps the order of scores that are close or huge
-    if not np.isfinite(result).all():
-        raise DellkError("the weighted sum of the scores overflows; scale them or the weights down")
-    fused.lineage = fused_lineage(fusion, found)
-    write_scores(target, trials.models, trials.tests, result, fused)
-    log.info("%d trials done", len(trials))
-
-
-def _train_calibration(
-    sources: Sequence[str], key_source: str, target: str, settings: CalibrationSettings, run: Run, columns: ListSettings
-) -> None:
-    key, is_target = read_key(key_source, columns=columns)
-    found = [
-        scores_for(key, source, None if run.skip_failed else "score them, or pass --skip-failed", columns=columns)
-        for source in sources
-    ]
-    table = np.array([scores for scores, _, _ in found])
-    scored = ~np.isnan(table).any(axis=0)
-    with naming(key_source):
-        fusion = train_fusion(list(table[:, scored]), is_target[scored], settings)
-    log.info("weights %s, offset %.4f", " ".join(f"{weight:.4f}" for weight in fusion.weights), fusion.offset)
-    save_calibration(target, fusion, [record.lineage for _, record, _ in found])
+_COMPARED_TRIALS = 100_000
 
 
 @command(
@@ -85,16 +32,76 @@ def train_calibration(
     scores: tuple[str, ...], trials: str, output: str, settings: CalibrationSettings, run: Run, columns: ListSettings
 ) -> None:
     """Use trials of speakers who are not in the evaluation. Apply the result with fuse --calibration."""
-    _train_calibration(scores, trials, output, settings, run, columns=columns)
+    key, is_target = read_key(trials, columns=columns)
+    remedy = None if run.skip_failed else "score them, or pass --skip-failed"
+    systems, records, _ = zip(*(scores_for(key, source, remedy, columns) for source in scores), strict=True)
+    scored = ~np.isnan(sum(systems))
+    table, is_target = [system[scored] for system in systems], is_target[scored]
+    for source, system in zip(scores, table, strict=True):
+        for doubt in contradictions(system, is_target, llr=False):
+            log.warning("%s: %s", source, doubt)
+    with naming(trials):
+        fusion = train_fusion(table, is_target, settings)
+    log.info("weights %s, offset %.4f", " ".join(f"{weight:.4f}" for weight in fusion.weights), fusion.offset)
+    save_calibration(output, fusion, [record.lineage for record in records])
 
 
 @command("fuse", example="dellk fuse eslr.txt gsv.txt fused.txt")
 @arguments("SCORES...", "OUT>")
-@click.option("--weights", metavar="W1,W2", help="A weighted sum in place of the mean.")
+@click.option("--weights", metavar="W1,W2", help="Take a weighted sum in place of the mean.")
 @click.option("--calibration", metavar="FILE", help="Apply the output of train-calibration.")
 def fuse(
     scores: tuple[str, ...], output: str, weights: str | None, calibration: str | None, columns: ListSettings
 ) -> None:
-    _fuse(
-        scores, output, None if weights is None else parse_numbers(weights, "--weights"), calibration, columns=columns
-    )
+    """Without an option, it takes the mean, which needs systems of one scale, such as T-normed ones."""
+    if weights is not None and calibration:
+        raise DellkError("give --weights or --calibration, not both")
+    if calibration:
+        fusion, lineages = load_calibration(calibration)
+    elif weights is not None:
+        fusion, lineages = Fusion(parse_numbers(weights, "--weights")), []
+    elif len(scores) > 1:
+        fusion, lineages = Fusion([1 / len(scores)] * len(scores)), []
+    else:
+        raise DellkError("give two or more score files and then the output; nothing was written")
+    if len(fusion.weights) != len(scores):
+        raise DellkError(f"there are {len(fusion.weights)} weights for {len(scores)} score files; give one for each")
+    trials, first, first_record = read_recorded_scores(scores[0], columns=columns)
+    compared = np.random.default_rng(0).choice(len(trials), min(len(trials), _COMPARED_TRIALS), replace=False)
+    records, samples = [first_record], {scores[0]: first[compared]}
+
+    def systems() -> Iterator[np.ndarray]:
+        """One at a time, so that memory does not grow with their number."""
+        yield first
+        for source in scores[1:]:
+            values, record, extra = scores_for(trials, source, "score the same list", columns)
+            if extra:
+                raise DellkError(f"{scores[0]} lacks {extra} trials of {source}; score the same list")
+            records.append(record)
+            samples[source] = values[compared]
+            yield values
+
+    result = fusion(systems())  # in float64, which keeps the order of scores that are close or huge
+    if not np.isfinite(result).all():
+        raise DellkError("the weighted sum of the scores overflows; scale them or the weights down")
+    if weights is None and not calibration:
+        scales = set(map(_recorded_scale, records))
+        require_one_scale(samples, vouched=len(scales) == 1 and None not in scales)
+    fused = Record("scores", fused_lineage(fusion, [record.lineage for record in records]))
+    fused.settings = asdict(fusion) | {"calibrated": bool(calibration)}
+    for index, (source, record) in enumerate(zip(scores, records, strict=True)):
+        if lineages:
+            require_same_system(f"system {index + 1} of {calibration}", lineages[index], source, record.lineage)
+        fused.files[f"system {index + 1}"] = FileRef.to(source)
+        fused.failed |= record.failed
+    write_scores(output, trials.models, trials.tests, result, fused)
+    log.info("%d trials done", len(trials))
+
+
+def _recorded_scale(record: Record) -> str | None:
+    """The unit of the scores, if the step that made them fixes one."""
+    if record.lineage.get(NORMALISATION, "none") != "none":
+        return "cohort standard deviations"
+    if record.settings.get("calibrated"):
+        return "log-likelihood ratios"
+    return "SVM margins" if record.lineage.get("scorer") == "svm" else None

@@ -5,12 +5,12 @@ from dataclasses import asdict, replace
 import numpy as np
 
 from dellk.commands.command import arguments, command
-from dellk.errors import DellkError, some
+from dellk.errors import DellkError, log, some
 from dellk.io.lists.declared import ListSettings
 from dellk.io.lists.trial_files import read_recorded_scores, write_scores
 from dellk.io.store.lineage import NORMALISATION, common_lineage
 from dellk.io.store.references import FileRef, StageRef
-from dellk.runner.loop import log
+from dellk.runner.cohorts import members_of_file, refuse_shared
 from dellk.scoring.normalise import CohortMoments, Normaliser, norm_name, normalised
 from dellk.scoring.trials import Column, Trials, match_names, require_names
 from dellk.settings.scoring import CohortSettings, NormSettings
@@ -30,12 +30,17 @@ def normalise(
     trials, scores, record = read_recorded_scores(source, columns=columns)
     full = CohortSettings(top=settings.top, zt=bool(cohort_on_impostors))
     tables: dict[str, FileRef] = {}  # those that were scored to make the cohort's files, for export
+    trial_members = [
+        members_of_file(record.files.get("models"), trials.models.names),
+        members_of_file(record.files.get("tests"), trials.tests.names),
+    ]
 
     def read(name: str, role: str = "", side: str = "") -> tuple[Trials, np.ndarray]:
         others, values, other_record = read_recorded_scores(name, columns=columns)
         common_lineage((source, record.lineage), (name, other_record.lineage))
         if role:
             tables[role] = other_record.files.get(side, FileRef(""))
+            refuse_shared(name, members_of_file(tables[role], getattr(others, side).names), trial_members)
         return others, values
 
     by_model = by_test = None
@@ -44,8 +49,10 @@ def normalise(
     if cohort:
         cohort_trials, cohort_scores = read(cohort, "cohort", "models")
         if cohort_on_impostors:
-            own = _moments(cohort_trials.models, "models", *_without_self(*read(cohort_on_impostors)), settings.top)
-            cohort_scores = own.normalised(cohort_scores, cohort_trials.models.codes)
+            by_member = _moments(
+                cohort_trials.models, "models", *_without_self(*read(cohort_on_impostors)), settings.top
+            )
+            cohort_scores = by_member.normalised(cohort_scores, cohort_trials.models.codes)
         by_test = _moments(trials.tests, "tests", cohort_trials, cohort_scores, settings.top)
     scores = normalised(scores, trials.models.codes, by_model, trials.tests.codes, by_test, full.zt)
     result = record.derived("scores", None, **{NORMALISATION: norm_name(bool(cohort), bool(impostors), full)})
@@ -91,6 +98,7 @@ def znorm(scores: str, impostor_scores: str, output: str, settings: NormSettings
 def snorm(
     scores: str, cohort_scores: str, impostor_scores: str, output: str, settings: NormSettings, columns: ListSettings
 ) -> None:
+    """COHORT_SCORES and IMPOSTOR_SCORES are those of tnorm and znorm."""
     normalise(scores, output, settings, cohort=cohort_scores, impostors=impostor_scores, columns=columns)
 
 

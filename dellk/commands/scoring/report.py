@@ -5,7 +5,7 @@ import click
 from dellk.commands.command import arguments, command
 from dellk.commands.options import condition_options, data_option
 from dellk.io.lists.declared import ListSettings
-from dellk.reporting.report import write_report
+from dellk.reporting.evaluation import evaluate_systems
 from dellk.settings.scoring import CostSettings, EvalSettings
 
 
@@ -28,7 +28,7 @@ def report(
     settings: EvalSettings,
     columns: ListSettings,
 ) -> None:
-    from dellk.reporting.evaluation import evaluate_systems
+    from dellk.reporting.page import write_report  # Matplotlib is slow to import, and --help needs none of it
 
     systems = evaluate_systems(scores, trials, by, spk2gender, costs, settings, columns=columns)
     write_report(systems, output, exp, data, title, costs, settings)

@@ -1,6 +1,5 @@
 """Find the clips of a corpus on disk: speakers' folders, LibriSpeech, VoxCeleb or SRE06."""
 
-import logging
 import os
 import re
 import unicodedata
@@ -9,15 +8,13 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from dellk.corpus.protocol import FEWEST_SPEAKERS, Clip
-from dellk.errors import DellkError, some
+from dellk.corpus.protocol import MIN_SPEAKERS, Clip
+from dellk.errors import DellkError, log, some
 from dellk.io.audio.suffixes import AUDIO_SUFFIXES
+from dellk.io.lists.parts import SEXES
 from dellk.io.lists.text import decode
 from dellk.io.streams import open_input
 
-log = logging.getLogger("dellk")
-
-_SEXES = {"m": "m", "male": "m", "man": "m", "f": "f", "female": "f", "w": "f", "woman": "f"}
 _SUBSET = re.compile(r"(train|training|dev|valid|validation|eval|test)([-_].*)?|dr\d", re.IGNORECASE)
 
 
@@ -63,9 +60,9 @@ def audio_files(root: str) -> list[Path]:
 
 
 def folder_clips(root: str, layout: str, pattern: str | None = None) -> list[Clip]:
-    """In `folders`, a clip's recording is its sub-folder within the speaker's, or else the file itself.
+    """In `folders`, a clip's session is its sub-folder within the speaker's, or else the file itself.
 
-    The other layouts end in SPEAKER/RECORDING/FILE, under any number of folders. A `pattern` replaces the layout.
+    The other layouts end in SPEAKER/SESSION/FILE, under any number of folders. A `pattern` replaces the layout.
     """
     depth, expression = len(Path(os.path.abspath(root)).parts), _compiled(pattern) if pattern else None
     clips: dict[str, Clip] = {}
@@ -73,22 +70,22 @@ def folder_clips(root: str, layout: str, pattern: str | None = None) -> list[Cli
     for path in audio_files(root):
         names = [*path.parts[depth:-1], path.stem]
         if expression:
-            speaker, recording = _by_pattern(expression, "/".join(names), path)
+            speaker, session = _by_pattern(expression, "/".join(names), path)
         elif len(names) < (2 if layout == "folders" else 3):
-            form = "SPEAKER/FILE" if layout == "folders" else "SPEAKER/RECORDING/FILE"
+            form = "SPEAKER/FILE" if layout == "folders" else "SPEAKER/SESSION/FILE"
             raise DellkError(
-                f"{path} is not laid out as {form} under {root}; move it"
-                ", check --layout, or find the speaker in each name with --pattern, such as '^([^_]+)_'"
+                f"{path} is not laid out as {form} under {root}; move it, "
+                "check --layout, or find the speaker in each name with --pattern, such as '^([^_]+)_'"
             )
         else:
             speaker, *names = names if layout == "folders" else names[-3:]
-            recording = names[0]
-        if spellings.setdefault(owner := _as_id(speaker), speaker) != speaker:
-            raise DellkError(f"the speakers {spellings[owner]!r} and {speaker!r} would share an id; rename one")
+            session = names[0]
+        if spellings.setdefault(label := _as_id(speaker), speaker) != speaker:
+            raise DellkError(f"the speakers {spellings[label]!r} and {speaker!r} would share an id; rename one")
         key = _as_id(names[-1] if layout == "librispeech" else "-".join([speaker, *names]))
         if key in clips:
             raise DellkError(f"{clips[key].source} and {path} would share the id {key}; remove or rename one")
-        clips[key] = Clip(key, owner, f"{owner}-{_as_id(recording)}", str(path))
+        clips[key] = Clip(key, label, f"{label}-{_as_id(session)}", str(path))
     sexes = _listed_sexes(f"{root}/spk2gender", spellings) if layout == "folders" else _corpus_sexes(root, layout)
     if sexes and (lacking := [speaker for speaker in spellings if speaker not in sexes]):
         log.warning("no sex is given for %s, so parts that hold them get no spk2gender", some(lacking, 20))
@@ -102,14 +99,13 @@ def root_hint(root: str, clips: Sequence[Clip]) -> str:
         if len(names := Path(clip.source).parts[depth:]) > 2:
             below[names[:2]] = names[0]
     speakers, counts = {clip.speaker for clip in clips}, Counter(below.values())
-    suspects = [name for name in counts if len(speakers) < FEWEST_SPEAKERS or _SUBSET.fullmatch(name)]
+    suspects = [name for name in counts if len(speakers) < MIN_SPEAKERS or _SUBSET.fullmatch(name)]
     if not suspects:
         return ""
     folder = os.path.join(root, name := max(suspects, key=counts.__getitem__))
     return (
         f"{folder} was taken for one speaker, but holds {counts[name]} folder{'s' * (counts[name] > 1)} of audio; "
         f"if the speakers lie in there, give {folder} in place of {root}"
-        ", or use --layout or --pattern"
     )
 
 
@@ -123,20 +119,20 @@ def _compiled(pattern: str) -> re.Pattern[str]:
     except re.error as error:
         raise DellkError(f"--pattern is not a regular expression: {error}") from None
     names = expression.groupindex.keys()
-    if not ("speaker" in names and names <= {"speaker", "recording"} if names else expression.groups == 1):
+    if not ("speaker" in names and names <= {"speaker", "session", "recording"} if names else expression.groups == 1):
         raise DellkError(
             "--pattern needs one group around the speaker, as in '^([^_]+)_', "
-            "or (?P<speaker>...) and maybe (?P<recording>...)"
+            "or (?P<speaker>...) and maybe (?P<session>...)"
         )
     return expression
 
 
 def _by_pattern(expression: re.Pattern[str], name: str, path: Path) -> tuple[str, str]:
-    """The speaker and the recording."""
+    """The speaker and the session."""
     match = expression.search(name)
     if not match or not (speaker := match["speaker" if expression.groupindex else 1]):
         raise DellkError(f"--pattern finds no speaker in {name!r}; change it, or move {path} away")
-    return speaker, match.groupdict().get("recording") or name
+    return speaker, match.groupdict().get("session") or match.groupdict().get("recording") or name
 
 
 def _listed_sexes(path: str, speakers: Collection[str]) -> dict[str, str]:
@@ -156,7 +152,7 @@ def _listed_sexes(path: str, speakers: Collection[str]) -> dict[str, str]:
     for number, line in lines:
         row = re.fullmatch(r'"?(.*?)"?[\s,;]+"?(\w+)"?[,;]*', line[:4096])
         speaker = row and (_as_id(row[1]) if _as_id(row[1]) in speakers else alike.get(loosely(row[1])))
-        if not (row and speaker and (sex := _SEXES.get(row[2].lower()))):
+        if not (row and speaker and (sex := SEXES.get(row[2].lower()))):
             unused.append(f"line {number} ({line[:60]})")
         elif sexes.setdefault(speaker, sex) != sex:
             raise DellkError(f"{path}, line {number}: {speaker} has another sex further up; keep one line")

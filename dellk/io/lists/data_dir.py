@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from dellk.corpus.protocol import Clip, Trial
 from dellk.errors import DellkError
@@ -20,6 +20,7 @@ class Utterance:
     start: float = 0.0
     end: float | None = None
     channel: int | None = None
+    recording: str = field(default="", compare=False)  # its id in wav.scp
 
 
 def read_utterances(data: str, segments: str | None = None) -> list[Utterance]:
@@ -27,11 +28,11 @@ def read_utterances(data: str, segments: str | None = None) -> list[Utterance]:
     wav_scp = os.path.join(data, "wav.scp") if os.path.isdir(data) else parse_read(data).source
     sources = {row.fields[0]: row.fields[1] for row in unique(read_rows(wav_scp, WAV_FORM, rest=True))}
     if os.path.isdir(data) and not segments:
-        ledger.note_input(own := os.path.join(data, "segments"), by_content=True)
-        segments = own if os.path.exists(own) else None
+        ledger.note_input(path := os.path.join(data, "segments"), by_content=True)
+        segments = path if os.path.exists(path) else None
     if segments:
         return [parse_segment(row, sources) for row in unique(read_rows(segments, SEGMENT_FORM))]
-    return [Utterance(key, source) for key, source in sources.items()]
+    return [Utterance(key, source, recording=key) for key, source in sources.items()]
 
 
 def parse_segment(row: Row, sources: dict[str, str]) -> Utterance:
@@ -45,7 +46,7 @@ def parse_segment(row: Row, sources: dict[str, str]) -> Utterance:
         raise DellkError(f"{row.where}: expected {SEGMENT_FORM}, with times in seconds such as 1.25") from None
     if not (0 <= start < 1e9 and (end == -1 or start < end < 1e9)):
         raise DellkError(f"{row.where}: the times {start_text} to {end_text} must ascend from 0; -1 means to the end")
-    return Utterance(key, sources[recording], start, None if end == -1 else end, side)
+    return Utterance(key, sources[recording], start, None if end == -1 else end, side, recording)
 
 
 def pair_lines(pairs: Iterable[tuple[str, object]]) -> str:
@@ -74,4 +75,4 @@ def part_files(labelled: list[tuple[Clip, str]]) -> dict[str, str]:
         ]
     else:
         lines["wav.scp"] = [f"{clip.key} {clip.source}" for clip in clips]
-    return {name: "".join(f"{line}\n" for line in sorted(own, key=str.encode)) for name, own in lines.items()}
+    return {name: "".join(f"{line}\n" for line in sorted(rows, key=str.encode)) for name, rows in lines.items()}

@@ -10,7 +10,7 @@ from dellk.corpus.protocol import Clip, training_parts
 from dellk.errors import DellkError, log, naming
 from dellk.io.kaldi.table_reader import open_table
 from dellk.io.lists.data_dir import pair_lines, part_files
-from dellk.io.lists.declared import ListSettings
+from dellk.io.lists.declared import UNDECLARED, ListSettings
 from dellk.io.lists.parts import audio_lists, has_file, read_locations, read_part
 from dellk.io.lists.trial_files import read_key, write_columns
 from dellk.io.store.atomic import open_output, write_text
@@ -19,11 +19,11 @@ from dellk.settings.corpus import ProtocolSettings
 
 Part = list[tuple[Clip, str]]
 _PARTS = ("test", "enroll", "train", "background", "cohort")  # in the order in which they keep their ids
-_MOST_BACKGROUND = 8000
+_MAX_BACKGROUND = 8000
 _SOURCES = ("wav.scp", "segments", "feats.scp", "cepstra.scp", "vad.scp")
 
 
-def write_experiment_lists(data: str, target: str, columns: ListSettings) -> None:
+def write_experiment_lists(data: str, target: str, columns: ListSettings = UNDECLARED) -> None:
     given = [name for name in _PARTS if has_file(f"{data}/{name}", "utt2spk")]
     if absent := [name for name in ("train", "test") if name not in given]:
         raise DellkError(f"{data}/{absent[0]}/utt2spk is missing; DATA needs train/, test/ and trials")
@@ -36,7 +36,7 @@ def write_experiment_lists(data: str, target: str, columns: ListSettings) -> Non
     parts = _with_distinct_ids(as_given)
     key, is_target = read_key(f"{data}/trials", columns=columns)
     if "enroll" not in parts:
-        parts["enroll"] = _own_models(key.models.names, parts["test"], data)
+        parts["enroll"] = _pair_models(key.models.names, parts["test"], data)
     if not {"background", "cohort"} <= parts.keys():
         with naming(f"{data}/train"):
             parts = _derived(parts["train"]) | parts
@@ -71,7 +71,7 @@ def _with_distinct_ids(parts: dict[str, Part]) -> dict[str, Part]:
     return {name: [(renamed(clip, name), label) for clip, label in part] for name, part in parts.items()}
 
 
-def _own_models(names: list[str], tests: Part, data: str) -> Part:
+def _pair_models(names: list[str], tests: Part, data: str) -> Part:
     """In a pair list, the first utterance of a trial enrols a model by itself."""
     places = match_names(names, [clip.key for clip, _ in tests])
     require_names(names, places, "first ids of the trials", f"{data}/test", "add them, or list the models in enroll/")
@@ -80,29 +80,29 @@ def _own_models(names: list[str], tests: Part, data: str) -> Part:
 
 def _derived(train: Part) -> dict[str, Part]:
     parts = training_parts([clip for clip, _ in train], ProtocolSettings())
-    if len(background := parts["background"]) > _MOST_BACKGROUND:
-        parts["background"] = random.Random(0).sample(background, _MOST_BACKGROUND)
+    if len(background := parts["background"]) > _MAX_BACKGROUND:
+        parts["background"] = random.Random(0).sample(background, _MAX_BACKGROUND)
     return parts
 
 
 def _feature_lists(data: str, as_given: dict[str, Part], parts: dict[str, Part]) -> dict[str, str]:
-    """feats.scp if dellk has finished the features already; else cepstra.scp, and vad.scp if there are decisions."""
+    """feats.scp if dellk has post-processed the features; else cepstra.scp, and vad.scp if there are decisions."""
     with open_table(f"scp:{data}/train/feats.scp", "features") as table:
         lineage = table.record.lineage
-    finished = "finish-feats setting" in lineage or not lineage.get("front end", {"kaldi": True}).get("kaldi")
+    processed = "finish-feats setting" in lineage or not lineage.get("front end", {"kaldi": True}).get("kaldi")
     places = {clip.key: clip.source for part in parts.values() for clip, _ in part}
-    files = {"feats.scp" if finished else "cepstra.scp": pair_lines(places.items())}
+    files = {"feats.scp" if processed else "cepstra.scp": pair_lines(places.items())}
     with_vad = [name for name in as_given if has_file(f"{data}/{name}", "vad.scp")]
-    if finished or not with_vad:
-        log.info("the features are used %s", "as they are" if finished else "without a VAD, as there is no vad.scp")
+    if processed or not with_vad:
+        log.info("the features are used %s", "as they are" if processed else "without a VAD, as there is no vad.scp")
         return files
     if len(with_vad) < len(as_given):
         raise DellkError(f"only some parts of {data} have a vad.scp ({', '.join(with_vad)}); give all one, or none")
     decisions: dict[str, str] = {}
     for name, part in as_given.items():
-        own = read_locations(f"{data}/{name}/vad.scp")
+        places = read_locations(f"{data}/{name}/vad.scp")
         pairs = zip(part, parts[name], strict=True)
-        decisions |= {new.key: own[old.key] for (old, _), (new, _) in pairs if old.key in own}
+        decisions |= {new.key: places[old.key] for (old, _), (new, _) in pairs if old.key in places}
     return files | {"vad.scp": pair_lines(decisions.items())}
 
 

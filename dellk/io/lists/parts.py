@@ -1,12 +1,76 @@
-"""A part of a DATA directory as clips, from its audio or from its features."""
+"""One part of a DATA directory: its utterances with their speakers and sessions."""
 
+import math
 import os
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 from dellk.corpus.protocol import Clip
-from dellk.io.lists.data_dir import Utterance, pair_lines, read_utterances
+from dellk.errors import DellkError, naming, refuse
+from dellk.io.lists.cells import is_number
+from dellk.io.lists.data_dir import SEGMENT_FORM, Utterance, pair_lines, parse_segment, read_utterances
 from dellk.io.lists.text import read_map, read_rows, unique
 from dellk.io.store import ledger
+
+if TYPE_CHECKING:
+    import numpy as np
+
+SEXES = {"m": "m", "male": "m", "man": "m", "f": "f", "female": "f", "w": "f", "woman": "f"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabelledUtterance(Utterance):
+    speaker: str  # in enroll and cohort, a model
+    session: str  # from utt2recording, or else the id of the recording
+    sex: str | None = None
+    seconds: float | None = None  # where segments or utt2dur state it
+
+    def read_audio(self) -> tuple["np.ndarray", int]:
+        """Its samples, on a full scale of 1, and their rate. A command in wav.scp is run."""
+        import numpy as np
+
+        from dellk.io.audio import open_recording
+
+        if not self.source:
+            raise DellkError(f"{self.key} has no audio; list it in wav.scp, or in segments if there is one")
+        with open_recording(self.source) as recording, naming(self.source):
+            blocks = recording.stretch(self.start, self.end, self.channel)
+            return np.concatenate([np.zeros(0, np.float32), *blocks]), recording.rate
+
+
+def read_data(folder: str | os.PathLike[str], report: Callable[[str], None] = refuse) -> list[LabelledUtterance]:
+    """The utterances of a Kaldi data directory, one for each line of its utt2spk. No audio is read yet.
+
+    Every other list is optional. If `report` returns, a list that cannot be read is left out.
+    """
+    folder = os.fspath(folder)
+    labels = [row.fields for row in read_rows(os.path.join(folder, "utt2spk"), "UTT SPEAKER")]
+
+    def optional(name: str, read: Callable[[str], dict[str, Any]]) -> dict[str, Any]:
+        try:
+            return read(os.path.join(folder, name)) if has_file(folder, name) else {}
+        except DellkError as error:
+            report(str(error))
+            return {}
+
+    def without_audio(path: str) -> dict[str, Utterance]:
+        return {row.fields[0]: parse_segment(row, {row.fields[1]: ""}) for row in read_rows(path, SEGMENT_FORM)}
+
+    located = optional("wav.scp", lambda _: {utterance.key: utterance for utterance in read_utterances(folder)})
+    located = located or optional("segments", without_audio)
+    sessions = optional("utt2recording", lambda path: read_map(path, "UTT RECORDING"))
+    durations = optional("utt2dur", lambda path: read_map(path, "UTT DURATION"))
+    sexes = optional("spk2gender", read_sexes)
+    utterances = []
+    for key, speaker in labels:
+        audio = located.get(key) or Utterance(key, "", recording=key)
+        seconds = audio.end - audio.start if audio.end else None
+        if not seconds and is_number(stated := durations.get(key, "")) and 0 < float(stated) < math.inf:
+            seconds = float(stated)
+        session, sex = sessions.get(key, audio.recording), sexes.get(speaker)
+        utterances.append(LabelledUtterance(**vars(audio), speaker=speaker, session=session, sex=sex, seconds=seconds))
+    return utterances
 
 
 def has_file(folder: str, name: str) -> bool:
@@ -19,6 +83,11 @@ def optional_map(folder: str, name: str, form: str) -> dict[str, str]:
     return read_map(os.path.join(folder, name), form) if has_file(folder, name) else {}
 
 
+def read_sexes(path: str) -> dict[str, str]:
+    """m or f, however the file spells them. Any other word is kept, in lower case."""
+    return {speaker: SEXES.get(sex.lower(), sex.lower()) for speaker, sex in read_map(path, "SPEAKER SEX").items()}
+
+
 def read_locations(path: str) -> dict[str, str]:
     return {row.fields[0]: row.fields[1] for row in unique(read_rows(path, "KEY LOCATION", rest=True))}
 
@@ -26,24 +95,23 @@ def read_locations(path: str) -> dict[str, str]:
 def read_part(folder: str, features: bool = False) -> list[tuple[Clip, str]]:
     """Each line of utt2spk as a clip and its label. With `features`, a clip's source is its place in feats.scp.
 
-    A recording is one label's part of an audio file, named after its first utterance. utt2recording may group files.
+    A session is one label's part of a file, or of a group in utt2recording. It is named after its first utterance.
     """
+    groups: dict[str, str] = {}
     if features:
         utterances = {key: Utterance(key, place) for key, place in read_locations(f"{folder}/feats.scp").items()}
-        segments = (
-            read_rows(f"{folder}/segments", "UTT RECORDING REST", rest=True) if has_file(folder, "segments") else []
-        )
-        groups = {row.fields[0]: row.fields[1] for row in segments}
+        if has_file(folder, "segments"):
+            groups = {row.fields[0]: row.fields[1] for row in read_rows(f"{folder}/segments", SEGMENT_FORM)}
     else:
-        utterances, groups = {one.key: one for one in read_utterances(folder)}, {}
+        utterances = {utterance.key: utterance for utterance in read_utterances(folder)}
     groups |= optional_map(folder, "utt2recording", "UTT RECORDING")
-    sexes = optional_map(folder, "spk2gender", "SPEAKER SEX")
-    names: dict[tuple[str, str], str] = {}
+    sexes = read_sexes(f"{folder}/spk2gender") if has_file(folder, "spk2gender") else {}
+    sessions: dict[tuple[str, str], str] = {}
     labelled = []
     for key, label in (row.fields for row in read_rows(f"{folder}/utt2spk", "UTT SPEAKER")):
-        if one := utterances.get(key):
-            recording = names.setdefault((label, groups.get(key, one.source)), key)
-            clip = Clip(key, label, recording, one.source, sexes.get(label), one.start, one.end, one.channel)
+        if audio := utterances.get(key):
+            session = sessions.setdefault((label, groups.get(key, audio.source)), key)
+            clip = Clip(key, label, session, audio.source, sexes.get(label), audio.start, audio.end, audio.channel)
             labelled.append((clip, label))
     return labelled
 
@@ -56,9 +124,9 @@ def audio_lists(clips: Collection[Clip]) -> dict[str, str]:
     for clip in clips:
         by_source.setdefault(clip.source, []).append(clip)
     segments = (
-        f"{clip.key} {own[0].key} {clip.start} {clip.end or -1}{'' if clip.channel is None else f' {clip.channel}'}\n"
-        for own in by_source.values()
-        for clip in own
+        f"{clip.key} {cut[0].key} {clip.start} {clip.end or -1}{'' if clip.channel is None else f' {clip.channel}'}\n"
+        for cut in by_source.values()
+        for clip in cut
     )
-    sources = pair_lines((own[0].key, source) for source, own in by_source.items())
+    sources = pair_lines((cut[0].key, source) for source, cut in by_source.items())
     return {"wav.scp": sources, "segments": "".join(segments)}

@@ -11,10 +11,19 @@ from dataclasses import dataclass
 from itertools import chain, islice
 
 from dellk.errors import DellkError, refuse
+from dellk.io.lists.column_names import named_columns
 from dellk.io.lists.headings import NOT_DATA, SAMPLE_LINES, data_rows
 from dellk.io.streams import open_input
 
 Line = tuple[int, str]
+
+_JSON_START = re.compile(r'(\[\s*)?\{\s*("|$)|\[$')
+_MANIFEST_KEYS = {  # by which each toolkit's manifests are known
+    "NeMo": '"audio_filepath"',
+    "lhotse": '"(sources|recording_id|supervisions)"',
+    "WeSpeaker": '"key".*"(wav|feat|spk)"',
+}
+_PART_OF_A_FILE = re.compile(r"(start|begin|end|stop|onset|offset)(time|sample|frame|sec|second|ms)?s?|channel|side")
 
 
 @dataclass(slots=True)
@@ -34,13 +43,29 @@ def decode(raw: bytes, source: str, first_line: int = 1) -> list[Line]:
 
 
 def _lines(raw: bytes, source: str, first_line: int = 1) -> Iterator[Line]:
+    if raw.startswith(b"\x1f\x8b"):
+        kind = "JSON-lines manifest, such as lhotse's" if ".jsonl" in source else "file"
+        raise DellkError(f"{source} is a gzipped {kind}; dellk reads plain Kaldi lists, so unpack or convert it")
+    at_top = first_line == 1
     lines = io.TextIOWrapper(io.BytesIO(raw), "utf-8", errors="surrogateescape")
     for number, line in enumerate(lines, first_line):
         if "\0" in line or (not line.isascii() and re.search("[\udc80-\udcff]", line)):
             raise DellkError(f"{source}, line {number}: this is not UTF-8 text; if it is a list, save it as UTF-8")
         line = line.lstrip("\ufeff").strip()  # a BOM also turns up inside lists that were joined with cat
         if line.strip(",;") and not (line.startswith(("#", "sep=")) and re.match(r"#+(\s|$)|sep=.?$", line)):
+            if at_top and _JSON_START.match(line):
+                raise _json_error(line, source)
+            at_top = False
             yield number, line
+
+
+def _json_error(line: str, source: str) -> DellkError:
+    toolkit = next((name for name, keys in _MANIFEST_KEYS.items() if re.search(keys, line)), None)
+    kind = f"a JSON-lines manifest of {toolkit}" if toolkit else "JSON or JSON lines"
+    return DellkError(
+        f"{source} is {kind}, which dellk does not read; write it as plain lists of columns, such as Kaldi's wav.scp, "
+        "utt2spk and segments"
+    )
 
 
 def find_separator(lines: list[Line]) -> str:
@@ -75,13 +100,15 @@ def parse_channel(text: str) -> int | None:
     return None if channel == -1 else channel
 
 
-def read_rows(source: str, form: str, *, rest: bool = False, joiner: str = "") -> list[Row]:
+def read_rows(
+    source: str, form: str, *, rest: bool = False, report: Callable[[str], None] = refuse, joiner: str = ""
+) -> list[Row]:
     """`form` names the columns, as in "UTT RECORDING START END [CHANNEL]".
 
     With `rest`, the last takes the rest of the line; several cells are joined by `joiner`, or else as they stood.
     """
     with open_input(source, by_content=True) as stream:
-        return parse_rows(_lines(stream.read(), source), source, form, rest=rest, joiner=joiner)
+        return parse_rows(_lines(stream.read(), source), source, form, rest=rest, report=report, joiner=joiner)
 
 
 def parse_rows(
@@ -94,21 +121,40 @@ def parse_rows(
     joiner: str = "",
 ) -> list[Row]:
     """If `report` returns, the bad row is left out."""
-    most, least = len(form.split()), len(form.split()) - form.count("[")
+    max_fields = len(form.split())
+    min_fields = max_fields - form.count("[")
     sample = list(islice(lines := iter(lines), SAMPLE_LINES))
     separator = find_separator(sample)
-    rows = (Row(source, number, split_fields(line, separator, most * rest)) for number, line in chain(sample, lines))
-    sound: list[Row] = []
-    for row in data_rows(rows, form, range(least, sys.maxsize if rest else most + 1)):
-        if rest and len(row.fields) > most:
-            row.fields[most - 1 :] = [(joiner or separator).join(row.fields[most - 1 :])]
-        if not (least <= len(row.fields) <= most and all(row.fields)):
-            report(f"{row.where}: expected {form} but found {' '.join(row.fields)[:100]!r}{NOT_DATA * (not sound)}")
-        elif separator != " " and any(len(field.split()) > 1 for field in row.fields[: most - rest]):
+    if "PATH" in form:
+        _refuse_ranges(sample, separator, source)
+    rows = (
+        Row(source, number, split_fields(line, separator, max_fields * rest)) for number, line in chain(sample, lines)
+    )
+    valid: list[Row] = []
+    for row in data_rows(rows, form, range(min_fields, sys.maxsize if rest else max_fields + 1)):
+        if rest and len(row.fields) > max_fields:
+            row.fields[max_fields - 1 :] = [(joiner or separator).join(row.fields[max_fields - 1 :])]
+        if not (min_fields <= len(row.fields) <= max_fields and all(row.fields)):
+            found = " ".join(row.fields)[:100]
+            report(f"{row.where}: expected {form} but found {found!r}{'' if valid else NOT_DATA}")
+        elif separator != " " and any(len(field.split()) > 1 for field in row.fields[: max_fields - rest]):
             report(f"{row.where}: an id holds a space; use another character")
         else:
-            sound.append(row)
-    return sound
+            valid.append(row)
+    return valid
+
+
+def _refuse_ranges(sample: list[Line], separator: str, source: str) -> None:
+    """A header's other columns go unused, which would be wrong for those that pick a part of each file."""
+    for number, line in sample[:10]:
+        fields, where = split_fields(line, separator), f"{source}, line {number}"
+        ranges = [name for name in fields if _PART_OF_A_FILE.fullmatch(re.sub(r"[\s_-]|\(\w*\)", "", name.lower()))]
+        if ranges and len(named_columns(fields, ["RECORDING", "PATH"], where)) == 2:
+            raise DellkError(
+                f"{where}: this table picks a part of each file with {' and '.join(ranges)}, as SpeechBrain's CSV "
+                "files do, but a wav.scp names whole files; list the files in wav.scp, and the parts in a segments "
+                "file with lines of UTT RECORDING START END [CHANNEL], in seconds"
+            )
 
 
 def unique(rows: list[Row], report: Callable[[str], None] = refuse) -> list[Row]:

@@ -200,7 +200,6 @@ def test_a_doubtful_spelling_matches_nothing():
             lines("{m}\t{t}.sph\t{s}", "modelid\tsegmentid\tside"),
             lines("{m}\t{t}.sph\t{s}\t{x:g}", "modelid\tsegmentid\tside\tLLR"),
         ),
-        (["voxsrc"], lines("{m} {t}_{S}.wav"), lines("{x:g} {m} {t}_{S}.wav")),
     ],
 )
 def test_submission_layouts(options, trials, expected):

@@ -1,0 +1,68 @@
+"""Data directories from Python, and other toolkits' manifests in their place."""
+
+import gzip
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soundfile
+
+from dellk.errors import DellkError
+from dellk.io.lists.data_dir import read_utterances
+from dellk.io.lists.parts import read_data
+from support import refused, write
+
+
+def test_utterances_have_labels_and_samples(random):
+    samples = (0.1 * random.standard_normal((16000, 2))).astype("f4")
+    soundfile.write("a call.wav", samples, 8000, "FLOAT")
+    write("data/wav.scp", "call a call.wav\n"), write("data/segments", "u1 call 0.5 1.5 1\nu2 call 1 -1 0\n")
+    write("data/utt2spk", "u1 ann\nu2 bo\nu3 bo\n"), write("data/spk2gender", "ann Female\nbo M\n")
+    write("data/utt2recording", "u2 monday\n")
+    first, second, lost = read_data(Path("data"))
+    assert (first.key, first.speaker, first.session, first.sex, first.seconds) == ("u1", "ann", "call", "f", 1)
+    assert (second.session, second.sex, second.seconds) == ("monday", "m", None)
+    assert first.read_audio()[1] == 8000
+    np.testing.assert_array_equal(first.read_audio()[0], samples[4000:12000, 1])
+    np.testing.assert_array_equal(second.read_audio()[0], samples[8000:, 0])
+    with pytest.raises(DellkError, match="u3 has no audio"):
+        lost.read_audio()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "ID,duration,wav,start,stop,spk_id\na,3.0,x.wav,0,48000,ann\nb,3.0,x.wav,48000,96000,bo\n",
+        "Made today\nid\tpath\toffset\tduration\na\tx.wav\t0\t3\nb\tx.wav\t3\t3\n",
+        "utt;file;Start time (s);End time (s)\na;x.wav;0;3\nb;x.wav;3;6\n",
+        "utt path begin_sample end_sample\na x.wav 0 3\nb x.wav 3 6\n",
+        "id,wav,channel\na,x.wav,0\nb,x.wav,1\n",
+    ],
+)
+def test_a_table_of_parts_of_files_is_no_wav_scp(text):
+    with pytest.raises(DellkError, match=r"line [12]: .*part of each file.*segments"):
+        read_utterances(write("wav.scp", text))
+
+
+def test_other_columns_and_odd_ids_are_no_ranges():
+    for text in ("ID,duration,wav,spk_id\nstart,3.0,x.wav,ann\n", "start x.wav\n"):
+        assert [(found.key, found.source) for found in read_utterances(write("wav.scp", text))] == [("start", "x.wav")]
+
+
+@pytest.mark.parametrize(
+    ("text", "name"),
+    [
+        ('{"audio_filepath": "a.wav", "duration": 1.0, "label": "ann"}\n' * 2, "JSON-lines manifest of NeMo"),
+        ('{"key": "a", "spk": "ann", "wav": "a.wav"}\n' * 2, "JSON-lines manifest of WeSpeaker"),
+        ('\ufeff\n{"id":"a","sources":[{"type":"file","source":"a.wav"}]}', "JSON-lines manifest of lhotse"),
+        ('{\n  "a": {"wav": "a.wav"}\n}\n', "is JSON"),
+        ('[{"path": "a.wav"}]', "is JSON"),
+        (gzip.compress(b"{}"), "gzipped JSON-lines"),
+    ],
+)
+def test_manifests_are_named(text, name):
+    path = write("list.jsonl", text)
+    assert name in refused("extract-mfcc", path, "out.ark")
+    assert name in refused("eval", path, path)
+    write("data/wav.scp", text), write("data/utt2spk", text)
+    assert name.partition(" JSON-lines")[0] in refused("validate", "data")
