@@ -6,7 +6,7 @@ import numpy as np
 
 _SKETCH_DIM = 8
 _MIN_DIM = 4  # shorter vectors come close by chance
-_TOLERANCE = 3e-4  # of the vectors' usual distance from their mean; it covers text and compressed tables
+_TOLERANCE = 3e-4  # of the vectors' median distance from one of them; it covers text and compressed tables
 
 
 def sketch(vectors: np.ndarray) -> np.ndarray:
@@ -28,7 +28,7 @@ def same_rows(sketches: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.
         return order, order
     order = order[np.argsort(others[order, 0])]
     others = others[order]
-    tolerance = _TOLERANCE * np.median(np.linalg.norm(others - np.median(others, axis=0), axis=1))
+    tolerance = _TOLERANCE * np.sort(np.linalg.norm(others - others[len(others) // 2], axis=1))[len(others) // 2]
     starts = np.searchsorted(others[:, 0], sketches[:, 0] - tolerance)
     ends = np.searchsorted(others[:, 0], sketches[:, 0] + tolerance, "right")
     found = [(order[:0], order[:0])]

@@ -5,7 +5,7 @@ scores on impostors. S-norm is their mean; ZT-norm is Z-norm and then T-norm, by
 import zlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from typing import Self
 
 import numpy as np
@@ -19,6 +19,7 @@ from dellk.stage import Batch, Scorer, Stage, State, stored_utterances
 _SCORES_AT_ONCE = 1 << 23
 _SAME_SPEAKER = 5.0  # standard deviations above the usual cohort score
 _MIN_SCORES_TO_JUDGE = 12
+_REMEMBERED_MODELS = 64
 
 
 @dataclass(frozen=True)
@@ -226,7 +227,8 @@ class _PreparedCohort:
         self.scorer, cohort, impostors = scorer, normaliser.cohort, normaliser.impostors
         self._impostors = impostors
         if impostors is not None:
-            self.of_models = scorer.with_tests(impostors)
+            self._on_models = scorer.with_tests(impostors)
+        self._of_one_model = lru_cache(_REMEMBERED_MODELS)(self._score_model)
         if cohort is not None:
             self._on_tests = scorer.with_models(cohort)
         self._z_norm = None
@@ -237,6 +239,15 @@ class _PreparedCohort:
             self._z_norm = normaliser.moments(scores)
         self._cohort_sketches = cache(partial(_sketches, cohort))
         self._impostor_sketches = self._cohort_sketches if impostors is cohort else cache(partial(_sketches, impostors))
+
+    def of_models(self, models: np.ndarray) -> np.ndarray:
+        """A service verifies the same speakers again and again, so a lone model's scores are remembered."""
+        if len(models) == 1 and models.dtype == np.float32:
+            return self._of_one_model(models.tobytes()).copy()
+        return self._on_models(models)
+
+    def _score_model(self, model: bytes) -> np.ndarray:
+        return self._on_models(np.frombuffer(model, np.float32)[None])
 
     def of_tests(self, tests: Batch) -> np.ndarray:
         scores = self._on_tests(tests)
