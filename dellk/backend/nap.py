@@ -12,8 +12,6 @@ from dellk.errors import DellkError
 from dellk.sparse import Matrix, dense, rows_by_owner
 from dellk.stage import State, Transform
 
-_TOLERANCE = 1e-3
-
 
 def project(vectors: np.ndarray, nap: np.ndarray) -> np.ndarray:
     """Eq. 18."""
@@ -59,54 +57,63 @@ class SpeakerBatch:
     """All the vectors of some speakers. Dense ones are less their speakers' means; sparse ones cannot be."""
 
     vectors: Matrix
-    owners: np.ndarray  # numbered from 0
+    labels: np.ndarray  # numbered from 0
     speakers: int
     total: np.ndarray  # (dim,) the sum of the vectors as they were
     averaging: Matrix | None = None  # (speakers, vectors), if sparse: its product with the vectors is their means
 
     def times_scatter(self, rows: np.ndarray) -> np.ndarray:
-        shadows = self.vectors @ rows.T  # (vectors, rows)
+        projections = self.vectors @ rows.T  # (vectors, rows)
         if self.averaging is not None:
-            shadows -= (self.averaging @ shadows)[self.owners]
-        return (shadows.T @ self.vectors).astype(np.float32, copy=False)
+            projections -= (self.averaging @ projections)[self.labels]
+        return (projections.T @ self.vectors).astype(np.float32, copy=False)
 
 
-def centred_within(vectors: Matrix, owners: np.ndarray) -> SpeakerBatch:
+def centred_within(vectors: Matrix, labels: np.ndarray) -> SpeakerBatch:
     """Dense float32 vectors are changed in place. Centring them first keeps float32 accurate."""
-    _, owners, sizes = np.unique(owners, return_inverse=True, return_counts=True)
+    _, labels, sizes = np.unique(labels, return_inverse=True, return_counts=True)
     if not isinstance(vectors, np.ndarray):
         from scipy.sparse import csr_array
 
-        averaging = csr_array((1 / sizes[owners], (owners, np.arange(len(owners)))))
+        averaging = csr_array((1 / sizes[labels], (labels, np.arange(len(labels)))))
         vectors = vectors.astype(np.float64)
-        return SpeakerBatch(vectors, owners, len(sizes), np.asarray(vectors.sum(axis=0)), averaging)
+        return SpeakerBatch(vectors, labels, len(sizes), np.asarray(vectors.sum(axis=0)), averaging)
     total = np.zeros(vectors.shape[1])
-    for rows in rows_by_owner(owners):
-        own = vectors[rows]
-        own -= (first := own[0].copy())  # exact for vectors that are all the same, which a mean is not
-        own -= (shift := own.mean(axis=0))
-        vectors[rows] = own
+    for rows in rows_by_owner(labels):
+        centred = vectors[rows]
+        first = centred[0].copy()
+        centred -= first  # exact for vectors that are all the same, which a mean is not
+        shift = centred.mean(axis=0)
+        centred -= shift
+        vectors[rows] = centred
         total += len(rows) * (first + shift)
-    return SpeakerBatch(vectors, owners, len(sizes), total)
+    return SpeakerBatch(vectors, labels, len(sizes), total)
 
 
 def estimate_nap(
-    batches: Callable[[], Iterable[SpeakerBatch]], rank: int, at_most: bool = False, sample: Sequence[SpeakerBatch] = ()
+    batches: Callable[[], Iterable[SpeakerBatch]],
+    rank: int,
+    at_most: bool = False,
+    sample: Sequence[SpeakerBatch] = (),
+    tolerance: float = 1e-3,
 ) -> Nap:
     """`batches` is called once for each pass, so the vectors need not fit in memory.
 
-    Starting from the directions of a `sample` of them saves most of the passes.
+    Starting from the directions of a `sample` of them saves most of the passes. The search stops once a pass
+    adds less than `tolerance` of the variance that the directions hold.
     """
     count, speakers, total = 0, 0, np.zeros(1)
     for batch in batches():
-        count, speakers, total = count + len(batch.owners), speakers + batch.speakers, total + batch.total
+        count, speakers, total = count + len(batch.labels), speakers + batch.speakers, total + batch.total
     dim, mean = len(total), (total / count).astype(np.float32)
-    if rank > (most := min(count - speakers, dim - 1)) and not at_most:
+    max_rank = min(count - speakers, dim - 1)
+    if rank > max_rank and not at_most:
         raise DellkError(
-            f"rank {rank} is too high: {count} vectors of dimension {dim} from {speakers} speakers allow {most}; "
+            f"rank {rank} is too high: {count} vectors of dimension {dim} from {speakers} speakers allow {max_rank}; "
             "lower --rank, or add speakers with several utterances"
         )
-    if not (rank := min(rank, most)):
+    rank = min(rank, max_rank)
+    if not rank:
         return Nap(np.zeros((0, dim), np.float32), mean)
 
     def directions_of(
@@ -115,11 +122,12 @@ def estimate_nap(
         def times_scatter(rows: np.ndarray) -> np.ndarray:
             return sum((batch.times_scatter(rows) for batch in source()), start=np.zeros_like(rows))
 
-        return leading_directions(times_scatter, dim, wanted, _TOLERANCE, start)[1]
+        return leading_directions(times_scatter, dim, wanted, tolerance, start)[1]
 
-    directions = directions_of(batches, rank, directions_of(lambda: sample, rank + SPARE, None) if sample else None)
+    start = directions_of(lambda: sample, rank + SPARE, None) if sample else None
+    directions = directions_of(batches, rank, start)
     if not len(directions):
-        raise DellkError("each speaker's vectors are all the same, so there is no nuisance to find; check UTT2SPK")
+        raise DellkError("each speaker's vectors are all the same, so there is no nuisance to find; check the labels")
     if len(directions) < rank and not at_most:
         remedy = "lower --rank, or add utterances"
         raise DellkError(f"the vectors vary within speakers in only {len(directions)} directions; {remedy}")

@@ -17,7 +17,7 @@ _SAMPLE_VECTORS = 20_000  # of long vectors, for PCA
 _SAMPLE_VALUES = 1 << 28
 _MAX_MATRIX_VALUES = 1 << 30
 _SHORT = 1024  # up to this dimension, PCA takes the covariance of all the vectors
-_TOLERANCE = 0.02
+_TOLERANCE = 0.1  # the pass that adds less than this leaves under 1% of the variance to find
 _ALL_THE_SAME = "the vectors are all the same, so they have no axes to find; check how they were made"
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 SPARE = 16  # directions beyond the rank, which speed up the last wanted ones
-_MOST_PASSES = 40
+_MAX_PASSES = 40
 _NEGLIGIBLE = 1e-6  # of the largest eigenvalue; the products are float32
 
 
@@ -26,17 +26,17 @@ def leading_directions(
     fresh = np.random.default_rng(0).standard_normal((block, dim), np.float32)
     fresh = times_scatter(fresh) if start is None else np.vstack([start, fresh])[:block]
     strengths, held = np.zeros(0), 0.0
-    for _ in range(_MOST_PASSES):
+    for _ in range(_MAX_PASSES):
         fresh = _orthonormal(_orthonormal(fresh, basis), basis)  # twice, as float32 leaves traces of the basis
         if not len(fresh):
             break
         basis, images = np.vstack([basis, fresh]), np.vstack([images, times_scatter(fresh)])
         strengths, mixes = np.linalg.eigh((basis @ images.T).astype(np.float64))
         strengths, mixes = strengths[::-1][: 2 * block], mixes.T[::-1][: 2 * block].astype(np.float32)
-        basis, images = mixes @ basis, mixes @ images
         if strengths[:rank].sum() - held <= tolerance * held:
+            basis = mixes[:rank] @ basis
             break
-        held = strengths[:rank].sum()
+        basis, images, held = mixes @ basis, mixes @ images, strengths[:rank].sum()
         fresh = images[:block] - strengths[:block, None].astype(np.float32) * basis[:block]
     found = int((strengths[:rank] > _NEGLIGIBLE * strengths.max(initial=0)).sum())
     return strengths[:found], basis[:found]

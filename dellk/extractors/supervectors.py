@@ -9,7 +9,7 @@ import numpy as np
 from dellk.errors import DellkError
 from dellk.extractors.ngrams import Vocabulary
 from dellk.gmm.model import Gmm, Ubm
-from dellk.gmm.posteriors import check_frames, utterance_statistics
+from dellk.gmm.posteriors import check_frames, stacked_statistics
 from dellk.native.routine import Routine
 from dellk.settings.extractors import UBM_TAU, KernelSettings
 from dellk.sparse import Matrix, dense
@@ -168,5 +168,5 @@ class Supervectors(Extractor):
 
     def extract(self, utterances: Sequence[np.ndarray]) -> np.ndarray:
         first_order = self.settings.kernel == "gsv"
-        statistics = utterance_statistics(self.ubm, utterances, first_order=first_order, exact=self.exact)
-        return np.ascontiguousarray(self.feature_map(np.stack(statistics)))
+        statistics = stacked_statistics(self.ubm, utterances, first_order, self.exact)
+        return np.ascontiguousarray(self.feature_map(statistics))

@@ -15,19 +15,19 @@ from dellk.native.target import LANES, aligned_zeros, round_up
 
 _accumulate = Routine("dellk.gmm.posterior_routine", "accumulate")
 
-_PIECE_FRAMES = 1 << 15  # float32 sums stay accurate over this many frames
+_CHUNK_FRAMES = 1 << 15  # float32 sums stay accurate over this many frames
 _EXACT_LOSS = 5e-4  # the most of a frame's mass that an exact beam can drop
 FAST_BEAM = 10.0  # for EM, which is approximate anyway
 SHORTLIST_BEAM = 7.0  # it drops far less than the lists do
-_SHORT_SHARE, _SHORT_BEAM = 1 / 32, 6.0  # and so does this, beside lists of so small a share of the Gaussians
-# With fewer columns or shorter lists, too large a share of the Gaussians would be scored twice, except for a beam of 0.
-_LEAST_SCREENED_DIM, _LEAST_SCREENED_LIST = 20, 192
-_MAX_DEVIATIONS = 1e6  # further from the mixture than this, float32 scores mean nothing
+_SHORT_FRACTION, _SHORT_BEAM = 1 / 32, 6.0  # and so does this, beside lists of so small a fraction of the Gaussians
+# With fewer columns or shorter lists, too large a part of the Gaussians would be scored twice, except for a beam of 0.
+_MIN_SCREENED_DIM, _MIN_SCREENED_LIST = 20, 192
+_MAX_STDS = 1e6  # further from the mixture than this, float32 scores mean nothing
 
 
 @dataclass(frozen=True)
 class Sums:
-    """`moments[owner, gaussian]` is the sum of posterior * [1, x, x*x] over standardised frames, cut to an order."""
+    """`moments[group, gaussian]` is the sum of posterior * [1, x, x*x] over standardised frames, cut to an order."""
 
     moments: np.ndarray
     log_likelihood: float  # of all frames; it lacks the x*x term that a tied mixture's Gaussians share
@@ -41,13 +41,17 @@ def exact_beam(gmm: Gmm) -> float:
     return math.log(gmm.size / _EXACT_LOSS)
 
 
-def check_frames(gmm: Gmm, frames: np.ndarray) -> None:
+def _check_dim(gmm: Gmm, frames: np.ndarray) -> None:
     if frames.ndim != 2 or frames.shape[1] != gmm.dim:
         raise DellkError(
             f"the features have dimension {frames.shape[-1]} but the UBM has {gmm.dim}; "
             "use the front end that the UBM was trained on"
         )
-    reach = _MAX_DEVIATIONS / gmm.scale.min() + np.abs(gmm.centre).max()
+
+
+def check_frames(gmm: Gmm, frames: np.ndarray) -> None:
+    _check_dim(gmm, frames)
+    reach = _MAX_STDS / gmm.scale.min() + np.abs(gmm.centre).max()
     if frames.size and not (-reach < frames.min() and frames.max() < reach):
         raise BadEntry("the features hold NaN, infinite or absurdly large values; extract them again")
 
@@ -65,16 +69,16 @@ def posterior_sums(
     frames: np.ndarray,
     order: int,
     beam: float,
-    owners: np.ndarray | None = None,
-    owner_count: int = 1,
+    groups: np.ndarray | None = None,
+    group_count: int = 1,
     cells: np.ndarray | None = None,
 ) -> Sums:
-    """Sums up to `order` (0, 1 or 2) for each owner of the float32 frames. `cells` spares hashing them again."""
+    """Sums up to `order` (0, 1 or 2) for each group of the float32 frames. `cells` spares hashing them again."""
     width = 1 + order * ubm.gmm.dim
-    moments = aligned_zeros(owner_count, ubm.gmm.size, round_up(width, LANES) if order else 1)
+    moments = aligned_zeros(group_count, ubm.gmm.size, round_up(width, LANES) if order else 1)
     by_cell, cell_ends = _visits(ubm, frames, cells)
-    owners = np.zeros(len(frames), np.int32) if owners is None else owners[by_cell].astype(np.int32)
-    log_sums = _run(ubm, Frames(frames, by_cell, cell_ends, owners), beam, moments).log_sums
+    groups = np.zeros(len(frames), np.int32) if groups is None else groups[by_cell].astype(np.int32)
+    log_sums = _run(ubm, Frames(frames, by_cell, cell_ends, groups), beam, moments).log_sums
     return Sums(moments[:, :, :width], float(log_sums.sum(dtype=np.float64)))
 
 
@@ -87,31 +91,38 @@ def utterance_statistics(
 ) -> list[np.ndarray]:
     """For each (frames, D) matrix, counts (M,) or, with `first_order`, rows [count, sum of frames] (M, 1 + D).
 
-    Shortlists are fastest on many utterances at once. A result does not depend on the other utterances.
+    Many utterances at once are fastest. A result does not depend on the other utterances.
     """
+    return list(stacked_statistics(ubm, utterances, first_order, exact)) if len(utterances) else []
+
+
+def stacked_statistics(ubm: Ubm, utterances: Sequence[np.ndarray], first_order: bool, exact: bool) -> np.ndarray:
+    """`utterance_statistics` as one array."""
     gmm = ubm.gmm
     for frames in utterances:
-        check_frames(gmm, frames)
-    if not utterances:
-        return []
+        _check_dim(gmm, frames)
+    stacked = np.ascontiguousarray(utterances[0] if len(utterances) == 1 else np.concatenate(utterances), np.float32)
+    check_frames(gmm, stacked)
     if exact or ubm.shortlists is None:
         ubm, beam = Ubm(gmm), exact_beam(gmm)
     else:
         mean_length = len(ubm.shortlists.gaussians) / ubm.shortlists.hash_model.size
-        beam = SHORTLIST_BEAM if mean_length > gmm.size * _SHORT_SHARE else _SHORT_BEAM
-    # Each piece of an utterance owns a row of float32 sums, and the pieces are added in float64.
-    pieces = [np.diff([0, *range(_PIECE_FRAMES, len(frames), _PIECE_FRAMES), len(frames)]) for frames in utterances]
-    lengths = np.concatenate(pieces)
-    owners = np.repeat(np.arange(len(lengths), dtype=np.int32), lengths)
-    stacked = np.ascontiguousarray(utterances[0] if len(utterances) == 1 else np.concatenate(utterances), np.float32)
-    moments = posterior_sums(ubm, stacked, int(first_order), beam, owners, len(lengths)).moments
-    results = []
-    for own in np.split(moments, np.cumsum([len(piece) for piece in pieces])[:-1]):
-        total = own[0] if len(own) == 1 else own.sum(axis=0, dtype=np.float64).astype(np.float32)
-        if first_order:  # undo the standardising: sum(p x) = sum(p z) / scale + sum(p) centre
-            total = np.hstack([total[:, :1], total[:, 1:] / gmm.scale + total[:, :1] * gmm.centre])
-        results.append(total if first_order else total[:, 0])
-    return results
+        beam = SHORTLIST_BEAM if mean_length > gmm.size * _SHORT_FRACTION else _SHORT_BEAM
+    # Each chunk of an utterance gets its own float32 sums, and the chunks are added in float64.
+    lengths, first_chunks = [], []
+    for frames in utterances:
+        first_chunks.append(len(lengths))
+        lengths += [min(_CHUNK_FRAMES, len(frames) - start) for start in range(0, len(frames) or 1, _CHUNK_FRAMES)]
+    chunks = np.repeat(np.arange(len(lengths), dtype=np.int32), lengths)
+    sums = posterior_sums(ubm, stacked, int(first_order), beam, chunks, len(lengths)).moments
+    if len(lengths) > len(utterances):
+        sums = np.add.reduceat(sums, first_chunks, dtype=np.float64).astype(np.float32)
+    if not first_order:
+        return sums[:, :, 0]
+    # Undo the standardising: sum(p x) = sum(p z) / scale + sum(p) centre.
+    statistics = sums / np.append(np.float32(1), gmm.scale)
+    statistics += sums[:, :, :1] * np.append(np.float32(0), gmm.centre)
+    return statistics
 
 
 def _visits(ubm: Ubm, frames: np.ndarray, cells: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
@@ -126,9 +137,7 @@ def _run(ubm: Ubm, frames: Frames, beam: float, moments: np.ndarray) -> Results:
     gmm, lists, count = ubm.gmm, ubm.shortlists, len(frames.values)
     starts = np.array([0, gmm.size]) if lists is None else lists.starts
     listed = np.arange(gmm.size, dtype=np.int32) if lists is None else lists.gaussians
-    worthwhile = gmm.dim >= _LEAST_SCREENED_DIM and (
-        not beam or len(listed) >= _LEAST_SCREENED_LIST * (len(starts) - 1)
-    )
+    worthwhile = gmm.dim >= _MIN_SCREENED_DIM and (not beam or len(listed) >= _MIN_SCREENED_LIST * (len(starts) - 1))
     screen = gmm.screen if worthwhile else NO_SCREEN
     parameters = gmm.padded_form if len(screen.words) else gmm.linear_form
     mixture = Mixture(gmm.centre, gmm.scale, parameters, screen, starts, listed)

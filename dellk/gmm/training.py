@@ -139,7 +139,8 @@ def _frames_wanted(size: int, steps_left: int, settings: UbmSettings) -> int:
     """
     share = max(settings.sample_size, USUAL_SAMPLE) // (_LAST_STEPS if steps_left <= _LAST_STEPS else _EARLIER_SHARE)
     at_full_size = max(min(share, settings.sample_size), settings.frames_per_gauss * settings.num_gauss)
-    return max(at_full_size * size // settings.num_gauss, _LEAST_FRAMES)
+    floor = int(np.clip(settings.sample_size // 16, _LEAST_FRAMES // 10, _LEAST_FRAMES))  # a small sample needs less
+    return max(at_full_size * size // settings.num_gauss, floor)
 
 
 def _hash_sizes(settings: UbmSettings) -> list[int]:

@@ -3,33 +3,44 @@ import pytest
 from scipy.special import softmax
 
 import dellk as api
+from dellk.extractors.codebooks import Codebooks
+from dellk.gmm.model import Gmm
 from support import dellk, refused, sh
 
 
-def test_vectors_are_each_codebooks_eslr_by_the_formula(feats):
-    dellk(
-        "train-extractor",
-        "--kind",
-        "codebooks",
-        "--codebooks",
-        5,
-        "--columns",
-        2,
-        "--num-gauss",
-        8,
-        "feats.scp",
-        "books",
-    )
+def by_the_formula(books, frames):
+    parts = []
+    for columns, book in zip(books.columns, books.books, strict=True):
+        distances = ((frames[:, None, columns] - book.means) ** 2 / book.variances).sum(axis=2)
+        counts = softmax(np.log(book.weights) - distances / 2, axis=1).sum(axis=0)
+        prior = 0.01 * book.size
+        parts.append(np.sqrt((counts + prior * book.weights) / (len(frames) + prior) / len(books.books)))
+    return np.concatenate(parts)
+
+
+@pytest.mark.parametrize("size", [1, 64, 150])
+def test_any_lengths_and_far_frames_get_exact_posteriors_whatever_the_batch(random, size):
+    mixtures = [
+        Gmm(random.dirichlet(np.ones(size)), 50 + random.standard_normal((size, 3)), 0.5 + random.random(3))
+        for _ in range(2)
+    ]
+    books = Codebooks(5, np.array([[0, 2, 4], [1, 2, 3]]), mixtures)
+    utterances = [(50 + random.standard_normal((length, 5))).astype("f4") for length in (1, 6, 0, 7, 500)]
+    utterances[1][2] += 100
+    vectors = books.extract(utterances)
+    for frames, vector in zip(utterances, vectors, strict=True):
+        np.testing.assert_allclose(vector, by_the_formula(books, frames), atol=5e-5)
+        np.testing.assert_array_equal(vector, books.extract([frames])[0])
+
+
+def test_the_commands_give_each_codebooks_eslr_by_the_formula(feats):
+    options = ["--kind", "codebooks", "--codebooks", 5, "--columns", 2, "--num-gauss", 8]
+    dellk("train-extractor", *options, "feats.scp", "books")
     dellk("extract-vectors", "books", "feats.scp", "vectors.ark")
     books = api.load_stage("books")
     assert np.ptp(np.bincount(books.columns.ravel(), minlength=5)) <= 2
     for key, vector in api.read_table("vectors.ark"):
-        expected = []
-        for columns, book in zip(books.columns, books.books, strict=True):
-            distances = ((feats[key][:, None, columns] - book.means) ** 2 / book.variances).sum(axis=2)
-            counts = softmax(np.log(book.weights) - distances / 2, axis=1).sum(axis=0)
-            expected += list(np.sqrt((counts + 0.08 * book.weights) / (counts.sum() + 0.08) / 5))
-        np.testing.assert_allclose(vector, expected, atol=1e-3)
+        np.testing.assert_allclose(vector, by_the_formula(books, feats[key]), atol=1e-4)
 
 
 def test_features_of_another_dimension_are_refused(feats):
