@@ -131,7 +131,7 @@ class Normaliser(Stage):
         self.cohort, self.impostors, self.settings, self.ids = cohort, impostors, settings or CohortSettings(), ids
         if self.settings.zt and (cohort is None or impostors is None):
             raise DellkError("--zt needs both --cohort and --impostors")
-        self._prepared: _PreparedCohort | None = None
+        self._prepared: PreparedCohort | None = None
 
     def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"_prepared": None}
@@ -168,7 +168,7 @@ class Normaliser(Stage):
     def __call__(self, scorer: Scorer, models: np.ndarray, tests: Batch) -> np.ndarray:
         """Normalised (models, tests) scores. A cohort vector that is a model or a test is left out of its moments."""
         scores = scorer.score(models, tests)
-        prepared = self._prepared_for(scorer)
+        prepared = self.prepared_for(scorer)
         by_model = by_test = None
         if self.impostors is not None:
             by_model = self._in_blocks(prepared.of_models_without_copies, models, _count(self.impostors))
@@ -180,27 +180,27 @@ class Normaliser(Stage):
     def of_models(self, scorer: Scorer, models: np.ndarray, speakers: np.ndarray | None = None) -> CohortMoments | None:
         if self.impostors is None:
             return None
-        score = self._prepared_for(scorer).of_models
+        score = self.prepared_for(scorer).of_models
         if speakers is not None:
             return self.moments(score(models), speakers)
         return self._in_blocks(score, models, _count(self.impostors))
 
     def of_tests(self, scorer: Scorer, tests: Batch, speakers: np.ndarray | None = None) -> CohortMoments | None:
-        return None if self.cohort is None else self.moments(self._prepared_for(scorer).of_tests(tests), speakers)
+        return None if self.cohort is None else self.moments(self.prepared_for(scorer).of_tests(tests), speakers)
 
     def cohort_scores(self, scorer: Scorer, models: np.ndarray, tests: Batch) -> list[np.ndarray | None]:
         """(models, impostors) and (tests, cohort), as far as there are any."""
-        prepared = self._prepared_for(scorer)
+        prepared = self.prepared_for(scorer)
         return [
             None if self.impostors is None else prepared.of_models(models),
             None if self.cohort is None else prepared.of_tests(tests),
         ]
 
-    def _prepared_for(self, scorer: Scorer) -> "_PreparedCohort":
+    def prepared_for(self, scorer: Scorer) -> "PreparedCohort":
         """Threads need no lock: each works on the object that it got, and at worst two prepare the same one."""
         prepared = self._prepared
         if prepared is None or prepared.scorer is not scorer:
-            prepared = self._prepared = _PreparedCohort(self, scorer)
+            prepared = self._prepared = PreparedCohort(self, scorer)
         return prepared
 
     def _in_blocks(self, score: Callable[[Batch], np.ndarray], rows: Batch, cohort_size: int) -> CohortMoments:
@@ -220,7 +220,7 @@ class Normaliser(Stage):
         return moments
 
 
-class _PreparedCohort:
+class PreparedCohort:
     """What a normaliser computes only once for a scorer."""
 
     def __init__(self, normaliser: Normaliser, scorer: Scorer) -> None:
