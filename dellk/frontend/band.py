@@ -1,91 +1,85 @@
-"""The band that audio really has. A header's rate says little, as audio may have been upsampled on its way here."""
+"""The band that audio really has. A header's rate says little, as audio may have been upsampled on its way here.
+
+Audio ends at an edge if its spectrum falls steeply across it. The edges are an octave apart, so audio that
+reaches well beyond the telephone's band counts as wideband, wherever a low-pass filter has cut it.
+"""
 
 import functools
+import math
 from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from dellk.errors import DellkError
 
+_EDGES = (4000, 8000, 16000)  # Hz
+_BELOW, _ABOVE = (0.75, 0.81, 0.87), (1.19, 1.25, 1.31, 1.37)  # where the spectrum is read, in edges
+_MIN_FALL_DB = 21  # dull microphones reach 17, and upsampled speech under a codec's noise starts at 24
+_FRAME_SECONDS, _FRAMES_A_STEP = 0.008, 4
+_NEEDED_FRACTION = 0.65  # of a system's band; audio made at 11025 Hz serves a wideband system
 _FRONT_END_REMEDY = "or a system for a lower --sample-frequency (extraction with --allow-upsample takes it as it is)"
-_FRAME_SECONDS = 0.016
-_BAND_LINES, _BAND_HERTZ = 4, 250
-_FRAMES_WANTED = 160
-_NEEDED_SHARE = 0.75  # a telephone's 3400 Hz pass for 3800, and audio made at 11025 Hz fails for 7800
-
-# Half of each rate that audio is commonly made at, and the evidence in dB that it takes to say so.
-_EDGES = {2000: 75, 4000: 57, 5512: 80, 8000: 72, 11025: 72, 16000: 72}
-_FLATNESS = 1 / 6  # of the fall
-_SPEECH_TILT = 10
-_MOST_MUTENESS = 30
 
 
 class BandMeter:
-    """Samples the spectra of blocks as they pass. Frames are taken ever more sparsely, so long audio costs little."""
+    """Notes the power at a few frequencies as blocks pass. It skips edges that `top_frequency` could not mind."""
 
-    def __init__(self, rate: float) -> None:
+    def __init__(self, rate: float, top_frequency: float = np.inf) -> None:
         self.rate = rate
-        self._length = max(round(rate * _FRAME_SECONDS), 2 * _BAND_LINES)
-        self._powers: list[np.ndarray] = []
+        self._edges = tuple(
+            edge for edge in _EDGES if edge < top_frequency * _NEEDED_FRACTION and edge * _ABOVE[-1] < rate / 2
+        )
+        self._powers: list[np.ndarray] = []  # (steps, edges, 2): below each edge and above it
 
     def watching(self, blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
-        held, seen = np.zeros(0, np.float32), 0
+        if not self._edges:
+            yield from blocks
+            return
+        waves, means = _analysis(self.rate, self._edges)
+        held = np.zeros(0, np.float32)
         for block in blocks:
-            held = np.concatenate([held, block]) if len(block) < self._length else block
-            if count := len(held) // self._length:
-                seen += count
-                self._take(held[: count * self._length].reshape(count, -1)[:: 1 + seen // _FRAMES_WANTED])
-                held = held[:0]
+            samples = np.concatenate([held, block]) if len(held) else block
+            if whole := len(samples) - len(samples) % (_FRAMES_A_STEP * len(waves)):
+                with np.errstate(all="ignore"):  # samples that are not finite are refused elsewhere
+                    lines = np.square(samples[:whole].reshape(-1, len(waves)) @ waves)
+                    self._powers.append((lines.reshape(-1, len(means)) @ means).reshape(-1, len(self._edges), 2))
+            held = samples[whole:]
             yield block
 
-    def _take(self, frames: np.ndarray) -> None:
-        bands = self._length // 2 // _BAND_LINES
-        with np.errstate(all="ignore"):  # samples that are not finite are refused elsewhere
-            lines = np.fft.rfft(frames * _window(self._length))[:, : bands * _BAND_LINES]
-            parts = lines.view(lines.real.dtype).reshape(len(frames), bands, -1)  # each band's real and imaginary parts
-            self._powers.append(np.einsum("fbl,fbl->fb", parts, parts))
-
-    def bandwidth(self, enough: float = np.inf) -> float:
-        """In Hz. No edge is looked for above `enough`."""
-        powers = np.concatenate(self._powers) if self._powers else np.zeros((1, 1))
-        if 0 < powers.max() < np.inf:
-            powers = powers / powers.max() + 1e-14
-            levels = 10 * np.log10(powers.mean(axis=0))
-            for edge, needed in _EDGES.items():
-                if edge < enough and _ends_at(powers, levels, edge / _BAND_HERTZ, needed):
+    def bandwidth(self) -> float:
+        """In Hz, of the audio that has passed."""
+        if self._powers:
+            powers = np.concatenate(self._powers, dtype=np.float64).transpose(1, 2, 0)
+            for edge, (below, above) in zip(self._edges, powers, strict=True):
+                if _fall(below, above) > _MIN_FALL_DB:
                     return float(edge)
         return self.rate / 2
 
-    def require(self, top_frequency: float) -> None:
+    def require(self, top_frequency: float, remedy: str = _FRONT_END_REMEDY) -> None:
         """Refuse the audio that has passed, if it lacks much of the band up to `top_frequency`."""
-        _require(self.bandwidth(top_frequency * _NEEDED_SHARE), top_frequency)
+        require_rate(2 * self.bandwidth(), top_frequency, remedy)
 
 
-@functools.cache
-def _window(length: int) -> np.ndarray:
-    return np.blackman(length)
+def _fall(below: np.ndarray, above: np.ndarray) -> float:
+    """In dB: the mean of the overall fall and of the smallest fall in a step that is loud above the edge.
 
-
-def _ends_at(powers: np.ndarray, levels: np.ndarray, edge: float, needed: float) -> bool:
-    """Whether (frames, bands) were cut off at this band, given that a resampler's filter takes a while to fall.
-
-    Above such an edge lie only rounding, a codec's noise and faint images: a flat floor, far down, that never fills a
-    frame as a fricative does. A dull microphone's spectrum keeps falling, and it hears fricatives.
+    A dull microphone's spectrum falls too, but in a fricative it does not.
     """
-    full, empty = slice(int(0.7 * edge), int(0.88 * edge)), int(1.32 * edge)
-    if empty + 2 > powers.shape[1]:
-        return False
-    floor = levels[empty : int(2 * edge)]
-    tilt = levels[int(0.45 * edge) : int(0.6 * edge)].mean() - levels[full].mean()
-    fall = levels[full].mean() - levels[empty:].max() - max(tilt - _SPEECH_TILT, 0)
-    if fall < needed - _MOST_MUTENESS or np.median(levels[: full.stop]) < levels.max() - 40:
-        return False  # a lone tone says nothing of the channel
-    if fall > needed:
-        return True
-    high, whole = powers[:, empty:].sum(axis=1), powers[:, 2:].sum(axis=1)
-    heard = high > max(4 * np.percentile(high, 20), high.max() / 10)
-    muteness = -10 * np.log10(np.max(high[heard] / whole[heard], initial=10 ** (-_MOST_MUTENESS / 10)))
-    return bool(floor[:2].mean() - np.median(floor[len(floor) // 2 :]) < _FLATNESS * fall and fall + muteness > needed)
+    peak = above.max()
+    if not 0 < peak < np.inf:
+        return 0.0
+    loud = above > peak / 10
+    return 5 * math.log10(max(below.sum() / above.sum() * (below[loud] / above[loud]).min(), 1))
+
+
+@functools.lru_cache(maxsize=16)
+def _analysis(rate: float, edges: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """Windowed cosines and sines (samples of a frame, lines), and the weights that average a step's squares by side."""
+    sides = [np.multiply(edge, side) for edge in edges for side in (_BELOW, _ABOVE)]
+    times = np.arange(round(rate * _FRAME_SECONDS)) / rate
+    waves = np.exp(2j * np.pi * np.outer(times, np.concatenate(sides))) * np.blackman(len(times))[:, None]
+    counts = np.array([2 * len(side) for side in sides])
+    means = np.tile(np.repeat(np.diag(1 / counts), counts, axis=0), (_FRAMES_A_STEP, 1))
+    return waves.astype(np.complex64).view(np.float32), means.astype(np.float32)
 
 
 def bandwidth(blocks: Iterable[np.ndarray], rate: float) -> float:
@@ -97,22 +91,18 @@ def bandwidth(blocks: Iterable[np.ndarray], rate: float) -> float:
 
 
 def requiring_band(
-    blocks: Iterable[np.ndarray], rate: float, top_frequency: float, remedy: str
+    blocks: Iterable[np.ndarray], rate: float, top_frequency: float, remedy: str = _FRONT_END_REMEDY
 ) -> Iterator[np.ndarray]:
     """The same blocks. Audio that was upsampled on its way here is known, and refused, only after the last."""
-    meter = BandMeter(rate)
-    _require(rate / 2, top_frequency, remedy)
+    require_rate(rate, top_frequency, remedy)
+    meter = BandMeter(rate, top_frequency)
     yield from meter.watching(blocks)
-    _require(meter.bandwidth(top_frequency * _NEEDED_SHARE), top_frequency, remedy)
+    meter.require(top_frequency, remedy)
 
 
-def require_rate(rate: float, top_frequency: float) -> None:
-    _require(rate / 2, top_frequency)
-
-
-def _require(found: float, top_frequency: float, remedy: str = _FRONT_END_REMEDY) -> None:
-    if found < top_frequency * _NEEDED_SHARE:
+def require_rate(rate: float, top_frequency: float, remedy: str = _FRONT_END_REMEDY) -> None:
+    if rate / 2 < top_frequency * _NEEDED_FRACTION:
         raise DellkError(
-            f"the audio has nothing above {found:.0f} Hz, as if sampled at {2 * found / 1000:.3g} kHz, but the "
-            f"system needs the band up to {top_frequency:.0f} Hz; use audio recorded at a higher rate {remedy}"
+            f"the audio has nothing above {rate / 2:.0f} Hz, as if sampled at {rate / 1000:.3g} kHz, but the system "
+            f"needs the band up to {top_frequency:.0f} Hz; use audio recorded at a higher rate, {remedy}"
         )

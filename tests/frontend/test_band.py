@@ -4,14 +4,16 @@ import shutil
 import numpy as np
 import pytest
 import soundfile
-from scipy.signal import butter, lfilter, resample_poly, sosfilt
+from scipy.signal import butter, firwin, lfilter, resample_poly, sosfilt
 
 from dellk.corpus.voices import Voice
 from dellk.errors import DellkError
 from dellk.frontend.band import bandwidth
 from dellk.frontend.features import FrontEnd, features_of_all
 from dellk.frontend.resample import resampled
+from dellk.io.audio import read_audio
 from dellk.settings.frontend import MfccSettings
+from dellk.training.survey import sample_rate_for
 from support import dellk, need, refused, sh, shared, write
 
 WIDE = MfccSettings(sample_frequency=16000)
@@ -43,23 +45,26 @@ def test_a_low_rate_is_refused(narrow):
         "sox a.wav -r 44100 up.flac",
         "ffmpeg -i a.wav -ar 16000 up.wav",
         "ffmpeg -i a.wav -ar 44100 up.mp3",
+        "ffmpeg -i a.wav -ar 48000 up.m4a",
+        "ffmpeg -i a.wav -ar 48000 -b:a 32k up.aac",
+        "ffmpeg -i a.wav -ar 11025 up.wav",
         "ffmpeg -i a.wav -ar 16000 -b:a 24k up.opus",
     ],
 )
 def test_audio_that_was_upsampled_earlier_is_refused(narrow, command):
     need(shutil.which(command.split()[0]), f"{command.split()[0]} is not installed")
     soundfile.write("a.wav", narrow, 8000), sh(command)
-    samples, rate = soundfile.read(command.split()[-1], dtype="f4")
+    samples, rate = read_audio(command.split()[-1])
     assert bandwidth([samples], rate) == 4000
     with pytest.raises(DellkError, match="as if sampled at 8 kHz"):
         FrontEnd(WIDE)(samples, rate)
     assert len(FrontEnd()(samples, rate)) > 300
 
 
-@pytest.mark.parametrize("pieces", [1, 7, 1000])
-def test_dellks_own_upsampling_is_seen_in_blocks_of_any_size(narrow, pieces):
+@pytest.mark.parametrize("blocks", [1, 7, 1000])
+def test_dellks_own_upsampling_is_seen_in_blocks_of_any_size(narrow, blocks):
     samples = np.concatenate(list(resampled([narrow], 8000, 16000)))
-    assert bandwidth(np.array_split(samples, pieces), 16000) == 4000
+    assert bandwidth(np.array_split(samples, blocks), 16000) == 4000
 
 
 def test_wide_dull_and_telephone_audio_pass(narrow, wide):
@@ -69,7 +74,25 @@ def test_wide_dull_and_telephone_audio_pass(narrow, wide):
     assert len(FrontEnd()(sosfilt(butter(12, [300, 3400], "band", fs=8000, output="sos"), narrow), 8000)) > 300
 
 
-@pytest.mark.parametrize("samples", [np.zeros(0), np.zeros(9000), np.ones(5), np.sin(np.arange(9000))])
+@pytest.mark.parametrize("cutoff", [5400, 6000, 7000])
+def test_audio_that_is_low_passed_well_above_the_telephone_band_is_wideband_everywhere(wide, cutoff):
+    cut = np.convolve(wide, firwin(255, cutoff, fs=16000)).astype("f4")
+    assert sample_rate_for(np.array([bandwidth([cut], 16000)])) == 16000
+    assert len(FrontEnd(WIDE)(cut, 16000)) > 300
+    assert len(FrontEnd(WIDE)(resample_poly(cut, cutoff // 200, 40).astype("f4"), 2 * cutoff)) > 300
+
+
+@pytest.mark.parametrize("gain", [2**-15, 1, 2**15])
+def test_the_level_makes_no_difference(narrow, wide, gain):
+    assert bandwidth([gain * wide], 16000) == 8000
+    assert bandwidth([gain * resample_poly(narrow, 2, 1)], 16000) == 4000
+
+
+def test_wideband_audio_stored_at_a_higher_rate_has_its_own_band(wide):
+    assert bandwidth([resample_poly(wide, 3, 1)], 48000) == 8000
+
+
+@pytest.mark.parametrize("samples", [np.zeros(0), np.zeros(9000), np.ones(5), np.sin(np.arange(9000) / 5)])
 def test_audio_that_says_nothing_of_its_channel_has_its_whole_band(samples):
     assert bandwidth([samples], 16000) == 8000
 
@@ -96,3 +119,12 @@ def test_real_speech_has_its_band_until_it_is_cut():
         samples = soundfile.read(path, dtype="f4")[0]
         assert bandwidth([samples], 16000) == 8000
         assert bandwidth([resample_poly(resample_poly(samples, 1, 2), 2, 1)], 16000) == 4000
+
+
+def test_telephone_speech_that_a_call_recorder_stored_as_aac_is_narrowband():
+    need(shutil.which("ffmpeg"), "ffmpeg is not installed")
+    paths = sorted((shared("libri8k") / "audio").glob("*.opus"))[::30][:12]
+    soundfile.write("a.wav", np.concatenate([soundfile.read(path, 32000, 16000)[0] for path in paths]), 8000)
+    sh("ffmpeg -i a.wav -ar 48000 call.m4a")
+    clips = np.array_split(read_audio("call.m4a")[0], len(paths))
+    assert {bandwidth([clip], 48000) for clip in clips} == {4000}

@@ -20,7 +20,7 @@ from dellk.settings.network import MAX_PAUSE, ImportSettings, InputSettings, Lis
 from dellk.stage import AudioStage, State
 
 _MAX_PROBE_DISTANCE = 0.03  # a cosine of 0.9995, which leaves room for a GPU's rounding
-_NARROWBAND_REMEDY = "or, if all your audio is like this, import the network again with --allow-upsample"
+_NARROWBAND_REMEDY = "or import the network again with --allow-upsample"
 
 
 class Network(AudioStage):
