@@ -90,11 +90,8 @@ def cross_recording_trials(clips: list[Clip], settings: ProtocolSettings) -> tup
     for clip in clips:
         targets, pool = by_speaker[clip.speaker], by_sex[clip.sex]
         pool = pool if len(pool) > len(targets) else list(models)
-        others = [
-            model
-            for model in rng.sample(pool, min(len(pool), settings.nontargets + len(targets)))
-            if model not in targets
-        ]
+        drawn = rng.sample(pool, min(len(pool), settings.nontargets + len(targets)))
+        others = [model for model in drawn if model not in targets]
         trials += [(model, clip.key, True) for model in targets if model != clip.recording]
         trials += [(model, clip.key, False) for model in others[: settings.nontargets]]
     return [(clip, model) for model, enrolled in models.items() for clip in enrolled], sorted(trials)

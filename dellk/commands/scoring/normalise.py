@@ -49,9 +49,8 @@ def normalise(
     if cohort:
         cohort_trials, cohort_scores = read(cohort, "cohort", "models")
         if cohort_on_impostors:
-            by_member = _moments(
-                cohort_trials.models, "models", *_without_self(*read(cohort_on_impostors)), settings.top
-            )
+            crossed = _without_self(*read(cohort_on_impostors))
+            by_member = _moments(cohort_trials.models, "models", *crossed, settings.top)
             cohort_scores = by_member.normalised(cohort_scores, cohort_trials.models.codes)
         by_test = _moments(trials.tests, "tests", cohort_trials, cohort_scores, settings.top)
     scores = normalised(scores, trials.models.codes, by_model, trials.tests.codes, by_test, full.zt)

@@ -31,6 +31,7 @@ def read_config(path: str) -> list[Assignment]:
         if not (match := _LINE.fullmatch(line)):
             raise DellkError(f"{path}, line {number}: expected name=value but found {line[:80]!r}")
         value = match["double"] or match["single"] or match["bare"] or ""
+        value = value.replace("\xa0", " ")  # as options that were pasted from a web page have
         assignments.append(Assignment(f"{path}, line {number}", normal_name(match["name"]), value))
     return assignments
 

@@ -31,6 +31,8 @@ def read_utterances(data: str, segments: str | None = None) -> list[Utterance]:
         ledger.note_input(path := os.path.join(data, "segments"), by_content=True)
         segments = path if os.path.exists(path) else None
     if segments:
+        if not sources:
+            raise DellkError(f"{wav_scp} is empty; it should hold lines of {WAV_FORM}")
         return [parse_segment(row, sources) for row in unique(read_rows(segments, SEGMENT_FORM))]
     return [Utterance(key, source, recording=key) for key, source in sources.items()]
 

@@ -10,7 +10,7 @@ from dellk.corpus.protocol import Clip
 from dellk.errors import DellkError, naming, refuse
 from dellk.io.lists.cells import is_number
 from dellk.io.lists.data_dir import SEGMENT_FORM, Utterance, pair_lines, parse_segment, read_utterances
-from dellk.io.lists.text import read_map, read_rows, unique
+from dellk.io.lists.text import read_map, read_rows, require_one_spelling, unique
 from dellk.io.store import ledger
 
 if TYPE_CHECKING:
@@ -46,6 +46,7 @@ def read_data(folder: str | os.PathLike[str], report: Callable[[str], None] = re
     """
     folder = os.fspath(folder)
     labels = [row.fields for row in read_rows(os.path.join(folder, "utt2spk"), "UTT SPEAKER")]
+    require_one_spelling({speaker for _, speaker in labels}, os.path.join(folder, "utt2spk"))
 
     def optional(name: str, read: Callable[[str], dict[str, Any]]) -> dict[str, Any]:
         try:
@@ -59,6 +60,8 @@ def read_data(folder: str | os.PathLike[str], report: Callable[[str], None] = re
 
     located = optional("wav.scp", lambda _: {utterance.key: utterance for utterance in read_utterances(folder)})
     located = located or optional("segments", without_audio)
+    if not labels or (not located and has_file(folder, "wav.scp")):
+        report(f"{folder} lists no utterances; check its utt2spk, wav.scp and segments")
     sessions = optional("utt2recording", lambda path: read_map(path, "UTT RECORDING"))
     durations = optional("utt2dur", lambda path: read_map(path, "UTT DURATION"))
     sexes = optional("spk2gender", read_sexes)
@@ -85,7 +88,8 @@ def optional_map(folder: str, name: str, form: str) -> dict[str, str]:
 
 def read_sexes(path: str) -> dict[str, str]:
     """m or f, however the file spells them. Any other word is kept, in lower case."""
-    return {speaker: SEXES.get(sex.lower(), sex.lower()) for speaker, sex in read_map(path, "SPEAKER SEX").items()}
+    words = {speaker: word.lower().rstrip(".") for speaker, word in read_map(path, "SPEAKER SEX").items()}
+    return {speaker: SEXES.get(word, word) for speaker, word in words.items()}
 
 
 def read_locations(path: str) -> dict[str, str]:

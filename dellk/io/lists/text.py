@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
 
-from dellk.errors import DellkError, refuse
+from dellk.errors import DellkError, log, refuse, some
 from dellk.io.lists.column_names import named_columns
 from dellk.io.lists.headings import NOT_DATA, SAMPLE_LINES, data_rows
 from dellk.io.streams import open_input
@@ -166,18 +166,26 @@ def unique(rows: list[Row], report: Callable[[str], None] = refuse) -> list[Row]
 
 
 def require_one_spelling(names: Iterable[str], source: str) -> None:
-    """Ids are compared as they are, so an accent that macOS encodes its own way would make two speakers of one."""
-    seen: dict[str, str] = {}
-    for name in names:
-        if seen.setdefault(unicodedata.normalize("NFC", name), name) != name:
+    """Ids are compared as they are, so two spellings of a name would make two speakers of one.
+
+    Accents that macOS encodes its own way are refused. Other near misses may be meant, so they get a warning.
+    """
+    exact: dict[str, str] = {}
+    loose: dict[str, list[str]] = {}
+    for name in sorted(names):
+        if exact.setdefault(unicodedata.normalize("NFC", name), name) != name:
             raise DellkError(f"{source}: the accents of {name} are encoded in two ways; retype it alike on every line")
+        loose.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), []).append(name)
+    if alike := [" and ".join(spellings) for spellings in loose.values() if len(spellings) > 1]:
+        log.warning("%s: these count as different labels, so spell them alike if they are one: %s", source, some(alike))
 
 
 def read_map(source: str, form: str = "UTT SPEAKER") -> dict[str, str]:
     rows = unique(read_rows(source.removeprefix("ark:").removeprefix("ark,t:"), form))
     if not rows:
         raise DellkError(f"{source} is empty; it should hold lines of {form}")
-    require_one_spelling({row.fields[1] for row in rows}, source)
+    if form.startswith("UTT"):  # the values are labels
+        require_one_spelling({row.fields[1] for row in rows}, source)
     return {row.fields[0]: row.fields[1] for row in rows}
 
 

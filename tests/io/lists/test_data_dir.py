@@ -8,6 +8,7 @@ import pytest
 import soundfile
 
 from dellk.errors import DellkError
+from dellk.io.lists.config import read_config
 from dellk.io.lists.data_dir import read_utterances
 from dellk.io.lists.parts import read_data
 from support import refused, write
@@ -66,3 +67,23 @@ def test_manifests_are_named(text, name):
     assert name in refused("eval", path, path)
     write("data/wav.scp", text), write("data/utt2spk", text)
     assert name.partition(" JSON-lines")[0] in refused("validate", "data")
+
+
+@pytest.mark.parametrize("name", ["wav.scp", "segments", "utt2spk"])
+def test_an_empty_list_is_refused(name):
+    write("data/wav.scp", "r a.wav\n"), write("data/segments", "u r 0 1\n"), write("data/utt2spk", "u ann\n")
+    write(f"data/{name}", "")
+    with pytest.raises(DellkError, match=name):
+        read_data("data")
+
+
+def test_a_pasted_no_break_space_parts_options():
+    (setting,) = read_config(write("my.conf", 'mfcc_opts="--num-ceps\xa020"\n'))
+    assert setting.value == "--num-ceps 20"
+
+
+@pytest.mark.parametrize("other", ["ANN", "ann.", "\uff41nn"])
+def test_labels_that_nearly_match_are_mentioned(other, caplog):
+    write("data/utt2spk", f"u1 ann\nu2 {other}\nu3 bo\n")
+    assert [utterance.speaker for utterance in read_data("data")] == ["ann", other, "bo"]
+    assert "count as different labels" in caplog.text and other in caplog.text
