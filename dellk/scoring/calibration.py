@@ -12,7 +12,7 @@ from dellk.settings.scoring import CalibrationSettings
 Measures = Mapping[str, np.ndarray]  # quality measures by name; each broadcasts against the scores
 
 _NEWTON_STEPS = 100
-_WEIGHT_DEVIATION = 10.0  # of the ridge's Gaussian prior on the weight of a standardised column
+_RIDGE = 0.01  # just enough to keep the ratios of separable scores finite
 
 
 @dataclass(frozen=True)
@@ -61,14 +61,17 @@ def train_fusion(
     is_target: np.ndarray,
     settings: CalibrationSettings | None = None,
     measures: Measures | None = None,
+    ridge: float = _RIDGE,
 ) -> Fusion:
-    """A measure that is the same in every trial is left out."""
+    """A measure that is the same in every trial is left out. `ridge` is the precision of a Gaussian prior on the
+    weight of each standardised column, against the trials of the rarer class.
+    """
     require_both_classes(is_target)
     varying = {name: values for name, values in (measures or {}).items() if np.ptp(values) > 1e-6}
     columns = np.array([*systems, *varying.values()], np.float64)
     means, deviations = columns.mean(axis=1), np.maximum(columns.std(axis=1), 1e-30)
     design = np.vstack([(columns - means[:, None]) / deviations[:, None], np.ones(len(is_target))])
-    *standard_weights, bias = _logistic_regression(design, is_target, (settings or CalibrationSettings()).prior)
+    *standard_weights, bias = _logistic_regression(design, is_target, (settings or CalibrationSettings()).prior, ridge)
     weights = standard_weights / deviations
     quality = {
         name: [float(weight), float(values.min()), float(values.max())]
@@ -77,26 +80,26 @@ def train_fusion(
     return Fusion(weights[: len(systems)].tolist(), float(bias - weights @ means), quality)
 
 
-def _logistic_regression(design: np.ndarray, is_target: np.ndarray, prior: float) -> np.ndarray:
-    """Prior-weighted, by Newton's method. A ridge on all but the last row keeps separable scores finite."""
+def _logistic_regression(design: np.ndarray, is_target: np.ndarray, prior: float, ridge: float) -> np.ndarray:
+    """Prior-weighted, by Newton's method. The last row, which gives the offset, is free of the ridge."""
     targets, nontargets = is_target.sum(), (~is_target).sum()
     # Scaled so that the ridge weighs the same against the rarer class's trials at any prior.
     scale = min(targets, nontargets) / min(prior, 1 - prior)
     importance = scale * np.where(is_target, prior / targets, (1 - prior) / nontargets)
     signed = design * np.where(is_target, 1.0, -1.0)
     signed_prior = np.where(is_target, 1.0, -1.0) * np.log(prior / (1 - prior))
-    ridge = np.append(np.full(len(design) - 1, _WEIGHT_DEVIATION**-2), 1e-12)
+    precisions = np.append(np.full(len(design) - 1, ridge), 1e-12)
 
     def losses(parameters: np.ndarray) -> tuple[float, np.ndarray]:
         each = np.logaddexp(0, -(parameters @ signed + signed_prior))
-        return float(importance @ each + ridge @ parameters**2 / 2), each
+        return float(importance @ each + precisions @ parameters**2 / 2), each
 
     parameters = np.zeros(len(design))
     loss, each = losses(parameters)
     for _ in range(_NEWTON_STEPS):
         wrong = -np.expm1(-each)  # the posterior of the other class
-        gradient = ridge * parameters - signed @ (importance * wrong)
-        hessian = (signed * (importance * wrong * (1 - wrong))) @ signed.T + np.diag(ridge)
+        gradient = precisions * parameters - signed @ (importance * wrong)
+        hessian = (signed * (importance * wrong * (1 - wrong))) @ signed.T + np.diag(precisions)
         step = np.linalg.solve(hessian, gradient)
         if gradient @ step < 1e-10 * loss:
             break

@@ -20,7 +20,7 @@ class TrainSettings(FoldSettings, RecordedConditions):
         "The candidates, each named FRONT_END_KIND. The kind is gsv, eslr or pooled.",
     )
     systems: str = setting("", "Keep only the extractors of these front ends. A front end that has none gets gsv.")
-    copies: str = setting("speed both", "The augmentations to try, each the name of a file in conf/copies.")
+    copies: str = setting("both", "The augmentations to try, each the name of a file in conf/copies.")
     nap_rank: str = setting("0 20 40 80", "The NAP ranks to try before cosine scoring.")
     pieces: int = setting(2500, "Cut the training speech into at most this many chunks.", low=10, high=1e7)
     num_gauss: int = setting(0, "Gaussians in each GSV UBM; 0 sizes them to the speech.", low=0, high=1 << 16)

@@ -70,7 +70,7 @@ def back_ends_for(dim: int, nap_ranks: Sequence[int], augmented: bool = False) -
     return found
 
 
-def fit(data: TrainingVectors, back_ends: Sequence[BackEnd], held_out: Sequence[int] = ()) -> Iterator[Fitted]:
+def fit(data: TrainingVectors, back_ends: Sequence[BackEnd], held_out: Sequence[int] | np.ndarray = ()) -> Iterator[Fitted]:
     """Each back end in turn, trained without the speakers who are held out. They share what they can."""
     is_training = ~np.isin(data.speakers, held_out)
     cohort = data.vectors[data.cohort[is_training[data.cohort]]]

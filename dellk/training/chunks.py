@@ -86,31 +86,33 @@ def training_chunks(clips: list[Clip], shape: TrialShape, limit: int) -> tuple[l
 
 
 def enrolments(clips: list[Clip], shape: TrialShape) -> dict[str, list[Clip]]:
-    """A few models for each speaker, each from at most half of that speaker's recordings."""
+    """A few models for each speaker, each from at most half of that speaker's sessions."""
     chance = random.Random(0)
     models: dict[str, list[Clip]] = {}
-    longest = 1.2 * max(map(max, shape.enrolment_seconds))
     for speaker, spoken in grouped(clips, lambda clip: clip.speaker).items():
-        recordings = list(grouped(spoken, lambda clip: clip.recording).values())
-        chance.shuffle(recordings)
+        sessions = list(grouped(spoken, lambda clip: clip.recording).values())
+        chance.shuffle(sessions)
         distinct: dict[tuple[str, ...], list[Clip]] = {}
         for first in range(_MODELS_PER_SPEAKER):
-            allowed = [recordings[(first + i) % len(recordings)] for i in range(max(len(recordings) // 2, 1))]
-            sources = _in_turns(chance.sample(some, len(some)) for some in allowed)
-            model = _model(sources, chance.choice(shape.enrolment_seconds), longest, chance)
+            allowed = [sessions[(first + step) % len(sessions)] for step in range(max(len(sessions) // 2, 1))]
+            sources = _in_turns(chance.sample(session, len(session)) for session in allowed)
+            model = _enrolment(sources, shape, chance)
             distinct[tuple(clip.key for clip in model)] = model
         models |= {f"{speaker}-model{number}": model for number, model in enumerate(distinct.values(), 1)}
     return models
 
 
-def _model(sources: list[Clip], lengths: list[float], longest: float, chance: random.Random) -> list[Clip]:
-    """One chunk for each length, and more if the sources are so short that there is too little speech."""
+def _enrolment(sources: list[Clip], shape: TrialShape, chance: random.Random) -> list[Clip]:
+    """A chunk for each utterance of a real enrolment, and more while that is less speech than any real one has."""
+    lengths = chance.choice(shape.enrolment_seconds)
+    max_length = 1.2 * max(map(max, shape.enrolment_seconds))
+    min_total = _SHORT * min(map(sum, shape.enrolment_seconds))
     chunks: dict[str, Clip] = {}
-    for number, (source, length) in enumerate(zip(itertools.cycle(sources), itertools.cycle(lengths), strict=False)):
-        enough = sum(map(seconds, chunks.values())) >= _SHORT * sum(lengths) or number >= len(sources)
-        if number >= len(lengths) and (enough or (len(lengths) == 1 and longest < 2 * seconds(source))):
+    for number in range(max(len(lengths), len(sources))):
+        if number >= len(lengths) and sum(map(seconds, chunks.values())) >= min_total:
             break
-        length = seconds(source) if seconds(source) <= longest else length
+        source = sources[number % len(sources)]
+        length = seconds(source) if seconds(source) <= max_length else lengths[number % len(lengths)]
         start = source.start + chance.uniform(0, seconds(source) - length)
         chunk = _chunk(source, start, start + length)
         chunks[chunk.key] = chunk

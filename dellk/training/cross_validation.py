@@ -14,6 +14,8 @@ from dellk.scoring.curve import require_both_classes
 from dellk.training.back_ends import BackEnd, Fitted, TrainingVectors, fit
 from dellk.training.vectors import TrialSides, read_vectors
 
+Extractor = tuple[str, TrainingVectors, list[BackEnd]]  # its name, its vectors, and the back ends to try on them
+
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
@@ -23,7 +25,6 @@ class Candidate:
     back_end: BackEnd
     scores: np.ndarray  # of the held-out trials
     stored_bytes: int
-    folds: list[Fitted]  # as trained for each fold
 
     def __str__(self) -> str:
         return f"{self.extractor} ({self.back_end})"
@@ -61,38 +62,25 @@ class CrossValidation:
         speakers = np.array([self._speaker_of[key] for table in keys for key in table])
         return TrainingVectors(vectors, speakers, row_of, np.array([row_of[k] for k in self._cohort if k in row_of]))
 
-    def candidates(
-        self, extractors: Iterable[tuple[str, TrainingVectors, list[BackEnd]]], threads: int
-    ) -> list[Candidate]:
-        def one_fold(
-            task: tuple[str, TrainingVectors, list[BackEnd], int],
-        ) -> list[tuple[str, BackEnd, int, Fitted, np.ndarray]]:
-            name, data, back_ends, fold = task
-            with naming(f"{name}, fold {fold + 1}"):
-                return [
-                    (
-                        name,
-                        back_end,
-                        back_end.stored_bytes(data.vectors.shape[1], len(data.cohort)),
-                        fitted,
-                        self._scores(data, fitted, fold),
-                    )
-                    for back_end, fitted in zip(back_ends, fit(data, back_ends, self.held_out[fold]), strict=True)
-                ]
-
+    def candidates(self, extractors: Iterable[Extractor], threads: int) -> list[Candidate]:
+        """Only a few extractors' vectors are in memory at a time."""
         found: dict[tuple[str, BackEnd], Candidate] = {}
-        tasks = ((*extractor, fold) for extractor in extractors for fold in self.held_out)
-        for number, results in enumerate(ordered_map(one_fold, tasks, threads)):
-            fold = list(self.held_out)[number % len(self.held_out)]
-            for name, back_end, size, fitted, scores in results:
-                candidate = found.setdefault(
-                    (name, back_end), Candidate(name, back_end, np.zeros(len(self.folds)), size, [])
-                )
-                candidate.scores[self.folds == fold] = scores
+        tasks = ((extractor, fold) for extractor in extractors for fold in self.held_out)
+        for name, sizes, fold, scores in ordered_map(self._score_fold, tasks, min(threads, len(self.held_out))):
+            for back_end, size in sizes.items():
+                empty = Candidate(name, back_end, np.zeros(len(self.folds)), size)
+                found.setdefault((name, back_end), empty).scores[self.folds == fold] = scores[back_end]
         return list(found.values())
 
-    def _scores(self, data: TrainingVectors, fitted: Fitted, fold: int) -> np.ndarray:
-        def vectors_of(keys: Sequence[str]) -> np.ndarray:
-            return fitted.transformed(data.vectors[[data.row_of[key] for key in keys]])
+    def _score_fold(self, task: tuple[Extractor, int]) -> tuple[str, dict[BackEnd, int], int, dict[BackEnd, np.ndarray]]:
+        (name, data, back_ends), fold = task
+        sides, scores = self.sides.part(self.folds == fold), {}
 
-        return self.sides.part(self.folds == fold).scores(vectors_of, fitted.scorer, fitted.normaliser)
+        def vectors_of(keys: Sequence[str]) -> np.ndarray:
+            return data.vectors[[data.row_of[key] for key in keys]]
+
+        with naming(f"{name}, fold {fold + 1}"):
+            for back_end, fitted in zip(back_ends, fit(data, back_ends, self.held_out[fold]), strict=True):
+                scores[back_end] = sides.scores(vectors_of, fitted)
+        sizes = {back_end: back_end.stored_bytes(data.vectors.shape[1], len(data.cohort)) for back_end in back_ends}
+        return name, sizes, fold, scores

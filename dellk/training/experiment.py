@@ -12,6 +12,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from dellk.errors import DellkError
+from dellk.io.store.locks import lock
 
 _RECIPE = "# best"  # the first line of EXP/settings
 _DELLK = [sys.executable, "-m", "dellk"]
@@ -33,13 +34,9 @@ class Experiment:
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
         os.makedirs(f"{self.folder}/log", exist_ok=True)
-        with open(f"{self.folder}/log/lock", "a") as lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise DellkError(f"another run is working in {self.folder}; wait for it, or give another EXP") from None
-            except OSError:  # some cluster file systems have no locks
-                pass
+        with open(f"{self.folder}/log/lock", "a") as file:
+            if not lock(file, wait=False):
+                raise DellkError(f"another run is working in {self.folder}; wait for it, or give another EXP")
             yield
 
     def variant(self, *names: str) -> str:

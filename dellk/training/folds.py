@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dellk.corpus.protocol import Clip, Trial, grouped
 from dellk.training.survey import Attribute
 
-_NONTARGETS_PER_TEST = 40
+_NONTARGETS_PER_TEST = 20
 _MIN_IMPOSTORS = 5  # speakers; with fewer of its own kind, a test is tried against the next most alike
 
 

@@ -56,9 +56,10 @@ def write_plan(data: str, lists: str, folder: str, channel: int | None, settings
     if within_sessions := len(target_speakers(sources)) < 2 * settings.folds:
         sources = chunks.in_halves(sources)
 
+    targets = set(target_speakers(sources))
     fold_of = assign_folds(sources, settings.folds, attributes)
     tests, longer = chunks.training_chunks(sources, shape, settings.pieces)
-    models = chunks.enrolments([clip for clip in sources if clip.speaker in fold_of], shape)
+    models = chunks.enrolments([clip for clip in sources if clip.speaker in targets], shape)
     trials = fold_trials(models, tests, fold_of, attributes)
     enrolled = [clip for clips in models.values() for clip in clips]
     everything = list({clip.key: clip for clip in [*tests, *longer, *enrolled]}.values())
@@ -79,7 +80,6 @@ def write_plan(data: str, lists: str, folder: str, channel: int | None, settings
     usual_seconds = statistics.mean(shape.test_seconds)
     evaluated_seconds = sum(u.end - u.start if u.end else usual_seconds for u in evaluated)
     budget = max(2 * evaluated_seconds, _MIN_NETWORK_SECONDS) - evaluated_seconds - _CALIBRATION_SECONDS
-    targets = set(target_speakers(sources))
     for_network = _within(
         budget, sorted(everything, key=lambda clip: (clip.speaker not in targets, clip.speaker not in fold_of))
     )

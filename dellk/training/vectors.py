@@ -7,11 +7,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from dellk.io.kaldi.entries import Entry
 from dellk.io.kaldi.table_reader import open_table, read_table
 from dellk.scoring.calibration import Quality, quality_measures
 from dellk.scoring.normalise import Normaliser
 from dellk.sparse import stored_values
-from dellk.stage import Scorer
+from dellk.training.back_ends import Fitted
 
 _BLOCK = 2000  # vectors of each side that are in memory at once
 
@@ -26,18 +27,16 @@ class TrialSides:
     def part(self, chosen: np.ndarray) -> "TrialSides":
         return replace(self, models=self.models[chosen], tests=self.tests[chosen])
 
-    def scores(
-        self, vectors_of: Callable[[Sequence[str]], np.ndarray], scorer: Scorer, normaliser: Normaliser | None
-    ) -> np.ndarray:
-        """`vectors_of` gives the vectors of some utterances as the scorer takes them."""
+    def scores(self, vectors_of: Callable[[Sequence[str]], np.ndarray], back_end: Fitted) -> np.ndarray:
+        """`vectors_of` gives the extractor's vectors of some utterances."""
         scores = np.zeros(len(self.models))
         for models, trials, rows in _blocks(self.models, _BLOCK // max(map(len, self.enrolments)) + 1):
             enrolments = [self.enrolments[model] for model in models]
-            vectors = vectors_of([key for keys in enrolments for key in keys])
-            enrolled = scorer.enroll(list(map(list, np.split(vectors, np.cumsum(list(map(len, enrolments)))[:-1]))))
+            vectors = iter(back_end.transformed(vectors_of([key for keys in enrolments for key in keys])))
+            enrolled = back_end.scorer.enroll([[next(vectors) for _ in keys] for keys in enrolments])
             for tests, within, columns in _blocks(self.tests[trials], _BLOCK):
-                tested = vectors_of([self.test_keys[test] for test in tests])
-                matrix = normaliser(scorer, enrolled, tested) if normaliser else scorer.score(enrolled, tested)
+                tested = back_end.transformed(vectors_of([self.test_keys[test] for test in tests]))
+                matrix = (back_end.normaliser or Normaliser())(back_end.scorer, enrolled, tested)
                 scores[trials[within]] = matrix[rows[within], columns]
         return scores
 
@@ -71,10 +70,14 @@ def read_vectors(tables: Sequence[str]) -> tuple[list[list[str]], np.ndarray]:
     """Each table's keys, and all their vectors as one matrix."""
     with ExitStack() as stack:
         entries = [list(stack.enter_context(open_table(table, "vectors")).entries) for table in tables]
-        matrix = np.empty((sum(map(len, entries)), entries[0][0].load().shape[-1]), np.float32)
-        for row, entry in enumerate(itertools.chain(*entries)):
-            matrix[row] = stored_values(entry.load())
-    return [[entry.key for entry in table] for table in entries], matrix
+        return [[entry.key for entry in table] for table in entries], stacked(list(itertools.chain(*entries)))
+
+
+def stacked(entries: Sequence[Entry]) -> np.ndarray:
+    matrix = np.empty((len(entries), entries[0].load().shape[-1]), np.float32)
+    for row, entry in enumerate(entries):
+        matrix[row] = stored_values(entry.load())
+    return matrix
 
 
 def read_norms(table: str) -> dict[str, float]:
