@@ -31,8 +31,10 @@ from dellk.gmm.training import train_ubm
 from dellk.io.audio import read_audio
 from dellk.io.kaldi.table_reader import read_table
 from dellk.io.kaldi.table_writer import write_table
+from dellk.io.lists.parts import read_data
 from dellk.io.store.stages import load_stage, save_stage
 from dellk.io.store.trained import load_ubm, save_ubm
+from dellk.reporting.plots import plot_bayes_error, plot_calibration, plot_det, plot_histograms
 from dellk.scoring.calibration import Fusion, train_fusion
 from dellk.scoring.metrics import evaluate
 from dellk.scoring.normalise import Normaliser, t_norm
@@ -44,4 +46,6 @@ from dellk.settings.frontend import FinishSettings, MfccSettings, VadSettings
 from dellk.settings.gmm import UbmSettings
 from dellk.settings.plda import PldaAdaptationSettings, PldaSettings, ProjectionSettings
 from dellk.settings.scoring import CalibrationSettings, CohortSettings, CostSettings, EvalSettings
+from dellk.settings.training import TrainSettings
 from dellk.sparse import SparseVector
+from dellk.training.recipe import train

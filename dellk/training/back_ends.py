@@ -10,13 +10,14 @@ from dellk.backend.nap import Nap, centred_within, estimate_nap
 from dellk.backend.plda_training import train_plda
 from dellk.backend.projection_training import train_projection
 from dellk.scoring.normalise import Normaliser
-from dellk.settings.plda import ProjectionSettings
+from dellk.settings.plda import PldaSettings, ProjectionSettings
 from dellk.settings.scoring import CohortSettings
 from dellk.stage import Scorer, Transform
 
 _PCA_DIM = 300
 _MAX_PLDA_INPUT = 6000  # dimensions; of longer vectors PCA keeps too little
 _TOP_COHORT_SCORES = 100
+_NAP_TOLERANCE, _PLDA = 0.1, PldaSettings(num_em_iters=4)  # closer fits take longer and score no better
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,9 @@ def back_ends_for(dim: int, nap_ranks: Sequence[int], augmented: bool = False) -
     return found
 
 
-def fit(data: TrainingVectors, back_ends: Sequence[BackEnd], held_out: Sequence[int] | np.ndarray = ()) -> Iterator[Fitted]:
+def fit(
+    data: TrainingVectors, back_ends: Sequence[BackEnd], held_out: Sequence[int] | np.ndarray = ()
+) -> Iterator[Fitted]:
     """Each back end in turn, trained without the speakers who are held out. They share what they can."""
     is_training = ~np.isin(data.speakers, held_out)
     cohort = data.vectors[data.cohort[is_training[data.cohort]]]
@@ -96,10 +99,10 @@ def fit(data: TrainingVectors, back_ends: Sequence[BackEnd], held_out: Sequence[
 
 def _train_nap(vectors: np.ndarray, speakers: np.ndarray, rank: int) -> tuple[Transform, Scorer]:
     batch = centred_within(vectors, speakers)
-    return estimate_nap(lambda: [batch], rank, at_most=True), Cosine()
+    return estimate_nap(lambda: [batch], rank, at_most=True, tolerance=_NAP_TOLERANCE), Cosine()
 
 
 def _train_plda(vectors: np.ndarray, speakers: np.ndarray, dim: int) -> tuple[Transform, Scorer]:
     labels = speakers.astype(str).tolist()
     projection = train_projection(vectors, labels, ProjectionSettings(pca_dim=dim, at_most=True))
-    return projection, train_plda(projection(vectors), labels)
+    return projection, train_plda(projection(vectors), labels, _PLDA)

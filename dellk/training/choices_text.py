@@ -18,7 +18,11 @@ _FIGURES = {"eer": ("EER %", ".2f"), "min_dcf": ("minDCF", ".3f"), "min_cllr": (
 
 
 def choices_text(
-    facts: Facts, choices: dict[str, Choice], screened: Sequence[Candidate], is_target: np.ndarray, keep_channel: set[str]
+    facts: Facts,
+    choices: dict[str, Choice],
+    screened: Sequence[Candidate],
+    is_target: np.ndarray,
+    keep_channel: set[str],
 ) -> str:
     """`keep_channel` names the extractors whose features have no mean normalisation."""
 
@@ -35,15 +39,21 @@ def choices_text(
             label = " + ".join([*design.parts, *["quality measures"] * design.has_quality])
             label += " (chosen)" * (design is choice.design)
             rows.append({"design": label, "gain": 100 * gain, "error": 100 * standard_error} | figures(design.llrs))
-        columns = {"design": ("design", "s")} | _FIGURES | {"gain": ("gain %", ".1f"), "error": ("standard error", ".1f")}
-        tables.append(ResultTable(f"Designs of the {name} system, each fold with the other folds' weights", columns, rows))
+        columns = (
+            {"design": ("design", "s")} | _FIGURES | {"gain": ("gain %", ".1f"), "error": ("standard error", ".1f")}
+        )
+        tables.append(
+            ResultTable(f"Designs of the {name} system, each fold with the other folds' weights", columns, rows)
+        )
         fusion = choice.system.fusion
         weights = dict(zip(map(str, choice.system.members), fusion.weights, strict=True))
         weights |= {f"log {measure.replace('_', ' ')}": weight for measure, (weight, _, _) in fusion.quality.items()}
         rows = [{"input": label, "weight": weight} for label, weight in weights.items()]
         tables.append(ResultTable(f"The {name} system", {"input": ("input", "s"), "weight": ("weight", ".3f")}, rows))
     rows = sorted(({"name": str(each)} | figures(each.scores) for each in screened), key=lambda row: row["min_cllr"])
-    tables.append(ResultTable("Each extractor alone, before augmentation", {"name": ("extractor", "s")} | _FIGURES, rows))
+    tables.append(
+        ResultTable("Each extractor alone, before augmentation", {"name": ("extractor", "s")} | _FIGURES, rows)
+    )
     notes = [_introduction(facts, is_target), _session_warning(facts, screened, is_target, keep_channel)]
     return "\n".join([*(textwrap.fill(note, 110) + "\n" for note in notes if note), *(t.as_text() for t in tables)])
 

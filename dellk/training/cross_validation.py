@@ -11,7 +11,7 @@ from dellk.io.lists.text import read_map
 from dellk.io.lists.trial_files import read_key
 from dellk.parallel import ordered_map
 from dellk.scoring.curve import require_both_classes
-from dellk.training.back_ends import BackEnd, Fitted, TrainingVectors, fit
+from dellk.training.back_ends import BackEnd, TrainingVectors, fit
 from dellk.training.vectors import TrialSides, read_vectors
 
 Extractor = tuple[str, TrainingVectors, list[BackEnd]]  # its name, its vectors, and the back ends to try on them
@@ -72,7 +72,9 @@ class CrossValidation:
                 found.setdefault((name, back_end), empty).scores[self.folds == fold] = scores[back_end]
         return list(found.values())
 
-    def _score_fold(self, task: tuple[Extractor, int]) -> tuple[str, dict[BackEnd, int], int, dict[BackEnd, np.ndarray]]:
+    def _score_fold(
+        self, task: tuple[Extractor, int]
+    ) -> tuple[str, dict[BackEnd, int], int, dict[BackEnd, np.ndarray]]:
         (name, data, back_ends), fold = task
         sides, scores = self.sides.part(self.folds == fold), {}
 

@@ -1,7 +1,6 @@
 """An experiment's folder: its lock, its variants, and the commands that run in it."""
 
 import contextlib
-import fcntl
 import os
 import re
 import shlex

@@ -14,7 +14,6 @@ from dellk.deploy.verifier import Verifier
 from dellk.errors import DellkError, log
 from dellk.extractors.network import Network
 from dellk.io.lists.config import read_config
-from dellk.io.lists.declared import ListSettings
 from dellk.io.lists.experiment import write_experiment_lists
 from dellk.io.lists.validation import validate_data
 from dellk.io.store.atomic import write_text
@@ -58,7 +57,7 @@ def train(
 
     `network` is an imported network, or its file. Call it again to resume.
     """
-    run = Run(threads or granted_cores(_MAX_DEFAULT_THREADS), None, skip_failed)
+    run = Run(threads or granted_cores(_MAX_DEFAULT_THREADS), None, skip_failed, can_skip=True)
     if not (model := Recipe(data, exp, network, settings or TrainSettings(), channel, run).run()):
         raise DellkError("stop_stage ended the run before its model was finished")
     return load_verifier(model)
@@ -66,7 +65,13 @@ def train(
 
 class Recipe:
     def __init__(
-        self, data: Pathlike, exp: Pathlike, network: Pathlike | Network | None, settings: TrainSettings, channel: int | None, run: Run
+        self,
+        data: Pathlike,
+        exp: Pathlike,
+        network: Pathlike | Network | None,
+        settings: TrainSettings,
+        channel: int | None,
+        run: Run,
     ) -> None:
         """Bad settings are refused before any work."""
         self._data, self._exp, self._channel, self._run = _plain_path(data), _plain_path(exp), channel, run
@@ -121,8 +126,8 @@ class Recipe:
 
     def _plan_chunks(self) -> None:
         data, lists, plan = self._data, self._lists, self._plan
-        validate_data(data, self._run.skip_failed, columns=ListSettings())
-        resumable("make-lists", {"data": data}, lists, lambda: write_experiment_lists(data, lists, ListSettings()))
+        validate_data(data, self._run.skip_failed, channel=self._channel, threads=self._run.threads)
+        resumable("make-lists", {"data": data}, lists, lambda: write_experiment_lists(data, lists))
         results.set_aside_variants_of_other_lists(self._exp)
         attributes = sorted(name for name in os.listdir(f"{data}/train") if name.startswith("spk2"))
         resumable(
@@ -143,7 +148,9 @@ class Recipe:
         if network := self._network:
             # On a corpus of telephone speech, say, the folds calibrate the network for upsampled audio.
             if read_facts(plan).sample_rate < network.sample_rate:
-                network = network.allowing_upsampling()
+                network = Network(
+                    network.graph, network.input, network.output, replace(network.listening, allow_upsample=True)
+                )
             path, state = self._passes.extractors[NETWORK], network.state()
             resumable("train (network)", {NETWORK: state.fingerprint}, path, lambda: save_stage(path, network))
 
@@ -157,7 +164,9 @@ class Recipe:
                 members[name] = [{"extractor": m.extractor, "back end": str(m.back_end)} for m in choice.system.members]
             write_text(f"{self._models}/members.json", json.dumps(members, indent=1) + "\n")
             facts, names = read_facts(self._plan), self._settings.extractor_names
-            finishing = {n: front_end_settings(n.rpartition("_")[0], facts.sample_rate, self._settings)[2] for n in names}
+            finishing = {
+                n: front_end_settings(n.rpartition("_")[0], facts.sample_rate, self._settings)[2] for n in names
+            }
             keep_channel = {name for name in names if finishing[name].cmvn == "none"}
             text = choices_text(facts, choices, trainer.screened, trainer.trials.is_target, keep_channel)
             write_text(f"{self._models}/choices.txt", text)

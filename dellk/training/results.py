@@ -17,7 +17,6 @@ from dellk.io.kaldi.table_reader import open_table
 from dellk.io.lists.enrolments import read_enrolments
 from dellk.io.lists.text import read_map
 from dellk.io.lists.trial_files import read_key, write_scores
-from dellk.io.store.atomic import write_text
 from dellk.io.store.records import Record
 from dellk.io.store.references import FileRef
 from dellk.scoring.trials import match_names
@@ -37,7 +36,10 @@ def score_trials(
     models = list(listed.values())
     enrolments = [[k for k in models[place] if k in seconds] for place in match_names(key.models.names, list(listed))]
     tests = [test_keys[place] for place in match_names(key.tests.names, test_keys)]
-    kept = np.array(list(map(bool, enrolments)))[key.models.codes] & np.array([k in seconds for k in tests])[key.tests.codes]
+    kept = (
+        np.array(list(map(bool, enrolments)))[key.models.codes]
+        & np.array([k in seconds for k in tests])[key.tests.codes]
+    )
     sides = TrialSides(enrolments, tests, key.models.codes, key.tests.codes).part(kept)
 
     def subsystem_scores(number: int) -> np.ndarray:
@@ -71,14 +73,25 @@ def set_aside_variants_of_other_lists(exp: str) -> None:
 def write_results(experiment: Experiment, data: str, systems: Sequence[str], skip_failed: bool) -> None:
     exp, trials = experiment.folder, f"{data}/trials"
     files = [f"{exp}/scores/{name}.txt" for name in systems]
-    options = ["--llr", *["--missing=reject"] * skip_failed]
+    options = ["--missing=reject"] * skip_failed
     by_sex = [f"--spk2gender={sexes}"] if os.path.isfile(sexes := f"{exp}/lists/enroll/spk2gender") else []
     steps = [
-        ["report", "report", *options, *by_sex, "--bootstrap=500", f"--exp={exp}", f"--data={data}", *files, trials, f"{exp}/report.html"],
+        [
+            "report",
+            "report",
+            *options,
+            *by_sex,
+            "--bootstrap=500",
+            f"--exp={exp}",
+            f"--data={data}",
+            *files,
+            trials,
+            f"{exp}/report.html",
+        ],
         ["results", "eval", *options, f"--det={exp}/det.png", f"--output={exp}/results.txt", *files, trials],
     ]
     if len(variants := sorted(glob.glob(f"{glob.escape(exp)}/variants/*.txt"))) > len(files):
-        steps.append(["variants", "eval", "--llr", "--missing=reject", f"--output={exp}/variants.txt", *variants, trials])
+        steps.append(["variants", "eval", "--missing=reject", f"--output={exp}/variants.txt", *variants, trials])
         log.info("%s/variants.txt compares all %d variants", exp, len(variants))
     with ThreadPoolExecutor(2) as pool:
         for _ in pool.map(lambda words: experiment.run(*words), steps):

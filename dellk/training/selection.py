@@ -89,7 +89,9 @@ def finalists(candidates: Sequence[Candidate], is_target: np.ndarray) -> list[Ca
     return [candidate for teams in groups.values() for candidate in min(teams.values(), key=rating)]
 
 
-def ensemble(candidates: Sequence[Candidate], trials: HeldOutTrials, rows: np.ndarray | None = None) -> dict[Candidate, float]:
+def ensemble(
+    candidates: Sequence[Candidate], trials: HeldOutTrials, rows: np.ndarray | None = None
+) -> dict[Candidate, float]:
     """The subsystems that are worth having, by those rows of the trials, with their weights.
 
     The ridge counts each speaker as one trial, which spreads the weight over subsystems that the folds cannot tell
@@ -121,7 +123,10 @@ def choose(parts: dict[str, list[Candidate]], trials: HeldOutTrials) -> tuple[Sy
     that the other folds give it. Of two designs, the one with more parts must win by more than a standard error.
     """
     in_folds = [trials.folds == fold for fold in np.unique(trials.folds)]
-    part_scores = [{name: _summed(ensemble(part, trials, np.flatnonzero(~held))) for name, part in parts.items()} for held in in_folds]
+    part_scores = [
+        {name: _summed(ensemble(part, trials, np.flatnonzero(~held))) for name, part in parts.items()}
+        for held in in_folds
+    ]
     designs = []
     for count in range(1, len(parts) + 1):
         for names, has_quality in itertools.product(itertools.combinations(parts, count), (False, True)):
