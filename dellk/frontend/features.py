@@ -1,5 +1,6 @@
 """The whole front end."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, fields
 from typing import Any, Self
@@ -7,19 +8,16 @@ from typing import Any, Self
 import numpy as np
 
 from dellk.errors import DellkError
+from dellk.frontend.audio import Audio, SharedAudio
 from dellk.frontend.band import BandMeter, bandwidth, require_rate
 from dellk.frontend.finish import finish_features
 from dellk.frontend.kaldi import KaldiMfcc, energy_vad
 from dellk.frontend.mfcc import Mfcc
-from dellk.frontend.resample import resampled
-from dellk.frontend.spectra import Spectra
-from dellk.frontend.vad import find_speech
+from dellk.frontend.vad import Detector, band_spectra
 from dellk.settings.frontend import KALDI_DEFAULTS, FinishSettings, MfccSettings, VadSettings
 from dellk.stage import AudioStage, State
 
 __all__ = ["FrontEnd", "bandwidth", "features_of_all", "mono", "speech_in"]
-
-_NEAR_STEPS = 4
 
 
 class FrontEnd(AudioStage):
@@ -75,45 +73,30 @@ class FrontEnd(AudioStage):
         return self.from_blocks([mono(samples)], rate)
 
     def from_blocks(self, blocks: Iterable[np.ndarray], rate: float, voiced: np.ndarray | None = None) -> np.ndarray:
-        """`voiced`, one decision a frame, replaces the VAD."""
-        settings, meter = self.mfcc.settings, BandMeter(rate)
+        """`voiced` has a decision for each frame, and replaces the VAD."""
+        settings, audio = self.mfcc.settings, Audio.of(blocks, rate)
         method = self.vad.vad_method if voiced is None else "given"
         # Bare cepstra are Kaldi's whatever the audio holds. Only a rate that is too low is refused, as it is there.
         bare = settings.kaldi and method == "none"
         if self.check_band:
             require_rate(rate, settings.top_frequency)
-            blocks = blocks if bare else meter.watching(blocks)
-        listener = self.mfcc.spectra.listener() if method == "speech" and self.vad.vad_range else None
-        cepstra, energies = self.mfcc(resampled(blocks, rate, self.sample_rate, settings.kaldi), listener)
+        meter = audio.watch(BandMeter) if self.check_band and not bare else None
+        detector = audio.watch(Detector) if method == "speech" and self.vad.vad_range else None
+        cepstra, energies = self.mfcc(audio.at_rate(self.sample_rate, settings.kaldi))
         if not (bare or energies.max() > 0):
             raise DellkError("the audio is silent, so it has no speech; check the channel and the segment's times")
         if method == "energy":
             voiced = energy_vad(cepstra[:, 0], self.vad)
-        if listener:
-            voiced = find_speech(listener.cues(), self.vad.vad_range)
+        if detector:
+            first_centre = (self.mfcc.length if settings.snip_edges else self.mfcc.shift) / 2 / self.sample_rate
+            voiced = detector.speech_at(first_centre, self.mfcc.shift / self.sample_rate, energies, self.vad.vad_range)
             if not voiced.any():
                 raise DellkError(
-                    "the audio has no speech, only noise or tones; check the channel and any segment's times"
-                    " (extract-mfcc --vad-range 0 keeps every frame)"
+                    "the audio has no speech, only noise, music or tones; check the channel and the segment's times"
                 )
-        if self.check_band:
+        if meter:
             meter.require(settings.top_frequency)
         return finish_features(cepstra, voiced, self.finish)
-
-
-def speech_in(blocks: Iterable[np.ndarray], rate: float) -> tuple[float, np.ndarray]:
-    """The seconds of speech that the default front end finds in any audio, and the VAD's powers (bands, steps) from
-    just before each stretch of it to just after.
-    """
-    settings = MfccSettings()
-    spectra = Spectra(settings, np.zeros((0, settings.fft_size // 2 + 1)))
-    listener = spectra.listener()
-    if not sum(1 for _ in spectra(resampled(blocks, rate, settings.sample_frequency), listener)):
-        return 0.0, np.zeros((0, 0))
-    cues = listener.cues()
-    speech = find_speech(cues, VadSettings().vad_range)
-    near = np.convolve(speech[:: cues.step], np.ones(2 * _NEAR_STEPS + 1))[_NEAR_STEPS:-_NEAR_STEPS] > 0
-    return int(speech.sum()) * settings.frame_shift / 1000, cues.bands[:, near]
 
 
 def mono(samples: np.ndarray) -> np.ndarray:
@@ -126,24 +109,27 @@ def mono(samples: np.ndarray) -> np.ndarray:
 def features_of_all(
     front_ends: Sequence[AudioStage], blocks: Iterable[np.ndarray], rate: float
 ) -> Iterator[np.ndarray]:
-    """Each front end's features in turn. dellk's own share one resampling for each rate."""
-    blocks = list(blocks) if len(front_ends) > 1 else blocks
-    signals: dict[float, list[np.ndarray]] = {}
+    """Each front end's features in turn. They share the search for speech, the band check and any resampling."""
+    if len(front_ends) > 1 and not isinstance(blocks, SharedAudio):
+        blocks = SharedAudio(Audio.of(blocks, rate))
     for front_end in front_ends:
-        wanted = front_end.sample_rate
-        if len(front_ends) > 1 and rate > wanted and isinstance(front_end, FrontEnd) and not front_end.is_kaldis:
-            if wanted not in signals:
-                signals[wanted] = list(resampled(blocks, rate, wanted))
-            yield front_end.from_blocks(signals[wanted], wanted)
-        else:
-            yield front_end.from_blocks(blocks, rate)
+        yield front_end.from_blocks(blocks, rate)
 
 
 def speech_frames(blocks: Iterable[np.ndarray], rate: float) -> np.ndarray:
     """Whether each 10 ms of the audio is speech, as the default front end judges it."""
-    settings = MfccSettings(snip_edges=False)
-    spectra = Spectra(settings, np.zeros((0, settings.fft_size // 2 + 1)))
-    listener = spectra.listener()
-    if not sum(1 for _ in spectra(resampled(blocks, rate, settings.sample_frequency), listener)):
-        return np.zeros(0, bool)
-    return find_speech(listener.cues(), VadSettings().vad_range)
+    audio = Audio.of(blocks, rate)
+    detector = audio.watch(Detector)
+    deque(audio, maxlen=0)
+    return detector.speech_frames(VadSettings.vad_range)
+
+
+def speech_in(blocks: Iterable[np.ndarray], rate: float) -> tuple[float, np.ndarray]:
+    """The seconds of speech, and the powers of 16 bands from just before each stretch of it to just after."""
+    blocks = list(blocks)
+    speech = speech_frames(blocks, rate)
+    if not speech.any():
+        return 0.0, np.zeros((0, 0))
+    powers = np.hstack(list(band_spectra(rate)(blocks)))[:-1]
+    near = np.convolve(speech[::3], np.ones(11))[5:-5] > 0
+    return int(speech.sum()) / 100, powers.reshape(16, 4, -1).sum(axis=1)[:, np.resize(near, powers.shape[1])]

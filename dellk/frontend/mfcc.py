@@ -6,8 +6,7 @@ import numpy as np
 from python_speech_features import get_filterbanks, lifter
 
 from dellk.errors import DellkError
-from dellk.frontend.spectra import Spectra
-from dellk.frontend.vad import Listener
+from dellk.frontend.spectra import WINDOWS, Spectra
 from dellk.settings.frontend import MfccSettings
 
 FULL_SCALE = 32768  # Kaldi's sample scale; only c0 and the log energy depend on it
@@ -26,16 +25,17 @@ class Mfcc:
         self.bank = self._bank()
         if not self.bank.any(axis=1).all():
             raise DellkError(f"some of the {bands} mel bands are empty; lower --num-mel-bins or raise --frame-length")
-        self.spectra = Spectra(settings, self.bank)
+        window = WINDOWS[settings.window_type](self.length)
+        self.spectra = Spectra(window, self.shift, self.bank, settings.preemphasis_coefficient, settings.kaldi)
 
         orders = np.arange(settings.num_ceps + (not settings.has_c0))
         dct = np.sqrt(2 / bands) * np.cos(np.pi / bands * np.outer(np.arange(bands) + 0.5, orders))
         dct[:, 0] /= np.sqrt(2)
         self.dct = np.ascontiguousarray(lifter(dct, settings.cepstral_lifter)[:, -settings.num_ceps :], np.float32)
 
-    def __call__(self, blocks: Iterable[np.ndarray], listener: Listener | None = None) -> tuple[np.ndarray, np.ndarray]:
+    def __call__(self, blocks: Iterable[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         """Cepstra (frames, num_ceps) and energies (frames,) of blocks of samples on a full scale of 1."""
-        parts = list(self.spectra(blocks, listener))
+        parts = list(self.spectra(blocks, self.settings.snip_edges))
         if not parts:
             raise DellkError(f"the audio is shorter than one frame of {self.settings.frame_length:g} ms")
         floor = np.float32(self._floor(parts))

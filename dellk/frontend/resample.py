@@ -16,10 +16,14 @@ _resample = Routine("dellk.frontend.routines", "resample")
 _RATES = (1000, 768_000)
 
 
-def resampled(blocks: Iterable[np.ndarray], rate: float, new_rate: float, kaldi: bool = False) -> Iterator[np.ndarray]:
-    """`kaldi` takes the shorter filter of Kaldi's --allow-downsample."""
+def check_rate(rate: float) -> None:
     if not _RATES[0] <= rate <= _RATES[1]:
         raise DellkError(f"the sample rate is {rate:g} Hz, outside {_RATES[0]} to {_RATES[1]}; check the header")
+
+
+def resampled(blocks: Iterable[np.ndarray], rate: float, new_rate: float, kaldi: bool = False) -> Iterator[np.ndarray]:
+    """`kaldi` takes the shorter filter of Kaldi's --allow-downsample."""
+    check_rate(rate)
     ratio = Fraction(round(new_rate), round(rate))
     if ratio == 1:
         yield from blocks

@@ -6,8 +6,8 @@ import numpy as np
 from numpy import ndarray
 
 from dellk.native.compiler import compiled
-from dellk.native.simd import lane_sum, load, splat, store
-from dellk.native.target import LANES
+from dellk.native.simd import add_to_tile, lane_sum, load, maximum, splat, start_tile, store
+from dellk.native.target import LANES, TILE_ROWS
 
 Pair = tuple[Any, Any]  # of vectors or scalars, such as a real and an imaginary part
 
@@ -25,7 +25,7 @@ def resample(samples: ndarray, taps: ndarray, offsets: ndarray, stride: int, out
 
 
 @compiled
-def mel_energies(
+def band_energies(
     samples: ndarray,
     count: int,
     shift: int,
@@ -36,15 +36,13 @@ def mel_energies(
     twiddles: ndarray,
     bank: ndarray,
     bank_spans: ndarray,
-    lag: int,
     out: ndarray,
     hops: ndarray,
     raw: ndarray,
     spectrum: ndarray,
     power: ndarray,
-    recent: ndarray,
 ) -> int:
-    """Write a column of `out` for each frame: its band energies, its energy about its mean, and `_tone_cues`.
+    """Write a column of `out` for each frame: its band energies, and then its energy about its mean.
 
     Each lane carries one frame. Frame t starts at `samples[t * shift + 1]`; the sample before feeds pre-emphasis.
     A `kaldi` frame stands alone: it loses its mean, and its first sample serves as the one before.
@@ -71,10 +69,6 @@ def mel_energies(
             for line in range(bank_spans[band, 0], bank_spans[band, 1]):
                 total += load(power, (line, 0)) * bank[band, line]
             store(out, (band, first), total)
-        if len(recent):
-            width, likeness = _tone_cues(power[bank_spans[-1, 1] - len(recent) :], lag, count - first, recent)
-            store(out, (len(bank) + 1, first), width)
-            store(out, (len(bank) + 2, first), likeness)
     return 0
 
 
@@ -104,28 +98,6 @@ def _moments(raw: ndarray, length: int) -> Pair:
         total += value
         squares += value * value
     return origin + total * (1 / length), squares - total * total * (1 / length)
-
-
-@compiled
-def _tone_cues(power: ndarray, lag: int, frames: int, recent: ndarray) -> Pair:
-    """How many lines each spectrum fills in effect, and its squared cosine with the spectrum `lag` frames before.
-
-    `recent` is (lines, 2 * LANES): the spectra that came before, then these, each scaled to a sum of 1.
-    """
-    total = splat(1e-37)
-    for line in range(len(recent)):
-        total += load(power, (line, 0))
-    scale = splat(1) / total
-    for line in range(len(recent)):
-        store(recent, (line, LANES), load(power, (line, 0)) * scale)
-    squares, earlier_squares, products = splat(1e-12), splat(1e-12), splat(0)
-    for line in range(len(recent)):
-        now, earlier = load(recent, (line, LANES)), load(recent, (line, LANES - lag))
-        squares += now * now
-        earlier_squares += earlier * earlier
-        products += now * earlier
-        store(recent, (line, 0), load(recent, (line, min(frames, LANES))))
-    return splat(1) / squares, products * products / (squares * earlier_squares)
 
 
 @compiled
@@ -189,6 +161,54 @@ def _power(spectrum: ndarray, twiddles: ndarray, power: ndarray) -> None:
         whole_real = real + mirror_real + odd_real * cos - odd_imag * sin
         whole_imag = imag - mirror_imag + odd_real * sin + odd_imag * cos
         store(power, (line, 0), (whole_real * whole_real + whole_imag * whole_imag) * 0.25)
+
+
+@compiled
+def speech_logits(
+    inputs: ndarray,
+    steps: int,
+    first: ndarray,
+    residual: ndarray,
+    last: ndarray,
+    dilations: ndarray,
+    layers: ndarray,
+    out: ndarray,
+) -> int:
+    """Run the speech detector's network. `inputs` and both `layers` are (channels, time), with zeros at either end.
+
+    A layer's weights are (output channels, 3 * input channels + 1), and end with the bias.
+    """
+    padding = (inputs.shape[1] - len(out)) // 2
+    _convolve(inputs, first, 1, padding, steps, False, layers[0])
+    for layer in range(len(dilations)):
+        _convolve(layers[layer % 2], residual[layer], dilations[layer], padding, steps, True, layers[1 - layer % 2])
+    hidden = layers[len(dilations) % 2]
+    for step in range(0, steps, LANES):
+        total = splat(last[-1])
+        for channel in range(len(hidden)):
+            total += load(hidden, (channel, padding + step)) * last[channel]
+        store(out, (step,), total)
+    return 0
+
+
+@compiled
+def _convolve(
+    source: ndarray, weights: ndarray, dilation: int, padding: int, steps: int, is_residual: bool, out: ndarray
+) -> None:
+    """A convolution of three taps and a ReLU."""
+    for start in range(0, len(out), TILE_ROWS):
+        row = min(start, len(out) - TILE_ROWS)
+        for time in range(padding, padding + steps, LANES):
+            tile = add_to_tile(start_tile(splat(0)), splat(1), weights, (row, 3 * len(source)))
+            for channel in range(len(source)):
+                for tap in range(3):
+                    values = load(source, (channel, time + (tap - 1) * dilation))
+                    tile = add_to_tile(tile, values, weights, (row, 3 * channel + tap))
+            for down in range(TILE_ROWS):
+                skipped = load(source, (row + down, time)) if is_residual else splat(0)
+                store(out, (row + down, time), maximum(tile[down], 0) + skipped)
+    for row in range(len(out)):
+        store(out, (row, padding + steps), splat(0))  # the last vector ran into the padding
 
 
 @compiled

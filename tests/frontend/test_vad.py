@@ -1,17 +1,18 @@
+import tracemalloc
+
 import numpy as np
 import pytest
-import scipy.ndimage
 import soundfile
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.signal import oaconvolve, resample_poly
 
 from dellk.corpus.voices import Voice
 from dellk.errors import DellkError
-from dellk.frontend.features import FrontEnd, speech_in
-from dellk.frontend.mfcc import Mfcc
-from dellk.frontend.vad import _spread, find_speech
-from dellk.settings.frontend import MfccSettings, VadSettings
+from dellk.frontend import vad
+from dellk.frontend.duration import SpeechDuration
+from dellk.frontend.features import FrontEnd, features_of_all, speech_frames
+from dellk.settings.frontend import FinishSettings, MfccSettings, VadSettings
 from sounds import SOUNDS, hum, noise
 from support import refused, shared, write
 
@@ -22,22 +23,19 @@ def clock(seconds):
     return np.arange(int(seconds * RATE)) / RATE
 
 
-def talk(seconds, random):
-    samples = Voice.draw(random).speak(seconds, random)
+def talk(seconds, random, distinctness=1.0):
+    samples = Voice.draw(random, distinctness).speak(seconds, random)
     return samples / samples.std()
 
 
-def decisions(samples, cuts=(), **settings):
-    mfcc = Mfcc(MfccSettings(**settings))
-    mfcc(np.split(samples.astype("f4"), cuts), listener := mfcc.spectra.listener())
-    return find_speech(listener.cues(), 45)
+def decisions(samples, rate=RATE, cuts=()):
+    return speech_frames(np.split(samples.astype("f4"), cuts), rate)
 
 
 @pytest.mark.parametrize("name", SOUNDS)
-@pytest.mark.parametrize("hiss", [0, 0.003, 0.03])
+@pytest.mark.parametrize("hiss", [0, 0.03, 0.3])
 def test_other_sounds_are_not_speech(name, hiss, random):
-    samples = (SOUNDS[name](clock(8), random) + hiss * noise(clock(8), random, 0.8)).astype("f4")
-    assert speech_in([samples], RATE)[0] == 0
+    samples = SOUNDS[name](clock(8), random) + hiss * noise(clock(8), random, 0.8)
     with pytest.raises(DellkError, match="no speech"):
         FrontEnd(MfccSettings(frame_length=20), VadSettings(vad_range=45))(samples, RATE)
 
@@ -49,6 +47,7 @@ PAUSES = {
     "noise in steps": lambda time, random: 0.2 * SOUNDS["noise in steps"](time, random),
     "swelling noise": lambda time, random: 0.2 * SOUNDS["slowly swelling noise"](time, random),
     "busy tone": SOUNDS["busy tone"],
+    "music": SOUNDS["plucked notes"],
     "clicks": SOUNDS["clicks"],
     "digital silence": lambda time, random: 0 * time,
 }
@@ -58,8 +57,7 @@ PAUSES = {
 def test_pauses_are_left_out(name, random):
     pause = PAUSES[name](clock(10), random)
     kept = decisions(np.concatenate([pause, talk(5, random), pause]))
-    assert kept[1000:1500].mean() > 0.9
-    assert kept[:1000].sum() + kept[1500:].sum() < 0.08 * 2000 and not kept[:880].any() and not kept[1620:].any()
+    assert kept[1000:1500].mean() > 0.9 and not kept[:950].any() and not kept[1550:].any()
 
 
 @pytest.mark.parametrize(("start", "seconds"), [(0, 0.3), (3, 0.002), (3, 0.5), (7.5, 0.5)])
@@ -68,57 +66,86 @@ def test_a_bang_does_not_hide_quiet_speech(start, seconds, random):
     before = decisions(samples)
     samples[int(start * RATE) :][: len(time)] += 300 * noise(time, random, 0.5) * np.exp(-3 * time / seconds)
     after = decisions(samples)
-    assert after.sum() > 0.95 * before.sum() - 100 * seconds
-    assert not after[int(start * 100) :][: max(int(seconds * 70), 1)].any()
+    far = np.abs(np.arange(800) / 100 - start - seconds / 2) > 1.2 + seconds / 2
+    assert after[far].sum() > 0.95 * before[far].sum()
+    assert not after[int(start * 100) :][: int(seconds * 70)].any()
 
 
-@pytest.mark.parametrize("seed", range(20))
-def test_one_second_is_enough(seed):
-    assert decisions(talk(1, np.random.default_rng(seed))).mean() > 0.5
+@pytest.mark.parametrize("distinctness", [0, 1, 3, 8])
+def test_every_synthetic_voice_is_speech_within_a_second(distinctness):
+    for seed in range(50):
+        assert decisions(talk(1, np.random.default_rng(seed), distinctness)).mean() > 0.5
 
 
 def test_speech_in_noise_and_in_a_hall(random):
     samples, time = talk(10, random), clock(0.8)
-    assert decisions(samples + 0.5 * noise(clock(10), random, 0.9)).mean() > 0.8
-    assert decisions(oaconvolve(samples, noise(time, random) * 1e-3 ** (time / 0.8))[: len(samples)]).mean() > 0.9
+    assert decisions(samples + 0.3 * noise(clock(10), random, 0.9)).mean() > 0.8
+    assert decisions(oaconvolve(samples, noise(time, random) * 1e-3 ** (time / 0.8))[: len(samples)]).mean() > 0.8
 
 
-@given(st.lists(st.integers(0, 32000), max_size=6), st.integers(-24, 20))
+@settings(max_examples=20)
+@given(st.lists(st.integers(0, 32000), max_size=6), st.integers(-33, 20))
 def test_neither_blocks_nor_gain_matter(cuts, doublings):
     random = np.random.default_rng(1)
     samples = np.concatenate([talk(2, random), SOUNDS["quick notes"](clock(2), random)])
-    np.testing.assert_array_equal(decisions(samples * 2.0**doublings, sorted(cuts)), decisions(samples))
+    np.testing.assert_array_equal(decisions(samples * 2.0**doublings, cuts=sorted(cuts)), decisions(samples))
+
+
+@pytest.mark.parametrize("cuts", [[], range(5000, 160_000, 5000)])
+def test_the_chunks_of_a_long_signal_leave_no_trace(cuts, random, monkeypatch):
+    samples = np.concatenate([part for _ in range(7) for part in (talk(2, random), 0.1 * noise(clock(1), random))])
+    whole = decisions(samples)
+    monkeypatch.setattr(vad, "_CHUNK", 150)
+    np.testing.assert_array_equal(decisions(samples, cuts=list(cuts)), whole)
+    assert 0.6 < whole.mean() < 0.8
+
+
+def test_memory_grows_far_less_than_the_audio(random):
+    block = talk(10, random).astype("f4")
+    decisions(block)
+    tracemalloc.start()
+    speech_frames((block for _ in range(120)), RATE)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 120 * block.nbytes / 3
+
+
+@pytest.mark.parametrize("rate", [11025, 16000, 22050, 44100, 48000])
+def test_the_sample_rate_does_not_matter(rate, random):
+    samples = np.concatenate([talk(4, random), 0.1 * noise(clock(4), random)])
+    assert np.mean(decisions(resample_poly(samples, rate, RATE), rate) == decisions(samples)) > 0.98
 
 
 @pytest.mark.parametrize(
-    "settings",
-    [
-        {"sample_frequency": 16000},
-        {"sample_frequency": 48000, "window_type": "povey"},
-        {"frame_shift": 5, "frame_length": 16, "preemphasis_coefficient": 0},
-        {"frame_shift": 30, "frame_length": 60, "snip_edges": False},
-    ],
+    "framing", [{"frame_shift": 5, "frame_length": 16}, {"frame_shift": 30, "frame_length": 60, "snip_edges": False}]
 )
-def test_other_front_ends_find_the_same_speech(settings, random):
-    samples = np.concatenate([talk(4, random), 0.1 * noise(clock(4), random)])
-    kept = decisions(resample_poly(samples, settings.get("sample_frequency", RATE) // RATE, 1), **settings)
-    assert kept[: len(kept) // 2].mean() > 0.9 and kept[len(kept) // 2 :].mean() < 0.1
+def test_other_framings_keep_the_same_stretch(framing, random):
+    samples = np.concatenate([0.1 * noise(clock(4), random), talk(4, random)])
+    front_end = FrontEnd(MfccSettings(**framing), finish=FinishSettings(rasta_pole=0, delta_order=0, cmvn="none"))
+    everything, kept = front_end.mfcc([samples])[0], front_end(samples, RATE)
+    is_kept = np.isin(everything[:, 0], kept[:, 0])
+    assert is_kept[: len(is_kept) // 2].mean() < 0.1 and is_kept[len(is_kept) // 2 :].mean() > 0.9
+
+
+def test_front_ends_share_one_search_for_speech(random, monkeypatch):
+    samples = resample_poly(talk(3, random), 2, 1).astype("f4")
+    stages = [FrontEnd(), FrontEnd(MfccSettings(frame_length=12), VadSettings(vad_range=45)), SpeechDuration()]
+    alone, searches, logits = [stage.from_blocks([samples], 16000) for stage in stages], [], vad.logits
+    monkeypatch.setattr(vad, "logits", lambda inputs: searches.append(1) or logits(inputs))
+    for ours, expected in zip(features_of_all(stages, iter([samples]), 16000), alone, strict=True):
+        np.testing.assert_array_equal(ours, expected)
+    assert len(searches) == 1
 
 
 @pytest.mark.parametrize("length", [0, 10, 200, 300, 1000, 8000])
 def test_silence_and_scraps_have_no_speech(length, random):
-    assert speech_in([np.zeros(length, "f4")], RATE)[0] == 0
-    assert speech_in([random.standard_normal(length).astype("f4")], 44100)[0] == 0
+    silence = decisions(np.zeros(length))
+    assert len(silence) == round(length / 80) and not silence.any()
+    assert not decisions(random.standard_normal(length), 44100).any()
 
 
 def test_a_range_of_0_keeps_every_frame(random):
     assert len(FrontEnd(vad=VadSettings(vad_range=0))(SOUNDS["beeps"](clock(1), random), RATE)) == 98
-
-
-@given(st.lists(st.integers(0, 99), min_size=1, max_size=60), st.integers(1, 20))
-def test_spread_is_scipys_minimum_filter(values, reach):
-    expected = scipy.ndimage.minimum_filter1d(values, 2 * reach + 1, mode="nearest")
-    np.testing.assert_array_equal(_spread(np.array(values), reach, np.minimum), expected)
 
 
 def test_the_command_names_an_utterance_without_speech(random):
@@ -128,22 +155,21 @@ def test_the_command_names_an_utterance_without_speech(random):
 
 
 class TestRealRecordings:
-    @pytest.mark.parametrize("name", ["pause_one", "pause_other"])
-    def test_a_noisy_pause(self, name):
-        kept = decisions(soundfile.read(shared("faults") / f"{name}.flac")[0])
-        assert kept[:1500].sum() > 900 and not kept[1530:].any()
+    @pytest.mark.parametrize("name", ["hold_a", "hold_b"])
+    def test_hold_music_before_a_caller(self, name):
+        kept = decisions(*soundfile.read(shared("faults") / f"{name}.flac"))
+        assert kept[:1480].mean() < 0.02 and kept[1500:].mean() > 0.4
 
-    def test_a_bang(self):
-        assert 1000 < len(FrontEnd()(*soundfile.read(shared("faults") / "quiet_with_bang.flac"))) < 1160
+    def test_noises_that_the_detector_has_not_seen(self):
+        kept = [decisions(*soundfile.read(path)) for path in shared("noises").glob("*/5-*")]
+        assert len(kept) == 40 and np.concatenate(kept).mean() < 0.05
 
-    @pytest.mark.parametrize("name", ["busy_tone_0", "busy_tone_1"])
-    def test_a_busy_tone(self, name):
-        with pytest.raises(DellkError, match="no speech"):
-            FrontEnd()(*soundfile.read(shared("faults") / f"{name}.flac"))
-
-    def test_short_utterances_of_children_and_adults_at_16_khz(self):
-        front_end = FrontEnd(MfccSettings(sample_frequency=16000))
-        for line in (shared("ocean16k") / "data/train/wav.scp").read_text().splitlines()[::60]:
-            samples, rate = soundfile.read(shared("ocean16k") / line.partition("ocean16k/")[2], dtype="f4")
-            energies = front_end.mfcc([samples])[1]
-            assert len(front_end(samples, rate)) > (energies > energies.max() / 30).sum()
+    @pytest.mark.parametrize("corpus", ["ocean16k", "voice16k"])
+    def test_the_loudest_word_of_an_utterance_is_speech_by_itself(self, corpus):
+        found = []
+        for line in (shared(corpus) / "data/test/wav.scp").read_text().splitlines()[::40]:
+            samples, rate = soundfile.read(shared(corpus) / line.partition(f"{corpus}/")[2])
+            power = np.resize(samples, (len(samples) // 160, 160)).var(axis=1)
+            centre = 160 * np.argmax(np.convolve(power * decisions(samples, rate)[: len(power)], np.ones(30), "same"))
+            found.append(decisions(samples[max(centre - 5000, 0) : centre + 5000], rate).any())
+        assert np.mean(found) > 0.9

@@ -9,6 +9,7 @@ from scipy.stats import norm
 from dellk.backend.gmm_ubm import GmmUbm
 from dellk.backend.svm import solve_dual
 from dellk.extractors.supervectors import RankTable
+from dellk.frontend import vad
 from dellk.frontend.mfcc import Mfcc
 from dellk.frontend.resample import resampled
 from dellk.gmm.model import Gmm, Ubm
@@ -82,6 +83,19 @@ def check_front_end(random):
     np.testing.assert_allclose(ours, theirs[:48, 1:], atol=2e-3)
 
 
+def check_speech_detector(random):
+    def convolved(values, weights, dilation):
+        padded = np.pad(values, [(0, 0), (dilation, dilation)])
+        taps = np.stack([padded[:, tap * dilation :][:, : values.shape[1]] for tap in range(3)], axis=1)
+        return np.maximum(weights[:, :-1] @ taps.reshape(-1, values.shape[1]) + weights[:, -1:], 0)
+
+    inputs, stored = random.uniform(-2, 2, (64, 75)), np.load(vad.WEIGHTS)
+    hidden = convolved(inputs, stored["first"], 1)
+    for weights, dilation in zip(stored["residual"], vad.DILATIONS, strict=True):
+        hidden += convolved(hidden, weights, dilation)
+    np.testing.assert_allclose(vad.logits(inputs), stored["last"][:-1] @ hidden + stored["last"][-1], 1e-4, 1e-3)
+
+
 if __name__ == "__main__":
     for check in (
         check_posteriors,
@@ -90,6 +104,7 @@ if __name__ == "__main__":
         check_svm,
         check_ranks,
         check_front_end,
+        check_speech_detector,
     ):
         check(np.random.default_rng(0))
     print(LANES)

@@ -49,5 +49,13 @@ target.LANES, target.TILE_LANES, target.TILE_ROWS = 16, 32, 7
 
 def test_numbas_own_compilation():
     _, messages = checked("import sys; sys.modules['dellk.native.machine'] = None")
-    for name in ("accumulate", "score_pairs", "solve_dual", "count_smaller", "resample", "mel_energies"):
+    for name in (
+        "accumulate",
+        "score_pairs",
+        "solve_dual",
+        "count_smaller",
+        "resample",
+        "band_energies",
+        "speech_logits",
+    ):
         assert f"routine {name} cannot be cached" in messages
