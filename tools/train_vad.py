@@ -99,7 +99,7 @@ def as_clip(samples: np.ndarray, rate: float, labels: np.ndarray | float) -> Cli
 
 
 def speech_clips(shared: Path, silero: Silero) -> Iterator[Clip]:
-    for corpus, every in (("libri8k", 1), ("ocean16k", 3), ("voice16k", 1)):
+    for corpus, every in (("libri8k", 1), ("ocean16k", 2), ("voice16k", 1)):
         sources = dict.fromkeys(utterance.source for utterance in read_utterances(f"{shared}/{corpus}/data/train", ""))
         for source in list(sources)[::every]:
             samples, rate = read(source, 10)
@@ -113,7 +113,7 @@ def speech_clips(shared: Path, silero: Silero) -> Iterator[Clip]:
 
 def voice_clips(random: Random) -> Iterator[Clip]:
     """The voices of `dellk synthesize`, which the tutorial takes for speech."""
-    for _ in range(200):
+    for _ in range(600):
         yield as_clip(Voice.draw(random, random.uniform(0, 5)).speak(4, random), RATE, 1.0)
 
 
@@ -165,7 +165,7 @@ class Mixer:
         self.music = cached(work / "music.npz", lambda: other_clips(debian_files(work, MUSIC), silero))
         effects = itertools.chain(noises, debian_files(work, EFFECTS))
         self.noises = cached(work / "noises.npz", lambda: other_clips(effects, silero))
-        sounds = (vad_sounds.draw(np.random.default_rng(seed), 4) for seed in range(2000))
+        sounds = (vad_sounds.draw(np.random.default_rng(seed), 4) for seed in range(3600))
         self.synthetic = cached(work / "synthetic.npz", lambda: (as_clip(sound, RATE, 0.0) for sound in sounds))
         rooms = [resample(*read(path, 0.5), RATE) for path in sorted(shared.glob("rooms/*.flac"))]
         self.rooms = [room[np.abs(room).argmax() :] / np.linalg.norm(room) for room in rooms]
@@ -205,7 +205,7 @@ class Mixer:
         return samples, labels
 
     def _other(self, steps: int) -> np.ndarray:
-        clips = [self.music, self.noises, self.synthetic][self.random.choice(3, p=[0.45, 0.27, 0.28])]
+        clips = [self.music, self.noises, self.synthetic][self.random.choice(3, p=[0.38, 0.29, 0.33])]
         return self._excerpt(clips, steps)[0]
 
     def _excerpt(self, clips: list[Clip], steps: int) -> tuple[np.ndarray, np.ndarray]:
@@ -274,7 +274,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("shared", type=Path)
     parser.add_argument("work", type=Path)
-    parser.add_argument("--updates", type=int, default=8000)
+    parser.add_argument("--updates", type=int, default=10000)
     parser.add_argument("--output", type=Path, default=vad.WEIGHTS)
     arguments = parser.parse_args()
     arguments.work.mkdir(parents=True, exist_ok=True)

@@ -87,8 +87,9 @@ def notes(random: Random, time: np.ndarray) -> np.ndarray:
 def sweeps(random: Random, time: np.ndarray) -> np.ndarray:
     """Sweeps, sirens and engines."""
     phase = time / _log_uniform(random, 0.2, 5) % 1
-    course = [phase, 1 - phase, 0.5 + np.sin(2 * np.pi * phase) / 2, 0.5 + _wander(random, time, 1.5) / 4]
-    pitch = _log_uniform(random, 50, 1000) * _log_uniform(random, 1.2, 12) ** course[random.integers(4)]
+    courses = [phase, 1 - phase, 0.5 + np.sin(2 * np.pi * phase) / 2, 0.5 + _wander(random, time, 1.5) / 4]
+    course, span = courses[random.integers(len(courses))], _log_uniform(random, 1.2, 12)
+    pitch = _log_uniform(random, 50, 1000) * (span**course if random.random() < 0.5 else 1 + span * course.clip(0))
     return _harmonics(pitch, _timbre(random))
 
 
@@ -114,7 +115,7 @@ def wails(random: Random, time: np.ndarray) -> np.ndarray:
     return np.concatenate(calls)[: len(time)]
 
 
-KINDS = [hiss, hiss, crackle, tones, keys, notes, notes, sweeps, wails, wails]
+KINDS = [hiss, hiss, crackle, tones, keys, notes, notes, sweeps, sweeps, wails, wails, wails]
 
 
 def draw(random: Random, seconds: float) -> np.ndarray:

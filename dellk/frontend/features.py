@@ -11,7 +11,7 @@ from dellk.errors import DellkError
 from dellk.frontend.audio import Audio, SharedAudio
 from dellk.frontend.band import BandMeter, bandwidth, require_rate
 from dellk.frontend.finish import finish_features
-from dellk.frontend.kaldi import KaldiMfcc, energy_vad
+from dellk.frontend.kaldi import KaldiMfcc, dithered, energy_vad
 from dellk.frontend.mfcc import Mfcc
 from dellk.frontend.vad import Detector, band_spectra
 from dellk.settings.frontend import KALDI_DEFAULTS, FinishSettings, MfccSettings, VadSettings
@@ -53,7 +53,10 @@ class FrontEnd(AudioStage):
         return cls(*parts, **chosen)
 
     def state(self) -> State:
-        return State({"mfcc": asdict(self.mfcc.settings), "vad": asdict(self.vad), "finish": asdict(self.finish)})
+        mfcc = asdict(self.mfcc.settings)
+        if not mfcc["dither"]:  # so that older models keep their fingerprints, and their galleries stay valid
+            del mfcc["dither"]
+        return State({"mfcc": mfcc, "vad": asdict(self.vad), "finish": asdict(self.finish)})
 
     @classmethod
     def from_state(cls, state: State) -> Self:
@@ -82,7 +85,8 @@ class FrontEnd(AudioStage):
             require_rate(rate, settings.top_frequency)
         meter = audio.watch(BandMeter) if self.check_band and not bare else None
         detector = audio.watch(Detector) if method == "speech" and self.vad.vad_range else None
-        cepstra, energies = self.mfcc(audio.at_rate(self.sample_rate, settings.kaldi))
+        blocks = audio.at_rate(self.sample_rate, settings.kaldi)
+        cepstra, energies = self.mfcc(dithered(blocks, settings.dither, audio.key) if settings.dither else blocks)
         if not (bare or energies.max() > 0):
             raise DellkError("the audio is silent, so it has no speech; check the channel and the segment's times")
         if method == "energy":

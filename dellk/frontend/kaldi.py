@@ -1,5 +1,8 @@
 """The front end of Kaldi's speaker recipes: compute-mfcc-feats, compute-vad and apply-cmvn-sliding."""
 
+import zlib
+from collections.abc import Iterable, Iterator
+
 import numpy as np
 
 from dellk.frontend.mfcc import FULL_SCALE, Mfcc
@@ -10,10 +13,10 @@ class KaldiMfcc(Mfcc):
     """Its triangles are straight in mels and not rounded to lines, and its floor does not follow the gain."""
 
     def _bank(self) -> np.ndarray:
-        own = self.settings
-        edges = np.linspace(_mels(own.low_freq), _mels(own.top_frequency), own.num_mel_bins + 2)
-        lines = _mels(np.fft.rfftfreq(own.fft_size, 1 / own.sample_frequency))
-        return np.array([np.interp(lines, edges[band : band + 3], [0, 1, 0]) for band in range(own.num_mel_bins)])
+        settings = self.settings
+        edges = np.linspace(_mels(settings.low_freq), _mels(settings.top_frequency), settings.num_mel_bins + 2)
+        lines = _mels(np.fft.rfftfreq(settings.fft_size, 1 / settings.sample_frequency))
+        return np.array([np.interp(lines, edges[band : band + 3], [0, 1, 0]) for band in range(settings.num_mel_bins)])
 
     def _floor(self, parts: list[np.ndarray]) -> float:
         return float(np.finfo(np.float32).eps) / FULL_SCALE**2
@@ -21,6 +24,13 @@ class KaldiMfcc(Mfcc):
 
 def _mels(hertz: float | np.ndarray) -> np.ndarray:
     return 1127 * np.log1p(hertz / 700)
+
+
+def dithered(blocks: Iterable[np.ndarray], dither: float, key: str) -> Iterator[np.ndarray]:
+    """The blocks with Gaussian noise. The utterance's key seeds it, so it does not depend on the job or the run."""
+    random = np.random.default_rng(zlib.crc32(key.encode(errors="replace")))
+    for block in blocks:
+        yield block + random.standard_normal(len(block), np.float32) * (dither / FULL_SCALE)
 
 
 def energy_vad(log_energies: np.ndarray, settings: EnergyVadSettings) -> np.ndarray:

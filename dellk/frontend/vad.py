@@ -29,7 +29,7 @@ _CHUNK = 2048  # steps that go through the network at once
 _PADDING = int(DILATIONS.max())
 
 # Speech is a run of steps whose logits stay above the first of these and somewhere pass the second.
-_LIKELY, _CERTAIN = -0.5, 2.5
+_LIKELY, _CERTAIN = -1.0, 1.5
 _BANG = 10 ** (18 / 10)  # a power this far above loud speech is no speech
 
 

@@ -11,6 +11,7 @@ import llvmlite
 import numpy as np
 
 from dellk.native import target
+from dellk.native.location import cache_folder
 
 _DIGEST_BYTES = 32
 _IDLE_VARIABLES = ("NUMBA_NUM_THREADS", "NUMBA_CACHE_DIR")  # they change no code, and often differ between jobs
@@ -28,8 +29,7 @@ def path_for(module: str, name: str, *particulars: object) -> Path:
     digest.update(_origin("numba").with_name("_version.py").read_bytes())  # importing Numba is what the cache saves
     for source in sorted(_sources(module) | set(Path(__file__).parent.glob("*.py"))):
         digest.update(source.read_bytes())
-    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return Path(os.environ.get("DELLK_CACHE") or Path(home, "dellk"), f"{name}-{digest.hexdigest()[:24]}.o")
+    return cache_folder() / f"{name}-{digest.hexdigest()[:24]}.o"
 
 
 def read(path: Path) -> bytes | None:
@@ -78,6 +78,6 @@ def _sources(module: str) -> set[Path]:
             names = re.findall(r"\w[\w.]*", listed)
             if parent:  # what follows `import` may be modules too
                 parent = resolve_name(parent, package)
-                names = [parent, *(f"{parent}.{one}" for one in names)]
-            waiting += [one for one in names if one.partition(".")[0] == top]
+                names = [parent, *(f"{parent}.{child}" for child in names)]
+            waiting += [imported for imported in names if imported.partition(".")[0] == top]
     return found

@@ -57,6 +57,7 @@ class Routine:
         if code is None:
             from dellk.native.compiler import compile_to_object
 
+            machine.check_chosen_cpu()
             code = compile_to_object(self.module, self.name, signature)
             cache.write(path, code)
         return machine.LoadedCode(code)

@@ -113,7 +113,7 @@ def loader(lanes: int, *kinds: Any) -> Any:
 
     @intrinsic
     def load_vector(_: Any, array: Any, index: Any) -> Any:
-        kind = next((one for one in kinds if one.dtype == getattr(array, "dtype", None)), kinds[0])(lanes)
+        kind = next((kind for kind in kinds if kind.dtype == getattr(array, "dtype", None)), kinds[0])(lanes)
         require(array, index, kind.dtype)
         return kind(array, index), generate
 
@@ -215,7 +215,7 @@ def picked_products(_: Any, matrix: Any, picks: Any, index: Any, rows: Any) -> A
         frame = cgutils.get_item_pointer(context, builder, rows, frames, [row, size(0)])
         first = address_of(context, builder, picks, values[1], index, values[2])
         chosen = [builder.zext(builder.load(builder.gep(first, [size(k)])), size) for k in range(PICKED_ROWS)]
-        starts = [builder.gep(table.data, [builder.mul(one, width)]) for one in chosen]
+        starts = [builder.gep(table.data, [builder.mul(pick, width)]) for pick in chosen]
 
         def read(start: Any, column: Any) -> Any:
             return builder.load(builder.bitcast(builder.gep(start, [column]), vector.as_pointer()), align=4)

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from dellk.errors import DellkError
+from dellk.frontend.audio import Audio
 from dellk.frontend.features import FrontEnd, features_of_all
 from dellk.io.kaldi.table_writer import table_writer
 from dellk.io.store.lineage import Lineage, front_end_settings
@@ -54,8 +55,10 @@ def write_tables(
             own_keys.append(settings := tuple(front_end_settings(output.source, output.audio)))
             front_ends[settings] = FrontEnd(*settings, check_band=check_band)
 
-    def compute(_: str, blocks: Iterable[np.ndarray], rate: float) -> list[np.ndarray]:
-        heard = dict(zip(front_ends, features_of_all(list(front_ends.values()), blocks, rate), strict=True))
+    def compute(key: str, blocks: Iterable[np.ndarray], rate: float) -> list[np.ndarray]:
+        heard = dict(
+            zip(front_ends, features_of_all(list(front_ends.values()), Audio(blocks, rate, key), rate), strict=True)
+        )
         return [output.finish(heard[key]) for output, key in zip(outputs, own_keys, strict=True)]
 
     failed: dict[str, str] = {}  # one dictionary, so that every output records the same failures

@@ -10,6 +10,7 @@ from dellk.settings.base import Settings, setting
 # What --kaldi changes: compute-mfcc-feats' defaults, and no later stage unless it is asked for.
 KALDI_DEFAULTS: dict[str, Any] = {
     "sample_frequency": 16000.0,
+    "dither": 1.0,
     "window_type": "povey",
     "num_mel_bins": 23,
     "low_freq": 20.0,
@@ -33,13 +34,13 @@ class AudioSettings(Settings):
 
 
 def checks_band(audio: AudioSettings, perturb: PerturbSettings) -> bool:
-    """A slower copy has less band on purpose."""
+    """Audio that augmentation has slowed down has a narrower band on purpose."""
     return not (audio.allow_upsample or perturb.speed_change)
 
 
 @dataclass(frozen=True, kw_only=True)
 class MfccSettings(Settings):
-    kaldi: bool = setting(False, "Make Kaldi's cepstra, with Kaldi's defaults, and finish them only as asked.")
+    kaldi: bool = setting(False, "Make Kaldi's cepstra with Kaldi's defaults, and post-process them only as asked.")
     sample_frequency: float = setting(8000.0, "Rate in Hz that all audio is resampled to.", low=1000, high=192000)
     frame_length: float = setting(25.0, "Frame length in ms.", low=5, high=500)
     frame_shift: float = setting(10.0, "Frame shift in ms.", low=1, high=500)
@@ -48,17 +49,22 @@ class MfccSettings(Settings):
         "hamming", "Window.", choices=("hamming", "hanning", "povey", "rectangular", "sine", "blackman")
     )
     preemphasis_coefficient: float = setting(0.97, "Pre-emphasis.", low=0, high=1)
+    dither: float = setting(
+        0.0, "With --kaldi, the standard deviation of added noise, on the scale of 16-bit samples.", low=0, high=32768
+    )
     frequency_scale: str = setting("mel", "Spacing of the bands.", choices=("mel", "linear"))
     num_mel_bins: int = setting(24, "Mel bands.", low=3, high=512)
     low_freq: float = setting(100.0, "Low edge of the mel bands in Hz.", low=0, high=96000)
     high_freq: float = setting(-200.0, "High edge in Hz; 0 or less is an offset from Nyquist.", low=-96000, high=96000)
     num_ceps: int = setting(12, "Columns before deltas, with the log energy or Kaldi's c0.", low=1, high=512)
     use_energy: bool = setting(False, "Make the log energy the first column.")
-    energy_floor: float = setting(0.0, "The least energy, on the scale of 16-bit samples.", low=0, high=1e12)
+    energy_floor: float = setting(0.0, "Floor of the energy, on the scale of 16-bit samples.", low=0, high=1e12)
     cepstral_lifter: float = setting(22.0, "Liftering; 0 for none.", low=0, high=1000)
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if not self.kaldi:  # dellk's own cepstra need none, as their floor follows the level
+            object.__setattr__(self, "dither", 0.0)
         nyquist = self.sample_frequency / 2
         if not self.low_freq < self.top_frequency <= nyquist:
             raise DellkError(f"--low-freq and --high-freq must give a band inside 0 to {nyquist:g} Hz")
@@ -100,13 +106,13 @@ class EnergyVadSettings(Settings):
     vad_energy_threshold: float = setting(5.0, "Energy VAD: the threshold's constant term.", low=-1e6, high=1e6)
     vad_energy_mean_scale: float = setting(0.5, "Energy VAD: the mean's weight in the threshold.", low=0, high=1e6)
     vad_frames_context: int = setting(0, "Energy VAD: frames on each side that vote.", low=0, high=1e6)
-    vad_proportion_threshold: float = setting(0.6, "Energy VAD: the share of the votes needed.", low=0, high=1)
+    vad_proportion_threshold: float = setting(0.6, "Energy VAD: the proportion of the votes needed.", low=0, high=1)
 
 
 @dataclass(frozen=True, kw_only=True)
 class VadSettings(EnergyVadSettings):
     vad_method: str = setting(
-        "speech", "speech finds speech; energy is Kaldi's VAD.", choices=("speech", "energy", "none")
+        "speech", "speech is dellk's speech detector; energy is Kaldi's VAD.", choices=("speech", "energy", "none")
     )
     vad_range: float = setting(
         35.0, "Keep speech within this many dB of its loudest frames; 0 keeps all frames.", low=0, high=200

@@ -159,7 +159,7 @@ def test_cache_files_follow_the_umask(umask, mode):
 
 
 def test_an_edit_to_a_distant_helper_takes_effect():
-    script = f"""{sys.executable} -B -c "
+    script = """python -B -c "
 import numpy as np
 from dellk.native.routine import Routine
 Routine('toy.loops', 'scale')(values := np.ones(1))

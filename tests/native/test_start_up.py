@@ -55,3 +55,9 @@ def test_commands_that_run_no_routine_load_no_llvm(ubm, vectors):
 def test_a_disabled_compiler_is_named(feats):
     done = sh("NUMBA_DISABLE_JIT=1 dellk finish-feats feats.ark out.ark", check=False)
     assert done.returncode and "NUMBA_DISABLE_JIT is set" in done.stderr
+
+
+@pytest.mark.parametrize("name", ["avx2", "i386"])
+def test_a_processor_that_llvm_cannot_compile_for_is_named(feats, name):
+    done = sh(f"DELLK_CPU={name} dellk finish-feats feats.ark out.ark", check=False)
+    assert done.returncode == 1 and done.stderr.startswith(f"dellk finish-feats: error: DELLK_CPU is '{name}'")

@@ -14,7 +14,6 @@ from dellk.settings.frontend import KALDI_DEFAULTS
 
 # Options of compute-mfcc-feats that are no settings here. These change nothing...
 _IDLE: dict[str, Any] = {
-    "--dither": float,
     "--allow-downsample": bool,
     "--debug-mel": bool,
     "--max-feature-vectors": int,
@@ -42,6 +41,7 @@ _MFCC_OPTIONS = {
     *_IDLE,
     *_FIXED,
     "--sample-frequency",
+    "--dither",
     "--frame-length",
     "--frame-shift",
     "--snip-edges",
@@ -77,7 +77,7 @@ class FrontEndCommand(Command):
         if ctx.resilient_parsing:
             return super().parse_args(ctx, args)
         configs, given, others = split_arguments(args, named_options(self), ctx.allow_interspersed_args)
-        pairs = [pair for _, own in configs for pair in own] + [pair for pair in given if pair[0] != "--config"]
+        pairs = [pair for _, config in configs for pair in config] + [pair for pair in given if pair[0] != "--config"]
         chosen = dict(pairs)
         self._check(configs, chosen)
         defaults: list[Pair] = []

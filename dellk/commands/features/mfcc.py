@@ -62,6 +62,7 @@ def extract_mfcc(
     runs in bash. With --kaldi, the output is that of compute-mfcc-feats --dither=0, and the defaults are Kaldi's, not
     those shown here. An option of the energy VAD or of sliding CMN turns that stage on.
     """
+    from dellk.frontend.audio import Audio
     from dellk.frontend.features import FrontEnd
     from dellk.runner.recordings import map_utterances
 
@@ -78,7 +79,7 @@ def extract_mfcc(
     with _decisions(vad_table) as decisions, table_writer(output, record) as write, Loop(run, record) as loop:
 
         def compute(key: str, blocks: Iterable[np.ndarray], rate: float) -> list[np.ndarray]:
-            return [front_end.from_blocks(blocks, rate, decisions(key))]
+            return [front_end.from_blocks(Audio(blocks, rate, key), rate, decisions(key))]
 
         for key, (features,) in map_utterances(compute, data_dir, channel, audio, perturb, loop):
             write(key, features)
