@@ -15,6 +15,10 @@ die() {
   exit 1
 }
 
+checksum() {
+  cksum | awk '{ print $1 }'
+}
+
 # start RECIPE ARGUMENTS...: defines $data, $exp, and the settings of conf/common.conf and conf/RECIPE.conf.
 start() {
   local recipe=$1 defaults=("$root/conf/common.conf" "$root/conf/$1.conf") settings
@@ -44,12 +48,9 @@ check() {
 
 # lock_exp: only one run at a time works in EXP. The lock ends with this script, however that ends.
 lock_exp() {
-  local status=0
   mkdir -p "$exp/log"
   exec 9>>"$exp/log/lock"
-  flock --wait 2 --conflict-exit-code 75 9 || status=$?
-  ((status != 75)) || die "another run is working in $exp; wait for it, or give another EXP"
-  ((status == 0)) || echo "$0: $exp cannot be locked, so make sure that no other run uses it" >&2
+  dellk lock-experiment "$exp" 9
   rm -f "$exp"/{system.json,systems.txt} "$exp"/log/*.tasks # the first two mark a finished experiment
 }
 
@@ -86,7 +87,7 @@ launch() {
     echo "esac"
   } >"$base.sh.$$"
   mv "$base.sh.$$" "$base.sh"
-  count=$(wc -l <"$base.tasks")
+  count=$(($(wc -l <"$base.tasks"))) # BSD's wc pads its count
   rm "$base.tasks"
   read -ra launcher <<<"$cmd"
   "${launcher[@]}" "JOB=1:$count" "$base.JOB.log" bash "$base.sh" JOB 9>&-
@@ -104,7 +105,7 @@ make_lists() {
   local mark
   dellk validate --skip-failed="$skip_failed" "$data"
   step make-lists "$data" "$exp/lists"
-  mark=$(cat "$exp"/lists/{trials,*/utt2spk} | cksum | cut -d ' ' -f 1)
+  mark=$(cat "$exp"/lists/{trials,*/utt2spk} | checksum)
   if [[ -f $exp/variants/.lists && $(<"$exp/variants/.lists") != "$mark" ]]; then # they cannot be compared any more
     mv "$exp/variants" "$exp/variants.before_$(date +%F_%H%M%S)"
     rm -f "$exp/variants.txt"
@@ -151,17 +152,20 @@ variant() {
   for name; do
     grep -qxF -- "$name=${!name}" "$exp/settings" && continue
     value=${!name,,}
-    [[ $value =~ ^[a-z0-9.]{1,20}$ ]] || value=$(cksum <<<"${!name}" | cut -d ' ' -f 1)
+    [[ $value =~ ^[a-z0-9.]{1,20}$ ]] || value=$(checksum <<<"${!name}")
     printf '+%s=%s' "$name" "$value"
   done
 }
 
 # publish NAME SCORES: EXP/scores/NAME.txt is this run's, and EXP/variants keeps every run's.
 publish() {
+  local name=$1 rest=${2#"$exp"} latest
+  rest=${rest%.txt}
+  while [[ $rest =~ (\+[a-z_]+=[a-z0-9.]*)(.*) ]]; do name+=${BASH_REMATCH[1]} rest=${BASH_REMATCH[2]}; done
   step copy "$2" "$exp/scores/$1.txt" &
-  local other=$!
-  step copy "$2" "$exp/variants/$1$(grep -o '+[a-z_]*=[a-z0-9.]*' <<<"${2#"$exp"}" | tr -d '\n' || true).txt"
-  wait "$other"
+  latest=$!
+  step copy "$2" "$exp/variants/$name.txt"
+  wait "$latest"
 }
 
 # finish RECIPE EXPORTED "NAMES" [OPTIONS of eval]: the table, plot and report of the published systems, and the

@@ -5,49 +5,21 @@ import re
 import click
 
 # These take no separate word as their value.
-_SWITCHES = {
-    "--consolidate-segments",
-    "--contiguous",
-    "--exclusive",
-    "--get-user-env",
-    "--hold",
-    "--ignore-pbs",
-    "--nice",
-    "--no-kill",
-    "--no-requeue",
-    "--oom-kill-step",
-    "--overcommit",
-    "--oversubscribe",
-    "--parsable",
-    "--propagate",
-    "--quiet",
-    "--reboot",
-    "--requeue",
-    "--spread-job",
-    "--spread-segments",
-    "--stepmgr",
-    "--test-only",
-    "--use-min-nodes",
-    "--verbose",
-    "--wait",
-    "-H",
-    "-O",
-    "-Q",
-    "-W",
-    "-k",
-    "-s",
-    "-v",
-}
+_SWITCHES = (
+    "--consolidate-segments --contiguous --exclusive --get-user-env --hold --ignore-pbs --nice --no-kill --no-requeue "
+    "--oom-kill-step --overcommit --oversubscribe --parsable --propagate --quiet --reboot --requeue --spread-job "
+    "--spread-segments --stepmgr --test-only --use-min-nodes --verbose --wait -H -O -Q -W -k -s -v"
+).split()
 
 
-def gather_sbatch_options(arguments: list[str], own: dict[str, click.Option]) -> list[str]:
-    """Each leading option that is not in `own` becomes one `--sbatch=OPTION`."""
+def gather_sbatch_options(arguments: list[str], known: dict[str, click.Option]) -> list[str]:
+    """Each leading option that is not in `known` becomes one `--sbatch=OPTION`."""
     gathered, rest = [], list(arguments)
     while rest and re.match(r"--?\w", rest[0]):
         word = rest.pop(0)
         name, equals, _ = word.partition("=")
         may_follow = not equals and bool(rest)
-        if option := own.get(name.lower().replace("_", "-")):
+        if option := known.get(name.lower().replace("_", "-")):
             follows = may_follow and (not option.is_flag or rest[0].lower() in ("true", "false"))
             gathered += [word, rest.pop(0)] if follows else [word]
         elif word in ("-h", "--help"):

@@ -13,15 +13,16 @@ _MAX_TASKS = 100_000
 
 
 @dataclass(frozen=True)
-class Array:
+class JobArray:
     placeholder: str | None
     tasks: range
     log: str
     command: Sequence[str]
 
     @classmethod
-    def parse(cls, words: Sequence[str]) -> "Array":
-        span = re.fullmatch(r"([A-Za-z_]\w*)=(\d{1,9})(?::(\d{1,9}))?", words[0]) if words else None
+    def parse(cls, words: Sequence[str]) -> "JobArray":
+        # BSD's wc pads its count, so scripts give `JOB=1:   8`.
+        span = re.fullmatch(r"([A-Za-z_]\w*)=(\d{1,9})(?:: *(\d{1,9}))?", words[0]) if words else None
         rest = words[bool(span) :]
         if len(rest) < 2 or (not span and re.match(r"\w+=", rest[0])):
             raise DellkError("expected [JOB=1:N] LOG COMMAND...")

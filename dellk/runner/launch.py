@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from dellk.errors import DellkError, some
-from dellk.runner.job_array import Array
+from dellk.runner.job_array import JobArray
 from dellk.runner.local import run_locally
 from dellk.runner.slurm import run_on_slurm
 from dellk.settings.launch import LaunchSettings
@@ -16,7 +16,7 @@ _TAIL_BYTES = 1 << 16
 def launch(words: Sequence[str], settings: LaunchSettings, sbatch_options: Sequence[str] = ()) -> None:
     if sbatch_options and not settings.slurm:
         raise DellkError(f"{sbatch_options[0]} is no option of dellk run; for sbatch to get it, add --slurm")
-    array = Array.parse(words)
+    array = JobArray.parse(words)
     for task in array.tasks:
         array.log_of(task).parent.mkdir(parents=True, exist_ok=True)
         array.log_of(task).unlink(missing_ok=True)  # an old log must not speak for a task that never started

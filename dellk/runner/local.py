@@ -5,11 +5,11 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 from dellk.parallel import granted_cores
-from dellk.runner.job_array import Array
+from dellk.runner.job_array import JobArray
 from dellk.settings.launch import LaunchSettings
 
 
-def run_locally(array: Array, settings: LaunchSettings) -> list[int]:
+def run_locally(array: JobArray, settings: LaunchSettings) -> list[int]:
     """The tasks that failed."""
     cores = granted_cores()
     at_once = min(len(array.tasks), settings.max_jobs_run or max(cores // (settings.num_threads or 1), 1))

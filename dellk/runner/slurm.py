@@ -5,7 +5,6 @@ tasks that have left none may still do so.
 """
 
 import contextlib
-import logging
 import os
 import re
 import shlex
@@ -15,12 +14,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from dellk.errors import DellkError
-from dellk.runner.job_array import Array
-from dellk.runner.slurm_commands import Job, Row
+from dellk.errors import DellkError, log
+from dellk.runner.job_array import JobArray
+from dellk.runner.slurm_commands import Job, QueuedTask
 from dellk.settings.launch import LaunchSettings
 
 _RESERVED = re.compile(r"--(array|output|chdir|wrap|wait|test-only|quiet|hold)(=|$)|-[aoDWQH]")
+_NEVER_STARTS = "DependencyNeverSatisfied"  # any other reason may pass, as when an administrator lifts a limit
 _SIGNALLED = 128  # from here up a status may be that of a task that Slurm is about to requeue
 
 
@@ -31,7 +31,6 @@ class Patience:
     files_every: tuple[float, float] = (0.2, 5)
     queue_every: tuple[float, float] = (5, 60)
     lag: float = 150  # for a network file system to show what a task has written
-    stuck: float = 300  # for somebody to release a held job
     first_answer: float = 60  # for a squeue that has never worked
     outage: float = 1800  # for one that has: a restarting controller must not end hours of work
 
@@ -39,7 +38,7 @@ class Patience:
 PATIENCE = Patience()
 
 
-def run_on_slurm(array: Array, settings: LaunchSettings, extra: Sequence[str]) -> dict[int, str]:
+def run_on_slurm(array: JobArray, settings: LaunchSettings, extra: Sequence[str]) -> dict[int, str]:
     """The tasks that failed, each with what is known of the cause besides its log."""
     if reserved := [option for option in extra if _RESERVED.match(option)]:
         raise DellkError(f"with sbatch's {reserved[0]}, dellk run could not follow the array; leave it out")
@@ -57,14 +56,14 @@ exit "$status"
         job = Job.submit([*_options(array, settings, threads), *extra], script)
         try:
             return _Follower(array, job, folder).wait()
-        except BaseException:
+        except (KeyboardInterrupt, SystemExit):
             job.cancel()
             raise
     finally:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def _options(array: Array, settings: LaunchSettings, threads: int) -> list[str]:
+def _options(array: JobArray, settings: LaunchSettings, threads: int) -> list[str]:
     limit = f"%{settings.max_jobs_run}" if settings.max_jobs_run else ""
     # Slurm's own remarks, such as a time limit, go to the task's log as well. A backslash turns its patterns off.
     pattern = os.devnull if "\\" in array.log else array.log.replace("%", "%%")
@@ -83,15 +82,15 @@ def _options(array: Array, settings: LaunchSettings, threads: int) -> list[str]:
 
 
 class _Follower:
-    def __init__(self, array: Array, job: Job, folder: Path) -> None:
+    def __init__(self, array: JobArray, job: Job, folder: Path) -> None:
         self.array, self.job, self.folder = array, job, folder
         self.statuses: dict[int, int] = {}
         self.awaited = set(array.tasks)  # their status may yet come or change, or their log is not all visible
-        self.rows: list[Row] = []
+        self.queued: list[QueuedTask] = []
+        self.reasons = {"", "None"}  # for waiting, which need not be reported again
         self.started = time.monotonic()
         self.answered: float | None = None
         self.gone_since: float | None = None
-        self.stuck_since: float | None = None
 
     def wait(self) -> dict[int, str]:
         next_question = self.started + PATIENCE.queue_every[0]
@@ -103,22 +102,23 @@ class _Follower:
                 self._ask_queue()
                 next_question = time.monotonic() + self._pause(*PATIENCE.queue_every)
             time.sleep(self._pause(*PATIENCE.files_every))
-        if len(self.statuses) < len(self.array.tasks) and not self.rows:
-            self.job.cancel()  # in case it is only hidden from squeue
-        said = {row.task: f"Slurm says {row.state}" for row in self.rows}
+        said = {queued.task: f"Slurm says {queued.state}" for queued in self.queued}
         return {
             task: said.get(str(task), "" if task in self.statuses else "it left no exit status")
             for task in self.array.tasks
             if self.statuses.get(task) != 0
         }
 
-    def _pause(self, least: float, most: float) -> float:
-        return min(max((time.monotonic() - self.started) / 10, least), most)
+    def _pause(self, shortest: float, longest: float) -> float:
+        return min(max((time.monotonic() - self.started) / 10, shortest), longest)
 
     def _read_statuses(self) -> None:
-        with contextlib.suppress(OSError):
+        names = []
+        with contextlib.suppress(OSError):  # a file server may fail for a moment
             os.utime(self.folder)  # makes an NFS client drop its cached listing
-        for name in _listing(self.folder):
+        with contextlib.suppress(OSError):
+            names = os.listdir(self.folder)
+        for name in names:
             if not name.isdigit() or (task := int(name)) not in self.awaited:
                 continue
             with contextlib.suppress(OSError):
@@ -133,33 +133,27 @@ class _Follower:
         if self.gone_since is None:
             return False
         # A task that Slurm has killed writes no status, so there is little to wait for.
-        killed = any(row.state not in ("COMPLETED", "FAILED") for row in self.rows)
+        killed = any(task.state not in ("COMPLETED", "FAILED") for task in self.queued)
         return time.monotonic() - self.gone_since > (PATIENCE.queue_every[0] if killed else PATIENCE.lag)
 
     def _ask_queue(self) -> None:
         now = time.monotonic()
         try:
-            self.rows, self.answered = self.job.rows(), now
+            self.queued, self.answered = self.job.queued_tasks(), now
         except DellkError as error:
             limit = PATIENCE.outage if self.answered else PATIENCE.first_answer
             if now - (self.answered or self.started) > limit:
-                raise DellkError(f"{error}, for {limit:g} s; job {self.job.number} is cancelled; mend squeue") from None
+                raise DellkError(
+                    f"{error}, and has for {limit:g} s. Job {self.job.number} is left in the queue; "
+                    "wait for it or cancel it, and then run this again"
+                ) from None
             return
-        active = [row for row in self.rows if not row.has_ended]
+        active = [task for task in self.queued if not task.has_ended]
         self.gone_since = None if active else self.gone_since or now
-        if not active or not all(row.is_stuck for row in active):
-            self.stuck_since = None
-            return
-        problem = f"job {self.job.number} cannot start: Slurm says {active[0].reason or active[0].state}"
-        if "NeverSatisfied" in problem or now - (self.stuck_since or now) > PATIENCE.stuck:
-            raise DellkError(f"{problem}; it is cancelled, so mend that and run again")
-        if not self.stuck_since:
-            logging.getLogger("dellk").warning("%s; cancelling in %g s unless that changes", problem, PATIENCE.stuck)
-            self.stuck_since = now
-
-
-def _listing(folder: Path) -> list[str]:
-    try:
-        return os.listdir(folder)
-    except OSError:  # a file server's bad moment
-        return []
+        for task in active:
+            if task.reason == _NEVER_STARTS:
+                self.job.cancel()
+                raise DellkError(f"job {self.job.number} can never start, and is cancelled: Slurm says {task.reason}")
+            if task.reason not in self.reasons and task.state != "RUNNING":
+                self.reasons.add(task.reason)
+                log.info("job %s is waiting: Slurm says %s (%s)", self.job.number, task.state, task.reason)

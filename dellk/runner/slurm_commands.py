@@ -1,6 +1,5 @@
 """sbatch, squeue and scancel, whatever a site's wrappers and a user's variables make them print."""
 
-import logging
 import os
 import re
 import shutil
@@ -8,22 +7,17 @@ import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from dellk.errors import DellkError
+from dellk.errors import DellkError, log
 
 _ANSWER_SECONDS = 120
 _FILTERS = ("SQUEUE_", "SCANCEL_", "SBATCH_WAIT=")  # variables that would hide the array, or block
 _SUBMITTED = re.compile(r"^(?:Submitted batch job )?(\d+)(?:(?:;| on cluster )(\S+))?\s*$", re.MULTILINE)
 _ENDED = {"BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED", "NODE_FAIL", "OUT_OF_MEMORY", "TIMEOUT"}
 _ENDED |= {"PREEMPTED", "REVOKED"}
-# Reasons to be pending that no amount of waiting cures: slurm.schedmd.com/job_reason_codes.html
-_STUCK = re.compile(
-    r"NeverSatisfied|[Hh]eld|Hold|_HOLD|SPECIAL_EXIT|BadConstraints|Partition(Time|Node)Limit|PartitionConfig"
-    r"|Invalid(Account|QOS)|NotAllowed|Max\w*Per(Job|Node)|QOSMin"
-)
 
 
 @dataclass(frozen=True)
-class Row:
+class QueuedTask:
     """One line of squeue."""
 
     task: str  # a number, or a range in brackets
@@ -33,10 +27,6 @@ class Row:
     @property
     def has_ended(self) -> bool:
         return self.state in _ENDED
-
-    @property
-    def is_stuck(self) -> bool:
-        return self.state != "RUNNING" and bool(_STUCK.search(f"{self.state} {self.reason}"))
 
 
 @dataclass(frozen=True)
@@ -57,25 +47,25 @@ class Job:
         number, cluster = found[-1]
         return cls(number, cluster or None)
 
-    def rows(self) -> list[Row]:
+    def queued_tasks(self) -> list[QueuedTask]:
         """None are left some minutes after the array has ended."""
         options = ["--noheader", "--all", "--states=all", "--format=%i %T %r", f"--jobs={self.number}"]
         try:
-            answer = _call(["squeue", *self._place(), *options])
+            answer = _call(["squeue", *self._cluster_option(), *options])
         except DellkError as error:
             if "Invalid job id" in str(error):
                 return []
             raise
         line = rf"^ *{self.number}(?:_(\S+)|\b) *(\S*) *(.*)"
-        return [Row(*fields) for fields in re.findall(line, answer, re.MULTILINE)]
+        return [QueuedTask(*fields) for fields in re.findall(line, answer, re.MULTILINE)]
 
     def cancel(self) -> None:
         try:
-            _call(["scancel", *self._place(), self.number])
+            _call(["scancel", *self._cluster_option(), self.number])
         except DellkError as error:
-            logging.getLogger("dellk").warning("%s; cancel job %s by hand", error, self.number)
+            log.warning("%s; cancel job %s by hand", error, self.number)
 
-    def _place(self) -> list[str]:
+    def _cluster_option(self) -> list[str]:
         return [f"--clusters={self.cluster}"] if self.cluster else []
 
 

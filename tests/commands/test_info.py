@@ -8,7 +8,7 @@ import pytest
 import soundfile
 
 from dellk.io.kaldi.table_writer import table_writer
-from dellk.io.store.records import Record
+from dellk.io.store.records import Record, write_json
 from dellk.io.store.references import FileRef, StageRef
 from support import ROOT, dellk, refused, write
 
@@ -62,3 +62,10 @@ def test_stages_take_one_line():
         add("a", np.ones(2, "f4"))
     assert "\nstages: mfcc > nap (exp/nap)\n" in dellk("info", "v.ark").stdout
     assert facts("v.ark")["stages"][0]["settings"] == {"num_ceps": 12}
+
+
+def test_a_manifest_shows_its_stages_or_its_model():
+    assert " > svm (" in dellk("info", SAMPLES.parent / "v2/system.json").stdout
+    model = write("exp/model", (SAMPLES.parent / "v2/model").read_bytes())
+    write_json("exp/system.json", "manifest", {"model": FileRef.to(model).to_json("exp")})
+    assert facts("exp/system.json") == facts(model) | {"kind": "manifest", "model": model}

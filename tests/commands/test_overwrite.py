@@ -1,5 +1,6 @@
 """Nothing is lost to a forgotten or misplaced argument, and nothing is run by accident."""
 
+import json
 import os
 import shutil
 from dataclasses import dataclass
@@ -9,8 +10,10 @@ import numpy as np
 import pytest
 import soundfile
 
+from dellk.commands import overwrite
 from dellk.commands.command import Command, command
 from dellk.io.kaldi.table_writer import write_table
+from dellk.io.store import ledger, old_marks
 from dellk.settings.base import Settings, setting
 from support import COMMANDS, ROOT, dellk, refused, scores_in, write
 
@@ -47,12 +50,19 @@ def samples():
         "copy ubm model",
         "copy scores.txt mine",
         "eval --output trials2 scores.txt trials",
+        "eval --det photo.png --output trials2 scores.txt trials",
+        "eval --det sound.png scores.txt trials",
+        "eval-classes --decisions voice.wav scores.txt utt2spk",
+        "extract-stats other/model.ubm ubm wav.scp {}",
+        "enroll --min-speech 0.3 model voice.wav gallery",
+        "train-ubm --num-gauss 2 missing.ark model",
     ],
 )
 def test_a_slip_loses_nothing(samples, words):
     for name in ("trials", "model"):
         shutil.copy(name, f"{name}2")
-    shutil.copy("voice.wav", "other.wav"), shutil.copy("scores.txt", "s4")
+    shutil.copy("voice.wav", "other.wav"), shutil.copy("scores.txt", "s4"), shutil.copy("voice.wav", "sound.png")
+    shutil.copy(ROOT / "tests/fixtures/v2/gallery", ".")
     Path("speaker2").write_bytes(Path("speaker").read_bytes() + b"\0")
     write("wav.scp", "u voice.wav\n"), write("other/wav.scp", "v other.wav\n"), write("mine.json", '{"a": 1}')
     write_table("a.ark", [("a", np.ones(2))]), write_table("b.scp", [("b", np.ones(2))]), write(".s3.stamp", "")
@@ -84,6 +94,30 @@ def test_running_again_works_with_other_inputs_and_options(samples):
     }.items():
         dellk(*first.split()), dellk(*second.split())
         dellk(*first.split())
+
+
+def test_a_step_that_was_killed_as_its_output_landed_is_resumed(samples, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(ledger, "note_output", lambda path: path != "out" or 1 / 0)
+        dellk("fuse", "--resume", "s1", "s2", "out")
+    assert "one more input" in refused("merge", "--resume", "s1", "out")
+    dellk("fuse", "--resume", "s1", "s3", "out")
+    assert scores_in("out")["m", "t"] == 2.5
+
+
+def test_an_output_that_0_2_0_noted_is_replaced(samples):
+    note = {"command": "fuse", "content": old_marks.ends("s3"), "inputs": []}
+    write(".s3.origin", json.dumps(note))
+    dellk("fuse", "s1", "s2", "s3")
+    assert scores_in("s3")["m", "t"] == 2
+
+
+def test_the_kinds_that_commands_may_replace_are_those_of_real_commands():
+    named = {name for names in overwrite._WRITERS.values() for name in names.split()}
+    writers = {name for name, found in COMMANDS.items() if getattr(found, "output", None)}
+    folders = {"train", "make-lists", "hold-out"}
+    assert named <= writers
+    assert writers - named - folders == {"copy", "enroll", "fuse", "merge", "sum-ubm-accs", "sum-ivector-accs"}
 
 
 def test_what_another_command_wrote_since_is_kept(samples):
@@ -133,10 +167,10 @@ def test_a_ubm_may_be_a_pipe_unless_a_file_has_that_name(samples):
 
 
 class TestCheckOptions:
-    @pytest.mark.parametrize("name", [name for name, one in COMMANDS.items() if isinstance(one, Command)])
+    @pytest.mark.parametrize("name", [name for name, found in COMMANDS.items() if isinstance(found, Command)])
     def test_no_command_needs_its_arguments(self, name):
-        required = [one for one in COMMANDS[name].params if one.required and one.opts[0].startswith("--")]
-        options = [f"{one.opts[0]}={getattr(one.type, 'choices', [8])[0]}" for one in required]
+        required = [param for param in COMMANDS[name].params if param.required and param.opts[0].startswith("--")]
+        options = [f"{param.opts[0]}={getattr(param.type, 'choices', [8])[0]}" for param in required]
         dellk(name, "--check-options", *options)
         assert not os.listdir()
 

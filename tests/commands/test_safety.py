@@ -8,12 +8,16 @@ import numpy as np
 import pytest
 
 from dellk.commands.command import Command
+from dellk.errors import DellkError
 from dellk.io.kaldi.table_reader import read_table
 from dellk.io.kaldi.table_writer import write_table
+from dellk.io.store.records import Record
+from dellk.runner.loop import Loop
+from dellk.settings.base import Run
 from support import COMMANDS, dellk, refused, scores_in, sh, write
 
 
-@pytest.mark.parametrize("name", [name for name, one in COMMANDS.items() if isinstance(one, Command)])
+@pytest.mark.parametrize("name", [name for name, found in COMMANDS.items() if isinstance(found, Command)])
 def test_every_command_has_an_example_and_the_common_options(name):
     text = dellk(name, "--help").stdout
     assert f"Example:\n    dellk {name} " in text and "--config" in text and "--threads" in text
@@ -30,6 +34,11 @@ class TestConfig:
     )
     def test_spellings(self, feats, text):
         assert self.columns("--config", write("c.conf", text)) == 10
+
+    def test_conf_is_another_spelling_and_a_file_may_hold_only_comments(self, feats):
+        files = write("a.conf", "delta_order=0"), write("b.conf", "# nothing\n"), write("c.conf", "delta_order=1")
+        assert self.columns("--config", files[0], "--conf", files[1]) == 5
+        assert self.columns("--config", files[0], f"--conf={files[2]}") == 10
 
     def test_the_command_line_wins_wherever_it_stands(self, feats):
         assert self.columns("--delta_order=0", "--config=" + write("c.conf", "--delta-order=1")) == 5
@@ -109,6 +118,13 @@ def test_nan_and_empty_features_fail_by_name(feats, ubm):
     error = refused("accumulate-stats", ubm, "bad.ark", "out.ark")
     assert "utt03: bad.ark: it holds NaN" in error and "utt04: bad.ark: it has no frames" in error
     assert "utt03" in refused("train-ubm", "--num-gauss", 2, "bad.ark", "out")
+
+
+@pytest.mark.parametrize("can_skip", [False, True])
+def test_skipping_is_advised_only_where_it_can_be_asked_for(can_skip):
+    with pytest.raises(DellkError) as caught, Loop(Run(can_skip=can_skip), Record()) as loop:
+        loop.fail("utt", "it is silent")
+    assert ("--skip-failed" in str(caught.value)) == can_skip
 
 
 def test_a_failed_utterance_is_tracked_into_the_error_rate(vectors):

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from bsd_tools import bsd_environment
 from slurm_support import on_slurm
 from support import ROOT, assert_export_reproduces, dellk, eer_of, need, refused, scores_in, sh, shared, write
 
@@ -23,11 +24,12 @@ pytestmark = pytest.mark.xdist_group("recipes")
 
 @pytest.fixture(scope="module")
 def finished(corpus, tmp_path_factory):
-    """A folder with `data` and the finished `my exp`, run in two jobs."""
+    """A folder with `data` and the finished `my exp`, run in two jobs with the tools that macOS has."""
     folder = tmp_path_factory.mktemp("paper")
     shutil.copytree(corpus / "data", folder / "data")
-    printed = sh(f"{RECIPE} --nj 2 data 'my exp'", cwd=folder).stdout
-    assert printed == (folder / "my exp/results.txt").read_text()
+    done = sh(f"{RECIPE} --nj 2 data 'my exp'", cwd=folder, env=bsd_environment(folder))
+    assert "not found" not in done.stderr and "illegal option" not in done.stderr
+    assert done.stdout == (folder / "my exp/results.txt").read_text()
     return folder
 
 
@@ -78,7 +80,7 @@ def test_kills_change_nothing(finished):
     exp, moments, done = Path("exp"), chance.Random(0), {}
 
     def stamps():
-        return {path: path.stat().st_mtime_ns for path in exp.rglob(".*.stamp") if path.stat().st_size}
+        return {path: path.stat().st_mtime_ns for path in exp.rglob(".*.stamp") if b"request" in path.read_bytes()}
 
     for kill in range(6):
         recipe = subprocess.Popen(
@@ -122,7 +124,7 @@ def test_a_sites_own_launcher(finished):
 def test_the_recipe_on_slurm(finished):
     launcher = "dellk run --slurm --mem 1G --time 5 --partition main"
     jobs = on_slurm(
-        f"{RECIPE} --kernels gsv --nj 2 --cmd '{launcher}' {finished}/data exp; scontrol -o show jobs"
+        f"{RECIPE} --kernels gsv --nj 2 --cmd '{launcher}' '{finished}/data' exp; scontrol -o show jobs"
     ).stdout
     assert "ArrayTaskId=2 JobName=features" in jobs and "MinMemoryNode=1G" in jobs and "TimeLimit=00:05:00" in jobs
     assert_same_scores("exp", finished)
@@ -143,7 +145,7 @@ def test_variants_share_earlier_stages_and_land_in_one_table(finished):
     first = (exp / "scores/gsv.txt").read_text()
     assert redone() == set()
     conf = os.path.abspath(write("my.conf", "\ufeff# mine\r\n--nap-rank = 0  # was 5\r\nkernels='gsv rank'\r\n"))
-    changed = redone(f"--conf {conf} --nap-rank 0 --kernels 'gsv rank' --norm none")
+    changed = redone(f"--conf '{conf}' --nap-rank 0 --kernels 'gsv rank' --norm none")
     assert not any("split" in name or "ubm." in name or name.endswith("gsv/all.ark") for name in changed)
     assert not any(name.endswith(("/nap", "cohort_models.ark")) for name in changed)
     assert results(exp / "results.txt") == ["gsv", "rank"]
@@ -152,6 +154,8 @@ def test_variants_share_earlier_stages_and_land_in_one_table(finished):
     assert_export_reproduces(exp, exp / "scores/gsv.txt", finished / "data")
     later = ["gsv+nap_rank=0+norm=none", "rank+nap_rank=0+norm=none", "gsv+gsv_num_gauss=8+norm=zt+norm_top=10"]
     assert sorted(results(exp / "variants.txt")) == sorted(SYSTEMS + later)
+    redone("--gsv-num-gauss 8")
+    assert (exp / "variants/eslr+gsv+gsv_num_gauss=8.txt").exists() and not list(exp.rglob("*.txt.txt"))
     assert not any(name.startswith("features") for name in redone())
     assert (exp / "scores/gsv.txt").read_text() == first
 
@@ -164,8 +168,8 @@ def test_train_test_and_a_pair_list_with_features_in_place_of_audio(corpus):
         write(f"{part}.scp", "".join(f"utt{i} {path}\n" for i, (_, path) in enumerate(lines)))
         write(f"data/{part}/utt2spk", "".join(f"{key} {speaker}\n" for key, speaker in speakers.items()))
         dellk("extract-mfcc", "--kaldi", "--sample-frequency", 8000, f"{part}.scp", f"data/{part}/feats.scp")
-    pairs = [(one, other) for one in speakers for other in speakers if one < other]
-    write("data/trials", "".join(f"{int(speakers[one] == speakers[other])} {one} {other}\n" for one, other in pairs))
+    pairs = [(a, b) for a in speakers for b in speakers if a < b]
+    write("data/trials", "".join(f"{int(speakers[a] == speakers[b])} {a} {b}\n" for a, b in pairs))
     sh(f"{RECIPE} --kernels gsv data exp")
     assert list(scores_in("exp/scores/gsv.txt")) == pairs
     assert eer_of("exp/scores/gsv.txt", "data/trials") < 24
@@ -181,26 +185,23 @@ def test_real_speech(monkeypatch, tmp_path):
         Path("data", name).symlink_to(data / name)
     monkeypatch.chdir(ROOT)
     options = "--mfcc-opts '--sample-frequency 16000 --num-ceps 20 --rasta-pole 0 --cmvn none --delta-order 1'"
-    sh(f"{RECIPE} {options} --num-gauss 1024 --hash-size 32 --shortlist-size 256 {tmp_path}/data {tmp_path}/exp")
+    sh(f"{RECIPE} {options} --num-gauss 1024 --hash-size 32 --shortlist-size 256 '{tmp_path}/data' '{tmp_path}/exp'")
     found = [eer_of(tmp_path / f"exp/scores/{name}.txt", data / "trials") for name in SYSTEMS]
     assert found[0] < 17.5 and found[1] < 11.6 and found[2] < 12.4, found
 
 
-def test_the_released_recipes_still_run_and_export(corpus):
-    archived = sh(f"git -C '{ROOT}' archive 7adc6da recipes conf | tar -x", check=False)
+def test_a_copy_of_the_paper_recipe_of_0_2_0_gives_the_same_scores(finished):
+    archived = sh(f"git -C '{ROOT}' archive dc3c371 recipes conf | tar -x", check=False)
     need(not archived.returncode, "the repository's history is not here")
-    sh(f"recipes/best/run.sh --systems mel --copies speed --num-gauss 8 --nap-rank 4 --folds 2 {corpus}/data exp")
-    assert_export_reproduces("exp", "exp/scores/best.txt", corpus / "data")
-    sh(f"recipes/paper/run.sh {SMALL} {corpus}/data exp")
-    assert "may be another system's" in refused("export", "exp", "other")
-    os.unlink("exp/calibration")
-    assert_export_reproduces("exp", "exp/scores/eslr+gsv.txt", corpus / "data")
-    write("exp/systems.txt", "gsv ;touch${IFS}x;|\n")
-    assert refused("export", "exp", "other") and not Path("x").exists()
+    Path("data").symlink_to(finished / "data")
+    sh(f"recipes/paper/run.sh {SMALL} --nj 2 data exp", env=bsd_environment("."))
+    for system in SYSTEMS:
+        assert scores_in(f"exp/scores/{system}.txt") == scores_in(finished / f"my exp/scores/{system}.txt")
+    assert_export_reproduces("exp", "exp/scores/eslr+gsv.txt", "data")
 
 
 def test_another_recipe_keeps_out_of_an_experiment(finished):
-    done = sh(f"'{ROOT}/recipes/best/run.sh' data 'my exp'", check=False, cwd=finished)
+    done = sh(f"'{ROOT}/recipes/baselines/run.sh' data 'my exp'", check=False, cwd=finished)
     assert done.returncode and "belongs to the recipe paper" in done.stderr
 
 

@@ -1,6 +1,7 @@
 """dellk run --slurm, against mock Slurm programs and a real private cluster."""
 
 import os
+import shlex
 import shutil
 import subprocess
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
+from bsd_tools import bsd_environment
 from dellk.commands.main import program
 from dellk.runner import slurm
 from slurm_support import on_slurm
@@ -20,26 +22,12 @@ ARRAY = ["JOB=1:2", "log/x.JOB.log"]
 @pytest.fixture
 def site(monkeypatch):
     """Mock programs, which are all that is on the PATH but for basic tools. Each notes how it was called."""
-    patience = slurm.Patience((0.01, 0.02), (0.05, 0.1), lag=3, stuck=0.3, first_answer=0.3, outage=1.5)
+    patience = slurm.Patience((0.01, 0.02), (0.05, 0.1), lag=3, first_answer=0.3, outage=1.5)
     monkeypatch.setattr(slurm, "PATIENCE", patience)
     Path("bin").mkdir()
-    for tool in [
-        "bash",
-        "cat",
-        "date",
-        "uname",
-        "mkdir",
-        "wc",
-        "sleep",
-        "mv",
-        "cp",
-        "seq",
-        "touch",
-        "ls",
-        "rm",
-        "head",
-    ]:
+    for tool in "bash cat date uname mkdir sleep mv cp seq touch ls rm head".split():
         Path("bin", tool).symlink_to(shutil.which(tool))
+    shutil.copy(Path(bsd_environment(".")["PATH"], "wc"), "bin")
     monkeypatch.setenv("PATH", os.path.abspath("bin"))
 
     def install(sbatch=f"{RUN_TASKS}; echo 77", squeue="true", scancel="true"):
@@ -138,17 +126,19 @@ def test_a_requeued_task_may_still_succeed(site):
     ("squeue", "message"),
     [
         ("echo Unable to contact >&2; exit 1", "squeue failed: Unable to contact"),
-        ("[ -e asked ] && exit 1; touch asked; echo 77_1 RUNNING None", "squeue failed"),
-        ("echo '77_[1-2] PENDING DependencyNeverSatisfied'", "DependencyNeverSatisfied"),
-        ("echo '77_[1-2] PENDING JobHeldAdmin'", "JobHeldAdmin"),
-        ("echo 77_1 COMPLETED None; echo 77_2 PENDING launch failed requeued held", "requeued held"),
-        ("echo '77_[1-2] PENDING QOSMaxWallDurationPerJobLimit'", "QOSMaxWall"),
+        ("[ -e asked ] && exit 1; touch asked; echo 77_1 PENDING Priority", "Job 77 is left in the queue"),
         ("true", "it left no exit status"),
     ],
 )
-def test_no_wait_is_endless_and_the_array_is_cancelled(site, squeue, message):
-    site("echo '77;far'", squeue)
+def test_a_job_that_cannot_be_followed_is_reported_and_left_alone(site, squeue, message):
+    site("echo 77", squeue)
     assert message in failure("--slurm", *ARRAY, "true")
+    assert not calls("scancel")
+
+
+def test_only_a_job_that_slurm_says_will_never_start_is_cancelled(site):
+    site("echo '77;far'", "echo '77_[1-2] PENDING DependencyNeverSatisfied'")
+    assert "DependencyNeverSatisfied" in failure("--slurm", *ARRAY, "true")
     assert calls("scancel") == ["--clusters=far 77"]
 
 
@@ -157,8 +147,10 @@ def test_a_killed_task_is_explained(site):
     assert "failed: 2\n--- task 2: log/x.2.log (Slurm says TIMEOUT)" in failure("--slurm", *ARRAY, "true")
 
 
-def test_an_hour_of_waiting_asks_the_queue_about_once_a_minute(site, monkeypatch):
-    site("echo 77", "echo '77_[1-2] PENDING Resources'")
+def test_an_hour_of_waiting_prints_each_reason_and_asks_the_queue_once_a_minute(site, monkeypatch):
+    reasons = ["InvalidAccount", "PartitionNodeLimit", "MaxMemPerLimit", "JobHeldAdmin", "launch failed requeued held"]
+    queue = f"reasons=({shlex.join(reasons)}); echo 77_2 PENDING ${{reasons[$(wc -l <squeue.calls) / 18]}}"
+    site("echo 77", queue)
     monkeypatch.setattr(slurm, "PATIENCE", slurm.Patience())
 
     class Clock:
@@ -173,8 +165,9 @@ def test_an_hour_of_waiting_asks_the_queue_about_once_a_minute(site, monkeypatch
                 subprocess.run(["bash", "-c", RUN_TASKS], check=True)
 
     monkeypatch.setattr(slurm, "time", Clock())
-    dellk("run", "--slurm", *ARRAY, "true")
-    assert 55 < len(calls("squeue")) < 90
+    printed = dellk("run", "--slurm", *ARRAY, "true").stderr
+    assert printed.splitlines() == [f"dellk run: job 77 is waiting: Slurm says PENDING ({why})" for why in reasons]
+    assert 55 < len(calls("squeue")) < 90 and not calls("scancel")
 
 
 def test_on_a_real_cluster():

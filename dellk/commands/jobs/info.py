@@ -14,6 +14,7 @@ from dellk.io.store import trained
 from dellk.io.store.atomic import write_text
 from dellk.io.store.container import is_container, parsing
 from dellk.io.store.kinds import AUDIO, KALDI_OBJECT, LISTS, TABLE, ZIP, file_kind, source_kind
+from dellk.io.store.manifest import manifest_model, read_manifest
 from dellk.io.store.records import Record
 from dellk.io.streams import open_input
 from dellk.runner.values import describe
@@ -23,7 +24,7 @@ from dellk.runner.values import describe
 @arguments("FILE")
 @json_option
 def info(file: str, as_json: bool, columns: ListSettings) -> None:
-    facts = {name: value for name, value in _facts(file, columns=columns).items() if value not in (None, {}, [])}
+    facts = {name: value for name, value in _facts(file, columns).items() if value not in (None, {}, [])}
     shown = {name: _brief(value) for name, value in facts.items()}
     lines = (
         f"{name}: {value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}"
@@ -53,9 +54,11 @@ def _facts(source: str, columns: ListSettings) -> dict[str, Any]:
     if not os.path.getsize(source):
         return {"kind": "empty file"}
     if kind in LISTS:
-        return _list_facts(source, columns=columns)
+        return _list_facts(source, columns)
     if kind == AUDIO:
         return _audio_facts(source)
+    if kind == "manifest":
+        return _manifest_facts(source)
     facts = _model_facts(source, kind)
     return facts | _ubm_facts(source) if facts["kind"] in ("ubm", "Kaldi DiagGMM") else facts
 
@@ -103,6 +106,23 @@ def _audio_facts(source: str) -> dict[str, Any]:
     except DellkError as error:
         return {"kind": AUDIO, "problem": str(error)}
     return {"kind": AUDIO, "rate": recording.rate, "channels": recording.channels, "seconds": round(seconds, 3)}
+
+
+def _manifest_facts(source: str) -> dict[str, Any]:
+    if model := manifest_model(source):
+        with naming(source):
+            return _model_facts(model.checked_path(), "model") | {
+                "kind": "manifest",
+                "model": os.path.relpath(model.path),
+            }
+    manifest = read_manifest(source)
+    subsystems = [[stage.to_json(".") for stage in chain.stages] for chain in manifest.chains]
+    return {
+        "kind": "manifest",
+        "subsystems": subsystems,
+        "fusion": vars(manifest.fusion),
+        "calibrated": manifest.calibrated,
+    }
 
 
 def _model_facts(source: str, kind: str) -> dict[str, Any]:

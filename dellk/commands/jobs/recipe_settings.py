@@ -1,13 +1,15 @@
-"""read-settings: a recipe's defaults, its --conf files and its options, as shell assignments."""
+"""What the shell recipes cannot do portably by themselves: read their settings, and lock their experiment."""
 
 import re
 import shlex
+import time
 from collections.abc import Sequence
 
 import click
 
 from dellk.errors import DellkError, naming
 from dellk.io.lists.config import Assignment, normal_name, parse_boolean, read_config
+from dellk.io.store.locks import lock
 
 # A default's form is its setting's type.
 _NUMBERS = {r"\d{1,12}": "a whole number", r"(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?": "a number with a decimal point"}
@@ -15,15 +17,15 @@ _NUMBERS = {r"\d{1,12}": "a whole number", r"(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?": 
 
 def _read_settings(defaults: Sequence[str], words: Sequence[str]) -> str:
     """Options beat --conf, which beats the defaults. Every value is quoted, so the shell takes it as text."""
-    known = {one.name: one.value for path in defaults for one in read_config(path)}
+    known = {default.name: default.value for path in defaults for default in read_config(path)}
     options, paths = _parsed(words)
-    configured = [one for option in options if option.name == "conf" for one in read_config(option.value)]
+    configured = [line for option in options if option.name == "conf" for line in read_config(option.value)]
     values = dict(known)
-    for one in configured + [option for option in options if option.name != "conf"]:
-        with naming(one.where):
-            if one.name not in known:
-                raise DellkError(f"there is no setting {one.name}; the settings are: {' '.join(known)}")
-            values[one.name] = _checked(one, known[one.name])
+    for setting in configured + [option for option in options if option.name != "conf"]:
+        with naming(setting.where):
+            if setting.name not in known:
+                raise DellkError(f"there is no setting {setting.name}; the settings are: {' '.join(known)}")
+            values[setting.name] = _checked(setting, known[setting.name])
     if len(paths) != 2 or not all(paths):
         raise DellkError("usage: run.sh [--conf FILE] [--SETTING VALUE]... DATA EXP")
     values["setting-names"] = " ".join(name.replace("-", "_") for name in known)
@@ -70,3 +72,15 @@ def _checked(setting: Assignment, default: str) -> str:
 def read_settings(defaults: tuple[str, ...], words: tuple[str, ...]) -> None:
     """A setting whose default is a number, true or false takes only such a value."""
     click.echo(_read_settings(defaults, words).encode(errors="surrogateescape"), nl=False)
+
+
+@click.command("lock-experiment", epilog="\b\nExample:\n  exec 9>>exp/log/lock; dellk lock-experiment exp 9")
+@click.argument("exp")
+@click.argument("descriptor", type=int)
+def lock_experiment(exp: str, descriptor: int) -> None:
+    """The lock lasts until the calling script closes DESCRIPTOR. macOS has no flock program to do this."""
+    for _ in range(20):  # the steps of a run that was just killed may take a moment to end
+        if lock(descriptor, wait=False):
+            return
+        time.sleep(0.1)
+    raise DellkError(f"another run is working in {exp}; wait for it, or give another EXP")

@@ -1,8 +1,9 @@
-"""run."""
+"""run: start a job array."""
 
 import click
 
 from dellk.commands.command import command
+from dellk.runner.launch import launch
 from dellk.settings.launch import LaunchSettings
 
 
@@ -23,6 +24,4 @@ def run_array(words: tuple[str, ...], sbatch: tuple[str, ...], settings: LaunchS
     """JOB is replaced by the task's number in LOG and COMMAND. Unlike in run.pl, each word stays text, unless the whole
     word is one of | || && ; < > >> 2> 2>> 2>&1. So redirect with '>' out, not '>out', and use bash -c for more.
     """
-    from dellk.runner.launch import launch
-
     launch(words, settings, sbatch)

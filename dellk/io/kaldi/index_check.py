@@ -18,7 +18,7 @@ def with_archives(record: Record, paths: Iterable[str]) -> Record:
     return replace(record, files=record.files | files)
 
 
-def checked_record(index: str, record: Record) -> Record:
+def _checked_record(index: str, record: Record) -> Record:
     """The record without its archives, which must be as they were. One that is gone fails entry by entry."""
     for role, file in record.files.items():
         path = role.removeprefix(_ROLE)
@@ -33,4 +33,4 @@ def index_record(index: str, archives: Iterable[str]) -> Record:
     """The record of an scp. Where the scp's own record covers an archive, that archive need not be opened."""
     record = Record() if is_stream(index) else read_record(index, editable=True)
     others = {path: read_record(path) for path in archives if _ROLE + path not in record.files}
-    return replace(combined_record({index: checked_record(index, record)} | others), job=record.job)
+    return replace(combined_record({index: _checked_record(index, record)} | others), job=record.job)

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
@@ -15,12 +15,12 @@ from dellk.errors import DellkError, naming
 from dellk.io.kaldi.entries import WHOLE_FILE, Index, Parser
 from dellk.io.kaldi.entries import Entry as Entry
 from dellk.io.kaldi.htk import read_htk
-from dellk.io.kaldi.index_check import checked_record
+from dellk.io.kaldi.index_check import index_record
 from dellk.io.kaldi.objects import read_object
 from dellk.io.kaldi.plain_arrays import index_plain_arrays
 from dellk.io.kaldi.specifiers import parse_read
 from dellk.io.lists.text import decode, parse_rows, unique
-from dellk.io.store.records import Record, combined_record, read_record
+from dellk.io.store.records import Record, read_record
 from dellk.io.streams import is_stream, open_input, seekable_input
 from dellk.sparse import Value
 
@@ -130,10 +130,7 @@ def _read_scp(source: str, parser: Parser) -> tuple[Index, Record]:
     number_of = dict(zip(dict.fromkeys(sources), itertools.count()))
     numbers = np.fromiter(map(number_of.__getitem__, sources), np.int32, len(keys))
     index = Index(np.array(keys, object), list(number_of), numbers, np.array(offsets, np.int64), parser)
-    own = Record() if is_stream(source) else read_record(source, editable=True)
-    records = {path: read_record(path) for path in index.archives()}
-    own = checked_record(source, own)
-    return index, replace(combined_record({source: own} | records), job=own.job)
+    return index, index_record(source, index.archives())
 
 
 def _plain_scp(raw: bytes) -> Columns | None:

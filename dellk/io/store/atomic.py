@@ -24,12 +24,15 @@ def is_output_stream(target: str) -> bool:
 
 
 @contextmanager
-def open_output(target: str, pipes: bool = False) -> Iterator[IO[bytes]]:
-    """A path or `-`, or with `pipes` also `| command`. Of nested outputs, the innermost lands first."""
+def open_output(target: str, pipes: bool = False, private: bool = False) -> Iterator[IO[bytes]]:
+    """A path or `-`, or with `pipes` also `| command`. Of nested outputs, the innermost lands first.
+
+    Only its owner can read a new `private` file.
+    """
     if target.startswith("|") and not pipes:
         raise DellkError(f"`{target}` is not run, as only a table can be written to a pipe; write to - instead")
     try:
-        with _stream(target) if is_output_stream(target) else _replacement(target) as file:
+        with _stream(target) if is_output_stream(target) else _replacement(target, 0o600 if private else 0o666) as file:
             yield file
     except BrokenPipeError:
         raise
@@ -60,7 +63,7 @@ def refuse_input(target: str) -> None:
 
 
 @contextmanager
-def _replacement(target: str) -> Iterator[IO[bytes]]:
+def _replacement(target: str, mode: int) -> Iterator[IO[bytes]]:
     if os.path.isdir(path := os.path.realpath(target)):
         raise DellkError(f"the output {target} is a folder; give a file name")
     refuse_input(target)
@@ -68,7 +71,7 @@ def _replacement(target: str) -> Iterator[IO[bytes]]:
     stem = hidden_beside(path, "")
     partial = f"{stem}{os.urandom(4).hex()}.partial"
     try:
-        with open(partial, "xb", buffering=1 << 20) as file:
+        with open(partial, "xb", buffering=1 << 20, opener=lambda name, flags: os.open(name, flags, mode)) as file:
             lock(file)
             yield file
             file.flush()

@@ -38,10 +38,10 @@ def prefixed(prefix: str, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray
     return {prefix + name: array for name, array in arrays.items()}
 
 
-def write_container(path: str, container: Container) -> None:
+def write_container(path: str, container: Container, private: bool = False) -> None:
     header = format_header(container.kind) | container.header
     arrays = {"header": np.frombuffer(json.dumps(header).encode(), np.uint8)} | container.arrays
-    with open_output(path) as file, zipfile.ZipFile(file, "w") as archive:
+    with open_output(path, private=private) as file, zipfile.ZipFile(file, "w") as archive:
         for name, array in arrays.items():  # a bare ZipInfo has a fixed date, so a rerun gives the same bytes
             with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)

@@ -2,12 +2,15 @@
 
 import json
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
+from typing import Any
 
 from dellk.errors import DellkError, naming
 from dellk.io.store.lineage import Lineage, completed, flattened, fused_lineage, require_same_system, stored_fusion
 from dellk.io.store.records import check_version, read_record, write_json
-from dellk.io.store.references import StageRef
+from dellk.io.store.references import FileRef, StageRef
 from dellk.io.streams import open_input
 from dellk.scoring.calibration import Fusion
 
@@ -70,15 +73,27 @@ def write_manifest(path: str, manifest: Manifest) -> None:
 
 
 def read_manifest(path: str) -> Manifest:
-    folder = os.path.dirname(os.path.realpath(path))
-    try:
-        with open_input(path, by_content=True) as file:
-            body = json.load(file)
-        check_version(path, body["version"])
+    with _parsing(path) as (body, folder):
         chains = [
             Chain(completed(chain["lineage"]), [StageRef.from_json(stage, folder) for stage in chain["stages"]])
             for chain in body["subsystems"]
         ]
         return Manifest(chains, stored_fusion(body["fusion"]), body["calibrated"])
+
+
+def manifest_model(path: str) -> FileRef | None:
+    """The manifest of an experiment that `train` made names a finished model, in place of stages."""
+    with _parsing(path) as (body, folder):
+        return FileRef.from_json(body["model"], folder) if "model" in body else None
+
+
+@contextmanager
+def _parsing(path: str) -> Iterator[tuple[dict[str, Any], str]]:
+    """Its JSON, and the folder that its paths start from."""
+    try:
+        with open_input(path, by_content=True) as file:
+            body = json.load(file)
+        check_version(path, body["version"])
+        yield body, os.path.dirname(os.path.realpath(path))
     except (ValueError, KeyError, TypeError, AttributeError):
         raise DellkError(f"{path} is damaged or is no manifest; run the recipe again") from None

@@ -118,4 +118,5 @@ def combined_record(records: dict[str, Record]) -> Record:
         None,
         {key: why for record in records.values() for key, why in record.failed.items()},
         next((record.stages for record in records.values() if record.stages), []),
+        next((record.files for record in records.values() if record.kind == "models" and record.files), {}),
     )

@@ -24,13 +24,15 @@ def upgraded_model(model: Container) -> Container:
     stages: list[dict[str, Any]] = []
     subsystems, arrays = [], dict[str, np.ndarray]()
     for index, settings in enumerate(model.header["subsystems"]):
-        own = model.part(f"{index}/")
-        svm = {"directions": own.pop("nap")} | ({"background": own.pop("background")} if "background" in own else {})
-        cohort = {"cohort": own.pop("cohort_models")}
+        stored = model.part(f"{index}/")
+        svm = {"directions": stored.pop("nap")} | (
+            {"background": stored.pop("background")} if "background" in stored else {}
+        )
+        cohort = {"cohort": stored.pop("cohort_models")}
         subsystems.append(list(range(len(stages), len(stages) + 4)))
         for kind, stage_settings, stage_arrays in (
             ("mfcc", {name: settings[name] for name in ("mfcc", "vad", "finish")}, {}),
-            ("supervector", {"kernel": settings["kernel"], "exact": False}, own),
+            ("supervector", {"kernel": settings["kernel"], "exact": False}, stored),
             ("svm", settings["svm"], svm),
             ("normaliser", {}, cohort),
         ):
@@ -49,8 +51,8 @@ def experiment_manifest(exp: str, own_calibration: bool) -> Manifest:
     if not (own_calibration and os.path.exists(calibration := os.path.join(exp, "calibration"))):
         return manifest
     # The best recipe's calibration names no systems, but the held-out scores that it came from do.
-    is_own = all(os.path.exists(os.path.join(exp, "dev", f"{folder}.txt")) for folder, _ in listed)
-    return manifest.with_calibration(calibration, *load_calibration(calibration), trusted=is_own)
+    is_trusted = all(os.path.exists(os.path.join(exp, "dev", f"{folder}.txt")) for folder, _ in listed)
+    return manifest.with_calibration(calibration, *load_calibration(calibration), trusted=is_trusted)
 
 
 def _chain(folder: str, ubm: str) -> Chain:

@@ -57,3 +57,11 @@ def test_a_model_that_numpy_compressed_opens(random):
         np.savez_compressed("small.npz", **archive)
     with open_container("small.npz", "ubm", leave_out="/background") as container:
         np.testing.assert_equal(container.arrays, {"means": arrays["means"]})
+
+
+def test_a_private_file_is_for_its_owner_unless_they_have_shared_it():
+    write_container("file", Container("speaker", {}, {}), private=True)
+    assert Path("file").stat().st_mode & 0o777 == 0o600
+    Path("file").chmod(0o640)
+    write_container("file", Container("speaker", {}, {}), private=True)
+    assert Path("file").stat().st_mode & 0o777 == 0o640

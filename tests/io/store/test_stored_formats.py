@@ -62,3 +62,14 @@ def test_a_newer_version_is_refused():
     record = json.loads(Path("stats.ark.json").read_text())
     write("stats.ark.json", json.dumps(record | {"version": FORMAT_VERSION + 1}))
     assert "upgrade dellk" in refused("copy", "stats.ark", "out.ark")
+
+
+def test_a_finished_experiment_exports_the_model_that_it_did():
+    dellk("export", "--trust-calibration", "--calibration", "calibration", ".", "again")
+    dellk("enroll", "--min-speech", 0.1, "again", "voice.wav", "enrolled")
+    dellk("enroll", "--min-speech", 0.1, "model", "voice.wav", "enrolled then")
+    now, then = (
+        json.loads(dellk("verify", "--json", "--min-speech", 0.1, *files, "voice.wav").stdout)["system_score"]
+        for files in (("again", "enrolled"), ("model", "enrolled then"))
+    )
+    assert now == pytest.approx(then, abs=0.01)
