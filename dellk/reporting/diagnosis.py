@@ -52,7 +52,8 @@ def diagnose(systems: list[System], data: str | None, costs: CostSettings) -> Di
         f"At the threshold of its equal error rate, {threshold:.4g}, {system.name} misses {misses:,} of "
         f"{is_target.sum():,} target trials and accepts {false_alarms:,} of {(~is_target).sum():,} nontarget trials."
     ]
-    findings += _concentrations(outcome) + _label_findings(outcome, tables) or ["No speaker or recording stands out."]
+    notable = _concentrations(outcome) + _label_findings(outcome, tables)
+    findings += notable or ["No speaker, session or utterance stands out."]
     if unscored := len(system.scores) - len(scores):
         findings.append(f"{unscored} trials have no score, and are left out of these counts.")
     return Diagnosis(system.name, findings, tables | general)

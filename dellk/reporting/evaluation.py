@@ -52,6 +52,8 @@ def evaluate_systems(
         scored = ~gaps[kept] if gaps.any() else slice(None)
         known_raw = record.settings.get("calibrated") is False and "model" in record.files
         calibrated = bool(record.settings.get("calibrated")) or (settings.llr and not known_raw)
+        if settings.llr and known_raw:
+            log.info("--llr does not apply to %s, whose record says that it is not calibrated", source)
         measures = replace(settings, llr=calibrated)
         with naming(key_source):
             figures: Figures = metrics.evaluate(scores[kept], is_target, costs, measures)

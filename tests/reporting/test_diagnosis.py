@@ -71,7 +71,7 @@ def test_one_person_under_two_names(random):
 @pytest.mark.parametrize(("gap", "spread"), [(0, 0), (1, 0.3), (2, 0), (4, 0.2), (6, 0), (30, 1)])
 def test_even_errors_blame_nobody(random, gap, spread):
     experiment(random, gap=gap, spread=spread)
-    assert errors("--data", "data")["findings"][1:] == ["No speaker or recording stands out."]
+    assert errors("--data", "data")["findings"][1:] == ["No speaker, session or utterance stands out."]
 
 
 def test_chance_alone_seldom_names_a_group(random):
@@ -153,7 +153,7 @@ def test_only_calibrated_scores_get_a_calibration_plot(random):
     assert re.findall(r'alt="Calibration of (\w+)"', page) == ["best"] and "chose &lt;this&gt;" in page
 
 
-def test_a_wrong_label_is_found_where_recordings_differ_widely(random):
+def test_a_wrong_label_is_found_where_sessions_differ_widely(random):
     experiment(random, mislabelled, gap=5, spread=0.7)
     assert [row["recording"] for row in errors("--data", "data")["doubtful_labels"]] == ["take3.1"]
 
@@ -208,7 +208,8 @@ def test_a_raw_score_beside_ratios_gets_no_figures_of_ratios(random):
     for options, expected in (((), [True, False, False]), (("--llr",), [True, False, True])):
         output = dellk("eval", "--json", *options, "best.txt", "network.txt", "s.txt", "key").stdout
         assert ["cllr" in system for system in json.loads(output)["systems"]] == expected
-    dellk("report", "--llr", "best.txt", "network.txt", "key", "page.html")
+    said = dellk("report", "--llr", "best.txt", "network.txt", "key", "page.html").stderr
+    assert "does not apply to network.txt" in said
     page = Path("page.html").read_text()
     assert re.findall(r'alt="Calibration of (\w+)"', page) == ["best"]
     assert re.findall(r'alt="Score histogram of (\w+)"', page) == ["best", "network"]

@@ -177,9 +177,8 @@ def prepare_sre06(
     lines of SPEAKER SEX [CORPUS] SEGMENT SIDE.
     """
     files, (trials, is_target) = SphereFiles(audio), read_key(key, ["sex", "gender"], columns=columns)
-    models, enrolments = trials.models.names, {}
-    for source in trn:
-        enrolments |= read_enrolments(source)
+    models = trials.models.names
+    enrolments = {model: names for source in trn for model, names in read_enrolments(source).items()}
     require_names(models, match_names(models, list(enrolments)), "models", " and ".join(trn), "add a --trn")
     calls = [row.fields for row in read_rows(training_list, "SPEAKER SEX [CORPUS] SEGMENT SIDE")]
     enrolled = [(name, model) for model in models for name in enrolments[model]]

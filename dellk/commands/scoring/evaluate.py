@@ -52,8 +52,8 @@ def evaluate(
         from dellk.reporting.diagnosis import diagnose  # loads the audio readers
 
         diagnosis = diagnose(systems, data, costs)
-        whole["errors"] = {"system": diagnosis.system, "findings": diagnosis.findings}
-        whole["errors"] |= {name: table.rows for name, table in diagnosis.tables.items()}
+        rows = {name: table.rows for name, table in diagnosis.tables.items()}
+        whole["errors"] = {"system": diagnosis.system, "findings": diagnosis.findings, **rows}
         lines += ["", f"Where {diagnosis.system} fails", *diagnosis.findings, ""]
         lines += [table.as_text() for table in diagnosis.tables.values() if table.rows]
     if det:

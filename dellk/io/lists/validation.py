@@ -252,7 +252,7 @@ def _check_speakers(parts: dict[str, _Part], problems: _Problems) -> None:
         models, found = parts[name], set()
         if name not in _MODEL_PARTS:
             return models.speakers
-        listed = {}
+        listed: dict[str, str] = {}
         for part in training if name == "cohort" else [parts["test"]]:
             shared = {key for key, origin in models.origins.items() if origin == part.origins.get(key)}
             listed |= {key: speaker for key, speaker in part.labels if key in shared}
