@@ -1,11 +1,13 @@
-"""The recipes of this checkout beside those of release 0.1.0, from audio to results, on all cores.
+"""Time the paper's recipe and the best recipe, from audio to results, on all cores.
 
-usage: recipes.py DATA WORK [paper|best ...], in the folder that DATA's relative paths start from.
-Each version first runs its demo, so that its routines are compiled. WORK keeps each run's results.txt,
-and this checkout's experiments.
+usage: recipes.py DATA WORK [paper|best ...], in the folder that DATA's relative paths start from
+       recipes.py --quick
+
+Each recipe first runs on a small synthetic corpus, so that its routines are compiled; --quick does only that, and
+checks the error rates. WORK keeps the experiments.
 """
 
-import compileall
+import json
 import os
 import shutil
 import sys
@@ -16,40 +18,50 @@ from shlex import join, quote
 
 from harness import CORES, HERE, heading, row, timed
 
-RELEASE, START = "7adc6da", os.getcwd()
+START = os.getcwd()
+SMALL = {
+    "paper": "--kernels eslr --num-gauss 256 --hash-size 8 --shortlist-size 96 --nap-rank 5 --ubm-passes 0".split(),
+    "best": "--extractors mel_gsv --folds 2".split(),
+}
+REPORTED = {"paper": "eslr", "best": "best"}
 
 
-def run(root, recipe, *arguments):
-    words = [root / "recipes" / recipe / "run.sh", *arguments]
-    script = f"cd {quote(START)}; PYTHONPATH={quote(str(root))} {join(map(str, words))}"
-    return timed(script, len(CORES))
+def run(recipe, data, exp, options=()):
+    """The cost of a run from scratch, and its EER."""
+    shutil.rmtree(exp, ignore_errors=True)
+    from_start = f"cd {quote(START)}; "
+    words = [HERE.parent / "recipes" / recipe / "run.sh", *options, data, exp]
+    cost = timed(from_start + join(map(str, words)), len(CORES))
+    evaluation = ["dellk", "eval", "--json", f"{exp}/scores/{REPORTED[recipe]}.txt", f"{data}/trials"]
+    return cost, json.loads(timed(from_start + join(evaluation)).output)["eer"]
 
 
-def compare(data, work, recipes, scratch):
-    (released := scratch / "released").mkdir()
-    timed(f"git -C {quote(str(HERE.parent))} archive {RELEASE} | tar -x -C {quote(str(released))}")
-    versions = {"0.1.0": released, "now": HERE.parent}
-    for root in versions.values():
-        compileall.compile_dir(root / "dellk", quiet=1)  # as installing does
-        run(root, "demo", scratch / "demo")
-        shutil.rmtree(scratch / "demo")
-    heading("recipe", "version", "seconds", "share of 0.1.0's", "peak MB of a process", "MB on disk")
+def warm_up(recipes):
+    timed("dellk synthesize --distinctness 2 --speakers 24 --recordings 4 --seconds 6 audio", len(CORES))
+    timed("dellk prepare-data audio data", len(CORES))
     for recipe in recipes:
-        costs = {}
-        for version, root in versions.items():
-            shutil.rmtree(exp := work / recipe, ignore_errors=True)
-            costs[version] = cost = run(root, recipe, data, exp)
-            disk = int(timed(f"du -sm {quote(str(exp))}").output.split()[0])
-            share = cost.seconds / costs["0.1.0"].seconds
-            row(recipe, version, f"{cost.seconds:.1f}", f"{share:.2f}", f"{cost.megabytes:.0f}", disk)
-            shutil.copy(exp / "results.txt", work / f"{recipe}.{version}.txt")
-            if version != "now":
-                shutil.rmtree(exp)
+        eer = run(recipe, Path("data").resolve(), Path(recipe).resolve(), SMALL[recipe])[1]
+        print(f"{recipe} on synthetic voices: EER {eer:.1f}%")
+        assert eer < 30, "it is little better than chance"
+
+
+def measure(recipes, data, work):
+    heading("recipe", "seconds", "peak MB of a process", "MB on disk", "system", "EER %")
+    for recipe in recipes:
+        cost, eer = run(recipe, data, work / recipe)
+        disk = sum(path.lstat().st_size for path in (work / recipe).rglob("*")) / 2**20
+        row(recipe, f"{cost.seconds:.1f}", f"{cost.megabytes:.0f}", f"{disk:.0f}", REPORTED[recipe], f"{eer:.2f}")
+
+
+def main(arguments):
+    is_quick, recipes = arguments == ["--quick"], arguments[2:] or list(SMALL)
+    if not is_quick and (len(arguments) < 2 or set(recipes) - SMALL.keys()):
+        sys.exit(__doc__)
+    with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
+        warm_up(recipes)
+        if not is_quick:
+            measure(recipes, arguments[0], Path(START, arguments[1]))
 
 
 if __name__ == "__main__":
-    if len(sys.argv) < 3:
-        sys.exit(__doc__)
-    (folder := Path(sys.argv[2]).resolve()).mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder) as temporary, chdir(temporary):
-        compare(sys.argv[1], folder, sys.argv[3:] or ["paper", "best"], Path(temporary))
+    main(sys.argv[1:])

@@ -17,8 +17,6 @@ from dellk.io.store.atomic import hidden_beside, is_output_stream
 from dellk.io.store.fingerprints import signature
 from dellk.io.store.locks import lock
 
-STAMP_SUFFIX = ".stamp"
-
 
 class FinishedStep(NamedTuple):
     command: str
@@ -42,7 +40,7 @@ def resumable(name: str, parameters: dict[str, Any], output: str, action: Callab
         if earlier.get("request") == request and not is_retry and _is_current(earlier):
             log.info("%s is up to date", output)
             return
-        _rewrite(file, {"files": {output: "unfinished"}} | earlier | {"started": name})
+        _rewrite(file, earlier | {"started": name})
         started = time.monotonic()
         with ledger.tracing(ledger.Ledger(resumable=True, is_retry=is_retry)) as seen:
             action()
@@ -60,7 +58,7 @@ def has_started(name: str, output: str) -> bool:
 
 def finished_steps(folder: str) -> Iterator[FinishedStep]:
     """Those whose files are still as they left them, in the order that they finished."""
-    for path in sorted(Path(folder).rglob(f".*{STAMP_SUFFIX}"), key=os.path.getmtime):
+    for path in sorted(Path(folder).rglob(".*.stamp"), key=os.path.getmtime):
         stamp = _parsed(path.read_text())
         if "request" in stamp and _is_current(stamp):
             request = stamp["request"]

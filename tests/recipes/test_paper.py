@@ -150,12 +150,12 @@ def test_variants_share_earlier_stages_and_land_in_one_table(finished):
     assert not any(name.endswith(("/nap", "cohort_models.ark")) for name in changed)
     assert results(exp / "results.txt") == ["gsv", "rank"]
     assert_export_reproduces(exp, exp / "scores/rank.txt", finished / "data")
-    redone("--kernels gsv --norm zt --norm-top 10 --gsv-num-gauss 8")
-    assert_export_reproduces(exp, exp / "scores/gsv.txt", finished / "data")
+    redone("--norm zt --norm-top 10 --gsv-num-gauss 8")
+    assert_export_reproduces(exp, exp / "scores/eslr+gsv.txt", finished / "data")
     later = ["gsv+nap_rank=0+norm=none", "rank+nap_rank=0+norm=none", "gsv+gsv_num_gauss=8+norm=zt+norm_top=10"]
+    later += ["eslr+norm=zt+norm_top=10", "eslr+gsv+norm=zt+norm_top=10+gsv_num_gauss=8"]
     assert sorted(results(exp / "variants.txt")) == sorted(SYSTEMS + later)
-    redone("--gsv-num-gauss 8")
-    assert (exp / "variants/eslr+gsv+gsv_num_gauss=8.txt").exists() and not list(exp.rglob("*.txt.txt"))
+    assert not list(exp.rglob("*.txt.txt"))
     assert not any(name.startswith("features") for name in redone())
     assert (exp / "scores/gsv.txt").read_text() == first
 
