@@ -11,6 +11,11 @@ else:
 
     def __getattr__(name: str) -> Any:
         """The API loads on first use, so that the command line starts without it."""
-        if name in ("api", "__wrapped__"):
-            raise AttributeError(name)
+        if name == "__all__":
+            return __dir__()
+        if name == "api" or name.startswith("_") or name not in __dir__():
+            raise AttributeError(f"module 'dellk' has no attribute {name!r}")
         return getattr(importlib.import_module("dellk.api"), name)
+
+    def __dir__() -> list[str]:
+        return [name for name in vars(importlib.import_module("dellk.api")) if not name.startswith("_")]

@@ -1,10 +1,12 @@
 """What tests import."""
 
+import importlib.util
 import json
 import os
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 from click.testing import CliRunner
 from hypothesis import strategies as st
@@ -93,3 +95,20 @@ def assert_export_reproduces(source, scores, data, *options):
         dellk("enroll", "--overwrite", "exported", audio[model], "enrolled")
         verdict = json.loads(dellk("verify", "--json", "--threshold", 0, "exported", "enrolled", audio[test]).stdout)
         assert verdict["system_score"] == pytest.approx(expected, rel=2e-3, abs=5e-3)
+
+
+def toy_network(path):
+    """An ONNX network for --maker 3d-speaker: the mean over time of 64 rectified mixtures of the filter banks."""
+    need(importlib.util.find_spec("onnxruntime"), "the onnx extra is not installed")
+    import onnx
+
+    text = """<ir_version: 8, opset_import: ["": 13]>
+        toy (float[batch, frames, 80] x) => (float[batch, 64] y) {
+            mixed = MatMul(x, weights)  rectified = Relu(mixed)
+            pooled = ReduceMean<axes = [1], keepdims = 0>(rectified)
+            usual = ReduceMean<axes = [1]>(pooled)  y = Sub(pooled, usual)
+        }"""
+    model = onnx.parser.parse_model(text)
+    weights = np.random.default_rng(0).standard_normal((80, 64), np.float32)
+    model.graph.initializer.append(onnx.numpy_helper.from_array(weights / np.linalg.norm(weights, axis=0), "weights"))
+    onnx.save(model, path)
