@@ -42,10 +42,17 @@ class Passes:
     def of_chunks(self, plan: str) -> dict[str, str]:
         """A network costs the most, so it gets only the chunks that the plan gives it."""
         tables = self.extract("chunks", [DURATION, *self.settings.extractor_names], f"{plan}/all", *_LENIENT)
-        if NETWORK in self.extractors:
-            name = NETWORK + self.experiment.variant(NETWORK)
-            tables |= self.extract(name, [NETWORK], f"{plan}/network", *_LENIENT)
-        return tables
+        return tables | self._embeddings("chunks", f"{plan}/network", _LENIENT)
+
+    def of_evaluation(self, extractors: Sequence[str], data: str, options: Sequence[str]) -> dict[str, str]:
+        tables = self.extract("evaluated", [DURATION, *extractors], data, *options)
+        return tables | self._embeddings("evaluated", data, options)
+
+    def _embeddings(self, name: str, data: str, options: Sequence[str]) -> dict[str, str]:
+        """In a pass of their own, which variants with other extractors need not repeat."""
+        if NETWORK not in self.extractors:
+            return {}
+        return self.extract(f"{name}_{NETWORK}{self.experiment.variant(NETWORK)}", [NETWORK], data, *options)
 
     def augmented(self, extractors: Sequence[str], data: str) -> Iterator[dict[str, str]]:
         """The tables of each augmentation."""

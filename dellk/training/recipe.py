@@ -182,11 +182,11 @@ class Recipe:
 
     def _score(self) -> None:
         systems, variant = self._members(), self._experiment.variant()
-        extractors = dict.fromkeys(member["extractor"] for members in systems.values() for member in members)
+        used = {member["extractor"] for members in systems.values() for member in members}
+        extractors = [name for name in self._settings.extractor_names if name in used]
         options = ["--skip-failed"] * self._run.skip_failed
         options += ["--allow-upsample"] * bool(read_facts(self._plan).narrow_recordings)
-        name = "evaluated" + self._experiment.variant(*_CHOICE_SETTINGS)
-        tables = self._passes.extract(name, [DURATION, *extractors], f"{self._lists}/evaluated", *options)
+        tables = self._passes.of_evaluation(extractors, f"{self._lists}/evaluated", options)
 
         def score() -> None:
             for system, members in systems.items():

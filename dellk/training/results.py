@@ -31,14 +31,16 @@ def score_trials(
 ) -> None:
     """`members` names each subsystem's extractor, whose vectors are in `tables`. A trial that lacks one has no score."""
     verifier, seconds = load_verifier(model), read_norms(tables[DURATION])
+    norms = read_norms(tables[NETWORK]) if NETWORK in tables else {}
+    usable = seconds.keys() & (norms or seconds).keys()
     key, _ = read_key(f"{lists}/trials")
     listed, test_keys = read_enrolments(f"{lists}/enroll/utt2spk"), list(read_map(f"{lists}/test/utt2spk"))
     models = list(listed.values())
-    enrolments = [[k for k in models[place] if k in seconds] for place in match_names(key.models.names, list(listed))]
+    enrolments = [[k for k in models[place] if k in usable] for place in match_names(key.models.names, list(listed))]
     tests = [test_keys[place] for place in match_names(key.tests.names, test_keys)]
     kept = (
         np.array(list(map(bool, enrolments)))[key.models.codes]
-        & np.array([k in seconds for k in tests])[key.tests.codes]
+        & np.array([k in usable for k in tests])[key.tests.codes]
     )
     sides = TrialSides(enrolments, tests, key.models.codes, key.tests.codes).part(kept)
 
@@ -49,7 +51,7 @@ def score_trials(
             back_end = Fitted(subsystem.transforms, subsystem.scorer, subsystem.normaliser)
             return sides.scores(lambda keys: stacked([entries[name] for name in keys]), back_end)
 
-    measures = sides.measures(seconds, read_norms(tables[NETWORK]) if NETWORK in tables else {})
+    measures = sides.measures(seconds, norms)
     scores = verifier.fusion(map(subsystem_scores, range(len(members))), measures)
     lineage = {"model": verifier.id, "fusion": asdict(verifier.fusion) | {"systems": list(members)}}
     record = Record("scores", lineage, {"calibrated": verifier.calibrated}, files={"model": FileRef.to(model)})

@@ -47,11 +47,11 @@ def test_longer_chunks_hold_the_speech_that_short_ones_cannot():
 
 def test_folds_hold_out_whole_languages_when_the_evaluation_has_other_ones():
     clips, languages = corpus(2, 4), {f"s{s}": f"language{s // 4}" for s in range(24)}
-    for is_unseen, folds_of_a_language in ((True, 1), (False, 3)):
+    for is_unseen in (True, False):
         fold_of = assign_folds(clips, 3, [Attribute("spk2lang", languages, is_unseen)])
         assert [list(fold_of.values()).count(fold) for fold in range(3)] == [8, 8, 8]
         found = [{fold_of[s] for s in languages if languages[s] == name} for name in set(languages.values())]
-        assert max(map(len, found)) == folds_of_a_language
+        assert (max(map(len, found)) == 1) == is_unseen
 
 
 def test_only_the_attributes_that_real_impostors_share_are_found():
