@@ -12,6 +12,7 @@ from dellk.settings.scoring import CalibrationSettings
 Measures = Mapping[str, np.ndarray]  # quality measures by name; each broadcasts against the scores
 
 _NEWTON_STEPS = 100
+_SLOPE_BELOW_FLOOR = 0.05
 _RIDGE = 0.01  # just enough to keep the ratios of separable scores finite
 
 
@@ -39,9 +40,12 @@ class Fusion:
     weights: list[float]  # one for each system
     offset: float = 0.0
     quality: dict[str, list[float]] = field(default_factory=dict)  # each measure's weight, minimum and maximum
+    floor: float | None = None  # of the ratios; see `floored`
 
     def __post_init__(self) -> None:
-        if not all(np.isfinite(part).all() for part in (self.weights, self.offset, *self.quality.values())):
+        if not all(
+            np.isfinite(part).all() for part in (self.weights, self.offset, self.floor or 0, *self.quality.values())
+        ):
             raise DellkError("the weights of the fusion are not finite; train the calibration again")
 
     def __call__(self, systems: Iterable[np.ndarray], measures: Measures | None = None) -> np.ndarray:
@@ -54,6 +58,14 @@ class Fusion:
                 raise DellkError(f"this calibration needs the quality measure {name} of each trial")
             total = total + weight * np.clip((measures or {})[name], low, high)
         return total
+
+    def floored(self, fused: np.ndarray) -> np.ndarray:
+        """Some target trials score like impostors, as a label is wrong or a voice has changed, so no score can prove
+        an impostor beyond the floor. Below it the ratios keep only enough slope to stay in order.
+        """
+        return (
+            fused if self.floor is None else np.maximum(fused, self.floor + _SLOPE_BELOW_FLOOR * (fused - self.floor))
+        )
 
 
 def train_fusion(

@@ -61,7 +61,7 @@ def write_plan(data: str, lists: str, folder: str, channel: int | None, settings
     tests, longer = chunks.training_chunks(sources, shape, settings.pieces)
     models = chunks.enrolments([clip for clip in sources if clip.speaker in targets], shape)
     trials = fold_trials(models, tests, fold_of, attributes)
-    enrolled = [clip for clips in models.values() for clip in clips]
+    enrolled = [clip for name in sorted(models, key=lambda name: name[-1]) for clip in models[name]]  # speakers in turn
     everything = list({clip.key: clip for clip in [*tests, *longer, *enrolled]}.values())
 
     evaluated = read_utterances(f"{lists}/evaluated")
@@ -80,15 +80,15 @@ def write_plan(data: str, lists: str, folder: str, channel: int | None, settings
     usual_seconds = statistics.mean(shape.test_seconds)
     evaluated_seconds = sum(u.end - u.start if u.end else usual_seconds for u in evaluated)
     budget = max(2 * evaluated_seconds, _MIN_NETWORK_SECONDS) - evaluated_seconds - _CALIBRATION_SECONDS
-    for_network = _within(
-        budget, sorted(everything, key=lambda clip: (clip.speaker not in targets, clip.speaker not in fold_of))
-    )
+    cohort = (longer or tests)[:_COHORT_CHUNKS]
+    in_trials = [clip for clip in tests if clip.speaker in targets]
+    for_network = _within(budget, _interleaved(in_trials, enrolled, cohort) + everything)
 
     files = {f"all/{name}": text for name, text in audio_lists(everything).items()}
     files |= {f"network/{name}": text for name, text in audio_lists(for_network).items()}
     files |= {
         "all/utt2spk": pair_lines((clip.key, clip.speaker) for clip in everything),
-        "cohort/utt2spk": pair_lines((clip.key, clip.speaker) for clip in (longer or tests)[:_COHORT_CHUNKS]),
+        "cohort/utt2spk": pair_lines((clip.key, clip.speaker) for clip in cohort),
         "enroll/utt2spk": pair_lines((clip.key, name) for name, clips in models.items() for clip in clips),
         "spk2fold": pair_lines(fold_of.items()),
         "trials": trial_lines(trials),
@@ -99,10 +99,16 @@ def write_plan(data: str, lists: str, folder: str, channel: int | None, settings
     log.info("%d chunks, and %d trials of %d held-out speakers", len(everything), len(trials), len(fold_of))
 
 
+def _interleaved(*lists: Sequence[Clip]) -> list[Clip]:
+    """Any beginning of the result holds the same fraction of each list."""
+    placed = [(place / len(clips), clip) for clips in lists for place, clip in enumerate(clips)]
+    return [clip for _, clip in sorted(placed, key=lambda pair: pair[0])]
+
+
 def _within(budget: float, clips: Sequence[Clip]) -> list[Clip]:
     """The first clips, as far as their seconds fit the budget."""
     kept = []
-    for clip in clips:
+    for clip in dict.fromkeys(clips):
         if (budget := budget - seconds(clip)) < 0:
             break
         kept.append(clip)

@@ -52,7 +52,7 @@ def score_trials(
             return sides.scores(lambda keys: stacked([entries[name] for name in keys]), back_end)
 
     measures = sides.measures(seconds, norms)
-    scores = verifier.fusion(map(subsystem_scores, range(len(members))), measures)
+    scores = verifier.fusion.floored(verifier.fusion(map(subsystem_scores, range(len(members))), measures))
     lineage = {"model": verifier.id, "fusion": asdict(verifier.fusion) | {"systems": list(members)}}
     record = Record("scores", lineage, {"calibrated": verifier.calibrated}, files={"model": FileRef.to(model)})
     with open_table(tables[DURATION]) as table:
