@@ -50,6 +50,16 @@ def test_every_lossless_encoding_has_one_scale(speech):
     assert 15 < found["u0"][:, 0].max() < 26  # log energy on Kaldi's scale
 
 
+@pytest.mark.parametrize("channels", [1, 3])
+def test_16_bit_wav_is_read_as_libsndfile_reads_it(random, monkeypatch, channels):
+    monkeypatch.setattr("dellk.io.audio.wav.BLOCK_SAMPLES", 100)
+    whole = encoded(random.integers(-32768, 32768, (1001, channels), np.int16), 22050)
+    for extra in b"", b"LIST\3\0\0\0odd\0", b"junk" + struct.pack("<I", 5000) + bytes(5000):
+        content = whole[:36] + extra + whole[36:]
+        expected = soundfile.read(io.BytesIO(content), dtype="f4", always_2d=True)[0]
+        np.testing.assert_equal(read_audio(content, channels - 1), (expected[:, -1], 22050))
+
+
 def test_lossy_codecs_and_mixed_rates_in_one_list(speech):
     wide = {rate: np.concatenate(list(resampled([speech], 8000, rate))) for rate in (16000, 44100, 48000)}
     files = {
@@ -103,7 +113,7 @@ def test_channels_are_never_guessed(speech):
 
 
 def test_segments_keep_their_order_and_each_recording_is_decoded_once(speech, monkeypatch):
-    monkeypatch.setattr("dellk.io.audio.sndfile.BLOCK_SAMPLES", 5000)
+    monkeypatch.setattr("dellk.io.audio.wav.BLOCK_SAMPLES", 5000)
     write("a.wav", encoded(speech))
     write("data/wav.scp", "r1 echo >>calls; cat a.wav |\nr2 a.wav\n")
     spans = {"e": ("r1", 5, -1), "d": ("r2", 0, 2), "c": ("r1", 0.00007, 6), "b": ("r2", 7, 8.0004), "a": ("r1", 1, 3)}

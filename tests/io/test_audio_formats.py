@@ -1,7 +1,9 @@
 """Compressed and damaged audio, with the ffmpeg program as the reference."""
 
 import contextlib
+import io
 import os
+import shlex
 import shutil
 import socket
 import struct
@@ -18,8 +20,9 @@ from hypothesis import strategies as st
 from dellk.corpus.voices import Voice
 from dellk.errors import DellkError
 from dellk.io.audio import open_recording, read_audio
+from dellk.io.audio.recording import Recording
 from dellk.io.kaldi.table_reader import read_table
-from support import ROOT, dellk, mutations, need, refused, sh, shared, write
+from support import ROOT, dellk, mutations, need, refused, sh, write
 
 MONO = {
     "xing.mp3": "-ar 44100",
@@ -168,10 +171,46 @@ def test_the_sound_of_a_longer_video_is_read_but_two_tracks_are_refused(coded):
 
 
 @pytest.mark.parametrize(
-    "name", ["vbr_no_xing.mp3", "joined.mp3", "no_end_flag.opus", "memo.m4a", "browser_stereo.webm"]
+    "form", ["wav -rf64 always", "wav -rf64 always -c:a pcm_s24le", "caf", "caf -c:a pcm_f32le", "w64", "au", "aiff"]
 )
-def test_sample_files(name):
-    assert assert_as_ffmpeg(str(shared("faults") / name)) >= 8
+def test_what_was_written_to_a_pipe_is_read_to_its_end(coded, form):
+    content = ffmpeg("-i", write("a.wav", coded["pcm.wav"]), "-f", *form.split(), "-")
+    np.testing.assert_array_equal(read_audio(write("piped", content))[0], soundfile.read("a.wav", dtype="f4")[0])
+
+
+@pytest.mark.parametrize("name", ["a.caf", "a.aiff", "a.au", "a.wav", "a.rf64"])
+def test_a_header_that_states_no_samples_is_never_read_as_empty_audio(name):
+    soundfile.write(name, np.zeros(0), 8000)
+    with pytest.raises(DellkError, match="no samples"):
+        read_audio(name)
+
+
+@pytest.mark.parametrize("name", ["pcm.wav", "a.opus", "memo.m4a"])
+def test_bytes_and_file_objects_are_read_as_files_are(coded, name):
+    expected = read_audio(Path(write(name, coded[name])))
+    later = io.BytesIO(b"junk" + coded[name])
+    later.seek(4)
+    with open(name, "rb") as file:
+        for source in coded[name], memoryview(coded[name]), later, file:
+            np.testing.assert_equal(read_audio(source), expected)
+        assert not file.closed
+
+
+def test_sources_that_hold_no_audio_are_refused():
+    with pytest.raises(DellkError, match="the audio in memory: cannot decode"):
+        read_audio(b"a.wav")
+    for source in io.StringIO("text"), np.zeros(9), None:
+        with pytest.raises(DellkError, match="give a path, bytes or a binary file"):
+            read_audio(source)
+
+
+@pytest.mark.parametrize("name", ["pcm.wav", "a.flac", "a.opus", "a.ogg", "a.aiff", "no_xing.mp3", "live.webm"])
+def test_the_duration_is_that_of_the_samples_and_is_read_from_a_header_that_can_be_trusted(coded, name, monkeypatch):
+    samples, rate = read_audio(coded[name])
+    if not name.endswith(("mp3", "webm")):
+        monkeypatch.delattr(Recording, "stretch")
+    with open_recording(coded[name]) as recording:
+        assert recording.seconds() == len(samples) / rate
 
 
 def test_single_ogg_streams_and_wav_do_not_load_ffmpeg(coded):
@@ -186,7 +225,7 @@ def test_single_ogg_streams_and_wav_do_not_load_ffmpeg(coded):
 def test_standard_input_and_process_substitution(coded):
     write("memo.m4a", coded["memo.m4a"])  # its index comes last, so it cannot be decoded as it arrives
     script = "import sys; from dellk.io.audio import read_audio as r; print(*(len(r(p)[0]) for p in sys.argv[1:]))"
-    found = sh(f'cat memo.m4a | {sys.executable} -c "{script}" - <(cat memo.m4a)').stdout.split()
+    found = sh(f'cat memo.m4a | {shlex.quote(sys.executable)} -c "{script}" - <(cat memo.m4a)').stdout.split()
     assert found == [str(len(read_audio("memo.m4a")[0]))] * 2
 
 

@@ -1,6 +1,8 @@
 """The one way in for audio: files, standard input and wav.scp pipes, decoded in blocks."""
 
 import os
+import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import IO
@@ -8,37 +10,59 @@ from typing import IO
 import numpy as np
 
 from dellk.errors import DellkError, naming
-from dellk.io.audio import sndfile
+from dellk.io.audio import sndfile, wav
 from dellk.io.audio.framing import Framing, check_framing
 from dellk.io.audio.pipes import piped
 from dellk.io.audio.recording import Recording
 from dellk.io.store import ledger
 from dellk.io.streams import is_stream, open_file, seekable_input
 
+AudioSource = str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes]
+
+_HEAD_BYTES = 4096
+
 
 @contextmanager
-def open_recording(source: str, pipes: bool = True) -> Iterator[Recording]:
-    """A path, `-` for standard input, or with `pipes` also `command |`. The content tells the format."""
-    with _bytes_of(source, pipes) as file, ExitStack() as decoders:
-        with naming(source):
-            framing = check_framing(file.fileno())
-            recording = None
-            if framing in (Framing.PLAIN, Framing.SHORTEN):
-                recording = sndfile.start(file.fileno(), framing, decoders)
-            if recording is None:
-                from dellk.io.audio import ffmpeg  # slow to import
-
-                recording = ffmpeg.start(file.fileno(), framing, decoders)
+def open_recording(source: AudioSource, pipes: bool = True) -> Iterator[Recording]:
+    """A path, `-` for standard input, a file's bytes, a binary file object, or with `pipes` also `command |`."""
+    with _file_of(source, pipes) as file, ExitStack() as decoders:
+        with naming(source_name(source)):
+            recording = _start(file.fileno(), decoders)
         yield recording
 
 
-def read_audio(path: str, channel: int | None = None) -> tuple[np.ndarray, int]:
-    """One channel's samples, on a full scale of 1, and their rate. `-` is standard input; no command is ever run."""
-    with open_recording(os.fspath(path), pipes=False) as recording, naming(path):
+def read_audio(path: AudioSource, channel: int | None = None) -> tuple[np.ndarray, int]:
+    """One channel's samples, on a full scale of 1, and their rate. The content tells the format.
+
+    `path` may also be `-` for standard input, a file's bytes, or a binary file object, which is read from where it
+    stands. No command is ever run.
+    """
+    with open_recording(path, pipes=False) as recording, naming(source_name(path)):
         return np.concatenate([np.zeros(0, np.float32), *recording.stretch(channel=channel)]), recording.rate
 
 
-def _bytes_of(source: str, pipes: bool) -> AbstractContextManager[IO[bytes]]:
+def source_name(source: AudioSource) -> str:
+    """For messages."""
+    name = source if isinstance(source, str | os.PathLike) else getattr(source, "name", None)
+    return os.fspath(name) if isinstance(name, str | os.PathLike) else "the audio in memory"
+
+
+def _start(fd: int, decoders: ExitStack) -> Recording:
+    head, size = os.pread(fd, _HEAD_BYTES, 0), os.fstat(fd).st_size
+    if recording := wav.start(fd, head, size):
+        return recording
+    framing = check_framing(fd, head, size)
+    if framing in (Framing.PLAIN, Framing.SHORTEN) and (recording := sndfile.start(fd, framing, decoders)):
+        return recording
+    from dellk.io.audio import ffmpeg  # slow to import
+
+    return ffmpeg.start(fd, framing, decoders)
+
+
+def _file_of(source: AudioSource, pipes: bool) -> AbstractContextManager[IO[bytes]]:
+    if not isinstance(source, str | os.PathLike):
+        return _copied(source)
+    source = os.fspath(source)
     if not source:
         raise DellkError("the name of the audio file is empty")
     if source.endswith("|") and pipes:
@@ -47,3 +71,19 @@ def _bytes_of(source: str, pipes: bool) -> AbstractContextManager[IO[bytes]]:
         return seekable_input(source)
     ledger.note_input(source)
     return open_file(source, buffering=0)
+
+
+@contextmanager
+def _copied(source: bytes | bytearray | memoryview | IO[bytes]) -> Iterator[IO[bytes]]:
+    """The decoders read a file descriptor."""
+    with tempfile.TemporaryFile() as copy:
+        if isinstance(source, bytes | bytearray | memoryview):
+            copy.write(source)
+        elif hasattr(source, "read") and not isinstance(source.read(0), str):
+            shutil.copyfileobj(source, copy)
+        else:
+            raise DellkError(
+                f"audio cannot be read from a {type(source).__name__}; give a path, bytes or a binary file"
+            )
+        copy.flush()
+        yield copy

@@ -22,7 +22,7 @@ _DEMUXERS += "ogg,tta,w64,wav,wv"
 _STATE_THEIR_LENGTH = ("ape", "flac", "mp3", "tta", "wv")  # and have no sizes that `check_framing` could use
 _TAGS = (b"ID3", b"TAG", b"APETAGEX", b"OpusHead", b"OpusTags")  # they lie between the frames of joined files
 _PADDING_SECONDS = 0.3  # an encoder's, which a stated length may count
-_MOST_LOST = 0.01  # of the packets
+_MAX_LOST = 0.01  # of the packets
 
 
 def start(fd: int, framing: Framing, decoders: ExitStack) -> Recording:
@@ -69,11 +69,13 @@ def _frames(fd: int, container: InputContainer, track: av.AudioStream) -> Iterat
     """Like the ffmpeg program, pass over a packet that does not decode; unlike it, refuse if much is lost."""
     packets = lost = 0
     seconds, last, last_is_bad = 0.0, None, False
+    # Where these state no size, their last packet is short, which FFmpeg calls corrupt.
+    may_end_short = container.format.name in ("wav", "caf")
     track.codec_context.thread_count = 1
     try:
         for packet in container.demux(track):
             try:
-                frames, bad = packet.decode(), packet.is_corrupt and container.format.name != "wav"
+                frames, bad = packet.decode(), packet.is_corrupt and not may_end_short
             except av.FFmpegError:
                 frames, bad = [], not _holds_no_audio(track, bytes(packet))
             if packet.size:
@@ -87,7 +89,7 @@ def _frames(fd: int, container: InputContainer, track: av.AudioStream) -> Iterat
         raise DellkError(f"the audio is damaged or truncated ({error.strerror}); convert it again") from None
     except IndexError:  # PyAV's, for a stream that it did not see at the start
         raise DellkError("the audio is damaged or truncated (a new stream appears); convert it again") from None
-    if lost > 1 + _MOST_LOST * packets:
+    if lost > 1 + _MAX_LOST * packets:
         raise DellkError(f"the audio is damaged: {lost} of its {packets} packets do not decode; convert it again")
 
 
@@ -120,8 +122,8 @@ def _falls_short(fd: int, container: InputContainer, seconds: float) -> bool:
 def _blocks(first: av.AudioFrame, rest: Iterator[av.AudioFrame]) -> Iterator[np.ndarray]:
     channels = first.layout.nb_channels
     frames = _converted(first, rest)
-    pieces = (np.frombuffer(cast(bytes, frame.planes[0]), np.float32, frame.samples * channels) for frame in frames)
-    for block in batched_by_cost(filter(len, pieces), len, BLOCK_SAMPLES):
+    parts = (np.frombuffer(cast(bytes, frame.planes[0]), np.float32, frame.samples * channels) for frame in frames)
+    for block in batched_by_cost(filter(len, parts), len, BLOCK_SAMPLES):
         yield np.concatenate(block).reshape(-1, channels)
 
 

@@ -9,7 +9,7 @@ from dellk.errors import DellkError
 
 TRUNCATED = "the audio is truncated; copy or convert it again"
 
-_HEAD_BYTES, _SCAN_BYTES = 4096, 1 << 20
+_SCAN_BYTES = 1 << 20
 _ASF_HEADER, _ASF_FILE_PROPERTIES = bytes.fromhex("3026b2758e66cf11"), bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
 _SEGMENT, _CLUSTER, _BLOCK_GROUP, _SIMPLE_BLOCK = b"\x18\x53\x80\x67", b"\x1f\x43\xb6\x75", b"\xa0", b"\xa3"
 
@@ -21,12 +21,11 @@ class Framing(enum.Enum):
     UNSIZED = enum.auto()  # a WAV whose samples go on beyond the stated size
 
 
-def check_framing(fd: int) -> Framing:
+def check_framing(fd: int, head: bytes, total: int) -> Framing:
     """Refuse a file that ends early, and say which decoder can read all of it."""
-    head, total = os.pread(fd, _HEAD_BYTES, 0), os.fstat(fd).st_size
     if not head:
         raise DellkError("there is no audio at all; check the file or the command")
-    if head[:4] in (b"RIFF", b"RIFX") and head[8:12] == b"WAVE":
+    if head[:4] in (b"RIFF", b"RIFX", b"RF64", b"BW64") and head[8:12] == b"WAVE":
         return _wav(fd, head, total)
     if head.startswith(b"OggS"):
         return _ogg(fd, total)
@@ -34,6 +33,8 @@ def check_framing(fd: int) -> Framing:
         return _sphere(head, total)
     if head.startswith(b"fLaC"):
         return _flac(fd, total)
+    if head.startswith(b"caff"):
+        return _caf(fd, total)
     if head[4:8] in (b"ftyp", b"moov", b"mdat", b"wide", b"free"):
         _check_mp4(fd, total)
     elif head.startswith(b"\x1a\x45\xdf\xa3"):
@@ -56,20 +57,41 @@ def _is_placeholder(size: int) -> bool:
     return 0x7E000000 <= size <= 0x80010000 or 0xFFFF0000 <= size <= 0x100010000 or size >= 1 << 62
 
 
+def wav_chunks(fd: int, head: bytes, total: int) -> dict[bytes, tuple[int, int]]:
+    """Where the body of each chunk starts, and its stated size, as far as the samples."""
+    chunks: dict[bytes, tuple[int, int]] = {}
+    position = 12
+    while position + 8 <= total and b"data" not in chunks:
+        header = head[position : position + 8] if position + 8 <= len(head) else os.pread(fd, 8, position)
+        name, size = struct.unpack(">4sI" if head[:4] == b"RIFX" else "<4sI", header)
+        chunks[name] = position + 8, size
+        position += 8 + size + size % 2
+    return chunks
+
+
 def _wav(fd: int, head: bytes, total: int) -> Framing:
-    chunk = "<4sI" if head[:4] == b"RIFF" else ">4sI"
-    position, framing = 12, Framing.PLAIN
-    while position + 8 <= total:
-        name, size = struct.unpack(chunk, os.pread(fd, 8, position))
-        position += 8
-        if name == b"fmt " and os.pread(fd, 2, position) in (b"\x50\0", b"\x55\0"):  # MPEG audio
-            framing = Framing.OTHER
+    chunks = wav_chunks(fd, head, total)
+    if b"data" in chunks:
+        position, size = chunks[b"data"]
+        if b"ds64" in chunks and size == 0xFFFFFFFF:  # RF64 states its sizes there
+            size = int.from_bytes(os.pread(fd, 8, chunks[b"ds64"][0] + 8), "little")
+        check_size(size, total - position, position)
+        if total - position > size and (size == 0 or _is_placeholder(size)):
+            return Framing.UNSIZED
+    is_mpeg = b"fmt " in chunks and os.pread(fd, 2, chunks[b"fmt "][0]) in (b"\x50\0", b"\x55\0")
+    return Framing.OTHER if is_mpeg else Framing.PLAIN
+
+
+def _caf(fd: int, total: int) -> Framing:
+    position = 8
+    while position + 12 <= total:
+        name, size = struct.unpack(">4sQ", os.pread(fd, 12, position))
+        position += 12
         if name == b"data":
-            check_size(size, total - position, position)
-            goes_on = total - position > size and (size == 0 or _is_placeholder(size))
-            return Framing.UNSIZED if goes_on else framing
-        position += size + size % 2
-    return framing
+            check_size(size, total - position)
+            return Framing.OTHER if _is_placeholder(size) else Framing.PLAIN
+        position += size
+    return Framing.PLAIN
 
 
 def _ogg(fd: int, total: int) -> Framing:

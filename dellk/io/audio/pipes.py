@@ -14,24 +14,9 @@ from dellk.io.store import ledger
 from dellk.io.streams import check_exit, shell
 
 # Programs that read only the files that their arguments name. A script may read anything.
-_CONVERTERS = {
-    "bzcat",
-    "cat",
-    "faad",
-    "ffmpeg",
-    "flac",
-    "gunzip",
-    "gzip",
-    "lame",
-    "mpg123",
-    "oggdec",
-    "opusdec",
-    "shorten",
-    "sox",
-    "sph2pipe",
-    "xzcat",
-    "zcat",
-}
+_CONVERTERS = re.compile(
+    "bzcat|cat|faad|ffmpeg|flac|gunzip|gzip|lame|mpg123|oggdec|opusdec|shorten|sox|sph2pipe|x?zcat"
+)
 _PACKED_SUFFIXES = {".bz2", ".gz", ".xz", ".raw", ".pcm", ".shn"}
 _EXPANDED = re.compile(r"[$`*?\[{~|]")  # by the shell, or by sox
 _NAMES_NO_FILE = re.compile(r"[\w.+=,-]+|-[\w:]+|\d[\w:.]*|pipe:\d?|[<>]|/dev/(null|stdin|stdout)")
@@ -64,7 +49,7 @@ def _note_inputs(command: str) -> bool:
         if is_file := os.path.isfile(word):
             ledger.note_input(word)
         if before == "|":
-            known &= os.path.basename(word) in _CONVERTERS and not _EXPANDED.search(word)
+            known &= bool(_CONVERTERS.fullmatch(os.path.basename(word))) and not _EXPANDED.search(word)
         elif is_file or is_audio:
             known &= is_file and is_audio and not _EXPANDED.search(word)
             has_audio = True

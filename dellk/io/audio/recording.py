@@ -10,9 +10,9 @@ from dellk.errors import DellkError
 BLOCK_SAMPLES = 1 << 18
 _OVERSHOOT_SECONDS = 0.5
 _COMPARED_RATE = 4000
-# Two channels hold one signal if, in every second, the energy of their difference stays under these shares of that
+# Two channels hold one signal if, in every second, the energy of their difference stays under these fractions of that
 # second's energy and of the mean second's. The first allows for lossy coding, the second for noise in pauses.
-_CODING_SHARE, _NOISE_SHARE = 0.25, 0.02
+_CODING_FRACTION, _NOISE_FRACTION = 0.25, 0.02
 
 
 class Recording:
@@ -50,9 +50,8 @@ class Recording:
             yield part[:, channel or 0]
         if products and not _one_signal(np.array(products)):
             raise DellkError(
-                f"the audio has {self.channels} channels; "
-                "they differ, so choose one with --channel"
-                " or with a fifth field in a segments file"
+                f"the audio has {self.channels} channels; choose one, as they differ, with --channel or with a "
+                "fifth field in a segments file"
             )
 
     def _all_channels(self, start: float, end: float | None, next_start: float) -> Iterator[np.ndarray]:
@@ -107,4 +106,4 @@ def _one_signal(products: np.ndarray) -> bool:
     energies = products[:, 0] / means
     with_first = products[:, 1] * np.sign(products[:, 1].sum(axis=0)) / np.sqrt(means * means[0])
     both = energies + energies[:, :1]
-    return bool(np.all(both - 2 * with_first <= _CODING_SHARE * both / 2 + _NOISE_SHARE))
+    return bool(np.all(both - 2 * with_first <= _CODING_FRACTION * both / 2 + _NOISE_FRACTION))

@@ -13,8 +13,8 @@ from dellk.errors import DellkError
 from dellk.io.audio.framing import TRUNCATED, Framing, check_size
 from dellk.io.audio.recording import BLOCK_SAMPLES, Recording
 
-# What libsndfile logs when AIFF, AU, CAF, RF64 or W64 data ends early.
-_SIZE_NOTE = re.compile(r"(?:SSND|Data Size|Riff size|riff|data) +: (\d+) \(should be (\d+)")
+# What libsndfile logs when AIFF, AU or W64 data ends early.
+_SIZE_NOTE = re.compile(r"(?:SSND|Data Size|riff|data) +: (\d+) \(should be (\d+)")
 _UNKNOWN_LENGTH = 1 << 62  # and over, as of a FLAC that was written to a pipe
 
 
@@ -26,7 +26,7 @@ class _OnePass(soundfile.SoundFile):
 
 
 def start(fd: int, framing: Framing, decoders: ExitStack) -> Recording | None:
-    """None if libsndfile does not know the format."""
+    """None if libsndfile cannot read it."""
     os.lseek(fd, 0, os.SEEK_SET)
     try:
         sound = decoders.enter_context(_OnePass(_unpacked(fd) if framing is Framing.SHORTEN else os.dup(fd)))
@@ -34,7 +34,9 @@ def start(fd: int, framing: Framing, decoders: ExitStack) -> Recording | None:
         return None
     if sound.subtype.startswith("MPEG"):
         return None
-    if sound.format not in ("WAV", "WAVEX"):
+    if not sound.frames:
+        raise DellkError("the audio's header states no samples; convert it again, to a file rather than a pipe")
+    if sound.format not in ("WAV", "WAVEX", "RF64"):
         for stated, found in _SIZE_NOTE.findall(sound.extra_info):
             check_size(int(stated), int(found))
     return Recording(
