@@ -1,48 +1,137 @@
 """An ONNX file with all its weights, from disk or from a model hub."""
 
 import os
-import re
+import posixpath
+import shutil
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
 
 from dellk.errors import DellkError, naming, some
+from dellk.extractors.network import Network
 from dellk.extractors.network.extra import first_line, from_extra
 from dellk.io.store import ledger
 from dellk.io.streams import open_input
+from dellk.settings.network import ImportSettings, ListeningSettings
 
 _HUB_PREFIX = "hf://"
-_MOST_BYTES = 2**31 - 1  # of one protocol buffer
+_MAX_BYTES = 2**31 - 1  # of one protocol buffer
 
 
-def read_onnx(source: str) -> bytes:
-    """`source` is a path or hf://OWNER/NAME[@REVISION][/FILE]."""
-    if not source.startswith(_HUB_PREFIX):
-        with open_input(source) as file, naming(source):
-            return _packed(file.read(_MOST_BYTES + 1), os.path.dirname(source))
-    # A folder of its own, because onnx refuses weights behind the links that the hub's cache is made of.
-    with naming(source), tempfile.TemporaryDirectory(prefix="dellk-") as folder, ledger.untraced():
-        path = _download(source.removeprefix(_HUB_PREFIX), folder)
+def import_network(
+    source: str | os.PathLike[str],
+    maker: str = ImportSettings.maker,
+    *,
+    sample_frequency: float | None = ImportSettings.sample_frequency,
+    output_name: str = ImportSettings.output_name,
+    chunk_seconds: float = ListeningSettings.chunk_seconds,
+    max_pause: float | None = ListeningSettings.max_pause,
+    keep_pauses: bool = ListeningSettings.keep_pauses,
+    allow_upsample: bool = ListeningSettings.allow_upsample,
+) -> Network:
+    """What `dellk import-network` makes of an .onnx file or an hf:// address. `save_stage` writes it to a file."""
+    asked = ImportSettings(maker=maker, sample_frequency=sample_frequency, output_name=output_name)
+    listening = ListeningSettings(
+        chunk_seconds=chunk_seconds, max_pause=max_pause, keep_pauses=keep_pauses, allow_upsample=allow_upsample
+    )
+    source = os.fspath(source)
+    content = _from_hub(source) if source.startswith(_HUB_PREFIX) else _from_disk(source)
+    with naming(source):
+        return Network.from_onnx(content, asked, listening)
+
+
+def _from_disk(source: str) -> bytes:
+    folder = os.path.dirname(source)
+    with open_input(source) as file, naming(source):
+        model = _parsed(file)
+        paths = sorted({os.path.join(folder, location.value) for location in _weight_locations(model)})
+        for path in paths:
+            ledger.note_input(path)
+        return _packed(model, folder, paths)
+
+
+def _from_hub(address: str) -> bytes:
+    """The hub's cache is made of links, behind which onnx refuses to read weights, so those are copied out."""
+    hub = from_extra("huggingface_hub")
+    with naming(address), tempfile.TemporaryDirectory(prefix="dellk-") as folder:
+        with _hub_errors():
+            uri = hub.parse_hf_uri(address)
+            repository = {"repo_id": uri.id, "repo_type": uri.type, "revision": uri.revision}
+            name = (
+                uri.path_in_repo if uri.path_in_repo.endswith(".onnx") else _only_network(repository, uri.path_in_repo)
+            )
+            path = hub.hf_hub_download(filename=name, **repository)
         with open(path, "rb") as file:
-            return _packed(file.read(_MOST_BYTES + 1), os.path.dirname(path))
+            model = _parsed(file)
+        copies: dict[str, str] = {}
+        for location in _weight_locations(model):
+            if location.value not in copies:
+                weights = posixpath.normpath(posixpath.join(posixpath.dirname(name), location.value))
+                if weights.startswith(("/", "../")):
+                    raise DellkError(f"its weights {location.value} lie outside the repository; use another export")
+                with _hub_errors():
+                    path = hub.hf_hub_download(filename=weights, **repository)
+                copies[location.value] = shutil.copyfile(path, os.path.join(folder, str(len(copies))))
+            location.value = os.path.basename(copies[location.value])
+        return _packed(model, folder, list(copies.values()))
 
 
-def _packed(content: bytes, folder: str) -> bytes:
-    """The model, with any weights that it keeps in other files of `folder` moved into it."""
-    onnx = from_extra("onnx")
+def _only_network(repository: dict[str, Any], folder: str) -> str:
+    hub = from_extra("huggingface_hub")
+    if hub.is_offline_mode():
+        cached = Path(hub.snapshot_download(allow_patterns=[], **repository))
+        names = [path.relative_to(cached).as_posix() for path in cached.rglob("*")]
+    else:
+        names = hub.list_repo_files(**repository)
+    networks = sorted(name for name in names if name.endswith(".onnx"))
+    if not networks:
+        raise DellkError("the repository has no .onnx file; export its network to ONNX and give that file")
+    inside = [name for name in networks if name.startswith(posixpath.join(folder, ""))]
+    if len(inside) != 1:
+        raise DellkError(f"end the address with one of the repository's networks: {some(networks, 30)}")
+    return inside[0]
+
+
+@contextmanager
+def _hub_errors() -> Iterator[None]:
+    try:
+        yield
+    except DellkError:
+        raise
+    except Exception as error:
+        raise DellkError(
+            f"the hub did not serve it ({first_line(error)}); check your access and the address, which has the form "
+            f"{_HUB_PREFIX}OWNER/NAME[@REVISION]/FILE.onnx, or give a local file"
+        ) from None
+
+
+def _parsed(file: IO[bytes]) -> Any:
+    content = file.read(_MAX_BYTES + 1)
     if content.startswith(b"version https://git-lfs"):
         raise DellkError("this is a Git LFS pointer, not the network; run git lfs pull")
     _check_size(len(content))
     try:
-        model = onnx.load_model_from_string(content)
+        model = from_extra("onnx").load_model_from_string(content)
     except from_extra("google.protobuf.message").DecodeError:
         model = None
     if model is None or not model.graph.node:
         raise DellkError("this is not a whole ONNX file; export the network to ONNX, or copy the file again")
-    external = [tensor for tensor in model.graph.initializer if onnx.external_data_helper.uses_external_data(tensor)]
-    names = {entry.value for tensor in external for entry in tensor.external_data if entry.key == "location"}
-    paths = [path for name in sorted(names) if os.path.isfile(path := os.path.join(folder, name))]
-    _check_size(len(content) + sum(map(os.path.getsize, paths)))
-    for path in paths:
-        ledger.note_input(path)
+    return model
+
+
+def _weight_locations(model: Any) -> list[Any]:
+    """The entries that name other files in which the model keeps weights."""
+    constants = [attribute.t for node in model.graph.node for attribute in node.attribute]
+    tensors = [*model.graph.initializer, *constants]
+    return [entry for tensor in tensors for entry in tensor.external_data if entry.key == "location"]
+
+
+def _packed(model: Any, folder: str, weight_paths: list[str]) -> bytes:
+    """The model, with the weights that it keeps in other files of `folder` moved into it."""
+    onnx = from_extra("onnx")
+    _check_size(model.ByteSize() + sum(os.path.getsize(path) for path in weight_paths if os.path.isfile(path)))
     try:
         onnx.load_external_data_for_model(model, folder or ".")
     except (onnx.checker.ValidationError, OSError, ValueError) as error:
@@ -52,36 +141,5 @@ def _packed(content: bytes, folder: str) -> bytes:
 
 
 def _check_size(size: int) -> None:
-    if size > _MOST_BYTES:
+    if size > _MAX_BYTES:
         raise DellkError("the network is over 2 GB, the most that one ONNX file holds; export fewer layers")
-
-
-def _download(address: str, folder: str) -> str:
-    parts = re.fullmatch(r"([^/@]+/[^/@]+)(?:@([^/]+))?(?:/(.*))?", address)
-    if not parts:
-        raise DellkError(f"write a hub address as {_HUB_PREFIX}OWNER/NAME/FILE.onnx")
-    repository, revision, wanted = parts.groups()
-    hub = from_extra("huggingface_hub")
-    try:
-        names = hub.list_repo_files(repository, revision=revision)
-        name = _choose(names, wanted)
-        for needed in (other for other in names if other.startswith(name)):  # such as model.onnx_data
-            hub.hf_hub_download(repository, needed, revision=revision, local_dir=folder)
-    except DellkError:
-        raise
-    except Exception as error:
-        raise DellkError(
-            f"the hub did not serve it ({first_line(error)}); check the name and your access, or give a local file"
-        ) from None
-    return os.path.join(folder, name)
-
-
-def _choose(names: list[str], wanted: str | None) -> str:
-    networks = [name for name in names if name.endswith(".onnx")]
-    if not networks:
-        raise DellkError("the repository has no .onnx file; export its network to ONNX and give that file")
-    if wanted and wanted in networks:
-        return wanted
-    if not wanted and len(networks) == 1:
-        return networks[0]
-    raise DellkError(f"end the address with one of the repository's networks: {some(networks, 30)}")

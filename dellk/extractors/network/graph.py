@@ -73,6 +73,10 @@ def _available(provider: str) -> str:
 
 def _load(content: bytes, provider: str) -> Any:
     runtime = from_extra("onnxruntime")
+    # A stored probe cannot show this fault at import. The extra's bound does not hold for builds such as the GPU's.
+    if tuple(map(int, runtime.__version__.split(".")[:2])) < (1, 29) and b"AveragePool" in content:
+        raise DellkError(f"ONNX Runtime {runtime.__version__} computes AveragePool wrongly; install 1.29 or later")
+    runtime.disable_telemetry_events()  # for a program that imported it before dellk could set the variable
     options = runtime.SessionOptions()
     options.log_severity_level = _FATAL_ONLY
     options.intra_op_num_threads = _threads_for_one_call()

@@ -1,4 +1,4 @@
-"""Make CAM++'s graph a fifth faster, with the same results.
+"""Make CAM++'s graph run in a sixth less time, with the same results.
 
 Each of its layers averages frames over segments, repeats each average for every frame of its segment, and computes a
 gate from those frames. The gate is the same throughout a segment, so it is computed once a segment and repeated
@@ -14,9 +14,11 @@ _PATTERN = ("AveragePool", "Unsqueeze", "Expand", "Reshape", "Slice", "Add", "Co
 
 # From `frames` (batch, channels, time): `average` (time, segments) and `repeat` (segments, time).
 _MATRICES = """matrices () => () {{
-    zero = Constant<value = int64 {{0}}>()  step = Constant<value = int64 {{1}}>()  two = Constant<value = int64 {{2}}>()
-    column = Constant<value = int64[2] {{-1, 1}}>()  size = Constant<value = int64 {{{size}}}>()
-    shape = Shape(frames)  count = Gather(shape, two)  times = Range(zero, count, step)  segment_of = Div(times, size)
+    zero = Constant<value = int64 {{0}}>()  step = Constant<value = int64 {{1}}>()
+    time_axis = Constant<value = int64 {{2}}>()  size = Constant<value = int64 {{{size}}}>()
+    column = Constant<value = int64[2] {{-1, 1}}>()
+    shape = Shape(frames)  count = Gather(shape, time_axis)
+    times = Range(zero, count, step)  segment_of = Div(times, size)
     starts = Range(zero, count, size)  numbers = Div(starts, size)  segments = Reshape(numbers, column)
     inside = Equal(segments, segment_of)  repeat = Cast<to = 1>(inside)
     weights = LpNormalization<p = 1>(repeat)  average = Transpose(weights)
