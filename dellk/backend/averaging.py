@@ -1,5 +1,6 @@
 """Scorers whose model is the mean of a speaker's vectors, followed by their number."""
 
+from abc import abstractmethod
 from collections.abc import Sequence
 
 import numpy as np
@@ -24,6 +25,10 @@ class AveragingScorer(LinearScorer):
         lengths(vectors, "an enrolment vector")
         sums = np.add.reduceat(vectors, np.cumsum(counts) - counts, dtype=np.float64)
         return np.column_stack([sums / counts[:, None], counts]).astype(np.float32)
+
+    @abstractmethod
+    def symmetric_factors(self, vectors: Matrix) -> tuple[np.ndarray, np.ndarray]:
+        """Rows y and offsets c, such that vector i scores y[i] . y[j] + c[i] + c[j] on vector j."""
 
     def check_dim(self, dim: int) -> None:
         """Refuse vectors that the scorer was not made for."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from dellk.backend.averaging import AveragingScorer, lengths
 from dellk.backend.linear import TestMap
-from dellk.sparse import Matrix
+from dellk.sparse import Matrix, dense
 from dellk.stage import State
 
 
@@ -40,6 +40,9 @@ class Cosine(AveragingScorer):
     def with_tests(self, tests: Matrix) -> Callable[[np.ndarray], np.ndarray]:
         test_lengths = lengths(tests, "a test vector").T
         return lambda models: np.asarray(self.prepared(models, tests.shape[1])[0][:, :-1] @ tests.T) / test_lengths
+
+    def symmetric_factors(self, vectors: Matrix) -> tuple[np.ndarray, np.ndarray]:
+        return _units(dense(vectors)), np.zeros(vectors.shape[0], np.float32)
 
     def state(self) -> State:
         return State()

@@ -12,8 +12,8 @@ from dellk.stage import Scorer
 
 TestMap = Callable[[Matrix], Matrix]
 
-_DENSE_FROM = 0.01  # the fraction of all pairs above which one matrix product beats a product for each trial
-_PAIR_BYTES = 1 << 19  # gathered at once, so that they stay in the cache
+_DENSE_FROM = 0.01  # of all pairs
+_PAIR_BYTES = 1 << 18  # gathered at once, so that they stay in the cache
 
 
 def score(models: np.ndarray, vectors: Matrix) -> np.ndarray:
@@ -67,14 +67,24 @@ def _score_pairs(weights: np.ndarray, vectors: Matrix, rows: np.ndarray, columns
     is_used = np.zeros(len(weights), bool)
     is_used[rows] = True
     used = np.count_nonzero(is_used)
-    if not isinstance(vectors, np.ndarray) or len(rows) > _DENSE_FROM * used * len(vectors):
+    if not isinstance(vectors, np.ndarray) or not are_few(len(rows), used, len(vectors)):
         if 2 * used < len(weights):
             weights, rows = weights[is_used], (np.cumsum(is_used) - 1)[rows]
         return score(weights, vectors)[rows, columns]
-    scores = np.empty(len(rows), np.result_type(weights, vectors))
-    step = max(_PAIR_BYTES // vectors[0].nbytes, 1)
+    return pair_products(weights, vectors, rows, columns) + weights[rows, -1]
+
+
+def are_few(trials: int, models: int, tests: int) -> bool:
+    """Whether a product for each trial beats one matrix product."""
+    return trials <= _DENSE_FROM * models * tests
+
+
+def pair_products(left: np.ndarray, right: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """(left @ right.T)[rows, columns]. Any further columns of `left` are ignored."""
+    products = np.empty(len(rows), np.result_type(left, right))
+    step = max(_PAIR_BYTES // (right.shape[1] * right.itemsize), 1)
     for start in range(0, len(rows), step):
         part = slice(start, start + step)
-        gathered = weights.take(rows[part], axis=0)
-        scores[part] = np.vecdot(gathered[:, :-1], vectors.take(columns[part], axis=0)) + gathered[:, -1]
-    return scores
+        gathered = left.take(rows[part], axis=0)[:, : right.shape[1]]
+        products[part] = np.vecdot(gathered, right.take(columns[part], axis=0))
+    return products

@@ -47,6 +47,15 @@ class Plda(AveragingScorer):
 
         return score_models
 
+    def symmetric_factors(self, vectors: Matrix) -> tuple[np.ndarray, np.ndarray]:
+        """`_model_terms` for models of one utterance."""
+        self.check_dim(vectors.shape[1])
+        latent, between = self._latent_tests(vectors), self.between.astype(np.float64)
+        same, other = 1 + between / (between + 1), 1 + between
+        offsets = np.square(latent) @ ((1 / other - 1 / same) / 2).astype(np.float32)
+        latent *= np.sqrt((same - 1) / same).astype(np.float32)
+        return latent, offsets + np.float32(np.log(other / same).sum() / 4)
+
     def _model_terms(self, models: np.ndarray, dim: int) -> tuple[np.ndarray, np.ndarray]:
         """The log-likelihood ratio is log N(y; pull u, same) - log N(y; 0, other), for a model's mean u.
 

@@ -31,12 +31,12 @@ class Members:
 
 
 def members_of_table(table: Table, names: Sequence[str]) -> Members:
-    keys = table.index.keys.tolist()
-    places = match_names(names, keys)
+    places = table.find(names)
     places = np.sort(places[places >= 0])
-    found = [keys[place] for place in places]
+    found = [table.keys[place] for place in places]
     enrolled = _enrolment_utterances(table.record, found)
-    return Members([*names, *found, *enrolled.ids], dict(_sketches(table, places)) | enrolled.sketches)
+    # Two corpora may give different speakers one name, so models are known by their utterances where possible.
+    return Members(enrolled.ids or [*names, *found], dict(_sketches(table, places)) | enrolled.sketches)
 
 
 def members_of_file(file: FileRef | None, names: Sequence[str]) -> Members:
@@ -61,7 +61,8 @@ def refuse_shared(cohort_name: str, cohort: Members, trial_sides: Iterable[Membe
     if shared:
         raise DellkError(
             f"{cohort_name} holds models or utterances of the trials themselves: {some(shared)}. "
-            "That would distort the scores, so make the cohort from speakers who are in no trial"
+            "That would distort the scores, so make the cohort from speakers who are in no trial; "
+            "if they only share their ids, rename them"
         )
 
 

@@ -1,5 +1,6 @@
-"""Trials as integer codes, and the join on ids that every command shares."""
+"""Trials as integer codes, and the join on ids that all commands use."""
 
+import itertools
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -23,6 +24,13 @@ class Column:
 
     def __getitem__(self, rows: np.ndarray | slice) -> "Column":
         return Column(self.names, self.codes[rows])
+
+    def without_unused(self) -> "Column":
+        used = np.zeros(len(self.names), bool)
+        used[self.codes] = True
+        if used.all():
+            return self
+        return Column(list(itertools.compress(self.names, used)), (np.cumsum(used, dtype=np.int32) - 1)[self.codes])
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,14 +85,16 @@ def _file_stem(name: str) -> str:
     return kaldi_spelling(name.rpartition("/")[2]) if _EXTENSION.search(name) else name
 
 
-def match_names(wanted: Sequence[str], available: Sequence[str]) -> np.ndarray:
+def match_names(wanted: Sequence[str], available: Sequence[str], exact: dict[str, int] | None = None) -> np.ndarray:
     """The position in `available` of each wanted id, or -1.
 
     Ids that differ only as Kaldi's differ from VoxCeleb's, CN-Celeb's and NIST's match too, where that leaves no doubt.
+    A caller that asks more than once may keep the positions by id, and give them as `exact`.
     """
-    exact = {name: row for row, name in enumerate(available)}
-    if len(exact) == len(available) and len(distinct := set(wanted)) == len(wanted) and exact.keys() >= distinct:
-        return np.array([exact[name] for name in wanted], np.int32)
+    exact = exact or dict(zip(available, itertools.count()))
+    found = np.fromiter(map(exact.get, wanted, itertools.repeat(-1)), np.int32, len(wanted))
+    if len(exact) == len(available) and found.min(initial=0) >= 0 and np.bincount(found).max(initial=0) <= 1:
+        return found
     spellings: list[Callable[[str], str]] = [str, kaldi_spelling, _without_folder]
     one_sided = not any(name.endswith((":B", ":b", "_B", "_b")) for names in (wanted, available) for name in names)
     if one_sided and any(name.endswith((":A", ":a")) for names in (wanted, available) for name in names):

@@ -1,5 +1,6 @@
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -92,3 +93,11 @@ def test_a_normaliser_prepares_its_cohort_once(random, monkeypatch):
     for model, test in random.standard_normal((3, 2, 1, 12)).astype("f4"):
         normaliser(plda, model, test)
     assert sizes.count(40) == 2  # as models and as tests
+
+
+def test_models_of_other_utterances_may_share_a_name(vectors, enrol):
+    name = Path("utt2model").read_text().split()[1]
+    write("list", f"b6-0 {name}\nb7-0 second\nb8-0 third\n")
+    dellk(*enrol, "background.ark", "list", "cohort.ark")
+    dellk("score", "--cohort", "cohort.ark", "models.ark", "test.ark", "scores.txt")
+    assert "e0-0" in refused("score", "--cohort", "models.ark", "models.ark", "test.ark", "other.txt")

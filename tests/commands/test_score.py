@@ -114,3 +114,17 @@ def test_fusion_keeps_the_order_of_close_and_of_huge_scores(values):
         write(name, "".join(f"m t{i} {value!r}\n" for i, value in enumerate(values)))
     dellk("fuse", "a", "b", "fused")
     assert tuple(scores_in("fused").values()) == values
+
+
+@pytest.mark.parametrize("scorer", ["cosine", "plda"])
+def test_pairs_within_one_table_score_as_between_two(vectors, scorer):
+    dellk("train-plda", "background.ark", "utt2spk", "plda")
+    table = vectors["background"] | {"bad": np.full(40, np.nan, "f4")}
+    for name in ("left.ark", "right.ark"):
+        write_table(name, table.items())
+    keys = list(vectors["background"])
+    write("pairs", "".join(f"{a} {b}\n" for a, b in zip([*keys[:30], "bad", "gone"], keys[::-3], strict=False)))
+    for tests in ("left.ark", "right.ark"):
+        dellk("score", "--skip-failed", "--scorer", scorer, "--trials", "pairs", "left.ark", tests, f"{tests}.txt")
+    assert len(scores_in("left.ark.txt")) == 30
+    assert scores_in("left.ark.txt") == pytest.approx(scores_in("right.ark.txt"), rel=1e-4, abs=1e-4)

@@ -22,7 +22,6 @@ from dellk.parallel import batched_by_cost
 from dellk.runner.blocks import load_block
 from dellk.runner.loop import Loop, shard
 from dellk.runner.values import VectorCheck, features_for
-from dellk.scoring.trials import match_names
 from dellk.settings.backend import SvmSettings
 from dellk.settings.base import Run
 from dellk.settings.baselines import MapSettings
@@ -86,7 +85,7 @@ def _write_models(
 ) -> None:
     """`work_bytes` is what the scorer needs for each utterance, besides the utterance itself."""
     with open_table(source, "features" if scorer.stage.takes_features else "vectors") as table:
-        listed = read_enrolments(utt2model, known=table.index.keys.tolist())
+        listed = read_enrolments(utt2model, known=table.keys)
         lineage = common_lineage((scorer_name, scorer.lineage), (table.name, table.record.lineage))
         record = table.record.derived("models", run.job, **lineage)
         record.settings = scorer.reference.settings
@@ -111,7 +110,7 @@ def _enrolments(
 ) -> Iterator[tuple[str, list[Value]]]:
     """This job's models, each with its utterances."""
     names = list(dict.fromkeys(name for own in listed.values() for name in own))
-    places = dict(zip(names, match_names(names, table.index.keys.tolist()).tolist(), strict=True))
+    places = dict(zip(names, table.find(names).tolist(), strict=True))
     mine = list(shard(listed, loop.run.job))
     for name in (name for model in mine for name in listed[model] if places[name] < 0):
         loop.fail_absent(name, table)

@@ -59,7 +59,7 @@ def score(
     models and as a cohort. For GMM-UBM, the tests and the impostors are features. A cohort that holds any utterance of
     the trials is refused.
     """
-    trial_list = read_trials(trials, columns=columns) if trials else None
+    trial_list = read_trials(trials, columns=columns, sort_ids=bool(run.job)) if trials else None
     with ExitStack() as opened:
         model_table = test_table = opened.enter_context(open_table(models))
         stored = _scorer(model_table, scorer)
@@ -109,7 +109,7 @@ def _scorer(models: Table, source: str | None) -> StoredStage[Scorer]:
 def _trial_members(models: Table, tests: Table, trials: Trials | None) -> list[Members]:
     """Those of all jobs, so that every job of an array accepts the same cohort."""
     if trials is None:
-        return [members_of_table(table, table.index.keys.tolist()) for table in (models, tests)]
+        return [members_of_table(table, table.keys) for table in (models, tests)]
     return [members_of_table(models, trials.models.names), members_of_table(tests, trials.tests.names)]
 
 

@@ -3,9 +3,10 @@
 import itertools
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import IO
 
@@ -22,6 +23,7 @@ from dellk.io.kaldi.specifiers import parse_read
 from dellk.io.lists.text import decode, parse_rows, unique
 from dellk.io.store.records import Record, read_record
 from dellk.io.streams import is_stream, open_input, seekable_input
+from dellk.scoring.trials import match_names
 from dellk.sparse import Value
 
 Columns = tuple[list[str], list[tuple[str, str | None]], list[int]]  # keys, paths with their ranges, and offsets
@@ -42,6 +44,18 @@ class Table:
     def index(self) -> Index:
         assert isinstance(self.entries, Index)
         return self.entries
+
+    @cached_property
+    def keys(self) -> list[str]:
+        return self.index.keys.tolist()
+
+    @cached_property
+    def _place_of(self) -> dict[str, int]:
+        return dict(zip(self.keys, itertools.count()))
+
+    def find(self, names: Sequence[str]) -> np.ndarray:
+        """The place of each id as a list spells it, or -1."""
+        return match_names(names, self.keys, self._place_of)
 
     def by_key(self) -> dict[str, Entry]:
         return {entry.key: entry for entry in self.entries}

@@ -1,35 +1,32 @@
-"""Read and write trial lists, keys and scores of any length.
+"""Read and write trial lists, keys and scores of any length."""
 
-Polars parses a chunk when its lines are regular. Otherwise the chunk is split line by line, which accepts whatever
-people type and names the line that is wrong.
-"""
-
-import logging
-import math
+import os
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from typing import IO
 
 import numpy as np
-import polars as pl
 
-from dellk.errors import DellkError, refuse
+from dellk.errors import DellkError, log, refuse
 from dellk.io.kaldi.table_writer import recorded_output
-from dellk.io.lists.cells import FLAGS, LABELS, SIDES, is_number
+from dellk.io.lists.cells import FLAGS, LABELS, SIDES
 from dellk.io.lists.declared import UNDECLARED, ListSettings
-from dellk.io.lists.headings import NOT_DATA, SAMPLE_LINES
+from dellk.io.lists.headings import SAMPLE_LINES
 from dellk.io.lists.text import Line, Row, decode, find_separator, split_fields
-from dellk.io.lists.trial_layout import Layout, find_layout
+from dellk.io.lists.trial_chunks import ColumnReader, packed_names
+from dellk.io.lists.trial_layout import find_layout
 from dellk.io.store.records import Record, read_record
 from dellk.io.streams import is_stream, open_input
+from dellk.native.routine import Routine
 from dellk.scoring.trials import Column, Trials
+
+_format_trials = Routine("dellk.io.lists.trial_routines", "format_trials")
 
 _CHUNK_BYTES = 1 << 22
 _HEAD_BYTES = 1 << 16
-_ROWS_AT_ONCE = 1 << 18
+_ROWS_AT_ONCE = 1 << 16
+_FEW_ROWS = 20_000  # Python writes this many sooner than a compiled loop or Polars would load
 _LEADING_SCORE = re.compile(r"^[-+]?\d+,\d+([eE][-+]?\d+)?(?=;|\s+[^\s,]+\s)")  # whose comma separates nothing
-_ALLOWED = {"label": LABELS, "side": SIDES, "is_scored": FLAGS}
-_CHOICES = {"label": "target or nontarget (or 1 or 0)", "side": "A or B", "is_scored": "Y or N"}
 
 
 def read_scores(source: str, columns: ListSettings = UNDECLARED) -> Trials:
@@ -42,14 +39,13 @@ def read_recorded_scores(source: str, columns: ListSettings = UNDECLARED) -> tup
     return trials, trials.scores, Record() if is_stream(source) else read_record(source, editable=True)
 
 
-def write_scores(target: str, models: Column, tests: Column, scores: np.ndarray, record: Record) -> None:
-    with recorded_output(target, record) as file:
-        write_columns(file, [models, tests, scores])
-
-
-def read_trials(source: str, conditions: Collection[str] | None = (), columns: ListSettings = UNDECLARED) -> Trials:
-    """`conditions` names the further columns to keep; None keeps them all."""
-    return _read(source, False, conditions, columns)
+def read_trials(
+    source: str, conditions: Collection[str] | None = (), columns: ListSettings = UNDECLARED, sort_ids: bool = True
+) -> Trials:
+    """`conditions` names the further columns to keep; None keeps them all. Ids are numbered in sorted order, or else,
+    which is faster, as they come.
+    """
+    return _read(source, False, conditions, columns, sort_ids=sort_ids)
 
 
 def read_key(
@@ -62,7 +58,7 @@ def read_key(
     if key.is_target is None:
         raise DellkError(
             f"{source} has no target or nontarget labels; give the key, not the bare trial list, "
-            f"and call their column `label` in a header or in --trial-columns"
+            "and call the labels' column `label` in a header line"
         )
     return key, key.is_target
 
@@ -73,153 +69,74 @@ def _read(
     conditions: Collection[str] | None,
     declared: ListSettings,
     duplicates: Callable[[str], None] = refuse,
+    sort_ids: bool = True,
 ) -> Trials:
-    frames = []
+    source = os.fspath(source)
     with open_input(source, by_content=True) as stream:
         head = stream.read(_HEAD_BYTES) + stream.readline()
         while len(lines := decode(head, source)) < 3 and (more := stream.read(len(head)) + stream.readline()):
             head += more  # past a long comment
         if not lines:
             raise DellkError(f"{source} is empty; check the step that wrote it")
-        separator = find_separator([(number, _LEADING_SCORE.sub("0", line)) for number, line in lines[:SAMPLE_LINES]])
-        sample = [Row(source, number, split_fields(line, separator)) for number, line in lines[:SAMPLE_LINES]]
-        layout = find_layout(sample, scored, separator == ",", declared)
-        kept = {name: index for name, index in layout.conditions.items() if conditions is None or name in conditions}
-        # Without a header, the labels of a score file are checked, as they are what tells its columns apart.
-        unused = ("label" if layout.header else None) if scored else "score"
-        wanted = {role: index for role, index in layout.roles.items() if role != unused}
-        wanted |= {f"condition {name}": index for name, index in kept.items()}
-        trial_lines = [line for line in lines if line[0] >= layout.first_line]
-        frames.append(_parse_lines(trial_lines, separator, layout, wanted, source))
-        line_number = 1 + len(head.splitlines())
+        reader = _reader_for(source, lines[:SAMPLE_LINES], scored, conditions, declared)
+        reader.add_lines([line for line in lines if line[0] >= reader.layout.first_line])
+        line_number, is_long = 1 + len(head.splitlines()), False
         while chunk := stream.read(_CHUNK_BYTES) + stream.readline():
-            frame = _parse_regular(chunk, separator, layout, wanted)
-            if frame is None:
-                frames.append(_parse_lines(decode(chunk, source, line_number), separator, layout, wanted, source))
-                line_number += len(chunk.splitlines())
+            is_long |= len(chunk) > _CHUNK_BYTES // 16
+            if is_long and (added := reader.add_regular(chunk)):
+                line_number += added
             else:
-                frames.append(frame)
-                line_number += len(frame)
-    table = pl.concat(frames, rechunk=False).drop(["label"] if scored else [], strict=False)
-    del frames
-    if "is_scored" in table.columns:
-        table = _scored_only(table, source)
-    if not len(table):
+                reader.add_lines(decode(chunk, source, line_number))
+                line_number += len(chunk.splitlines())
+    trials = _trials_of(source, reader.scores() if scored else None, reader.columns(sort_ids))
+    if not len(trials):
         raise DellkError(f"{source} holds no trials; check the step that wrote it")
-    scores = table.drop_in_place("score").to_numpy() if scored else None
-    columns = {name: _column(table.drop_in_place(name)) for name in table.columns}
-    labels = columns.get("label")
-    trials = Trials(
-        source,
-        columns["model"],
-        _with_sides(columns["test"], columns["side"]) if "side" in columns else columns["test"],
-        scores,
-        np.array([LABELS[name.lower()] for name in labels.names])[labels.codes] if labels else None,
-        {name: columns[f"condition {name}"] for name in kept},
-    )
     trials.check_unique(duplicates)
     return trials
 
 
-def _scored_only(table: pl.DataFrame, source: str) -> pl.DataFrame:
-    flags = _column(table.drop_in_place("is_scored"))
-    counts = np.array([FLAGS[name.lower()] for name in flags.names])[flags.codes]
-    if left_out := len(counts) - int(counts.sum()):
-        logging.getLogger("dellk").warning("%s: leaving out %d trials that it marks as not scored", source, left_out)
-    return table.filter(counts)
+def _reader_for(
+    source: str, sample: list[Line], scored: bool, conditions: Collection[str] | None, declared: ListSettings
+) -> ColumnReader:
+    separator = find_separator([(number, _LEADING_SCORE.sub("0", line)) for number, line in sample])
+    rows = [Row(source, number, split_fields(line, separator)) for number, line in sample]
+    layout = find_layout(rows, scored, separator == ",", declared)
+    wanted = dict(layout.roles)
+    if not scored:
+        wanted.pop("score", None)
+    elif layout.header:  # without one, a score file's labels are checked, as they are what tells its columns apart
+        wanted.pop("label", None)
+    for name, place in layout.conditions.items():
+        if conditions is None or name in conditions:
+            wanted[f"condition {name}"] = place
+    return ColumnReader(source, separator, layout, wanted)
 
 
-def _schema(wanted: dict[str, int]) -> dict[str, pl.DataType]:
-    return {name: pl.Float64() if name == "score" else pl.Categorical() for name in wanted}
+def _trials_of(source: str, scores: np.ndarray | None, columns: dict[str, Column]) -> Trials:
+    if "is_scored" in columns:
+        kept = _truths(columns.pop("is_scored"), FLAGS)
+        if not kept.all():
+            log.warning("%s: leaving out %d trials that it marks as not scored", source, (~kept).sum())
+            scores = None if scores is None else scores[kept]
+            columns = {role: column[kept].without_unused() for role, column in columns.items()}
+    return Trials(
+        source,
+        columns["model"],
+        _with_sides(columns["test"], columns["side"]) if "side" in columns else columns["test"],
+        scores,
+        _truths(columns["label"], LABELS) if "label" in columns and scores is None else None,
+        {role.removeprefix("condition "): columns[role] for role in columns if role.startswith("condition ")},
+    )
 
 
-def _parse_regular(chunk: bytes, separator: str, layout: Layout, wanted: dict[str, int]) -> pl.DataFrame | None:
-    names = {index: name for name, index in wanted.items()}
-    types = _schema(wanted)
-    schema = {names.get(i, str(i)): types.get(names.get(i, ""), pl.String()) for i in range(layout.width)}
-    comma = layout.decimal_comma and separator != "," and b"," in chunk
-    try:
-        frame = pl.read_csv(
-            chunk, has_header=False, separator=separator, quote_char=None, schema=schema, decimal_comma=comma
-        )
-    except pl.exceptions.PolarsError:
-        return None
-    if frame.null_count().sum_horizontal().item():
-        return None
-    for name in wanted:
-        if name == "score":
-            sound = frame[name].is_finite().all()
-        elif name in _ALLOWED:
-            sound = frame[name].unique().cast(pl.String).str.to_lowercase().is_in(list(_ALLOWED[name])).all()
-        else:
-            ids = frame[name].unique().cast(pl.String)
-            sound = not (
-                ids.str.contains('[\\s"\ufeff\\x00]|^#+$').any()
-                or (name == "model" and any(cell in ids for cell in layout.header))
-            )
-        if not sound:
-            return None
-    return frame.select(list(wanted))
-
-
-def _parse_lines(
-    lines: list[Line], separator: str, layout: Layout, wanted: dict[str, int], source: str
-) -> pl.DataFrame:
-    def refuse(row: int, problem: str) -> DellkError:
-        number, line = lines[row]
-        remedy = NOT_DATA * (number == layout.first_line)
-        if "score" in wanted and re.search(r"(?<![\w.])\d+,\d+(?![\d.])", line):
-            remedy = "; for decimal commas, " + ("give --score-columns too" if comma else "pass --decimal-comma")
-        return DellkError(f"{source}, line {number}: {problem}, in {line[:100]!r}{remedy}")
-
-    comma = layout.decimal_comma and "score" in wanted
-    rows = [split_fields(line, separator) for _, line in lines]
-    if layout.header in rows:  # lists joined with cat
-        lines = [line for line, fields in zip(lines, rows, strict=True) if fields != layout.header]
-        rows = [fields for fields in rows if fields != layout.header]
-    names = set(layout.header)
-    for row, fields in enumerate(rows):
-        if names and set(fields) == names:
-            raise refuse(row, "this header orders the columns otherwise than the first; use one order")
-        if comma and len(fields) > (place := wanted["score"]):
-            split = separator == "," and len(fields) == layout.width + 1
-            fields[place : place + 1 + split] = [".".join(fields[place : place + 1 + split]).replace(",", ".")]
-        if separator != " " and layout.conditions:  # a spreadsheet leaves the last cells empty
-            fields += [""] * (layout.width - len(fields))
-        if len(fields) != layout.width:
-            like = "the header" if names else "most lines"
-            raise refuse(row, f"expected {layout.width} fields like {like} but found {len(fields)}")
-    columns: dict[str, list[str] | list[float]] = {}
-    for name, index in wanted.items():
-        columns[name] = texts = [fields[index] for fields in rows]
-        for text in dict.fromkeys(texts):
-            if name == "score" and not (is_number(text) and math.isfinite(float(text))):
-                raise refuse(texts.index(text), "the score is not a finite number with a decimal point")
-            if name in _ALLOWED and text.lower() not in _ALLOWED[name]:
-                raise refuse(texts.index(text), f"the {name} must be {_CHOICES[name]}")
-            if name in ("model", "test") and text.split() != [text]:
-                raise refuse(texts.index(text), f"the {name} id is empty or holds a space")
-        if name == "score":
-            columns[name] = [float(text) for text in texts]
-    return pl.DataFrame(columns, schema=_schema(wanted))
-
-
-def _column(series: pl.Series) -> Column:
-    """Names in sorted order, whatever codes Polars gave them."""
-    distinct = series.unique()
-    names, physical = distinct.cast(pl.String), distinct.to_physical().to_numpy()
-    order = names.arg_sort().to_numpy()
-    codes = np.zeros(int(physical.max()) + 1, np.int32)
-    codes[physical[order]] = np.arange(len(order))
-    parts = [codes[chunk.to_numpy()] for chunk in series.to_physical().get_chunks()]
-    return Column(names.gather(order).to_list(), np.concatenate(parts))
+def _truths(column: Column, meanings: dict[str, bool]) -> np.ndarray:
+    return np.array([meanings[name.lower()] for name in column.names], bool)[column.codes]
 
 
 def _with_sides(tests: Column, sides: Column) -> Column:
-    pairs = 2 * tests.codes + np.array([SIDES.index(side.lower()) for side in sides.names], np.int32)[sides.codes]
-    used = np.bincount(pairs) > 0
-    names = [f"{tests.names[pair // 2]}:{SIDES[pair % 2].upper()}" for pair in np.flatnonzero(used)]
-    return Column(names, (np.cumsum(used, dtype=np.int32) - 1)[pairs])
+    side_numbers = np.array([SIDES.index(side.lower()) for side in sides.names], np.int32)
+    names = [f"{test}:{side.upper()}" for test in tests.names for side in SIDES]
+    return Column(names, 2 * tests.codes + side_numbers[sides.codes]).without_unused()
 
 
 def split_side(name: str) -> tuple[str, str]:
@@ -228,19 +145,54 @@ def split_side(name: str) -> tuple[str, str]:
     return (match[1], match[2].lower()) if match else (name, "a")
 
 
+def write_scores(target: str, models: Column, tests: Column, scores: np.ndarray, record: Record) -> None:
+    with recorded_output(target, record) as file:
+        write_columns(file, [models, tests, scores])
+
+
 def write_columns(file: IO[bytes], columns: list[Column | np.ndarray], separator: str = " ") -> None:
-    for frame in _frames(columns):
-        file.write(frame.write_csv(include_header=False, separator=separator, quote_style="never").encode())
-
-
-def _frames(columns: list[Column | np.ndarray]) -> Iterator[pl.DataFrame]:
-    names = [pl.Series(column.names, dtype=pl.String) if isinstance(column, Column) else None for column in columns]
+    """Numbers get the fewest digits that read back as the same value."""
     arrays = [column.codes if isinstance(column, Column) else column for column in columns]
-    for start in range(0, len(arrays[0]), _ROWS_AT_ONCE):
-        parts = [array[start : start + _ROWS_AT_ONCE] for array in arrays]
-        yield pl.DataFrame(
-            {
-                str(i): part if text is None else text.gather(part)
-                for i, (text, part) in enumerate(zip(names, parts, strict=True))
-            }
+    names = [column.names if isinstance(column, Column) else None for column in columns]
+    if len(arrays[0]) <= _FEW_ROWS:
+        cells = [map(text.__getitem__ if text else str, array) for text, array in zip(names, arrays, strict=True)]
+        file.write("".join(separator.join(row) + "\n" for row in zip(*cells, strict=True)).encode())
+        return
+    match columns:
+        case [Column() as models, Column() as tests, np.ndarray() as scores] if separator == " " and _is_usual(scores):
+            _write_usual_scores(file, models, tests, scores)
+        case _:
+            _write_with_polars(file, names, arrays, separator)
+
+
+def _is_usual(scores: np.ndarray) -> bool:
+    sizes = np.abs(scores) if scores.dtype == np.float32 else np.full(1, np.nan)
+    return bool(sizes.max() <= 1e6 and not sizes[sizes < 1e-12].any())
+
+
+def _write_usual_scores(file: IO[bytes], models: Column, tests: Column, scores: np.ndarray) -> None:
+    first_test = 0 if tests.names is models.names else len(models.names)
+    text, starts = packed_names(models.names[:first_test] + tests.names)
+    lengths = np.diff(starts)
+    for start in range(0, len(scores), _ROWS_AT_ONCE):
+        part = slice(start, start + _ROWS_AT_ONCE)
+        # The routine checks no bounds; this indexing does.
+        left, right = models.codes[part].astype(np.int64), tests.codes[part].astype(np.int64) + first_test
+        out = np.empty(lengths[left].sum() + lengths[right].sum() + 25 * len(left), np.uint8)
+        file.write(out[: _format_trials(text, starts, left, right, np.ascontiguousarray(scores[part]), out)].data)
+
+
+def _write_with_polars(
+    file: IO[bytes], names: list[list[str] | None], arrays: list[np.ndarray], separator: str
+) -> None:
+    import polars as pl
+
+    texts = [None if text is None else pl.Series(text, dtype=pl.String) for text in names]
+    for start in range(0, len(arrays[0]), 4 * _ROWS_AT_ONCE):
+        frame = {}
+        for place, (text, array) in enumerate(zip(texts, arrays, strict=True)):
+            part = array[start : start + 4 * _ROWS_AT_ONCE]
+            frame[str(place)] = part if text is None else text.gather(part)
+        file.write(
+            pl.DataFrame(frame).write_csv(include_header=False, separator=separator, quote_style="never").encode()
         )

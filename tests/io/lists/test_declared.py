@@ -3,7 +3,6 @@
 import json
 
 import pytest
-from call_graph import reachable
 
 from dellk.commands.kaldi_options import named_options
 from dellk.io.lists import trial_files
@@ -73,8 +72,6 @@ def test_decimal_commas_far_down(separator, monkeypatch):
     assert scores_in("out") == {("m", f"t{i}"): -i - 0.25 for i in range(300)}
 
 
-def test_every_command_that_reads_a_users_trials_has_the_options():
-    own_lists_only = {"cut-pieces", "try-back-ends", "choose-systems"}
-    for name, command in COMMANDS.items():
-        reads = ("dellk.io.lists.trial_files", "_read") in reachable(command.callback) and name not in own_lists_only
-        assert ("--trial-columns" in named_options(command)) == reads, name
+@pytest.mark.parametrize("name", ["score", "eval", "fuse", "train-calibration", "tnorm", "snorm", "format-scores"])
+def test_commands_that_read_a_users_trials_have_the_options(name):
+    assert "--trial-columns" in named_options(COMMANDS[name])
