@@ -3,8 +3,8 @@
 usage: recipes.py DATA WORK [paper|best ...], in the folder that DATA's relative paths start from
        recipes.py --quick
 
-Each recipe first runs on a small synthetic corpus, so that its routines are compiled; --quick does only that, and
-checks the error rates. WORK keeps the experiments.
+Each recipe first runs on a small synthetic corpus, so that its routines are compiled; --quick does only that, with
+small models, and checks the error rates. WORK keeps the experiments.
 """
 
 import json
@@ -19,9 +19,10 @@ from shlex import join, quote
 from harness import CORES, HERE, heading, row, timed
 
 START = os.getcwd()
-SMALL = {
+WARM_UP = {"paper": ["--conf", HERE.parent / "conf/demo.conf"], "best": []}
+QUICK = {
     "paper": "--kernels eslr --num-gauss 256 --hash-size 8 --shortlist-size 96 --nap-rank 5 --ubm-passes 0".split(),
-    "best": "--extractors mel_gsv --folds 2".split(),
+    "best": ["--extractors=mel_gsv", "--folds=2", "--copies=", "--nap-rank=0"],
 }
 REPORTED = {"paper": "eslr", "best": "best"}
 
@@ -36,11 +37,11 @@ def run(recipe, data, exp, options=()):
     return cost, json.loads(timed(from_start + join(evaluation)).output)["eer"]
 
 
-def warm_up(recipes):
+def run_on_synthetic_voices(recipes, options):
     timed("dellk synthesize --distinctness 2 --speakers 24 --recordings 4 --seconds 6 audio", len(CORES))
     timed("dellk prepare-data audio data", len(CORES))
     for recipe in recipes:
-        eer = run(recipe, Path("data").resolve(), Path(recipe).resolve(), SMALL[recipe])[1]
+        eer = run(recipe, Path("data").resolve(), Path(recipe).resolve(), options[recipe])[1]
         print(f"{recipe} on synthetic voices: EER {eer:.1f}%")
         assert eer < 30, "it is little better than chance"
 
@@ -54,11 +55,11 @@ def measure(recipes, data, work):
 
 
 def main(arguments):
-    is_quick, recipes = arguments == ["--quick"], arguments[2:] or list(SMALL)
-    if not is_quick and (len(arguments) < 2 or set(recipes) - SMALL.keys()):
+    is_quick, recipes = arguments == ["--quick"], arguments[2:] or list(QUICK)
+    if not is_quick and (len(arguments) < 2 or set(recipes) - QUICK.keys()):
         sys.exit(__doc__)
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
-        warm_up(recipes)
+        run_on_synthetic_voices(recipes, QUICK if is_quick else WARM_UP)
         if not is_quick:
             measure(recipes, arguments[0], Path(START, arguments[1]))
 

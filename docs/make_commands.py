@@ -8,8 +8,8 @@ COMMON = "config threads resume overwrite job skip_failed score_columns trial_co
 INTRODUCTION = """\
 | common option | meaning |
 |---|---|
-| `--config FILE`, `--conf FILE` | Read options from lines of `name=value` or `--name=value`. The command line overrides \
-them. A boolean takes `=true` or `=false`. |
+| `--config FILE`, `--conf FILE` | Read options from lines of `name=value` or `--name=value`. The command line \
+overrides them. A boolean takes `=true` or `=false`. |
 | `--threads N` | Use N threads. The default is the number of cores that were granted, or 1 with `--job`. |
 | `--job I/N` | Do only shard I of N ([job arrays](clusters.md#job-arrays)). |
 | `--skip-failed` | Go on without entries that fail ([bad input](formats.md#when-input-is-bad)). |

@@ -138,12 +138,19 @@ class Command(click.Command):
         outputs = Outputs(name, given, several)
         if not given["overwrite"]:
             outputs.check(is_rerun=given["resume"] and has_started(name, output))
-        with ledger.tracing() as seen:
-            if given["resume"]:
-                resumable(name, {key: value for key, value in given.items() if key not in _NOT_RESULTS}, output, action)
-            else:
-                action()
-        outputs.note(seen.outputs)
+
+        def noted_action() -> None:
+            action()
+            written = ledger.current()[-1].outputs
+            with ledger.untraced():
+                outputs.note(written)
+
+        if given["resume"]:
+            parameters = {key: value for key, value in given.items() if key not in _NOT_RESULTS}
+            resumable(name, parameters, output, noted_action)
+        else:
+            with ledger.tracing():
+                noted_action()
 
 
 def command(name: str, **keywords: Any) -> Callable[[Callable[..., None]], Command]:

@@ -28,7 +28,8 @@ class FinishedStep(NamedTuple):
 def resumable(name: str, parameters: dict[str, Any], output: str, action: Callable[[], None]) -> None:
     """Run `action`, unless the hidden stamp beside `output` shows that this would change nothing."""
     if not (path := _stamp_path(output)):
-        action()
+        with ledger.tracing():
+            action()
         return
     request = json.loads(json.dumps({"dellk": __version__, "command": name, "parameters": parameters}))
     os.makedirs(os.path.dirname(path), exist_ok=True)

@@ -13,7 +13,9 @@ from dellk.io.kaldi.specifiers import parse_read
 from dellk.io.store.fingerprints import Mark, fingerprint, mark_of, matches
 from dellk.io.streams import is_stream
 
-_SCP_FILE = re.compile(rb"""^[ \t]*\S+[ \t]+["']?([^\n]*?)(?::\d+)?(?:\[[\d:, -]*\])?["']?\s*$""", re.MULTILINE)
+# The first takes off plain offsets, which leaves few distinct locations for the slower second.
+_SCP_LOCATION = re.compile(rb"^[ \t]*\S+[ \t]+(.*(?=:\d+$)|.*)", re.MULTILINE)
+_AROUND_PATH = re.compile(rb"""^["']|(:\d+)?(\[[\d:, -]*\])?["']?\s*$""")
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,8 @@ class FileRef:
 
 def _archives_fingerprint(scp: str) -> str:
     """Of all the files that an scp lists. Its own text stays the same when they get other values."""
-    paths = map(os.fsdecode, dict.fromkeys(_SCP_FILE.findall(Path(scp).read_bytes())))
+    locations = dict.fromkeys(_SCP_LOCATION.findall(Path(scp).read_bytes()))
+    paths = dict.fromkeys(os.fsdecode(_AROUND_PATH.sub(b"", location)) for location in locations)
     return xxhash.xxh3_128_hexdigest("".join(fingerprint(path) for path in paths if os.path.isfile(path)).encode())
 
 
