@@ -49,7 +49,7 @@ class _Program(click.Group):
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
         super().__init__(*arguments, **keywords)
         # click looks at these names to suggest one for a mistyped command.
-        self.commands = dict.fromkeys(name for names in SECTIONS.values() for name in names)  # type: ignore[arg-type]
+        self.commands = dict.fromkeys(name for names in SECTIONS.values() for name in names)  # type: ignore[assignment]
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)

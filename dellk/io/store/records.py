@@ -53,7 +53,7 @@ def record_path(path: str) -> str:
 
 def write_record(path: str, record: Record, content_path: str) -> str:
     """`content_path` holds the bytes that are about to become `path`. Returns their fingerprint."""
-    ends = old_marks.ends(content_path)  # the head tells a truncated file from another tool's
+    ends = old_marks.ends(content_path)  # the head tells a damaged file from another tool's
     content = {"bytes": ends["bytes"], "head": ends["head"], "xxh3": hash_file(content_path)}
     write_json(record_path(path), "record", record.to_json(os.path.dirname(record_path(path))) | {"content": content})
     return content["xxh3"]
@@ -73,9 +73,9 @@ def read_record(path: str, editable: bool = False) -> Record:
 
 
 def find_record(path: str, editable: bool = False) -> Record | None:
-    """None if the file has no record, or if another tool has since changed the file.
+    """None if the file has no record, or if another tool has since replaced the file.
 
-    A file that has only lost its end is refused, unless it is an `editable` list, which people do cut.
+    A file that was cut short or changed within is refused, unless it is an `editable` list, which people do change.
     """
     ledger.note_input(sidecar := record_path(path), by_content=True)
     if not (os.path.isfile(sidecar) and os.path.isfile(path)):
@@ -90,14 +90,15 @@ def find_record(path: str, editable: bool = False) -> Record | None:
         if matches(path, recorded):
             return Record.from_json(body, os.path.dirname(sidecar))
         found = old_marks.ends(path)
-        cut_short = found["bytes"] < recorded["bytes"] and (found["head"] == recorded["head"] or not found["bytes"])
+        # Another tool's file would have another start.
+        is_damaged = found["bytes"] <= recorded["bytes"] and (found["head"] == recorded["head"] or not found["bytes"])
     except (ValueError, KeyError, TypeError, AttributeError):
         raise DellkError(f"{sidecar} is damaged; make {path} again, or delete the record to use it unchecked") from None
-    if cut_short and not editable:
-        raise DellkError(
-            f"{path} has {found['bytes']} bytes but was written with {recorded['bytes']}; it is truncated, "
-            f"so copy or make it again (or delete {sidecar} if it was cut on purpose)"
-        )
+    if is_damaged and not editable:
+        problem = f"has {found['bytes']} bytes but was written with {recorded['bytes']}; it is truncated"
+        if found["bytes"] == recorded["bytes"]:
+            problem = "has changed since it was written; it may be damaged"
+        raise DellkError(f"{path} {problem}, so copy or make it again (or delete {sidecar} if that was on purpose)")
     return None
 
 

@@ -74,8 +74,8 @@ def test_one_bit_is_noticed_by_references_records_and_indexes(dim):
     for reference in references:
         with pytest.raises(DellkError, match="has changed since"):
             reference.checked_path()
-    assert not read_record("v.ark").kind
-    assert "has changed since" in refused("copy", "v.scp", "out.ark")
+    for table in ("v.ark", "v.scp", "filtered.scp"):
+        assert "has changed since" in refused("copy", table, "out.ark")
 
 
 @pytest.mark.parametrize("line", ["k my file", "k\tmy file:12\r", "  k  my file:3[0:1,:] ", 'k "my file"'])
