@@ -3,12 +3,15 @@
     python benchmarks/export_networks.py resemblyzer resemblyzer.onnx a.wav b.wav
     python benchmarks/export_networks.py wav2vec2 wav2vec2.onnx a.wav b.wav
 
-Run it in an environment of its own, since dellk needs none of these:
+It makes inputs for networks.py and times nothing. Run it in a separate environment, as dellk needs none of these:
 
     pip install torch onnx onnxruntime librosa webrtcvad-wheels transformers && pip install --no-deps resemblyzer
 """
 
 import argparse
+import os
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # before ONNX Runtime loads
 
 import librosa
 import numpy as np
@@ -26,7 +29,7 @@ RESEMBLYZER = """
 resemblyzer (float[1, T] samples) => (float[1, 256] embedding)
 <float one = {1}, float minus_30_db = {0.0316227766}, int64[4] padding = {0, 200, 0, 25800}, int64[1] axis0 = {0},
  int64[1] axis1 = {1}, int64 zero = {0}, int64 unit = {1}, int64 window = {160}, int64 step = {77},
- int64 step_samples = {12320}, int64 least_samples = {19200}>
+ int64 step_samples = {12320}, int64 min_samples = {19200}>
 {
     squares = Mul(samples, samples)
     power = ReduceMean(squares)
@@ -43,7 +46,7 @@ resemblyzer (float[1, T] samples) => (float[1, 256] embedding)
     frames = Transpose(one_utterance)
 
     length = Size(samples)
-    spare = Sub(length, least_samples)
+    spare = Sub(length, min_samples)
     room = Max(spare, zero)
     later_windows = Div(room, step_samples)
     windows = Add(later_windows, unit)

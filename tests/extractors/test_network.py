@@ -188,6 +188,12 @@ def test_nemo_s_networks_get_nemo_s_input_up_to_nyquist(metadata):
     assert "its maker is nemo, not 3d-speaker" in rejected("net.onnx", "--maker=3d-speaker")
 
 
+def test_nemo_s_speakernet_gets_its_shorter_frames():
+    nodes = "n = Cast<to=1>(length) a = Abs(x) m = ReduceMean<axes=[2], keepdims=0>(a) y = Mul(m, n)"
+    settings = imported(model(nodes, ["B", 64, "T"], more_inputs=", int64[B] length")).input
+    assert (settings.nemo, settings.bands, settings.frame_length) == (True, 64, 20)
+
+
 @pytest.mark.parametrize("maker", ["3d-speaker", "wespeaker", "nemo"])
 @pytest.mark.parametrize("gain", [2**-30, 2**-15, 0.01, 2**15])
 def test_the_level_makes_no_difference(maker, gain):

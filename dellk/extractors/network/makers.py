@@ -7,6 +7,7 @@ from dellk.extractors.network.graph import Graph
 from dellk.settings.network import ImportSettings, InputSettings
 
 _MAX_BANDS = 512
+_SPEAKERNET_BANDS = 64  # and frames of 20 ms; NeMo's TitaNet and ECAPA have 80 and 25 ms
 _SHORT_SCALE = 32768.0
 _NEMO_BANDS = InputSettings(bands_first=True, remove_dc_offset=False, low_freq=0.0, slaney=True)
 
@@ -56,8 +57,10 @@ def maker_of(graph: Graph, asked: str) -> str:
 
 def input_of(maker: str, graph: Graph, asked: ImportSettings) -> InputSettings:
     """The maker's conventions, then what the metadata states, then the rate that the user gave."""
-    metadata = graph.metadata
-    settings = _with_metadata(_INPUTS[maker], metadata)
+    metadata, settings = graph.metadata, _INPUTS[maker]
+    if maker == "nemo" and _SPEAKERNET_BANDS in graph.input_shape:
+        settings = replace(settings, frame_length=20.0)
+    settings = _with_metadata(settings, metadata)
     if asked.sample_frequency:
         if "sample_rate" in metadata and asked.sample_frequency != settings.sample_frequency:
             raise DellkError(
