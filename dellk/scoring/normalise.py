@@ -13,7 +13,7 @@ import numpy as np
 from dellk.errors import DellkError
 from dellk.scoring.copies import same_rows, sketch
 from dellk.settings.scoring import CohortSettings
-from dellk.sparse import rows_by_owner
+from dellk.sparse import Value, rows_by_owner
 from dellk.stage import Batch, Scorer, Stage, State, stored_utterances
 
 _SCORES_AT_ONCE = 1 << 23
@@ -186,7 +186,12 @@ class Normaliser(Stage):
         return self._in_blocks(score, models, _count(self.impostors))
 
     def of_tests(self, scorer: Scorer, tests: Batch, speakers: np.ndarray | None = None) -> CohortMoments | None:
-        return None if self.cohort is None else self.moments(self.prepared_for(scorer).of_tests(tests), speakers)
+        if self.cohort is None:
+            return None
+        score = self.prepared_for(scorer).of_tests
+        if speakers is not None:
+            return self.moments(score(tests), speakers)
+        return self._in_blocks(score, tests, len(self.cohort))
 
     def cohort_scores(self, scorer: Scorer, models: np.ndarray, tests: Batch) -> list[np.ndarray | None]:
         """(models, impostors) and (tests, cohort), as far as there are any."""
@@ -195,6 +200,15 @@ class Normaliser(Stage):
             None if self.impostors is None else prepared.of_models(models),
             None if self.cohort is None else prepared.of_tests(tests),
         ]
+
+    def refuse_copies(self, utterances: Sequence[Value]) -> None:
+        """Refuse a cohort that holds any of these dense vectors."""
+        vectors = [each for each in utterances if isinstance(each, np.ndarray) and each.ndim == 1]
+        for rows in (self.cohort, self.impostors):
+            if vectors and isinstance(rows, np.ndarray):
+                copies, _ = same_rows(sketch(np.stack(vectors)), _sketches(rows, len(vectors[0])))
+                if len(copies):
+                    raise DellkError("the cohort holds utterances of the trials; make it from speakers in no trial")
 
     def prepared_for(self, scorer: Scorer) -> "PreparedCohort":
         """Threads need no lock: each works on the object that it got, and at worst two prepare the same one."""

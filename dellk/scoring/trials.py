@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -24,6 +24,10 @@ class Column:
 
     def __getitem__(self, rows: np.ndarray | slice) -> "Column":
         return Column(self.names, self.codes[rows])
+
+    def ids(self) -> list[str]:
+        """Each row's name."""
+        return [self.names[code] for code in self.codes.tolist()]
 
     def without_unused(self) -> "Column":
         used = np.zeros(len(self.names), bool)
@@ -46,6 +50,17 @@ class Trials:
 
     def __len__(self) -> int:
         return len(self.models.codes)
+
+    def __iter__(self) -> Iterator[tuple[str, str]]:
+        """Each trial's model and test."""
+        return zip(self.models.ids(), self.tests.ids(), strict=True)
+
+    def __repr__(self) -> str:
+        labels = "" if self.is_target is None else f", {self.is_target.sum()} targets"
+        scores = "" if self.scores is None else ", scored"
+        return (
+            f"<{len(self)} trials of {len(self.models.names)} models and {len(self.tests.names)} tests{labels}{scores}>"
+        )
 
     def pairs(self) -> np.ndarray:
         return _pairs(self.models.codes, self.tests.codes, len(self.tests.names))

@@ -1,0 +1,94 @@
+"""Trials for a Python session: read them, score them from vectors by key, and write the scores."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
+
+from dellk.backend.cosine import Cosine
+from dellk.errors import DellkError, naming
+from dellk.io.lists import trial_files
+from dellk.io.lists.declared import ListSettings
+from dellk.io.store.records import Record
+from dellk.runner.values import VectorCheck, features_for
+from dellk.scoring.normalise import Normaliser, normalised
+from dellk.scoring.trials import Trials, join, match_names, require_names
+from dellk.sparse import SparseVector, Value, stack
+from dellk.stage import Scorer
+
+Item = TypeVar("Item")
+Path = str | os.PathLike[str]
+Utterances = Mapping[str, Value] | Iterable[tuple[str, Value]]
+
+
+def read_trials(path: Path, columns: str = "") -> Trials:
+    """A trial list or a key, in any layout that the commands read. `columns` may name its columns."""
+    return trial_files.read_trials(os.fspath(path), None, ListSettings(trial_columns=columns))
+
+
+def read_scores(path: Path, key: Trials | Path | None = None, columns: str = "") -> Trials:
+    """A score file. With a `key`, the result is the key's trials, with their labels and these scores."""
+    scored = trial_files.read_scores(os.fspath(path), ListSettings(score_columns=columns))
+    if key is None:
+        return scored
+    key = key if isinstance(key, Trials) else read_trials(key)
+    rows = join(key, scored)
+    if len(missing := np.flatnonzero(rows < 0)):
+        raise DellkError(f"{scored.source} has no score for {key.describe(missing)}; score every trial of the key")
+    return replace(key, scores=np.asarray(scored.scores)[rows])
+
+
+def write_scores(path: Path, trials: Trials) -> None:
+    """Lines of MODEL TEST SCORE."""
+    if trials.scores is None:
+        raise DellkError("these trials have no scores; give the result of score_trials")
+    trial_files.write_scores(os.fspath(path), trials.models, trials.tests, trials.scores, Record("scores"))
+
+
+def score_trials(
+    trials: Trials,
+    vectors: Utterances,
+    scorer: Scorer | None = None,
+    *,
+    enrolments: Mapping[str, Sequence[str]] | None = None,
+    normaliser: Normaliser | None = None,
+) -> Trials:
+    """The same trials with their scores, by cosine unless a `scorer` is given.
+
+    `vectors` has each utterance by its key, as a dictionary or as `read_table` gives them. A model is the utterance of
+    its own name, unless `enrolments` lists each model's utterances.
+    """
+    scorer, by_key = scorer or Cosine(), dict(vectors)
+    groups: list[Sequence[str]] = [[name] for name in trials.models.names]
+    if enrolments is not None:
+        groups = _looked_up(trials.models.names, enrolments, "models", "the enrolment list")
+    names = list(dict.fromkeys(name for group in groups for name in group))
+    enrolled = dict(zip(names, _utterances(names, by_key, scorer, "enrolment utterances"), strict=True))
+    models = scorer.enroll([[enrolled[name] for name in group] for group in groups])
+    utterances = _utterances(trials.tests.names, by_key, scorer, "test utterances")
+    tests = utterances if scorer.takes_features else stack(utterances)
+    rows, columns = trials.models.codes, trials.tests.codes
+    scores = scorer.score_pairs(models, tests, rows, columns)
+    if normaliser:
+        normaliser.refuse_copies([*enrolled.values(), *utterances])
+        by_model, by_test = normaliser.of_models(scorer, models), normaliser.of_tests(scorer, tests)
+        scores = normalised(scores, rows, by_model, columns, by_test, normaliser.settings.zt)
+    return replace(trials, scores=scores.astype(np.float32))
+
+
+def _looked_up(names: Sequence[str], available: Mapping[str, Item], what: str, source: str) -> list[Item]:
+    places, values = match_names(names, list(available)), list(available.values())
+    require_names(names, places, what, source, "add them, or leave out their trials")
+    return [values[place] for place in places]
+
+
+def _utterances(names: Sequence[str], by_key: Mapping[str, Value], scorer: Scorer, what: str) -> list[Value]:
+    check = partial(features_for, scorer) if scorer.takes_features else VectorCheck(may_be_zero=scorer.takes_zeros)
+    checked = []
+    for name, value in zip(names, _looked_up(names, by_key, what, "the table of vectors"), strict=True):
+        with naming(name):
+            checked.append(check(value if isinstance(value, SparseVector) else np.asarray(value, np.float32)))
+    return checked
