@@ -1,16 +1,15 @@
 """Which column of a trial list, key or score file is which: by a header's names, or else by what the columns hold."""
 
-import logging
 from dataclasses import dataclass, replace
 from statistics import mode
 
-from dellk.errors import DellkError, naming
+from dellk.errors import DellkError, log, naming
 from dellk.io.lists.cells import LABEL_KINDS, NUMBER_KINDS, VALUE_KINDS, column_kinds
 from dellk.io.lists.declared import ListSettings, columns_flag
 from dellk.io.lists.headings import find_trial_header
 from dellk.io.lists.text import Row
 
-_PLAIN = ["model", "test", "score"]
+_PLAIN_ROLES = {"model": 0, "test": 1, "score": 2}
 
 
 @dataclass(frozen=True)
@@ -24,45 +23,50 @@ class Layout:
 
 
 def find_layout(rows: list[Row], scored: bool, commas: bool, declared: ListSettings) -> Layout:
-    return replace(_layout(rows, scored, commas, declared), decimal_comma=declared.decimal_comma)
-
-
-def _layout(rows: list[Row], scored: bool, commas: bool, declared: ListSettings) -> Layout:
-    lower_half = [row.fields for row in rows[len(rows) // 2 :]]
+    """From a file's first rows. `scored` says that it is a score file, and `commas` that commas part its fields."""
+    lower_half = [row.fields for row in rows[len(rows) // 2 :]]  # safely below any headings
     kinds = column_kinds(lower_half, mode(map(len, lower_half)))
-    names, widths = declared.columns(scored), {len(fields) for fields in lower_half}
+    names, roles = declared.columns(scored), declared.roles(scored)
+    fits = len(names) == len(kinds)
     if scored and commas and declared.decimal_comma and "real" not in kinds:  # a score may take two fields
-        if names and widths <= {len(names), len(names) + 1}:
-            return _declared_layout(rows, kinds, names, declared.roles(scored))
-        if not find_trial_header(rows, kinds)[1]:
-            return _declared_layout(rows, kinds, _PLAIN, {name: place for place, name in enumerate(_PLAIN)})
-    if len(names) == len(kinds):
-        return _declared_layout(rows, kinds, names, declared.roles(scored))
-    if names:
+        if names and all(len(fields) - len(names) in (0, 1) for fields in lower_half):
+            fits = True
+        elif not find_trial_header(rows, kinds)[1]:
+            names, roles, fits = list(_PLAIN_ROLES), _PLAIN_ROLES, True
+    if names and not fits:
         problem = "%s has %d columns and %s names %d, so that does not apply to it"
-        logging.getLogger("dellk").warning(problem, rows[0].source, len(kinds), columns_flag(scored), len(names))
+        log.warning(problem, rows[0].source, len(kinds), columns_flag(scored), len(names))
+    layout = _declared_layout(rows, kinds, names, roles) if fits else _inferred_layout(rows, kinds, scored, commas)
+    return replace(layout, decimal_comma=declared.decimal_comma)
+
+
+def _inferred_layout(rows: list[Row], kinds: list[str], scored: bool, commas: bool) -> Layout:
     try:
         start, roles = find_trial_header(rows, kinds)
     except DellkError as error:  # of a header with two names for one column
         raise DellkError(f"{error}, or name the columns with {columns_flag(scored)}") from None
     header = rows[start - 1].fields if roles else []
-    data = [row.fields for row in rows[start:]]
-    kinds = column_kinds(data, len(header) or len(kinds))
-    with naming(rows[start - bool(header)].where):
-        roles = _complete(roles, header, kinds) if header else _by_position(kinds, commas)
-        spare = {index: kind for index, kind in enumerate(kinds) if index not in roles.values()}
-        if not {"model", "test"} <= roles.keys() or (scored and not spare and "score" not in roles):
-            raise DellkError(
-                f"expected MODEL TEST {'SCORE' if scored else '[LABEL]'} but found {' '.join(data[0])!r:.99}"
-            )
-        if scored and "score" not in roles:
+    kinds = column_kinds([row.fields for row in rows[start:]], len(header) or len(kinds))
+    roles = _complete(roles, header, kinds) if header else _by_position(kinds, commas)
+    spare = {index: kind for index, kind in enumerate(kinds) if index not in roles.values()}
+    needs_score = scored and "score" not in roles
+    with naming(rows[start - 1 if header else start].where):
+        if "model" not in roles or "test" not in roles or (needs_score and not spare):
+            form = "MODEL TEST SCORE" if scored else "MODEL TEST [LABEL]"
+            raise DellkError(f"expected {form} but found {' '.join(rows[start].fields)!r:.99}")
+        if needs_score:
             roles |= _find_score(spare, commas and not header)
-        elif not scored and not header and "label" not in roles and spare:
+        elif spare and not (scored or header or "label" in roles):
             roles["label"] = _find_label(spare)
-    names = header or ["sex" if index == roles.get("sex") else str(index + 1) for index in range(len(kinds))]
-    roles.pop("sex", None)
-    conditions = {name: index for index, name in enumerate(names) if index not in roles.values()}
-    return Layout(len(kinds), roles, conditions, header, rows[start].line)
+    # Every other column is a condition. Without a header it goes by its number, but for the sex of NIST's lists.
+    names = header or [str(index + 1) for index in range(len(kinds))]
+    if "sex" in roles:
+        names[roles.pop("sex")] = "sex"
+    return Layout(len(kinds), roles, _conditions(names, roles), header, rows[start].line)
+
+
+def _conditions(names: list[str], roles: dict[str, int]) -> dict[str, int]:
+    return {name: index for index, name in enumerate(names) if index not in roles.values()}
 
 
 def _declared_layout(rows: list[Row], kinds: list[str], names: list[str], roles: dict[str, int]) -> Layout:
@@ -71,20 +75,20 @@ def _declared_layout(rows: list[Row], kinds: list[str], names: list[str], roles:
         start, named = find_trial_header(rows, kinds)
     except DellkError:  # of a header with two names for one column
         start, named = 1, roles
-    conditions = {name: index for index, name in enumerate(names) if index not in roles.values()}
-    return Layout(len(names), roles, conditions, rows[start - 1].fields if named else [], rows[start].line)
+    header = rows[start - 1].fields if named else []
+    return Layout(len(names), roles, _conditions(names, roles), header, rows[start].line)
 
 
 def _name_columns(scored: bool) -> str:
     example = "model test other score" if scored else "model test other label"
-    advice = f"name the columns with {columns_flag(scored)} '{example}', say, or in a header line"
-    return advice
+    return f"name the columns with {columns_flag(scored)} '{example}', say, or in a header line"
 
 
 def _complete(roles: dict[str, int], header: list[str], kinds: list[str]) -> dict[str, int]:
     """Ids without a known name are the first other columns. A channel that is not A or B is a condition."""
     others = [index for index, name in enumerate(header) if name and index not in roles.values()]
-    roles = roles | dict(zip([role for role in ("model", "test") if role not in roles], others, strict=False))
+    unnamed = [role for role in ("model", "test") if role not in roles]
+    roles = roles | dict(zip(unnamed, others, strict=False))
     return {role: index for role, index in roles.items() if role != "side" or kinds[index] == "side"}
 
 
@@ -94,19 +98,35 @@ def _by_position(kinds: list[str], commas: bool) -> dict[str, int]:
         return {"sex": width - 6, "model": width - 5, "test": width - 4, "side": width - 3, "score": width - 1}
     if width >= 14 and commas and kinds[2:4] == ["side", "verdict"] and set(kinds[4:14]) == {"flag"}:  # SRE10's key
         return {"model": 0, "test": 1, "side": 2, "label": 3, "is_scored": 4}
-    first, second, third, *_ = [*kinds, "", ""]
-    order = ["model", "test"]
-    if second == "sex" and third not in LABEL_KINDS | {"real", ""} and (width > 3 or third != "integer"):
+    if _has_sex_after_model(kinds):
         order = ["model", "sex", "test"]
-    elif width > 2 and first in VALUE_KINDS and third not in LABEL_KINDS | {"real"}:  # VoxCeleb's value comes first
-        numbered_model = first == "integer" and (width > 3 or third in ("integer", "side"))
-        if not (numbered_model or (first, third) == ("bit", "side")):
-            return {"model": 1, "test": 2}
-    roles = {role: index for index, role in enumerate(order[:width])}
-    return roles | ({"side": len(order)} if kinds[len(order) : len(order) + 1] == ["side"] else {})
+    elif _has_value_first(kinds):
+        return {"model": 1, "test": 2}
+    else:
+        order = ["model", "test"]
+    if len(order) < width and kinds[len(order)] == "side":
+        order.append("side")
+    return {role: index for index, role in enumerate(order[:width])}
+
+
+def _has_sex_after_model(kinds: list[str]) -> bool:
+    """As in NIST's .ndx. If the next column must be a label or a score, then m and f are the ids of tests."""
+    if len(kinds) < 3 or kinds[1] != "sex":
+        return False
+    return kinds[2] not in (VALUE_KINDS if len(kinds) == 3 else VALUE_KINDS - {"integer"})
+
+
+def _has_value_first(kinds: list[str]) -> bool:
+    """As in VoxCeleb's lists. But a first column of whole numbers may also be the ids of models."""
+    if len(kinds) < 3 or kinds[0] not in VALUE_KINDS or kinds[2] in VALUE_KINDS - {"integer"}:
+        return False
+    if kinds[0] == "integer":
+        return len(kinds) == 3 and kinds[2] not in ("integer", "side")
+    return (kinds[0], kinds[2]) != ("bit", "side")
 
 
 def _find_score(spare: dict[int, str], commas: bool) -> dict[str, int]:
+    """Among the columns that have no role yet. With no numbers, the first is taken, and reading it names the fault."""
     numbers = [index for index, kind in spare.items() if kind in NUMBER_KINDS] or list(spare)[:1]
     first, *others = [index for index in numbers if spare[index] != "bit"] or numbers
     if commas and len(spare) > 1 and spare[first] != "real" and (len(numbers) > 1 or first == 0):
@@ -121,7 +141,9 @@ def _find_score(spare: dict[int, str], commas: bool) -> dict[str, int]:
     settled = spare[first] == "real" and (spare.get(first + 1) == "verdict" or all(spare[i] != "real" for i in others))
     if others and not settled:
         raise DellkError(f"column {first + 1} or {others[0] + 1} could be the score; {_name_columns(True)}")
-    return {"score": first} | ({"label": numbers[0]} if numbers[0] < first else {})
+    if numbers[0] < first:  # a column of 0 and 1 comes before the score
+        return {"score": first, "label": numbers[0]}
+    return {"score": first}
 
 
 def _find_label(spare: dict[int, str]) -> int:
