@@ -12,10 +12,10 @@ import numpy as np
 from dellk.errors import DellkError
 from dellk.gmm.model import Gmm
 
-_LEAST_FRAMES, _ENOUGH_FRAMES = 300, 10_000
-_MOST_VARIANCE_RATIO = 8  # noise as loud as the speech gives 2.5
-_MOST_DELTA_RATIO = 1.45  # other speech gives up to 1.2, and a window of 2 for one of 3 gives 2
-_MOST_DEVIATIONS = 3
+_MIN_FRAMES, _ENOUGH_FRAMES = 300, 10_000
+_MAX_VARIANCE_RATIO = 8  # noise as loud as the speech gives 2.5
+_MAX_DELTA_RATIO = 1.45  # other speech gives up to 1.2, and a window of 2 for one of 3 gives 2
+_MAX_SHIFT = 3  # of a mean, in standard deviations
 
 
 def fitting(gmm: Gmm, utterances: Iterable[tuple[str, np.ndarray]]) -> Iterator[tuple[str, np.ndarray]]:
@@ -32,7 +32,7 @@ def fitting(gmm: Gmm, utterances: Iterable[tuple[str, np.ndarray]]) -> Iterator[
 
 def require_fit(gmm: Gmm, frames: np.ndarray) -> None:
     """Refuse (frames, D) that plainly come from another front end. Too few frames to tell are let pass."""
-    if len(frames) >= _LEAST_FRAMES and (problem := _misfit(gmm, frames.astype(np.float64))):
+    if len(frames) >= _MIN_FRAMES and (problem := _misfit(gmm, frames.astype(np.float64))):
         raise DellkError(
             f"the features do not fit the UBM: {problem}; make them as its training features were made. Kaldi's sid/ "
             "uses --delta-window=3, then --norm-vars=false --center=true --cmn-window=300 (see docs/kaldi.md)"
@@ -43,19 +43,19 @@ def _misfit(gmm: Gmm, frames: np.ndarray) -> str | None:
     means = gmm.weights @ gmm.means
     variances = gmm.weights @ (gmm.variances + (gmm.means - means) ** 2)
     ratios = np.maximum(frames.var(axis=0) / variances, 1e-30)
-    if (typical := np.exp(np.median(np.abs(np.log(ratios))))) > _MOST_VARIANCE_RATIO:
+    if (typical := np.exp(np.median(np.abs(np.log(ratios))))) > _MAX_VARIANCE_RATIO:
         return f"their variances differ from its own by a factor of {typical:.0f}, as with another CMVN or lifter"
 
     # Without mean normalisation, gain and channel move a few columns far. With it, none moves.
-    deviations = np.abs(frames.mean(axis=0) - means) / np.sqrt(variances)
+    shifts = np.abs(frames.mean(axis=0) - means) / np.sqrt(variances)
     centred = (means**2 < variances).all()
-    if (deviations.max() if centred else np.median(deviations)) > _MOST_DEVIATIONS:
-        return f"a column's mean is {deviations.max():.0f} deviations from its own, as with another mean normalisation"
+    if (shifts.max() if centred else np.median(shifts)) > _MAX_SHIFT:
+        return f"a column's mean is off by {shifts.max():.0f} standard deviations, as with another mean normalisation"
 
     # How much double deltas vary beside deltas depends on their window, and hardly on the speech.
     if _has_double_deltas(variances):
         _, deltas, doubles = ratios.reshape(3, -1)
-        if abs(np.log(ratio := np.median(doubles / deltas))) > np.log(_MOST_DELTA_RATIO):
+        if abs(np.log(ratio := np.median(doubles / deltas))) > np.log(_MAX_DELTA_RATIO):
             return f"their double deltas vary {ratio:.1f} times as much as it expects, as with another --delta-window"
     return None
 

@@ -49,7 +49,7 @@ class Gmm:
 
     @cached_property
     def scale(self) -> np.ndarray:
-        """(D,) one over the deviation of a Gaussian of average variance.
+        """(D,) one over the standard deviation of a Gaussian of average variance.
 
         Frames are scored as (x - centre) * scale, which keeps float32 accurate on features of any range.
         """

@@ -25,7 +25,7 @@ class Frames(NamedTuple):
     values: ndarray  # (T, D)
     order: ndarray  # (T,) int64: the frame at each position
     cell_ends: ndarray  # (cells,) int64: the position after each cell's last
-    owners: ndarray  # (T,) int32: whose moments each position adds to
+    groups: ndarray  # (T,) int32: whose moments each position adds to
 
 
 class Screen(NamedTuple):
@@ -36,7 +36,7 @@ class Screen(NamedTuple):
     steps_per_one: ndarray  # their inverses, padded likewise
     unit: float  # the log-likelihood that 1 stands for in a rough score
     radius: float  # of the rounded frames whose rough scores fit an int16
-    noise: float  # the deviation of a typical rough score from the true one
+    noise: float  # the standard deviation of a typical rough score from the true one
 
 
 class Mixture(NamedTuple):
@@ -51,7 +51,7 @@ class Mixture(NamedTuple):
 
 
 class Results(NamedTuple):
-    moments: ndarray  # (owners, M, 1 or a multiple of LANES), added to: posterior * [1, x, x*x], as far as it reaches
+    moments: ndarray  # (groups, M, 1 or a multiple of LANES), added to: posterior * [1, x, x*x], as far as it reaches
     log_sums: ndarray  # (T,) each position's log-likelihood
     best_gaussians: ndarray  # (T,) int32, which a beam of 0 fills in place of the other two
 

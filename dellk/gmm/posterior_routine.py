@@ -35,7 +35,7 @@ _NEAR_TILES = max(64 // TILE_LANES, 1)  # they stay in the first-level cache whi
 
 @compiled
 def accumulate(frames: Frames, mixture: Mixture, beam: float, results: Results, scratch: Scratch) -> int:
-    """Score each frame on its cell's list of Gaussians, and add it to its owner's moments, weighted by posterior.
+    """Score each frame on its cell's list of Gaussians, and add it to its group's moments, weighted by posterior.
 
     With a beam of 0 it finds the best Gaussians only.
     """
@@ -63,7 +63,7 @@ def accumulate(frames: Frames, mixture: Mixture, beam: float, results: Results, 
                 select_by_screen(mixture, gaussians, scratch, count, beam)
             else:
                 _select(scratch, count, (len(gaussians) + TILE_LANES - 1) // TILE_LANES, np.float32(beam))
-            _finish(scratch, count, first, frames.owners, beam == 0, results)
+            _finish(scratch, count, first, frames.groups, beam == 0, results)
         start = end
     return 0
 
@@ -148,7 +148,7 @@ def _score(rows: ndarray, row: int, tiles: ndarray, first: int, end: int, scores
 
 
 @inlined
-def _finish(scratch: Scratch, count: int, first: int, owners: ndarray, best_only: bool, results: Results) -> None:
+def _finish(scratch: Scratch, count: int, first: int, groups: ndarray, best_only: bool, results: Results) -> None:
     """Turn what was kept into the results of the positions from `first` on."""
     kept, kept_ids = scratch.kept, scratch.kept_ids
     for row in range(count):
@@ -158,7 +158,7 @@ def _finish(scratch: Scratch, count: int, first: int, owners: ndarray, best_only
             continue
         total = _exponentiate(kept, row, survivors, peak)
         results.log_sums[position] = peak + math.log(total)
-        _add(results.moments[owners[position]], scratch.rows[row], kept[row], kept_ids[row], survivors, total)
+        _add(results.moments[groups[position]], scratch.rows[row], kept[row], kept_ids[row], survivors, total)
 
 
 @inlined

@@ -12,7 +12,9 @@ from dellk.native.target import LANES, round_up
 _LARGEST_WEIGHT, _LARGEST_FRAME = 64, 127  # in steps
 _SPAN = 65_000  # of the scores, in units: what an int16 holds, less room for rounding
 _RADIUS = 2.0  # of the frames that are screened, as a multiple of a typical frame's
-_MOST_NOISE = 0.8  # the deviation of a typical rough score, beyond which a screen passes too many Gaussians to pay
+_MAX_NOISE = (
+    0.8  # the standard deviation of a typical rough score, beyond which a screen passes too many Gaussians to pay
+)
 
 NO_SCREEN = Screen(np.zeros((0, 1), np.int16), np.zeros(0, np.float32), np.zeros(0, np.float32), 0.0, 0.0, 0.0)
 
@@ -40,7 +42,7 @@ def screen_for(weights: np.ndarray, linear_form: np.ndarray) -> Screen:
     noise = (squares @ (weight_steps**2 + frame_steps**2) / 12) ** 0.5
     rounded = np.rint(slopes / weight_steps.astype(np.float32))
     low, high = score_range(rounded * weight_steps)
-    if noise > _MOST_NOISE or high - low > _SPAN * unit:
+    if noise > _MAX_NOISE or high - low > _SPAN * unit:
         return NO_SCREEN
 
     octets = np.zeros((len(slopes), round_up(2 + len(extremes), 16)), np.int8)

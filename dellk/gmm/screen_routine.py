@@ -33,9 +33,9 @@ from dellk.native.words import (
 )
 
 _LOWEST = -32768  # the rough score of padding, and of nothing else
-_LEAST_BEAM = 7.0  # in deviations of a rough score: the best Gaussian is among those kept
+_MIN_BEAM = 7.0  # in standard deviations of a rough score: the best Gaussian is among those kept
 _FIRST_BEAM = 9.0  # a wider beam is narrowed to this, and widened again while the tail is heavy
-_MOST_TAIL = 2e-3  # as a multiple of the best Gaussian's mass
+_MAX_TAIL = 2e-3  # as a multiple of the best Gaussian's mass
 _TAIL_SAMPLE = 32  # vectors
 _CHUNK_SLOTS = 512  # whose tiles stay in the first-level cache
 
@@ -120,9 +120,9 @@ def _floor(rough: ndarray, row: int, slots: int, screen: Screen, beam: float) ->
         highest = larger_words(highest, load_words(rough, (row, column)))
     peak = largest_word(highest)
     width = min(beam, _FIRST_BEAM)
-    while width + 1 < beam and _tail(rough, row, slots, peak, np.float32(screen.unit), width) > _MOST_TAIL:
+    while width + 1 < beam and _tail(rough, row, slots, peak, np.float32(screen.unit), width) > _MAX_TAIL:
         width += 1
-    return max(peak - 1 - int(max(width, _LEAST_BEAM * screen.noise) / screen.unit), _LOWEST)
+    return max(peak - 1 - int(max(width, _MIN_BEAM * screen.noise) / screen.unit), _LOWEST)
 
 
 @compiled

@@ -1,5 +1,7 @@
 """Gaussian selection: for each hash cell, the UBM Gaussians that take most of its frames' posterior mass."""
 
+from itertools import chain
+
 import numpy as np
 
 from dellk.gmm.model import Gmm, Shortlists, Ubm
@@ -29,8 +31,8 @@ def build_shortlists(
 
     def lists_from(first_cell: int) -> list[np.ndarray]:
         chosen = [indices[:frames_per_cell] for indices in members[first_cell : first_cell + _CELLS_PER_TASK]]
-        owners = np.repeat(np.arange(len(chosen)), [len(indices) for indices in chosen])
-        sums = posterior_sums(Ubm(gmm), frames[np.concatenate(chosen)], 0, FAST_BEAM, owners, len(chosen))
+        groups = np.repeat(np.arange(len(chosen)), [len(indices) for indices in chosen])
+        sums = posterior_sums(Ubm(gmm), frames[np.concatenate(chosen)], 0, FAST_BEAM, groups, len(chosen))
         lists = []
         for cell, masses in enumerate(sums.moments[:, :, 0], first_cell):  # masses (M,)
             # Among Gaussians that got no mass, the nearest come first.
@@ -44,4 +46,4 @@ def build_shortlists(
         return lists
 
     tasks = range(0, hash_model.size, _CELLS_PER_TASK)
-    return Shortlists.from_lists(hash_model, [one for part in ordered_map(lists_from, tasks, threads) for one in part])
+    return Shortlists.from_lists(hash_model, list(chain.from_iterable(ordered_map(lists_from, tasks, threads))))

@@ -15,12 +15,12 @@ from dellk.gmm.shortlists import build_shortlists
 from dellk.parallel import ordered_map
 from dellk.settings.gmm import USUAL_SAMPLE, UbmSettings
 
-_LEAST_FRAMES = 20_000  # for a step at a small size
+_MIN_FRAMES = 20_000  # for a step at a small size
 _LAST_STEPS = 3  # they share the whole sample
-_EARLIER_SHARE = 8  # before them, a step at full size takes one part in this many
+_EARLIER_PARTS = 8  # before them, a step at full size takes one part in this many
 _BLOCK_FRAMES = (4096, 65536)
 _LARGEST_PLAIN_HASH, _COARSE_HASH = 1024, 64  # a larger hash is found in two levels
-_FINE_SHARE = 16  # a coarse cell lists one in this many of the fine ones
+_FINE_PARTS = 16  # a coarse cell lists one in this many of the fine ones
 _TRAINING_LIST_MASS = 0.99
 _TRAINING_FRAMES_PER_CELL, _FINAL_FRAMES_PER_CELL = 256, 1024
 
@@ -31,8 +31,8 @@ class Progress:
 
     ubm: Ubm
     steps_done: int
-    step_count: int
-    log_likelihood: float  # per frame, before the step's update
+    step_count: int = 0
+    log_likelihood: float = -np.inf  # per frame, before the step's update
 
 
 def train_ubm(
@@ -51,7 +51,7 @@ def train_ubm(
     em.require_frames(len(frames), settings.num_gauss)
     hash_sizes = _hash_sizes(settings)
     plan = _plan(settings, hash_sizes)
-    start = resume_from or Progress(_one_gaussian(frames, settings), 0, len(plan), -np.inf)
+    start = resume_from or Progress(_one_gaussian(frames, settings), 0)
     ubm, sample = start.ubm, _Sample(frames, threads)
     counts = [_frames_wanted(size, len(plan) - step, settings) for step, size in enumerate(plan)]
     if ubm.shortlists:
@@ -60,7 +60,7 @@ def train_ubm(
     for step in range(start.steps_done, len(plan)):
         size, random = plan[step], np.random.default_rng([settings.seed, step])
         if ubm.gmm.size in hash_sizes and size > ubm.gmm.size:
-            sample.hash_with(sample.with_shortlists(ubm.gmm, _FINAL_FRAMES_PER_CELL, ubm.gmm.size // _FINE_SHARE, 1.0))
+            sample.hash_with(sample.with_shortlists(ubm.gmm, _FINAL_FRAMES_PER_CELL, ubm.gmm.size // _FINE_PARTS, 1.0))
         if step % settings.em_steps == 0:  # a round begins
             gmm = em.split_heaviest(Ubm(ubm.gmm), np.arange(ubm.gmm.size, size), random).gmm
             ubm = sample.with_shortlists(gmm, _TRAINING_FRAMES_PER_CELL, size, _TRAINING_LIST_MASS)
@@ -116,12 +116,12 @@ class _Sample:
             order = order[sort_by_cell(cells[order])]
         size = int(np.clip(-(-len(order) // 16), *_BLOCK_FRAMES))
 
-        def one_block(start: int) -> em.Accumulator:
+        def accumulate_block(start: int) -> em.Accumulator:
             chosen = order[start : start + size]
-            own_cells = None if cells is None else cells[chosen]
-            return em.accumulate(ubm, np.take(frames, chosen, axis=0), own_cells, SHORTLIST_BEAM)
+            block_cells = None if cells is None else cells[chosen]
+            return em.accumulate(ubm, np.take(frames, chosen, axis=0), block_cells, SHORTLIST_BEAM)
 
-        return functools.reduce(operator.add, ordered_map(one_block, range(0, len(order), size), self.threads))
+        return functools.reduce(operator.add, ordered_map(accumulate_block, range(0, len(order), size), self.threads))
 
 
 def _plan(settings: UbmSettings, hash_sizes: list[int]) -> list[int]:
@@ -137,9 +137,9 @@ def _frames_wanted(size: int, steps_left: int, settings: UbmSettings) -> int:
 
     Steps on different frames average out one another's noise, so a part of the sample does as well as all of it.
     """
-    share = max(settings.sample_size, USUAL_SAMPLE) // (_LAST_STEPS if steps_left <= _LAST_STEPS else _EARLIER_SHARE)
-    at_full_size = max(min(share, settings.sample_size), settings.frames_per_gauss * settings.num_gauss)
-    floor = int(np.clip(settings.sample_size // 16, _LEAST_FRAMES // 10, _LEAST_FRAMES))  # a small sample needs less
+    part = max(settings.sample_size, USUAL_SAMPLE) // (_LAST_STEPS if steps_left <= _LAST_STEPS else _EARLIER_PARTS)
+    at_full_size = max(min(part, settings.sample_size), settings.frames_per_gauss * settings.num_gauss)
+    floor = int(np.clip(settings.sample_size // 16, _MIN_FRAMES // 10, _MIN_FRAMES))  # a small sample needs less
     return max(at_full_size * size // settings.num_gauss, floor)
 
 
@@ -163,7 +163,7 @@ def _sizes(stops: list[int]) -> list[int]:
 
 
 def _one_gaussian(frames: np.ndarray, settings: UbmSettings) -> Ubm:
-    head = frames[:_LEAST_FRAMES].astype(np.float64)
+    head = frames[:_MIN_FRAMES].astype(np.float64)
     if not np.isfinite(head).all() or not head.var(axis=0).any():
         raise DellkError("the features hold NaN, or never vary; extract them again")
     variances = np.maximum(head.var(axis=0), 1e-10)

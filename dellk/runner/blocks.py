@@ -16,7 +16,7 @@ Check = VectorCheck | StatisticsCheck
 
 
 def load_block(table: Table, places: np.ndarray, check: Check, loop: Loop) -> tuple[np.ndarray, Matrix]:
-    """Those of the places whose entries are sound, and their values stacked."""
+    """Those of the places whose entries are usable, and their values stacked."""
     index = table.index[places]
     if (stacked := index.stacked()) is not None and check.accepts_all(stacked):
         return places, stacked
@@ -26,11 +26,11 @@ def load_block(table: Table, places: np.ndarray, check: Check, loop: Loop) -> tu
 
 
 def blocks(
-    table: Table, places: np.ndarray, check: Check, loop: Loop, most_bytes: float, most: float = math.inf
+    table: Table, places: np.ndarray, check: Check, loop: Loop, max_bytes: float, max_count: float = math.inf
 ) -> Iterator[tuple[np.ndarray, Matrix]]:
     """As `load_block`, in order, in blocks of at most this many bytes and entries."""
     for _, first in loop.values(table, check, table.index[places]):
-        size = int(max(min(most_bytes / _dense_bytes(first), most), 1))
+        size = int(max(min(max_bytes / _dense_bytes(first), max_count), 1))
         break
     else:
         return
@@ -40,24 +40,24 @@ def blocks(
             yield found, matrix
 
 
-def keyed_blocks(table: Table, check: Check, loop: Loop, most_bytes: float) -> Iterator[tuple[Sequence[str], Matrix]]:
-    """This job's share of any table, even a stream. They count as done."""
+def keyed_blocks(table: Table, check: Check, loop: Loop, max_bytes: float) -> Iterator[tuple[Sequence[str], Matrix]]:
+    """This job's part of any table, even a stream. They count as done."""
     if isinstance(table.entries, Index) and len(table.entries):
         mine = np.arange(len(table.index))[shard_span(len(table.index), loop.run.job)]
-        for places, matrix in blocks(table, mine, check, loop, most_bytes):
+        for places, matrix in blocks(table, mine, check, loop, max_bytes):
             loop.done += len(places)
             yield table.index.keys[places].tolist(), matrix
         return
-    for batch in batched_by_cost(loop.values(table, check), lambda item: _dense_bytes(item[1]), most_bytes):
+    for batch in batched_by_cost(loop.values(table, check), lambda item: _dense_bytes(item[1]), max_bytes):
         loop.done += len(batch)
         yield [key for key, _ in batch], stack([value for _, value in batch])
 
 
 def map_blocks(
-    compute: Callable[[Matrix], np.ndarray], table: Table, check: Check, loop: Loop, most_bytes: float
+    compute: Callable[[Matrix], np.ndarray], table: Table, check: Check, loop: Loop, max_bytes: float
 ) -> Iterator[tuple[str, np.ndarray]]:
     """One row of the results for each entry, in order, computed on threads."""
-    keyed = keyed_blocks(table, check, loop, most_bytes)
+    keyed = keyed_blocks(table, check, loop, max_bytes)
     for keys, results in ordered_map(lambda block: (block[0], compute(block[1])), keyed, loop.run.threads):
         yield from zip(keys, results, strict=True)
 

@@ -1,4 +1,4 @@
-"""The vectors that an utt2spk lists, from a table and its copies, for the steps that train on speakers."""
+"""The vectors that an utt2spk lists, from a table and its copies, for the commands that train on speakers."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -19,40 +19,40 @@ from dellk.sparse import Matrix, Value, stack, unstack
 
 
 class Labelled:
-    """The vectors are numbered in the order of their tables. `owners` gives the number of each one's speaker."""
+    """The vectors are numbered in the order of their tables. `labels` gives the number of each one's speaker."""
 
     def __init__(self, tables: list[Table], utt2spk: str, loop: Loop, may_be_zero: bool) -> None:
-        labels = read_map(utt2spk)
-        numbers = {speaker: number for number, speaker in enumerate(dict.fromkeys(labels.values()))}
+        speaker_of = read_map(utt2spk)
+        numbers = {speaker: number for number, speaker in enumerate(dict.fromkeys(speaker_of.values()))}
         self.lineage = common_lineage(*((table.name, table.record.lineage) for table in tables))
         self.speakers, self.loop, self._check = len(numbers), loop, VectorCheck(may_be_zero=may_be_zero)
-        keys, owners = list(labels), np.array([numbers[speaker] for speaker in labels.values()])
-        self._parts: list[tuple[Table, np.ndarray, np.ndarray]] = []  # the places listed, and the owner of every place
+        keys, labels = list(speaker_of), np.array([numbers[speaker] for speaker in speaker_of.values()])
+        self._parts: list[tuple[Table, np.ndarray, np.ndarray]] = []  # the places listed, and the label of every place
         for table in tables:
             places = table.index.places(keys)
             if not (present := places >= 0).any():
                 raise DellkError(f"{table.name} has none of the utterances in {utt2spk}; check both files")
             for row in np.flatnonzero(~present):
                 loop.fail_absent(keys[row], table)
-            owner_of = np.full(len(table.index), -1)
-            owner_of[places[present]] = owners[present]
-            self._parts.append((table, np.sort(places[present]), owner_of))
-        self.owners = np.concatenate([owner_of[places] for _, places, owner_of in self._parts])
+            label_of = np.full(len(table.index), -1)
+            label_of[places[present]] = labels[present]
+            self._parts.append((table, np.sort(places[present]), label_of))
+        self.labels = np.concatenate([label_of[places] for _, places, label_of in self._parts])
 
     def load(self, rows: np.ndarray) -> tuple[Matrix, np.ndarray]:
         """The vectors with these numbers, table by table, and their speakers' numbers."""
         found, start = [], 0
-        for table, places, owner_of in self._parts:
+        for table, places, label_of in self._parts:
             end = start + len(places)
             chosen = places[rows[(start <= rows) & (rows < end)] - start]
-            sound, vectors = load_block(table, chosen, self._check, self.loop)
-            if len(sound):
-                found.append((vectors, owner_of[sound]))
+            usable, vectors = load_block(table, chosen, self._check, self.loop)
+            if len(usable):
+                found.append((vectors, label_of[usable]))
             start = end
         if len(found) < 2:
             return found[0] if found else (np.zeros((0, 0), np.float32), rows[:0])
         rows_found = [vector for vectors, _ in found for vector in unstack(vectors)]
-        return stack(rows_found), np.concatenate([owners for _, owners in found])
+        return stack(rows_found), np.concatenate([labels for _, labels in found])
 
     def first(self) -> Value:
         for table, places, _ in self._parts:
@@ -62,10 +62,10 @@ class Labelled:
         raise DellkError("no vector can be used; run without --skip-failed to see why")
 
     def batches(self) -> Iterator[tuple[Matrix, np.ndarray]]:
-        for table, places, owner_of in self._parts:
-            for sound, vectors in blocks(table, places, self._check, self.loop, 4 * BATCH_VALUES):
-                self.loop.done += len(sound)
-                yield vectors, owner_of[sound]
+        for table, places, label_of in self._parts:
+            for usable, vectors in blocks(table, places, self._check, self.loop, 4 * BATCH_VALUES):
+                self.loop.done += len(usable)
+                yield vectors, label_of[usable]
         self.loop.stop_if_failed()
 
 

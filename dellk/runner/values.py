@@ -1,4 +1,4 @@
-"""Check that a table's entries are what a step needs, and gather vectors into a matrix."""
+"""Check that a table's entries are what a command needs, and gather vectors into a matrix."""
 
 from collections.abc import Callable, Iterable
 from typing import TypeVar
@@ -93,8 +93,8 @@ class StatisticsCheck:
         return rows.ndim == 3
 
 
-def gather(items: Iterable[tuple[Key, Value]], most: int) -> tuple[list[Key], Matrix]:
-    """Keys and a float32 matrix, without holding dense vectors twice. `most` bounds their number."""
+def gather(items: Iterable[tuple[Key, Value]], max_count: int) -> tuple[list[Key], Matrix]:
+    """Keys and a float32 matrix, without holding dense vectors twice. `max_count` bounds their number."""
     keys: list[Key] = []
     sparse: list[Value] = []
     matrix = np.zeros((0, 0), np.float32)
@@ -102,7 +102,7 @@ def gather(items: Iterable[tuple[Key, Value]], most: int) -> tuple[list[Key], Ma
         if sparse or (not keys and isinstance(vector, SparseVector)):
             sparse.append(vector)
         else:
-            matrix = matrix if keys else np.empty((most, *vector.shape), np.float32)
+            matrix = matrix if keys else np.empty((max_count, *vector.shape), np.float32)
             matrix[len(keys)] = vector.dense() if isinstance(vector, SparseVector) else vector
         keys.append(key)
     return keys, stack(sparse) if sparse else matrix[: len(keys)]

@@ -161,13 +161,18 @@ def test_an_interrupted_training_goes_on_only_with_the_same_statistics(stats, mo
             return update(*arguments)
 
         monkeypatch.setattr(training, "update", counted)
-        steps.train_ivector("ubm", "stats.scp", output, None, IvectorSettings(ivector_dim=4, em_steps=5), steps.Run())
+        (refused_midway if stop_after else dellk)(
+            "train-ivector", "--ivector-dim=4", "--em-steps=5", "ubm", "stats.scp", output
+        )
         return len(calls)
+
+    def refused_midway(*arguments):
+        with pytest.raises(AssertionError, match="stopped"):
+            dellk(*arguments)
 
     update = training.update
     for output in ("resumed", "changed"):
-        with pytest.raises(DellkError, match="stopped"):
-            train_and_count_steps(output, stop_after=2)
+        train_and_count_steps(output, stop_after=2)
     assert (train_and_count_steps("whole"), train_and_count_steps("resumed")) == (5, 3)
     assert Path("resumed").read_bytes() == Path("whole").read_bytes()
     write_table("stats.scp", (stats | {"utt000": stats["utt001"]}).items())

@@ -9,13 +9,14 @@ from scipy.special import softmax
 from scipy.stats import norm
 from sklearn.mixture import GaussianMixture
 
+from dellk.commands.extractors.em_files import Checkpoint
 from dellk.gmm import em
 from dellk.gmm.model import Gmm, Ubm
 from dellk.gmm.posteriors import utterance_statistics
 from dellk.gmm.sampling import FrameSample
 from dellk.io.kaldi.table_reader import read_table
 from dellk.io.kaldi.table_writer import write_table
-from dellk.io.store.trained import load_ubm, save_ubm
+from dellk.io.store.trained import load_ubm
 from support import dellk, refused
 
 
@@ -113,13 +114,15 @@ def test_training_gives_the_same_bytes_on_any_threads_and_from_a_pipe(random):
 def test_training_goes_on_from_its_checkpoint(ubm, monkeypatch, stop_after):
     arguments = ["train-ubm", "--num-gauss", 32, "--hash-size", 4, "--shortlist-size", 16, "feats.scp", "again"]
 
-    def save_then_stop(path, *rest, **header):
-        save_ubm(path, *rest, **header)
-        if header["progress"][0] == stop_after:
+    write = Checkpoint.write
+
+    def save_then_stop(checkpoint, steps_done, arrays):
+        write(checkpoint, steps_done, arrays)
+        if steps_done == stop_after:
             raise InterruptedError
 
     with monkeypatch.context() as patch:
-        patch.setattr("dellk.io.store.trained.save_ubm", save_then_stop)
+        patch.setattr(Checkpoint, "write", save_then_stop)
         with pytest.raises(AssertionError):
             dellk(*arguments)
     assert dellk(*arguments).stderr.count("log-likelihood") == 25 - stop_after

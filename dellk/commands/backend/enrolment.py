@@ -31,35 +31,6 @@ from dellk.stage import Scorer
 _BATCH_BYTES = 32 << 20
 
 
-def _train_svm(
-    background: str, source: str, utt2model: str, target: str, nap_path: str | None, settings: SvmSettings, run: Run
-) -> None:
-    nap, nap_lineage = load_nap(nap_path) if nap_path else (None, {"NAP": "none"})
-    with open_table(background, "vectors") as table:
-        lineage = common_lineage((str(nap_path), nap_lineage), (table.name, table.record.lineage))
-        with Loop(replace(run, job=None), Record(), "background vectors") as loop:
-            check = VectorCheck() if nap is None else VectorCheck(nap.shape[1], str(nap_path))
-            if not len(table.index):
-                raise DellkError(f"{table.name} is empty, so there is no background; check the step that wrote it")
-            places, vectors = load_block(table, np.arange(len(table.index)), check, loop)
-            loop.done = len(places)
-    svm = Svm(vectors, nap, settings, threads=run.threads, overwrite=True)
-    reference = StageRef.of(Svm.kind, asdict(settings), background=background, nap=nap_path)
-    scorer = StoredStage[Scorer](svm, lineage | {"scorer": Svm.kind}, reference)
-    check = VectorCheck(vectors.shape[1], table.name)
-    _write_models(scorer, table.name, source, utt2model, target, check, 4 * sum(vectors.shape), run)
-
-
-def _make_models(scorer_source: str, source: str, utt2model: str, target: str, settings: MapSettings, run: Run) -> None:
-    scorer = open_scorer(scorer_source, settings)
-    check = (
-        partial(features_for, scorer.stage)
-        if scorer.stage.takes_features
-        else VectorCheck(may_be_zero=scorer.stage.takes_zeros)
-    )
-    _write_models(scorer, scorer_source, source, utt2model, target, check, 1 << 16, run)
-
-
 def open_scorer(source: str, settings: MapSettings | None = None) -> StoredStage[Scorer]:
     """`cosine`, a trained scorer's file, or a UBM for GMM-UBM. The lineage names the scorer too."""
     if holds_ubm(source):
@@ -109,7 +80,7 @@ def _enrolments(
     listed: dict[str, list[str]], table: Table, check: Callable[[Value], Value], loop: Loop
 ) -> Iterator[tuple[str, list[Value]]]:
     """This job's models, each with its utterances."""
-    names = list(dict.fromkeys(name for own in listed.values() for name in own))
+    names = list(dict.fromkeys(name for utterances in listed.values() for name in utterances))
     places = dict(zip(names, table.find(names).tolist(), strict=True))
     mine = list(shard(listed, loop.run.job))
     for name in (name for model in mine for name in listed[model] if places[name] < 0):
@@ -117,8 +88,8 @@ def _enrolments(
     loop.stop_if_failed()
     for model in mine:
         present = table.index[np.array([places[name] for name in listed[model] if places[name] >= 0], int)]
-        if own := [value for _, value in loop.values(table, check, present)]:
-            yield model, own
+        if utterances := [value for _, value in loop.values(table, check, present)]:
+            yield model, utterances
         else:
             loop.fail(model, "none of its enrolment utterances is left")
 
@@ -143,11 +114,30 @@ def train_svm(
     """UTT2MODEL may also be a NIST .trn file. A model's own utterances are never its negatives, so giving the same
     vectors twice trains each class against the rest.
     """
-    _train_svm(background_vectors, enroll_vectors, utt2model, output, nap, settings, run)
+    directions, nap_lineage = load_nap(nap) if nap else (None, {"NAP": "none"})
+    with open_table(background_vectors, "vectors") as table:
+        lineage = common_lineage((str(nap), nap_lineage), (table.name, table.record.lineage))
+        with Loop(replace(run, job=None), Record(), "background vectors") as loop:
+            check = VectorCheck() if directions is None else VectorCheck(directions.shape[1], str(nap))
+            if not len(table.index):
+                raise DellkError(f"{table.name} is empty, so there is no background; check the step that wrote it")
+            places, vectors = load_block(table, np.arange(len(table.index)), check, loop)
+            loop.done = len(places)
+    svm = Svm(vectors, directions, settings, threads=run.threads, overwrite=True)
+    reference = StageRef.of(Svm.kind, asdict(settings), background=background_vectors, nap=nap)
+    scorer = StoredStage[Scorer](svm, lineage | {"scorer": Svm.kind}, reference)
+    check = VectorCheck(vectors.shape[1], table.name)
+    _write_models(scorer, table.name, enroll_vectors, utt2model, output, check, 4 * sum(vectors.shape), run)
 
 
 @command("make-models", shards=True, example="dellk make-models plda enroll.scp data/enroll/utt2spk models.ark")
 @arguments("SCORER", "UTTERANCES", "UTT2MODEL", "MODELS>")
 def make_models(scorer: str, utterances: str, utt2model: str, output: str, settings: MapSettings, run: Run) -> None:
     """SCORER is the word `cosine` or a PLDA, with a table of vectors; or a UBM, with a table of features."""
-    _make_models(scorer, utterances, utt2model, output, settings, run)
+    stored = open_scorer(scorer, settings)
+    check = (
+        partial(features_for, stored.stage)
+        if stored.stage.takes_features
+        else VectorCheck(may_be_zero=stored.stage.takes_zeros)
+    )
+    _write_models(stored, scorer, utterances, utt2model, output, check, 1 << 16, run)

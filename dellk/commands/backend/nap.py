@@ -1,4 +1,4 @@
-"""train-nap."""
+"""The train-nap command."""
 
 from collections.abc import Iterator
 
@@ -23,7 +23,7 @@ _ALWAYS_TOGETHER = 256  # a speaker with up to this many vectors is never split
 @command("train-nap", skips=True, blas=True, example="dellk train-nap --rank 40 train.scp data/train/utt2spk nap")
 @arguments("VECTORS", "UTT2SPK", "NAP>")
 @click.option(
-    "--copies", multiple=True, metavar="VECTORS", help="Perturbed copies of the utterances, with the same keys."
+    "--copies", multiple=True, metavar="VECTORS", help="Augmented copies of the utterances, with the same keys."
 )
 def train_nap(
     vectors: str, utt2spk: str, output: str, copies: tuple[str, ...], settings: NapSettings, run: Run
@@ -31,15 +31,15 @@ def train_nap(
     """Only the utterances in UTT2SPK are used."""
     sources = [vectors, *copies]
     with open_labelled(sources, utt2spk, run, may_be_zero=True) as data:
-        if settings.rank and np.bincount(data.owners).max() < 2:
+        if settings.rank and np.bincount(data.labels).max() < 2:
             raise DellkError(f"no speaker in {utt2spk} has two vectors in {sources[0]}; NAP needs such speakers")
         vector_bytes = max(data.first().nbytes, 1)
-        groups = _speaker_groups(data.owners, max(_BATCH_BYTES // vector_bytes, 2))
+        groups = _speaker_groups(data.labels, max(_BATCH_BYTES // vector_bytes, 2))
         # Those held lie all over the table, as they are also the sample that the search starts from.
         chosen = set(np.linspace(0, len(groups) - 1, _HELD_BYTES // _BATCH_BYTES).round().tolist())
         held = list(_batches(data, [group for number, group in enumerate(groups) if number in chosen]))
         others = [group for number, group in enumerate(groups) if number not in chosen]
-        data.loop.done = len(data.owners)
+        data.loop.done = len(data.labels)
 
         def batches() -> Iterator[SpeakerBatch]:
             yield from held
@@ -50,17 +50,17 @@ def train_nap(
     save_stage(output, nap, data.lineage)
 
 
-def _speaker_groups(owners: np.ndarray, size: int) -> list[np.ndarray]:
+def _speaker_groups(labels: np.ndarray, size: int) -> list[np.ndarray]:
     """The numbers of the vectors, in groups of whole speakers. One with very many counts as several."""
-    speakers = rows_by_owner(owners)
-    counts = [-(-len(own) // max(size, _ALWAYS_TOGETHER)) for own in speakers]
-    parts = (own[first::count] for own, count in zip(speakers, counts, strict=True) for first in range(count))
+    speakers = rows_by_owner(labels)
+    counts = [-(-len(rows) // max(size, _ALWAYS_TOGETHER)) for rows in speakers]
+    parts = (rows[first::count] for rows, count in zip(speakers, counts, strict=True) for first in range(count))
     return [np.concatenate(group) for group in batched_by_cost(parts, len, size)]
 
 
 def _batches(data: Labelled, groups: list[np.ndarray]) -> Iterator[SpeakerBatch]:
     for rows in groups:
-        vectors, owners = data.load(rows)
+        vectors, labels = data.load(rows)
         data.loop.stop_if_failed()
-        if len(owners):
-            yield centred_within(vectors, owners)
+        if len(labels):
+            yield centred_within(vectors, labels)

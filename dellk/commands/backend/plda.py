@@ -33,11 +33,13 @@ from dellk.sparse import stored_values
 def train_projection(
     vectors: str, utt2spk: str, output: str, copies: tuple[str, ...], settings: ProjectionSettings, run: Run
 ) -> None:
-    """They are applied in that order, and length normalisation last. Only the utterances in UTT2SPK are used."""
+    """The steps are centring, PCA, LDA, whitening and length normalisation, in that order. Only the utterances in
+    UTT2SPK are used.
+    """
     sources = [vectors, *copies]
     with open_labelled(sources, utt2spk, run) as data:
         first = data.first()
-        rows = sample_rows(len(data.owners), first.shape[0], stored_values(first).size, settings)
+        rows = sample_rows(len(data.labels), first.shape[0], stored_values(first).size, settings)
         sample = data.load(rows)[0] if len(rows) else None
         projection = estimate_projection(data.batches(), data.speakers, sample, settings)
     log.info("from %d dimensions to %d", projection.input_dim, projection.output_dim)
@@ -60,19 +62,15 @@ def train_plda(
     save_stage(output, plda, data.lineage)
 
 
-def _adapt_plda(plda_file: str, source: str, target: str, settings: PldaAdaptationSettings, run: Run) -> None:
-    stored = open_stage(plda_file, Plda)
-    with open_table(source, "vectors", one_pass=True) as table, Loop(run, Record(), "vectors") as loop:
-        lineage = common_lineage((plda_file, stored.lineage), (table.name, table.record.lineage))
-        check = VectorCheck(len(stored.stage.mean), plda_file, may_be_zero=False)
-        batches = keyed_blocks(table, check, loop, 4 * BATCH_VALUES)
-        scatter = Scatter.of(((vectors, np.zeros(len(keys), int)) for keys, vectors in batches), 1)
-    with naming(table.name):
-        save_stage(target, adapt_to_scatter(stored.stage, scatter, settings), lineage)
-
-
 @command("adapt-plda", skips=True, blas=True, example="dellk adapt-plda plda unlabelled.scp adapted_plda")
 @arguments("PLDA", "VECTORS", "NEW_PLDA>")
 def adapt_plda(plda: str, vectors: str, output: str, settings: PldaAdaptationSettings, run: Run) -> None:
     """The method and the options are those of Kaldi's ivector-adapt-plda. PLDA may be Kaldi's."""
-    _adapt_plda(plda, vectors, output, settings, run)
+    stored = open_stage(plda, Plda)
+    with open_table(vectors, "vectors", one_pass=True) as table, Loop(run, Record(), "vectors") as loop:
+        lineage = common_lineage((plda, stored.lineage), (table.name, table.record.lineage))
+        check = VectorCheck(len(stored.stage.mean), plda, may_be_zero=False)
+        batches = keyed_blocks(table, check, loop, 4 * BATCH_VALUES)
+        scatter = Scatter.of(((block, np.zeros(len(keys), int)) for keys, block in batches), 1)
+    with naming(table.name):
+        save_stage(output, adapt_to_scatter(stored.stage, scatter, settings), lineage)

@@ -1,7 +1,6 @@
 """accumulate-stats from features, and extract-stats straight from audio."""
 
 import functools
-from collections.abc import Sequence
 
 import click
 import numpy as np
@@ -26,58 +25,33 @@ from dellk.sparse import Value
 _BATCH_BYTES = {True: 24 << 20, False: 4 << 20}
 
 
-def _accumulate_stats(ubm_path: str, feats: str, target: str, first_order: bool, exact: bool, run: Run) -> None:
-    ubm, ubm_lineage = load_ubm_with_lineage(ubm_path)
-    selecting = ubm.shortlists is not None and not exact
-    result_bytes = 4 * ubm.gmm.size * (1 + first_order * ubm.gmm.dim)
-
-    def check(value: Value) -> np.ndarray:
-        check_frames(ubm.gmm, frames := as_features(value))
-        return frames
-
-    compute = functools.partial(utterance_statistics, ubm, first_order=first_order, exact=exact)
-    with open_table(feats, "features", one_pass=not run.job) as table:
-        lineage = common_lineage((ubm_path, ubm_lineage), (table.name, table.record.lineage))
-        record = table.record.derived("statistics", run.job, **lineage)
-        record.settings = {"first_order": first_order, "exact": not selecting}
-        with table_writer(target, record) as write, Loop(run, record) as loop:
-            utterances = loop.values(table, check)
-            if not ubm_lineage.keys() & table.record.lineage.keys() & {"front end", "network"}:
-                utterances = fitting(ubm.gmm, utterances)  # no record vouches for them
-            results = loop.map_batches(compute, utterances, lambda f: f.nbytes + result_bytes, _BATCH_BYTES[selecting])
-            for key, statistics in results:
-                write(key, statistics)
-
-
-def _extract_stats(
-    ubm_paths: Sequence[str],
-    data: str,
-    pattern: str,
-    channel: int | None,
-    first_order: bool,
-    audio: AudioSettings,
-    perturb: PerturbSettings,
-    run: Run,
-) -> None:
-    from dellk.runner.one_pass import Output, write_tables
-
-    def output(path: str) -> Output:
-        ubm, lineage = load_ubm_with_lineage(path)
-        record = Record("statistics", lineage)
-        return Output(
-            path, lineage, lambda frames: utterance_statistics(ubm, [frames], first_order=first_order)[0], record
-        )
-
-    write_tables([output(path) for path in ubm_paths], data, pattern, channel, audio, perturb, run)
-
-
 @command("accumulate-stats", shards=True, example="dellk accumulate-stats ubm feats.scp counts.scp")
 @arguments("UBM", "FEATS", "STATS>")
 @first_order_option
 @click.option("--exact", is_flag=True, help="Score every Gaussian, even if the UBM has shortlists.")
 def accumulate_stats(ubm: str, feats: str, output: str, first_order: bool, exact: bool, run: Run) -> None:
-    """UBM is dellk's own or a Kaldi DiagGMM."""
-    _accumulate_stats(ubm, feats, output, first_order, exact, run)
+    """UBM is a dellk UBM or a Kaldi DiagGMM."""
+    model, ubm_lineage = load_ubm_with_lineage(ubm)
+    selecting = model.shortlists is not None and not exact
+    result_bytes = 4 * model.gmm.size * (1 + first_order * model.gmm.dim)
+
+    def check(value: Value) -> np.ndarray:
+        frames = as_features(value)
+        check_frames(model.gmm, frames)
+        return frames
+
+    compute = functools.partial(utterance_statistics, model, first_order=first_order, exact=exact)
+    with open_table(feats, "features", one_pass=not run.job) as table:
+        lineage = common_lineage((ubm, ubm_lineage), (table.name, table.record.lineage))
+        record = table.record.derived("statistics", run.job, **lineage)
+        record.settings = {"first_order": first_order, "exact": not selecting}
+        with table_writer(output, record) as write, Loop(run, record) as loop:
+            utterances = loop.values(table, check)
+            if not ubm_lineage.keys() & table.record.lineage.keys() & {"front end", "network"}:
+                utterances = fitting(model.gmm, utterances)  # no record says that they fit
+            results = loop.map_batches(compute, utterances, lambda f: f.nbytes + result_bytes, _BATCH_BYTES[selecting])
+            for key, statistics in results:
+                write(key, statistics)
 
 
 @command(
@@ -99,4 +73,13 @@ def extract_stats(
     """Each UBM brings the front end that it was trained on. In STATS, {} stands for the UBM's file name without its
     extension. No features are stored.
     """
-    _extract_stats(ubms, data_dir, output, channel, first_order, audio, perturb, run)
+    from dellk.runner.one_pass import Output, write_tables
+
+    def output_for(path: str) -> Output:
+        ubm, lineage = load_ubm_with_lineage(path)
+        record = Record("statistics", lineage)
+        return Output(
+            path, lineage, lambda frames: utterance_statistics(ubm, [frames], first_order=first_order)[0], record
+        )
+
+    write_tables([output_for(path) for path in ubms], data_dir, output, channel, audio, perturb, run)

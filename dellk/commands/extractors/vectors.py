@@ -45,15 +45,17 @@ def extract_vectors(
     perturb: PerturbSettings,
     run: Run,
 ) -> None:
-    """An extractor is a one, an imported network, or the word `pooled`. SOURCE is a table of features or of
-    first-order statistics, or a data directory if the extractor knows its front end. A network that gives a vector
-    for each frame writes features. Several extractors share one pass over a data directory; in VECTORS, {} then stands
-    for each one's file name without its extension.
+    """Each of EXTRACTORS is a file from train-extractor, train-ivector or import-network, or a word: `pooled` gives the
+    means and standard deviations of the features, and `duration` the seconds of speech.
+
+    SOURCE is a table of features or of first-order statistics, or a data directory if the extractor knows its front
+    end. A network that gives a vector for each frame writes features. Several extractors share one pass over a data
+    directory; in VECTORS, {} then stands for each one's file name without its extension.
     """
     stages = {name: open_stage(name, Stage) for name in extractors}  # type: ignore[type-abstract]
-    for name, one in stages.items():
-        if not isinstance(one.stage, AudioStage | Extractor):
-            raise DellkError(f"{name} is a {one.stage.kind}, not an extractor; check the order of the arguments")
+    for name, stored in stages.items():
+        if not isinstance(stored.stage, AudioStage | Extractor):
+            raise DellkError(f"{name} is a {stored.stage.kind}, not an extractor; check the order of the arguments")
     (stage_source, stored), *others = stages.items()
     if not isinstance(stored.stage, Extractor) or os.path.isdir(source):
         from dellk.runner.one_pass import write_tables
@@ -76,24 +78,6 @@ def extract_vectors(
                 write(key, vector)
 
 
-def _transform(stage_source: str, source: str, target: str, run: Run) -> None:
-    stored = open_stage(stage_source, Transform)  # type: ignore[type-abstract]
-    with open_table(source, "vectors", one_pass=not run.job) as table:
-        lineage = common_lineage((stage_source, stored.lineage), (table.name, table.record.lineage))
-        earlier = lineage.get("transform", "none")
-        lineage["transform"] = stored.identity if earlier == "none" else f"{earlier}, {stored.identity}"
-        record = table.record.derived("vectors", run.job, **lineage)
-        record.stages.append(stored.reference)
-
-        def apply(vectors: Matrix) -> np.ndarray:
-            with naming(stage_source):
-                return stored.stage(vectors)
-
-        with table_writer(target, record) as write, Loop(run, record, "vectors") as loop:
-            for key, vector in map_blocks(apply, table, VectorCheck(), loop, _BATCH_BYTES):
-                write(key, vector)
-
-
 def _made_by(stored: StoredStage[Any]) -> dict[str, str]:
     return {"extractor": stored.identity, "transform": "none"}
 
@@ -105,7 +89,7 @@ def _from_audio(name: str, stored: StoredStage[Any]) -> "Output":
     stage, stages = stored.stage, [stored.reference]
     if isinstance(stage, AudioStage):
         record = Record("vectors" if stage.gives_vectors else "features", {"network": stored.identity}, stages=stages)
-        return Output(name, stage, lambda heard: heard, record)
+        return Output(name, stage, lambda embedded: embedded, record)
     record = Record("vectors", stored.lineage | _made_by(stored), stages=stages)
     return Output(name, stored.lineage, lambda frames: stage.extract([frames])[0], record)
 
@@ -130,4 +114,18 @@ def _from_table(extractor: Extractor, table: Table) -> Callable[[Loop], Iterator
 @arguments("TRANSFORM", "VECTORS", "OUT>")
 def transform(transform: str, vectors: str, output: str, run: Run) -> None:
     """TRANSFORM may also be Kaldi's transform.mat or mean.vec, or the word `length` to normalise length alone."""
-    _transform(transform, vectors, output, run)
+    stored = open_stage(transform, Transform)  # type: ignore[type-abstract]
+    with open_table(vectors, "vectors", one_pass=not run.job) as table:
+        lineage = common_lineage((transform, stored.lineage), (table.name, table.record.lineage))
+        earlier = lineage.get("transform", "none")
+        lineage["transform"] = stored.identity if earlier == "none" else f"{earlier}, {stored.identity}"
+        record = table.record.derived("vectors", run.job, **lineage)
+        record.stages.append(stored.reference)
+
+        def apply(block: Matrix) -> np.ndarray:
+            with naming(transform):
+                return stored.stage(block)
+
+        with table_writer(output, record) as write, Loop(run, record, "vectors") as loop:
+            for key, vector in map_blocks(apply, table, VectorCheck(), loop, _BATCH_BYTES):
+                write(key, vector)

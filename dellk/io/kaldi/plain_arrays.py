@@ -19,7 +19,7 @@ _OBJECT, _ENTRY = re.compile(_HEADER, re.DOTALL), re.compile(_KEY + b"(" + _HEAD
 _HEAD_BYTES = 256 + 16
 _READ_BYTES = 1 << 20
 _SMALL_BYTES = 1 << 13  # a larger object is worth a system call of its own
-_MOST_WASTE = 4  # bytes read for each one wanted
+_MAX_WASTE = 4  # bytes read for each one wanted
 
 
 def index_plain_arrays(fd: int) -> tuple[list[str], np.ndarray] | None:
@@ -92,7 +92,7 @@ def _read_small(fd: int, offsets: np.ndarray, size: int) -> np.ndarray | None:
     """(offsets, size) bytes, in one read if they lie close together."""
     first = int(offsets.min())
     wanted, places = int(offsets.max()) + size - first, offsets - first
-    if wanted <= _MOST_WASTE * size * len(offsets):
+    if wanted <= _MAX_WASTE * size * len(offsets):
         raw = os.pread(fd, wanted, first)
     else:
         wanted, places = size * len(offsets), size * np.arange(len(offsets))

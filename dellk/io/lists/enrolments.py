@@ -25,13 +25,13 @@ def read_enrolments(source: str, known: Sequence[str] = ()) -> dict[str, list[st
     if not models:
         raise DellkError(f"{source} is empty; it should hold lines of UTT MODEL")
     require_one_spelling(models, source)
-    utterances = list({utterance: None for own in models.values() for utterance in own})
+    utterances = list({utterance: None for listed in models.values() for utterance in listed})
     if known and match_names(utterances, known).max() < 0 <= match_names(list(models), known).max():
         raise DellkError(
             f"{source}: the columns seem swapped, as {next(iter(models))} stands where the model should; "
             "write lines of UTT MODEL, or add the header line `model utt`"
         )
-    return {model: list(own) for model, own in models.items()}
+    return {model: list(listed) for model, listed in models.items()}
 
 
 def _model_then_files(lines: list[Line]) -> list[tuple[str, str]]:

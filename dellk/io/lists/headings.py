@@ -19,19 +19,19 @@ if TYPE_CHECKING:
 
 SAMPLE_LINES = 200
 NOT_DATA = "; if this line is not data, start it with '# '"
-_MOST_HEADINGS = 6
+_MAX_HEADINGS = 6
 _log = logging.getLogger("dellk")
 
 
 def data_rows(rows: Iterator["Row"], form: str, widths: range) -> Iterator["Row"]:
     """The rows of a plain list below its headings, with their fields in the order of `form`."""
     top = list(islice(rows, SAMPLE_LINES))
-    for index, row in enumerate(top[:_MOST_HEADINGS]):
+    for index, row in enumerate(top[:_MAX_HEADINGS]):
         below = top[index + 1 :]
         named = below and _header_order(row, form) and not _used_as_ids(row.fields, row, below)
         if named and _are_titles(top[:index], below):
             return _in_order(row, chain(below, rows), form)
-    for index, row in enumerate(top[:_MOST_HEADINGS]):
+    for index, row in enumerate(top[:_MAX_HEADINGS]):
         if len(row.fields) in widths and ("START" not in form or any(field[:1].isdigit() for field in row.fields)):
             return chain(top[index:] if _are_titles(top[:index], top[index:]) else top, rows)
     return chain(top, rows)
@@ -39,7 +39,7 @@ def data_rows(rows: Iterator["Row"], form: str, widths: range) -> Iterator["Row"
 
 def find_trial_header(rows: list["Row"], kinds: list[str]) -> tuple[int, dict[str, int]]:
     """Where the trials start, and the columns that a header names. `kinds` says what the trials' columns hold."""
-    for index, row in enumerate(rows[:_MOST_HEADINGS]):
+    for index, row in enumerate(rows[:_MAX_HEADINGS]):
         values = [_is_value(cell, kind) for cell, kind in zip(row.fields, kinds, strict=False) if kind in VALUE_KINDS]
         roles = {} if any(values) else _trial_roles(row, rows[index + 1 :], kinds)
         if roles or (len(row.fields) == len(kinds) and (any(values) or not values)):
