@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from dellk.corpus.protocol import Clip, Trial
 from dellk.errors import DellkError
 from dellk.io.kaldi.specifiers import parse_read
-from dellk.io.lists.text import Row, parse_channel, read_rows, unique
+from dellk.io.lists.rows import Row
+from dellk.io.lists.text import parse_channel, read_rows, unique
 from dellk.io.store import ledger
 
 WAV_FORM, SEGMENT_FORM = "RECORDING PATH", "UTT RECORDING START END [CHANNEL]"

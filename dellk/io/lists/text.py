@@ -7,12 +7,12 @@ import sys
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from itertools import chain, islice
 
 from dellk.errors import DellkError, log, refuse, some
 from dellk.io.lists.column_names import named_columns
 from dellk.io.lists.headings import NOT_DATA, SAMPLE_LINES, data_rows
+from dellk.io.lists.rows import Row
 from dellk.io.streams import open_input
 
 Line = tuple[int, str]
@@ -24,17 +24,6 @@ _MANIFEST_KEYS = {  # by which each toolkit's manifests are known
     "WeSpeaker": '"key".*"(wav|feat|spk)"',
 }
 _PART_OF_A_FILE = re.compile(r"(start|begin|end|stop|onset|offset)(time|sample|frame|sec|second|ms)?s?|channel|side")
-
-
-@dataclass(slots=True)
-class Row:
-    source: str
-    line: int
-    fields: list[str]
-
-    @property
-    def where(self) -> str:
-        return f"{self.source}, line {self.line}"
 
 
 def decode(raw: bytes, source: str, first_line: int = 1) -> list[Line]:

@@ -15,7 +15,8 @@ from dellk.io.kaldi.table_reader import open_table
 from dellk.io.lists.audio_checks import absent_from_commands, check_audio
 from dellk.io.lists.data_dir import SEGMENT_FORM, WAV_FORM, Utterance, parse_segment
 from dellk.io.lists.declared import UNDECLARED, ListSettings
-from dellk.io.lists.text import Row, read_rows, require_one_spelling, unique
+from dellk.io.lists.rows import Row
+from dellk.io.lists.text import read_rows, require_one_spelling, unique
 from dellk.io.lists.trial_files import read_key
 from dellk.scoring.curve import require_both_classes
 from dellk.scoring.trials import match_names
