@@ -175,10 +175,12 @@ class Mixer:
         """Inputs (examples, bands, steps) and labels (examples, steps). Some batches are as short as one word."""
         steps = self.random.choice([16, 32, 64, 128], p=[0.06, 0.09, 0.25, 0.6])
         samples, labels = zip(*(self._example(steps) for _ in range(BATCH_STEPS // steps)), strict=True)
-        powers = vad.band_spectra(RATE).energies(np.pad(np.concatenate(samples), (1, STEP)), BATCH_STEPS)[:-1]
-        powers = powers.reshape(len(powers), -1, steps).swapaxes(0, 1)
-        channels = np.array([self._channel() for _ in samples], np.float32)
-        return vad.network_input(powers * channels[:, :, None]), np.array(labels)
+        powers = vad.band_spectra(RATE).energies(np.pad(np.concatenate(samples), (1, STEP)), BATCH_STEPS)
+        inputs = [
+            vad.network_input(part * np.append(self._channel(), 1).astype(np.float32)[:, None], steps)
+            for part in np.split(powers, len(samples), axis=1)
+        ]
+        return np.array(inputs)[:, :, vad.PADDING : vad.PADDING + steps], np.array(labels)
 
     def _example(self, steps: int) -> tuple[np.ndarray, np.ndarray]:
         random = self.random
@@ -274,7 +276,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("shared", type=Path)
     parser.add_argument("work", type=Path)
-    parser.add_argument("--updates", type=int, default=10000)
+    parser.add_argument("--updates", type=int, default=6000)
     parser.add_argument("--output", type=Path, default=vad.WEIGHTS)
     arguments = parser.parse_args()
     arguments.work.mkdir(parents=True, exist_ok=True)

@@ -134,6 +134,6 @@ def speech_in(blocks: Iterable[np.ndarray], rate: float) -> tuple[float, np.ndar
     speech = speech_frames(blocks, rate)
     if not speech.any():
         return 0.0, np.zeros((0, 0))
-    powers = np.hstack(list(band_spectra(rate)(blocks)))[:-1]
+    powers = np.hstack([bands[:-1, :count] for bands, count in band_spectra(rate)(blocks)])
     near = np.convolve(speech[::3], np.ones(11))[5:-5] > 0
     return int(speech.sum()) / 100, powers.reshape(16, 4, -1).sum(axis=1)[:, np.resize(near, powers.shape[1])]

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from dellk.frontend.mfcc import FULL_SCALE, Mfcc
+from dellk.frontend.mfcc import FULL_SCALE, Mfcc, triangles
 from dellk.settings.frontend import EnergyVadSettings
 
 
@@ -16,7 +16,7 @@ class KaldiMfcc(Mfcc):
         settings = self.settings
         edges = np.linspace(_mels(settings.low_freq), _mels(settings.top_frequency), settings.num_mel_bins + 2)
         lines = _mels(np.fft.rfftfreq(settings.fft_size, 1 / settings.sample_frequency))
-        return np.array([np.interp(lines, edges[band : band + 3], [0, 1, 0]) for band in range(settings.num_mel_bins)])
+        return triangles(edges, lines)
 
     def _floor(self, parts: list[np.ndarray]) -> float:
         return float(np.finfo(np.float32).eps) / FULL_SCALE**2

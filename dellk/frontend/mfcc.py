@@ -1,21 +1,29 @@
-"""dellk's cepstra, on python_speech_features' mel filter bank and lifter."""
+"""dellk's cepstra. The mel bands and the lifter equal those of python_speech_features."""
 
+import math
 from collections.abc import Iterable
 
 import numpy as np
-from python_speech_features import get_filterbanks, lifter
 
 from dellk.errors import DellkError
 from dellk.frontend.spectra import WINDOWS, Spectra
+from dellk.native.routine import Routine
+from dellk.native.target import LANES, aligned_empty
 from dellk.settings.frontend import MfccSettings
 
+_cepstra = Routine("dellk.frontend.routines", "cepstra")
+
 FULL_SCALE = 32768  # Kaldi's sample scale; only c0 and the log energy depend on it
+_LOG_SCALE = 2 * math.log(FULL_SCALE)
 _DYNAMIC_RANGE = 1e-11  # digital silence is floored this far below the peak, whatever the gain
 
 
-def _linear_bank(bands: int, size: int, rate: float, low: float, high: float) -> np.ndarray:
-    edges, lines = np.linspace(low, high, bands + 2), np.fft.rfftfreq(size, 1 / rate)
-    return np.array([np.interp(lines, edges[band : band + 3], [0, 1, 0]) for band in range(bands)])
+def triangles(edges: np.ndarray, lines: np.ndarray) -> np.ndarray:
+    """(len(edges) - 2, lines) weights that rise from one edge to the next, and fall to the one after."""
+    low, centre, high = edges[:-2, None], edges[1:-1, None], edges[2:, None]
+    with np.errstate(all="ignore"):  # edges that were rounded to lines may coincide
+        weights = np.where(lines < centre, (lines - low) / (centre - low), (high - lines) / (high - centre))
+    return np.where((low <= lines) & (lines < high), weights, 0)
 
 
 class Mfcc:
@@ -26,34 +34,42 @@ class Mfcc:
         if not self.bank.any(axis=1).all():
             raise DellkError(f"some of the {bands} mel bands are empty; lower --num-mel-bins or raise --frame-length")
         window = WINDOWS[settings.window_type](self.length)
-        self.spectra = Spectra(window, self.shift, self.bank, settings.preemphasis_coefficient, settings.kaldi)
+        self._spectra = Spectra(window, self.shift, self.bank, settings.preemphasis_coefficient, settings.kaldi)
 
-        orders = np.arange(settings.num_ceps + (not settings.has_c0))
-        dct = np.sqrt(2 / bands) * np.cos(np.pi / bands * np.outer(np.arange(bands) + 0.5, orders))
-        dct[:, 0] /= np.sqrt(2)
-        self.dct = np.ascontiguousarray(lifter(dct, settings.cepstral_lifter)[:, -settings.num_ceps :], np.float32)
+        orders = np.arange(settings.num_ceps) + (not settings.has_c0)
+        dct = np.sqrt(np.where(orders, 2, 1) / bands) * np.cos(np.pi / bands * np.outer(np.arange(bands) + 0.5, orders))
+        if lifter := settings.cepstral_lifter:
+            dct *= 1 + lifter / 2 * np.sin(np.pi * orders / lifter)
+        self._dct = dct.astype(np.float32)
 
     def __call__(self, blocks: Iterable[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         """Cepstra (frames, num_ceps) and energies (frames,) of blocks of samples on a full scale of 1."""
-        parts = list(self.spectra(blocks, self.settings.snip_edges))
+        settings = self.settings
+        parts = list(self._spectra(blocks, settings.snip_edges))
         if not parts:
-            raise DellkError(f"the audio is shorter than one frame of {self.settings.frame_length:g} ms")
-        floor = np.float32(self._floor(parts))
-        energies = np.concatenate([part[-1] for part in parts])
-        cepstra = np.concatenate([np.log(np.maximum(part[:-1], floor)).T @ self.dct for part in parts])
-        if self.settings.use_energy:
-            least = max(floor, np.float32(self.settings.energy_floor / FULL_SCALE**2))
-            cepstra[:, 0] = np.log(np.maximum(energies, least)) + 2 * np.log(FULL_SCALE)
-        elif self.settings.has_c0:
-            cepstra[:, 0] += 2 * np.log(FULL_SCALE) * self.dct[:, 0].sum()
+            raise DellkError(f"the audio is shorter than one frame of {settings.frame_length:g} ms")
+        floor = self._floor([bands for bands, _ in parts])
+        energies = np.concatenate([bands[-1, :count] for bands, count in parts])
+        cepstra, first = np.empty((len(energies), settings.num_ceps), np.float32), 0
+        for bands, count in parts:
+            _cepstra(bands, floor, self._dct, cepstra[first : first + count], aligned_empty(len(bands), LANES))
+            first += count
+        if settings.use_energy:
+            cepstra[:, 0] = np.log(np.maximum(energies, max(floor, settings.energy_floor / FULL_SCALE**2))) + _LOG_SCALE
+        elif settings.has_c0:
+            cepstra[:, 0] += _LOG_SCALE * math.sqrt(settings.num_mel_bins)
         return cepstra, energies
 
     def _bank(self) -> np.ndarray:
-        own = self.settings
-        make = get_filterbanks if own.frequency_scale == "mel" else _linear_bank
-        return (
-            make(own.num_mel_bins, own.fft_size, own.sample_frequency, own.low_freq, own.top_frequency) / own.fft_size
-        )
+        settings = self.settings
+        size, rate, count = settings.fft_size, settings.sample_frequency, settings.num_mel_bins + 2
+        band = np.array([settings.low_freq, settings.top_frequency])
+        if settings.frequency_scale == "mel":
+            hertz = 700 * (10 ** (np.linspace(*2595 * np.log10(1 + band / 700), count) / 2595) - 1)
+            edges = np.floor((size + 1) * hertz / rate)
+        else:
+            edges = np.linspace(*band * size / rate, count)
+        return triangles(edges, np.arange(size // 2 + 1)) / size
 
     def _floor(self, parts: list[np.ndarray]) -> float:
         return max(max(float(part.max()) for part in parts) * _DYNAMIC_RANGE, 1e-37)

@@ -1,8 +1,8 @@
 """Polyphase resampling, with the filter of `scipy.signal.resample_poly` but block by block."""
 
 import functools
+import math
 from collections.abc import Iterable, Iterator
-from fractions import Fraction
 
 import numpy as np
 
@@ -24,11 +24,11 @@ def check_rate(rate: float) -> None:
 def resampled(blocks: Iterable[np.ndarray], rate: float, new_rate: float, kaldi: bool = False) -> Iterator[np.ndarray]:
     """`kaldi` takes the shorter filter of Kaldi's --allow-downsample."""
     check_rate(rate)
-    ratio = Fraction(round(new_rate), round(rate))
-    if ratio == 1:
+    common = math.gcd(round(new_rate), round(rate))
+    up, down = round(new_rate) // common, round(rate) // common
+    if up == down:
         yield from blocks
         return
-    up, down = ratio.numerator, ratio.denominator
     taps, offsets, lead = _polyphase_filter(up, down, kaldi)
     read = written = 0
 

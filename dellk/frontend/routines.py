@@ -3,11 +3,11 @@
 from typing import Any
 
 import numpy as np
-from numpy import ndarray
+from numpy import ndarray, uint64
 
 from dellk.native.compiler import compiled
-from dellk.native.simd import add_to_tile, lane_sum, load, maximum, splat, start_tile, store
-from dellk.native.target import LANES, TILE_ROWS
+from dellk.native.simd import lane_sum, load, log, maximum, splat, store, transpose_windows
+from dellk.native.target import LANES
 
 Pair = tuple[Any, Any]  # of vectors or scalars, such as a real and an imaginary part
 
@@ -37,55 +37,57 @@ def band_energies(
     bank: ndarray,
     bank_spans: ndarray,
     out: ndarray,
-    hops: ndarray,
-    raw: ndarray,
-    spectrum: ndarray,
-    power: ndarray,
+    scratch: ndarray,
 ) -> int:
     """Write a column of `out` for each frame: its band energies, and then its energy about its mean.
 
     Each lane carries one frame. Frame t starts at `samples[t * shift + 1]`; the sample before feeds pre-emphasis.
     A `kaldi` frame stands alone: it loses its mean, and its first sample serves as the one before.
+    `scratch` is (2 * FFT size + 1, LANES). The result is 1 if a frame's energy is not finite or absurdly large.
     """
-    length = len(window)
+    length, size = len(window), 2 * len(bit_reversal)
+    spectrum, raw, power = scratch[:size], scratch[size:], scratch[size:]
+    lines = 0
+    for band in range(len(bank)):
+        lines = max(lines, bank_spans[band, 1])
     for first in range(0, count, LANES):
-        _gather_frames(samples[first * shift :], hops, raw)
+        _gather_frames(samples[first * shift :], shift, min(count - first, LANES), length + 1, raw)
         mean, energy = _moments(raw, length)
+        if not lane_sum(energy) < 1e30:
+            return 1
         store(out, (len(bank), first), energy)
         offset = splat(0)
         if kaldi:
             store(raw, (0, 0), load(raw, (1, 0)))
             offset = mean * (1 - preemphasis)
         # Even and odd samples become the real and imaginary parts of a transform of half the size.
-        for sample in range(2 * len(bit_reversal)):
-            value = splat(0)
-            if sample < length:
-                value = (load(raw, (sample + 1, 0)) - load(raw, (sample, 0)) * preemphasis - offset) * window[sample]
-            store(spectrum, (bit_reversal[sample >> 1], sample & 1, 0), value)
+        previous = load(raw, (0, 0))
+        for sample in range(length):
+            value = load(raw, (sample + 1, 0))
+            emphasised = (value - previous * preemphasis - offset) * window[sample]
+            store(spectrum, (2 * bit_reversal[sample >> 1] + (sample & 1), 0), emphasised)
+            previous = value
+        for sample in range(length, size):
+            store(spectrum, (2 * bit_reversal[sample >> 1] + (sample & 1), 0), splat(0))
         _fft(spectrum, twiddles)
-        _power(spectrum, twiddles, power)
+        _power(spectrum, twiddles, lines, power)
         for band in range(len(bank)):
             total = splat(0)
-            for line in range(bank_spans[band, 0], bank_spans[band, 1]):
+            for line in range(uint64(bank_spans[band, 0]), uint64(bank_spans[band, 1])):
                 total += load(power, (line, 0)) * bank[band, line]
             store(out, (band, first), total)
     return 0
 
 
 @compiled
-def _gather_frames(samples: ndarray, hops: ndarray, raw: ndarray) -> None:
-    """raw[sample, lane] = samples[lane * shift + sample], as far as the samples go.
-
-    Frames overlap, so each sample is moved singly only once: into `hops`, which has a column for each shift.
-    """
-    shift = len(hops)
-    for hop in range(LANES + (len(raw) - 1) // shift):
-        piece = samples[hop * shift : (hop + 1) * shift]
-        for sample in range(len(piece)):
-            hops[sample, hop] = piece[sample]
-    for hop in range(1 + (len(raw) - 1) // shift):
-        for sample in range(min(shift, len(raw) - hop * shift)):
-            store(raw, (hop * shift + sample, 0), load(hops, (sample, hop)))
+def _gather_frames(samples: ndarray, shift: int, frames: int, length: int, raw: ndarray) -> None:
+    """raw[sample, lane] = samples[lane * shift + sample]. Any spare lanes repeat the last frame."""
+    whole = length // LANES * LANES
+    for sample in range(0, whole, LANES):
+        transpose_windows(samples, sample, shift, frames - 1, raw, sample)
+    for sample in range(whole, length):
+        for lane in range(LANES):
+            raw[sample, lane] = samples[min(lane, frames - 1) * shift + sample]
 
 
 @compiled
@@ -106,7 +108,7 @@ def _fft(spectrum: ndarray, twiddles: ndarray) -> None:
 
     Two stages go together, so that their four points stay in registers.
     """
-    size, half = len(spectrum), 1
+    size, half = len(spectrum) // 2, 1
     while 4 * half <= size:
         stride = size // (2 * half)
         for step in range(half):
@@ -131,7 +133,7 @@ def _twiddle(twiddles: ndarray, index: int) -> Pair:
 
 @compiled
 def _point(spectrum: ndarray, index: int) -> Pair:
-    return load(spectrum, (index, 0, 0)), load(spectrum, (index, 1, 0))
+    return load(spectrum, (2 * index, 0)), load(spectrum, (2 * index + 1, 0))
 
 
 @compiled
@@ -142,20 +144,20 @@ def _butterfly(low: Pair, high: Pair, twiddle: Pair) -> tuple[Pair, Pair]:
 
 @compiled
 def _put(spectrum: ndarray, low: int, high: int, points: tuple[Pair, Pair]) -> None:
-    store(spectrum, (low, 0, 0), points[0][0])
-    store(spectrum, (low, 1, 0), points[0][1])
-    store(spectrum, (high, 0, 0), points[1][0])
-    store(spectrum, (high, 1, 0), points[1][1])
+    store(spectrum, (2 * low, 0), points[0][0])
+    store(spectrum, (2 * low + 1, 0), points[0][1])
+    store(spectrum, (2 * high, 0), points[1][0])
+    store(spectrum, (2 * high + 1, 0), points[1][1])
 
 
 @compiled
-def _power(spectrum: ndarray, twiddles: ndarray, power: ndarray) -> None:
+def _power(spectrum: ndarray, twiddles: ndarray, lines: int, power: ndarray) -> None:
     """Untangle the half-size transform into the real signal's power spectrum."""
-    size = len(spectrum)
-    for line in range(size + 1):
+    size = len(spectrum) // 2
+    for line in range(lines):
         here, mirror = line & (size - 1), (size - line) & (size - 1)
-        real, imag = load(spectrum, (here, 0, 0)), load(spectrum, (here, 1, 0))
-        mirror_real, mirror_imag = load(spectrum, (mirror, 0, 0)), load(spectrum, (mirror, 1, 0))
+        real, imag = _point(spectrum, here)
+        mirror_real, mirror_imag = _point(spectrum, mirror)
         odd_real, odd_imag = imag + mirror_imag, mirror_real - real
         cos, sin = twiddles[line, 0], twiddles[line, 1]
         whole_real = real + mirror_real + odd_real * cos - odd_imag * sin
@@ -164,51 +166,19 @@ def _power(spectrum: ndarray, twiddles: ndarray, power: ndarray) -> None:
 
 
 @compiled
-def speech_logits(
-    inputs: ndarray,
-    steps: int,
-    first: ndarray,
-    residual: ndarray,
-    last: ndarray,
-    dilations: ndarray,
-    layers: ndarray,
-    out: ndarray,
-) -> int:
-    """Run the speech detector's network. `inputs` and both `layers` are (channels, time), with zeros at either end.
-
-    A layer's weights are (output channels, 3 * input channels + 1), and end with the bias.
-    """
-    padding = (inputs.shape[1] - len(out)) // 2
-    _convolve(inputs, first, 1, padding, steps, False, layers[0])
-    for layer in range(len(dilations)):
-        _convolve(layers[layer % 2], residual[layer], dilations[layer], padding, steps, True, layers[1 - layer % 2])
-    hidden = layers[len(dilations) % 2]
-    for step in range(0, steps, LANES):
-        total = splat(last[-1])
-        for channel in range(len(hidden)):
-            total += load(hidden, (channel, padding + step)) * last[channel]
-        store(out, (step,), total)
+def cepstra(energies: ndarray, floor: float, dct: ndarray, out: ndarray, scratch: ndarray) -> int:
+    """out[frame] = log(max(energies[:, frame], floor)) @ dct. `scratch` is (len(dct) + 1, LANES)."""
+    for first in range(0, len(out), LANES):
+        for band in range(len(dct)):
+            store(scratch, (band, 0), log(maximum(load(energies, (band, first)), floor)))
+        for order in range(dct.shape[1]):
+            total = splat(0)
+            for band in range(len(dct)):
+                total += load(scratch, (band, 0)) * dct[band, order]
+            store(scratch, (len(dct), 0), total)
+            for lane in range(min(LANES, len(out) - first)):
+                out[first + lane, order] = scratch[len(dct), lane]
     return 0
-
-
-@compiled
-def _convolve(
-    source: ndarray, weights: ndarray, dilation: int, padding: int, steps: int, is_residual: bool, out: ndarray
-) -> None:
-    """A convolution of three taps and a ReLU."""
-    for start in range(0, len(out), TILE_ROWS):
-        row = min(start, len(out) - TILE_ROWS)
-        for time in range(padding, padding + steps, LANES):
-            tile = add_to_tile(start_tile(splat(0)), splat(1), weights, (row, 3 * len(source)))
-            for channel in range(len(source)):
-                for tap in range(3):
-                    values = load(source, (channel, time + (tap - 1) * dilation))
-                    tile = add_to_tile(tile, values, weights, (row, 3 * channel + tap))
-            for down in range(TILE_ROWS):
-                skipped = load(source, (row + down, time)) if is_residual else splat(0)
-                store(out, (row + down, time), maximum(tile[down], 0) + skipped)
-    for row in range(len(out)):
-        store(out, (row, padding + steps), splat(0))  # the last vector ran into the padding
 
 
 @compiled
@@ -233,7 +203,7 @@ def filter_frames(frames: ndarray, taps: ndarray, pole: float, wanted: ndarray, 
 
 @compiled
 def normalise(frames: ndarray, scale_too: int, moments: ndarray) -> int:
-    """Subtract each column's mean in place, and maybe divide by its deviation. `moments` is float64 scratch."""
+    """Subtract each column's mean in place, and maybe divide by its standard deviation. `moments` is float64 scratch."""
     count, dim = frames.shape
     means, factors = moments[0], moments[1]
     for row in range(count):
@@ -254,7 +224,7 @@ def normalise(frames: ndarray, scale_too: int, moments: ndarray) -> int:
 def normalise_sliding(
     frames: ndarray, wanted: ndarray, starts: ndarray, ends: ndarray, scale_too: int, moments: ndarray, out: ndarray
 ) -> int:
-    """out[row] is frames[wanted[row]] less the mean of frames[starts[row]:ends[row]], and maybe over their deviation.
+    """out[row] is frames[wanted[row]] less the mean of frames[starts[row]:ends[row]], and maybe over their spread.
 
     The windows only move forwards. `moments` is float64 scratch.
     """
@@ -266,12 +236,12 @@ def normalise_sliding(
         while start < starts[row]:
             _add_moments(frames[start], -1.0, sums, squares)
             start += 1
-        share, frame, result = 1 / (end - start), frames[wanted[row]], out[row]
+        weight, frame, result = 1 / (end - start), frames[wanted[row]], out[row]
         for axis in range(len(frame)):
-            result[axis] = frame[axis] - sums[axis] * share
+            result[axis] = frame[axis] - sums[axis] * weight
         if scale_too:
             for axis in range(len(frame)):
-                result[axis] /= np.sqrt(max(squares[axis] * share - (sums[axis] * share) ** 2, 1e-10))
+                result[axis] /= np.sqrt(max(squares[axis] * weight - (sums[axis] * weight) ** 2, 1e-10))
     return 0
 
 

@@ -14,11 +14,14 @@ from dellk.frontend.spectra import Spectra
 from dellk.native.routine import Routine
 from dellk.native.target import LANES, aligned_zeros, round_up
 
-_speech_logits = Routine("dellk.frontend.routines", "speech_logits")
+_relative_levels = Routine("dellk.frontend.vad_routines", "relative_levels")
+_speech_logits = Routine("dellk.frontend.vad_routines", "speech_logits")
+_mark_speech = Routine("dellk.frontend.vad_routines", "mark_speech")
 
 WEIGHTS = Path(__file__).with_name("vad_weights.npz")
 STEP_SECONDS = 0.03
 DILATIONS = np.array([1, 2, 4, 8, 16])  # of the residual layers
+PADDING = 32  # steps; at least the largest dilation, and two vectors
 # In Hz. The low bands resolve harmonics, which hold still in music and glide in speech.
 BAND_EDGES = 31.25 * (2.5 + np.cumsum([0] + [1] * 32 + [2] * 16 + [3] * 8 + [4] * 8))
 
@@ -26,7 +29,6 @@ _WINDOW_SECONDS = 0.032
 _LEVEL_REACH = 32  # steps on each side
 _CONTEXT = _LEVEL_REACH + 1 + int(DILATIONS.sum())  # the steps on each side that one decision depends on
 _CHUNK = 2048  # steps that go through the network at once
-_PADDING = int(DILATIONS.max())
 
 # Speech is a run of steps whose logits stay above the first of these and somewhere pass the second.
 _LIKELY, _CERTAIN = -1.0, 1.5
@@ -38,7 +40,6 @@ class Detector:
 
     def __init__(self, rate: float) -> None:
         self._rate, self._spectra = rate, band_spectra(rate)
-        self._held = np.zeros(1, np.float32)
         self._decided = 0  # the leading steps of the held samples, which are there only as context
         self._logits: list[np.ndarray] = []
         self._energies: list[np.ndarray] = []
@@ -46,8 +47,8 @@ class Detector:
 
     def watching(self, blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
         """Yield the blocks unchanged. Ask for the decisions after the last."""
-        shift, length = self._spectra.shift, len(self._spectra.window)
-        waiting, count = [self._held], len(self._held)
+        shift, length = self._spectra.shift, self._spectra.length
+        waiting, count = [np.zeros(1, np.float32)], 1  # `Spectra.energies` skips one sample
         for block in blocks:
             self._samples += len(block)
             waiting.append(block)
@@ -64,39 +65,32 @@ class Detector:
 
     def _decide(self, samples: np.ndarray, steps: int, end: int) -> None:
         bands = self._spectra.energies(samples, steps)
-        self._logits.append(logits(network_input(bands[:-1]))[self._decided : end])
+        self._logits.append(logits(network_input(bands, steps), steps)[self._decided : end])
         self._energies.append(bands[-1, self._decided : end].copy())
-
-    @functools.cached_property
-    def _speech(self) -> np.ndarray:
-        scores = np.concatenate(self._logits or [np.full(1, -np.inf)])
-        runs = np.cumsum(scores <= _LIKELY)
-        confirmed = np.zeros(runs[-1] + 1, bool)
-        confirmed[runs[scores > _CERTAIN]] = True
-        return confirmed[runs] & (scores > _LIKELY)
 
     def speech_at(self, first: float, shift: float, energies: np.ndarray, decibels: float) -> np.ndarray:
         """A mask of the frames that are speech, and within `decibels` of the loudest speech.
 
         The frames have these energies, and their centres are at `first`, `first + shift` and so on, in seconds.
         """
-        speech = self._speech.take(self._steps_at(first, shift, len(energies)), mode="clip")
-        if not speech.any():
+        speech = np.zeros(len(energies), bool)
+        if not self._logits:
             return speech
-        levels = np.sort(energies[speech])
-        loud = levels[int(0.9 * (len(levels) - 1))]
-        levels = levels[: np.searchsorted(levels, loud * _BANG, "right")]
-        loudest = min(levels[int(0.99 * (len(levels) - 1))], loud * _BANG**0.5)
-        return speech & (energies <= loud * _BANG) & (energies > loudest * 10 ** (-decibels / 10))
+        steps_a_second, scores = self._rate / self._spectra.shift, np.concatenate(self._logits)
+        if not _mark_speech(scores, _LIKELY, _CERTAIN, first * steps_a_second, shift * steps_a_second, speech):
+            return speech
+        levels = energies[speech]
+        levels.sort()
+        bang = float(levels[int(0.9 * (len(levels) - 1))]) * _BANG
+        loudest = min(float(levels[int(0.99 * (levels.searchsorted(bang, "right") - 1))]), bang / _BANG**0.5)
+        return speech & (energies <= bang) & (energies > loudest * 10 ** (-decibels / 10))
 
     def speech_frames(self, decibels: float) -> np.ndarray:
         """`speech_at` for each 10 ms of the signal."""
-        steps = self._steps_at(0.005, 0.01, round(self._samples / self._rate * 100))
+        centres = np.arange(0.5, round(self._samples / self._rate * 100)) * (self._rate / 100)
+        steps = (centres / self._spectra.shift).astype(int)
         energies = np.concatenate(self._energies or [np.zeros(1)]).take(steps, mode="clip")
         return self.speech_at(0.005, 0.01, energies, decibels)
-
-    def _steps_at(self, first: float, shift: float, count: int) -> np.ndarray:
-        return ((first + shift * np.arange(count)) * (self._rate / self._spectra.shift)).astype(int)
 
 
 @functools.lru_cache(maxsize=16)
@@ -108,25 +102,20 @@ def band_spectra(rate: float) -> Spectra:
     return Spectra(np.hanning(length), round(rate * STEP_SECONDS), np.diff(below_edges, axis=0), kaldi=True)
 
 
-def network_input(powers: np.ndarray) -> np.ndarray:
-    """The log of (..., bands, steps) powers over the total of the loudest step nearby, scaled to about -2 to 2."""
-    total = powers.sum(axis=-2, keepdims=True)
-    margin = np.zeros((*total.shape[:-1], _LEVEL_REACH), np.float32)
-    loudest, covered = np.concatenate([margin, total, margin], axis=-1), 1
-    while stride := min(covered, 2 * _LEVEL_REACH + 1 - covered):  # each pass doubles the width of the maximum
-        loudest, covered = np.maximum(loudest[..., stride:], loudest[..., :-stride]), covered + stride
-    return np.log(powers / (loudest + 1e-37) + 1e-7) * 0.25 + 2
+def network_input(powers: np.ndarray, steps: int) -> np.ndarray:
+    """(bands, time) from the result of `Spectra.energies`. The steps start at PADDING, and zeros lie around them."""
+    inputs = aligned_zeros(len(powers) - 1, round_up(steps, PADDING) + 2 * PADDING)
+    totals = np.zeros(steps + 2 * _LEVEL_REACH + LANES, np.float32)
+    _relative_levels(powers, steps, _LEVEL_REACH, inputs, PADDING, totals)
+    return inputs
 
 
-def logits(inputs: np.ndarray) -> np.ndarray:
+def logits(inputs: np.ndarray, steps: int) -> np.ndarray:
     """The log odds of speech at each step of `network_input`."""
-    weights, steps = _weights(), inputs.shape[1]
-    width = round_up(steps, LANES) + 2 * _PADDING
-    padded = aligned_zeros(len(inputs), width)
-    padded[:, _PADDING : _PADDING + steps] = inputs
-    layers, out = aligned_zeros(2, len(weights[0]), width), np.empty(round_up(steps, LANES), np.float32)
-    _speech_logits(padded, steps, *weights, DILATIONS, layers, out)
-    return out[:steps]
+    first, residual, last = _weights()
+    layers, out = aligned_zeros(2, len(first), inputs.shape[1]), np.empty(steps, np.float32)
+    _speech_logits(inputs, PADDING, first, residual, last, DILATIONS, layers, out)
+    return out
 
 
 @functools.cache

@@ -1,9 +1,13 @@
 """The arguments of a routine as one block of 8-byte words, and the signature that says how to read it."""
 
+import functools
 import struct
+from array import array
 from typing import Any, NamedTuple
 
 import numpy as np
+
+from dellk.native.target import address
 
 Argument = np.ndarray | int | float | tuple[Any, ...]  # the tuple is a NamedTuple of arguments
 
@@ -24,24 +28,37 @@ class Group(NamedTuple):
 
 
 Signature = tuple[Plain | Group, ...]
+_INT, _FLOAT = Plain("q", 0), Plain("d", 0)
 
 
 def pack(arguments: tuple[Any, ...]) -> tuple[Signature, bytes]:
     """One word for a scalar; an address and then the shape for an array; a NamedTuple's fields in their order."""
     signature: list[Plain | Group] = []
-    words = []
+    words: list[int] = []
+    _add(arguments, signature, words)
+    return tuple(signature), array("q", words).tobytes()
+
+
+def _add(arguments: tuple[Any, ...], signature: list[Plain | Group], words: list[int]) -> None:
     for argument in arguments:
         if isinstance(argument, np.ndarray):
-            if not (argument.flags.c_contiguous and argument.ndim and argument.dtype.isnative):
-                raise ValueError("routines take C-contiguous arrays with at least one axis, in native byte order")
-            signature.append(Plain(argument.dtype.char, argument.ndim))
-            words.append(struct.pack(f"{1 + argument.ndim}q", argument.ctypes.data, *argument.shape))
+            signature.append(_array_kind(argument.dtype, argument.ndim, argument.flags.c_contiguous))
+            words.append(address(argument))
+            words += argument.shape
+        elif isinstance(argument, float):
+            signature.append(_FLOAT)
+            words += struct.unpack("q", struct.pack("d", argument))
         elif hasattr(argument, "_fields"):
-            kinds, block = pack(argument)
-            signature.append(Group(type(argument).__name__, argument._fields, kinds))
-            words.append(block)
+            kinds: list[Plain | Group] = []
+            _add(argument, kinds, words)
+            signature.append(Group(type(argument).__name__, argument._fields, tuple(kinds)))
         else:
-            code = "d" if isinstance(argument, float) else "q"
-            signature.append(Plain(code, 0))
-            words.append(struct.pack(code, argument))
-    return tuple(signature), b"".join(words)
+            signature.append(_INT)
+            words.append(argument)
+
+
+@functools.cache
+def _array_kind(dtype: np.dtype, axes: int, is_contiguous: bool) -> Plain:
+    if not (is_contiguous and axes and dtype.isnative):
+        raise ValueError("routines take C-contiguous arrays with at least one axis, in native byte order")
+    return Plain(dtype.char, axes)

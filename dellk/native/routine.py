@@ -30,11 +30,11 @@ class Routine:
 
     def __call__(self, *arguments: Argument) -> int:
         signature, block = pack(arguments)
-        if signature not in self._calls:
+        call = self._calls.get(signature)
+        if call is None:
             with _loading:
-                if signature not in self._calls:
-                    self._calls[signature] = self._prepare(signature)
-        return self._calls[signature](arguments, block)
+                call = self._calls[signature] = self._calls.get(signature) or self._prepare(signature)
+        return call(arguments, block)
 
     def _prepare(self, signature: Signature) -> _Call:
         try:

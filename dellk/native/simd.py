@@ -120,7 +120,7 @@ def loader(lanes: int, *kinds: Any) -> Any:
     return load_vector
 
 
-load, load_tile = loader(LANES, Vector, Tags), loader(TILE_LANES, Vector, Tags)
+load, load_pair, load_tile = (loader(lanes, Vector, Tags) for lanes in (LANES, 2 * LANES, TILE_LANES))
 
 
 @intrinsic
@@ -131,6 +131,34 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
 
     require(array, index, vector.dtype)
     return types.none(array, index, vector), generate
+
+
+@intrinsic
+def transpose_windows(_: Any, values: Any, start: Any, shift: Any, last: Any, out: Any, row: Any) -> Any:
+    """`out[row + k, lane] = values[start + min(lane, last) * shift + k]` for each k below LANES."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        source, target = (context.make_array(signature.args[at])(context, builder, arguments[at]) for at in (0, 4))
+        start, shift, last, row = (arguments[at] for at in (1, 2, 3, 5))
+        vectors = []
+        for lane in map(last.type, range(LANES)):
+            window = builder.select(builder.icmp_signed("<", lane, last), lane, last)
+            first = builder.gep(source.data, [builder.add(start, builder.mul(window, shift))])
+            vectors.append(builder.load(builder.bitcast(first, ir.VectorType(_FLOAT, LANES).as_pointer()), align=4))
+        half = LANES // 2
+        zips = [[side + at + k for k in range(half) for side in (0, LANES)] for at in (0, half)]
+        for _ in range(half.bit_length()):  # to zip the two halves log2(LANES) times is to transpose
+            pairs = zip(vectors[:half], vectors[half:], strict=True)
+            vectors = [builder.shuffle_vector(*pair, ir.VectorType(_INT, LANES)(z)) for pair in pairs for z in zips]
+        for k, vector in enumerate(vectors):
+            _store(builder, vector, cgutils.get_item_pointer(
+                context, builder, signature.args[4], target, [builder.add(row, row.type(k)), row.type(0)]
+            ))
+        return context.get_dummy_value()
+
+    require(values, types.UniTuple(types.int64, 1), Vector.dtype)
+    require(out, types.UniTuple(types.int64, 2), Vector.dtype)
+    return types.none(values, types.int64, types.int64, types.int64, out, types.int64), generate
 
 
 @intrinsic
@@ -306,23 +334,46 @@ def exp(_: Any, vector: Any) -> Any:
     """e to the power of each lane, within 1e-5 relatively. Lanes below -80 count as -80."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        floats, ints, fused = values[0].type, ir.VectorType(_INT, vector.lanes), ["contract"]
-
-        def constant(value: float) -> Any:
-            return floats([float(np.float32(value))] * vector.lanes)
-
+        floats, ints = values[0].type, ir.VectorType(_INT, vector.lanes)
+        constant = functools.partial(_constant, floats)
         power = builder.fmul(_larger(builder, values[0], constant(-80)), constant(np.log2(np.e)))
         # Adding 1.5 * 2**23 rounds to a whole number and leaves it in the low bits.
         shifted = builder.fadd(power, constant(1.5 * 2**23))
         fraction = builder.fsub(power, builder.fsub(shifted, constant(1.5 * 2**23)))
-        fit = np.polynomial.Chebyshev.interpolate(np.exp2, 4, [-0.5, 0.5]).convert(kind=np.polynomial.Polynomial)
-        result = constant(fit.coef[-1])
-        for coefficient in fit.coef[-2::-1]:
-            result = builder.fadd(builder.fmul(result, fraction, flags=fused), constant(coefficient), flags=fused)
+        result = _polynomial(builder, fraction, np.exp2, 4, [-0.5, 0.5])
         exponent = builder.shl(builder.bitcast(shifted, ints), ints([23] * vector.lanes))
         return builder.bitcast(builder.add(builder.bitcast(result, ints), exponent), floats)
 
     return vector(vector), generate
+
+
+@intrinsic
+def log(_: Any, vector: Any) -> Any:
+    """The natural logarithm of lanes that are positive and not subnormal, within 3e-6 and float32's rounding."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        floats, ints = values[0].type, ir.VectorType(_INT, vector.lanes)
+        bits, one = builder.bitcast(values[0], ints), ints([127 << 23] * vector.lanes)
+        exponent = builder.sitofp(builder.ashr(builder.sub(bits, one), ints([23] * vector.lanes)), floats)
+        mantissa = builder.bitcast(builder.or_(builder.and_(bits, ints([(1 << 23) - 1] * vector.lanes)), one), floats)
+        fraction = _polynomial(builder, builder.fsub(mantissa, _constant(floats, 1)), np.log1p, 6, [0, 1])
+        return builder.fadd(builder.fmul(exponent, _constant(floats, np.log(2))), fraction)
+
+    return vector(vector), generate
+
+
+def _constant(floats: Any, value: float) -> Any:
+    return floats([float(np.float32(value))] * floats.count)
+
+
+def _polynomial(builder: Any, vector: Any, function: np.ufunc, degree: int, domain: list[float]) -> Any:
+    """A Chebyshev approximation of the function."""
+    fit = np.polynomial.Chebyshev.interpolate(function, degree, domain).convert(kind=np.polynomial.Polynomial)
+    result = _constant(vector.type, fit.coef[-1])
+    for coefficient in fit.coef[-2::-1]:
+        product = builder.fmul(result, vector, flags=["contract"])
+        result = builder.fadd(product, _constant(vector.type, coefficient), flags=["contract"])
+    return result
 
 
 def _reaching(context: Any, builder: Any, floor_type: Any, floor: Any, vector: Any) -> Any:

@@ -1,5 +1,6 @@
 """The vector widths that suit this processor, and arrays laid out for them. Importing it loads no LLVM."""
 
+import ctypes
 import math
 import os
 
@@ -21,15 +22,27 @@ LANES = 16 if _WIDE else 8  # floats in one register
 TILE_LANES = 64 if _WIDE else 16
 TILE_ROWS = 6
 WORD_TILE_LANES = 2 * TILE_LANES  # of int16
+_NO_BYTES = ctypes.c_char * 0
 
 
 def round_up(count: int, multiple: int) -> int:
     return -(-count // multiple) * multiple
 
 
+def address(array: np.ndarray) -> int:
+    """Of a contiguous array's data. The buffer protocol is five times as fast as `ctypes.data`, but needs to write."""
+    return ctypes.addressof(_NO_BYTES.from_buffer(array)) if array.flags.writeable else array.ctypes.data
+
+
 def aligned_zeros(*shape: int, dtype: type = np.float32) -> np.ndarray:
     """Zeros that start on a cache line: a vector load across two lines costs double."""
-    size = math.prod(shape)
-    buffer: np.ndarray = np.zeros(size + 64, dtype)
-    start = -buffer.ctypes.data % 64 // buffer.itemsize
-    return buffer[start : start + size].reshape(shape)
+    return _aligned(np.zeros(math.prod(shape) + 64, dtype), shape)
+
+
+def aligned_empty(*shape: int) -> np.ndarray:
+    """As `aligned_zeros`, for float32 that a routine writes before it reads."""
+    return _aligned(np.empty(math.prod(shape) + 64, np.float32), shape)
+
+
+def _aligned(buffer: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    return np.ndarray(shape, buffer.dtype, buffer, -address(buffer) % 64)

@@ -131,7 +131,7 @@ def test_front_ends_share_one_search_for_speech(random, monkeypatch):
     samples = resample_poly(talk(3, random), 2, 1).astype("f4")
     stages = [FrontEnd(), FrontEnd(MfccSettings(frame_length=12), VadSettings(vad_range=45)), SpeechDuration()]
     alone, searches, logits = [stage.from_blocks([samples], 16000) for stage in stages], [], vad.logits
-    monkeypatch.setattr(vad, "logits", lambda inputs: searches.append(1) or logits(inputs))
+    monkeypatch.setattr(vad, "logits", lambda *arguments: searches.append(1) or logits(*arguments))
     for ours, expected in zip(features_of_all(stages, iter([samples]), 16000), alone, strict=True):
         np.testing.assert_array_equal(ours, expected)
     assert len(searches) == 1

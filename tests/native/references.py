@@ -2,6 +2,7 @@
 
 import numpy as np
 import python_speech_features
+from scipy.ndimage import maximum_filter1d
 from scipy.signal import resample_poly
 from scipy.special import logsumexp, softmax
 from scipy.stats import norm
@@ -89,11 +90,13 @@ def check_speech_detector(random):
         taps = np.stack([padded[:, tap * dilation :][:, : values.shape[1]] for tap in range(3)], axis=1)
         return np.maximum(weights[:, :-1] @ taps.reshape(-1, values.shape[1]) + weights[:, -1:], 0)
 
-    inputs, stored = random.uniform(-2, 2, (64, 75)), np.load(vad.WEIGHTS)
-    hidden = convolved(inputs, stored["first"], 1)
+    powers, stored = np.exp(random.uniform(-20, 0, (65, 80)) + random.uniform(-9, 0, 80)), np.load(vad.WEIGHTS)
+    loudest = maximum_filter1d(powers[:64, :75].sum(axis=0), 65)
+    hidden = convolved(np.log(powers[:64, :75] / loudest + 1e-7) / 4 + 2, stored["first"], 1)
     for weights, dilation in zip(stored["residual"], vad.DILATIONS, strict=True):
         hidden += convolved(hidden, weights, dilation)
-    np.testing.assert_allclose(vad.logits(inputs), stored["last"][:-1] @ hidden + stored["last"][-1], 1e-4, 1e-3)
+    logits = vad.logits(vad.network_input(powers.astype("f4"), 75), 75)
+    np.testing.assert_allclose(logits, stored["last"][:-1] @ hidden + stored["last"][-1], 1e-4, 1e-3)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,70 @@
+"""Ordered work in forked processes, for tasks of many small steps that threads could only take turns at."""
+
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any, TypeVar
+
+from dellk.errors import DellkError
+from dellk.io.store import ledger
+from dellk.parallel import ordered_map, submitted_in_order
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+_inherited: list[Any] = []  # in a worker, the function and the tasks
+
+
+@contextmanager
+def forked_map(function: Callable[[Task], Result], tasks: Sequence[Task], workers: int) -> Iterator[Iterator[Result]]:
+    """`ordered_map` in copies of this process. Only the results are pickled, and any other effect in memory is lost.
+
+    The workers start at once, before the caller starts a thread whose locks they would inherit. macOS's libraries do
+    not survive a fork, so there the workers are threads.
+    """
+    if min(workers, len(tasks)) < 2 or sys.platform != "linux":
+        yield ordered_map(function, tasks, workers)
+        return
+    from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+    from multiprocessing import get_context
+
+    def results() -> Iterator[Result]:
+        for result, files_read in submitted_in_order(pool, _run, range(len(tasks)), 2 * workers):
+            ledger.absorb(files_read)
+            yield result
+
+    pool = ProcessPoolExecutor(min(workers, len(tasks)), get_context("fork"), _start, (function, tasks))
+    try:
+        pool.submit(int)
+        yield results()
+    except BrokenProcessPool:
+        raise DellkError("a worker process was killed, perhaps for lack of memory; try fewer --threads") from None
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _start(*work: Any) -> None:
+    _inherited[:] = work
+    for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):  # the parent does the cleaning up
+        if signal.getsignal(stop) is not signal.SIG_IGN:
+            signal.signal(stop, signal.SIG_DFL)
+    with suppress(OSError):  # multiprocessing has closed it, and a wav.scp may name it
+        sys.stdin = open(0, closefd=False)  # noqa: SIM115
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+
+
+def _end_with_parent() -> None:
+    from multiprocessing import parent_process
+
+    if parent := parent_process():
+        parent.join()
+        os._exit(1)
+
+
+def _run(number: int) -> tuple[Any, ledger.Ledger]:
+    function, tasks = _inherited
+    with ledger.tracing() as files_read:
+        return function(tasks[number]), files_read
