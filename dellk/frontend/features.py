@@ -9,7 +9,7 @@ import numpy as np
 
 from dellk.errors import DellkError
 from dellk.frontend.audio import Audio, SharedAudio
-from dellk.frontend.band import BandMeter, bandwidth, require_rate
+from dellk.frontend.band import BandMeter, require_rate
 from dellk.frontend.finish import finish_features
 from dellk.frontend.kaldi import KaldiMfcc, dithered, energy_vad
 from dellk.frontend.mfcc import Mfcc
@@ -17,11 +17,9 @@ from dellk.frontend.vad import Detector, band_spectra
 from dellk.settings.frontend import KALDI_DEFAULTS, FinishSettings, MfccSettings, VadSettings
 from dellk.stage import AudioStage, State
 
-__all__ = ["FrontEnd", "bandwidth", "features_of_all", "mono", "speech_in"]
-
 
 class FrontEnd(AudioStage):
-    """Call it on mono samples to get finished features, (voiced frames, dimension). Threads may share one."""
+    """Call it on mono samples to get post-processed features, (voiced frames, dimension). Threads may share one."""
 
     kind = "mfcc"
 

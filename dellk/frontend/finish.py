@@ -1,4 +1,4 @@
-"""From cepstra to finished features: RASTA, deltas on unbroken frames, dropping silence, then CMVN."""
+"""Post-processing of cepstra: RASTA, deltas on unbroken frames, dropping silence, then CMVN."""
 
 import functools
 

@@ -203,7 +203,7 @@ def filter_frames(frames: ndarray, taps: ndarray, pole: float, wanted: ndarray, 
 
 @compiled
 def normalise(frames: ndarray, scale_too: int, moments: ndarray) -> int:
-    """Subtract each column's mean in place, and maybe divide by its standard deviation. `moments` is float64 scratch."""
+    """Normalise the mean of each column in place, and maybe its variance. `moments` is float64 scratch."""
     count, dim = frames.shape
     means, factors = moments[0], moments[1]
     for row in range(count):
@@ -224,7 +224,7 @@ def normalise(frames: ndarray, scale_too: int, moments: ndarray) -> int:
 def normalise_sliding(
     frames: ndarray, wanted: ndarray, starts: ndarray, ends: ndarray, scale_too: int, moments: ndarray, out: ndarray
 ) -> int:
-    """out[row] is frames[wanted[row]] less the mean of frames[starts[row]:ends[row]], and maybe over their spread.
+    """out[row] is frames[wanted[row]], normalised over frames[starts[row]:ends[row]].
 
     The windows only move forwards. `moments` is float64 scratch.
     """

@@ -151,9 +151,13 @@ def transpose_windows(_: Any, values: Any, start: Any, shift: Any, last: Any, ou
             pairs = zip(vectors[:half], vectors[half:], strict=True)
             vectors = [builder.shuffle_vector(*pair, ir.VectorType(_INT, LANES)(z)) for pair in pairs for z in zips]
         for k, vector in enumerate(vectors):
-            _store(builder, vector, cgutils.get_item_pointer(
-                context, builder, signature.args[4], target, [builder.add(row, row.type(k)), row.type(0)]
-            ))
+            _store(
+                builder,
+                vector,
+                cgutils.get_item_pointer(
+                    context, builder, signature.args[4], target, [builder.add(row, row.type(k)), row.type(0)]
+                ),
+            )
         return context.get_dummy_value()
 
     require(values, types.UniTuple(types.int64, 1), Vector.dtype)

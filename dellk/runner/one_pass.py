@@ -4,11 +4,13 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from dellk.errors import DellkError
 from dellk.frontend.audio import Audio
+from dellk.frontend.duration import SpeechDuration
 from dellk.frontend.features import FrontEnd, features_of_all
 from dellk.io.kaldi.table_writer import table_writer
 from dellk.io.store.lineage import Lineage, front_end_settings
@@ -25,8 +27,12 @@ from dellk.stage import AudioStage
 class Output:
     source: str  # the trained stage's file
     audio: AudioStage | Lineage  # a network, or the lineage that describes a front end
-    finish: Callable[[np.ndarray], np.ndarray]  # from what the audio stage gives to the table's entry
+    finish: Callable[[Any], Any]  # from what the audio stage gives to the table's entry
     record: Record
+    batched: bool = False
+
+    def entries(self, batch: list[np.ndarray]) -> Iterable[np.ndarray]:
+        return self.finish(batch) if self.batched else [self.finish(features) for features in batch]
 
 
 def write_tables(
@@ -45,21 +51,28 @@ def write_tables(
         raise DellkError("each input needs an output of its own: put {} in the output, and give them different names")
     check_band = checks_band(audio, perturb)
     front_ends: dict[object, AudioStage] = {}  # outputs with the same one share its features
-    own_keys: list[object] = []
+    columns = []  # each output's place among them
     for output in outputs:
         if isinstance(output.audio, AudioStage):
-            own_keys.append(output.source)
-            front_ends[output.source] = output.audio
+            identity: object = output.source
+            front_ends[identity] = output.audio
             output.audio.check_band &= check_band
         else:
-            own_keys.append(settings := tuple(front_end_settings(output.source, output.audio)))
-            front_ends[settings] = FrontEnd(*settings, check_band=check_band)
+            identity = settings = tuple(front_end_settings(output.source, output.audio))
+            front_ends[identity] = FrontEnd(*settings, check_band=check_band)
+        columns.append(list(front_ends).index(identity))
+    stages = list(front_ends.values())
+    fork = all(isinstance(stage, FrontEnd | SpeechDuration) for stage in stages)
 
     def compute(key: str, blocks: Iterable[np.ndarray], rate: float) -> list[np.ndarray]:
-        heard = dict(
-            zip(front_ends, features_of_all(list(front_ends.values()), Audio(blocks, rate, key), rate), strict=True)
-        )
-        return [output.finish(heard[key]) for output, key in zip(outputs, own_keys, strict=True)]
+        return list(features_of_all(stages, Audio(blocks, rate, key), rate))
+
+    def finish(batch: list[list[np.ndarray]]) -> list[list[np.ndarray]]:
+        tables = [
+            output.entries([features[column] for features in batch])
+            for output, column in zip(outputs, columns, strict=True)
+        ]
+        return [list(entries) for entries in zip(*tables, strict=True)]
 
     failed: dict[str, str] = {}  # one dictionary, so that every output records the same failures
     with ExitStack() as stack:
@@ -68,6 +81,6 @@ def write_tables(
             output.record.job, output.record.failed = run.job and list(run.job), failed
             writers.append(stack.enter_context(table_writer(target, output.record, compress)))
         loop = stack.enter_context(Loop(run, outputs[0].record))
-        for key, results in map_utterances(compute, data, channel, audio, perturb, loop):
+        for key, results in map_utterances(compute, data, channel, audio, perturb, loop, finish=finish, fork=fork):
             for write, result in zip(writers, results, strict=True):
                 write(key, result)

@@ -2,9 +2,11 @@
 
 import math
 import os
+import pickle
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
+from contextlib import nullcontext
+from itertools import chain
 
 import numpy as np
 
@@ -15,24 +17,37 @@ from dellk.io.lists.data_dir import Utterance, read_utterances
 from dellk.parallel import batched_by_cost, ordered_map
 from dellk.runner.augmentation import perturbed
 from dellk.runner.loop import Loop, shard
+from dellk.runner.workers import forked_map
 from dellk.settings.augmentation import PerturbSettings
 from dellk.settings.frontend import AudioSettings
 
-Compute = Callable[[str, Iterable[np.ndarray], float], list[np.ndarray]]  # key, blocks, rate
+Compute = Callable[[str, Iterable[np.ndarray], float], list[np.ndarray]]  # takes the key, the blocks and the rate
+Finish = Callable[[list[list[np.ndarray]]], list[list[np.ndarray]]]  # takes what `Compute` gave for some utterances
 Outcome = tuple[str, list[np.ndarray] | DellkError]
 
-_TASK_BYTES, _TASK_FILES = 1 << 21, 64
+_TASK_BYTES, _TASK_FILES = 1 << 21, 64  # of audio files
+_MIN_TASKS = 16  # for each worker, so that they all end at about the same time
+_BATCH_BYTES = 1 << 22
 
 
 def map_utterances(
-    compute: Compute, data: str, channel: int | None, audio: AudioSettings, perturb: PerturbSettings, loop: Loop
+    compute: Compute,
+    data: str,
+    channel: int | None,
+    audio: AudioSettings,
+    perturb: PerturbSettings,
+    loop: Loop,
+    *,
+    finish: Finish | None = None,
+    fork: bool = False,
 ) -> Iterator[tuple[str, list[np.ndarray]]]:
-    """The results of this job's utterances, in the order of their list."""
+    """`map_listed` on this job's part of a data directory."""
     everything = read_utterances(data, audio.segments)
     if not everything:
         raise DellkError(f"{data} lists no utterances; check its wav.scp and segments")
     utterances = list(shard(_spread(everything, audio.limit) if audio.limit else everything, loop.run.job))
-    return map_listed(compute, utterances, channel, perturb, loop, parse_read(data).permissive)
+    permissive = parse_read(data).permissive
+    return map_listed(compute, utterances, channel, perturb, loop, permissive, finish=finish, fork=fork)
 
 
 def map_listed(
@@ -42,36 +57,77 @@ def map_listed(
     perturb: PerturbSettings,
     loop: Loop,
     permissive: bool = False,
+    *,
+    finish: Finish | None = None,
+    fork: bool = False,
 ) -> Iterator[tuple[str, list[np.ndarray]]]:
-    recordings = _by_source(one if one.channel is not None else replace(one, channel=channel) for one in utterances)
+    """Each utterance's key and results, in the order of the list. `finish` continues the work on batches.
 
-    def one_recording(own: list[Utterance]) -> list[Outcome]:
-        outcomes: dict[str, list[np.ndarray] | DellkError] = {}
-        by_start = sorted(own, key=lambda utterance: utterance.start)
-        try:
-            with open_recording(own[0].source) as recording:
-                for one, next_start in zip(by_start, [u.start for u in by_start[1:]] + [math.inf], strict=True):
-                    blocks = recording.stretch(one.start, one.end, one.channel, next_start)
-                    try:
-                        with naming(one.source):
-                            outcomes[one.key] = compute(one.key, *perturbed(blocks, recording.rate, one.key, perturb))
-                    except DellkError as error:
-                        outcomes[one.key] = error
-        except DellkError as error:
-            return [(one.key, error) for one in own]
-        return [(one.key, outcomes[one.key]) for one in own]
+    With `fork` the workers are processes, which scale better than threads on short utterances. The work must then
+    change nothing in memory, and must not use ONNX Runtime, which does not survive a fork.
+    """
+    places = {utterance.key: place for place, utterance in enumerate(utterances)}
 
-    def one_task(task: list[list[Utterance]]) -> list[Outcome]:
-        return [outcome for own in task for outcome in one_recording(own)]
+    def run_task(task: list[list[Utterance]]) -> list[Outcome]:
+        outcomes = (outcome for group in task for outcome in _computed(compute, group, channel, perturb))
+        if finish:
+            batches = batched_by_cost(outcomes, _bytes_of, _BATCH_BYTES)
+            outcomes = (outcome for batch in batches for outcome in _finished(finish, batch))
+        return sorted(dict(outcomes).items(), key=lambda outcome: places[outcome[0]])
 
-    tasks = batched_by_cost(recordings, _task_share, 1)
-    outcomes = (outcome for task in ordered_map(one_task, tasks, loop.run.threads) for outcome in task)
-    for key, result in loop.progress(_in_order(outcomes, [one.key for one in utterances]), len(utterances)):
-        if isinstance(result, DellkError):
-            loop.fail(key, result, permissive)
-        else:
-            loop.done += 1
-            yield key, result
+    threads, groups = loop.run.threads, _by_source(utterances)
+    max_files = max(min(_TASK_FILES, len(groups) // (_MIN_TASKS * threads)), 1)
+    tasks = list(batched_by_cost(groups, lambda group: max(_file_bytes(group) / _TASK_BYTES, 1 / max_files), 1))
+    with forked_map(run_task, tasks, threads) if fork else nullcontext(ordered_map(run_task, tasks, threads)) as done:
+        for key, result in loop.progress(_in_order(chain.from_iterable(done), list(places)), len(places)):
+            if isinstance(result, DellkError):
+                loop.fail(key, result, permissive)
+            else:
+                loop.done += 1
+                yield key, result
+
+
+def _computed(
+    compute: Compute, group: list[Utterance], channel: int | None, perturb: PerturbSettings
+) -> Iterator[Outcome]:
+    """The outcomes of one recording's utterances. If the recording fails as a whole, each gets a later one."""
+    by_start = sorted(group, key=lambda utterance: utterance.start)
+    next_starts = [utterance.start for utterance in by_start[1:]] + [math.inf]
+    try:
+        with open_recording(group[0].source) as recording:
+            for utterance, next_start in zip(by_start, next_starts, strict=True):
+                key, chosen = utterance.key, channel if utterance.channel is None else utterance.channel
+                blocks = recording.stretch(utterance.start, utterance.end, chosen, next_start)
+                try:
+                    with naming(utterance.source):
+                        yield key, compute(key, *perturbed(blocks, recording.rate, key, perturb))
+                except DellkError as error:
+                    yield key, DellkError(*error.args)  # its traceback would keep the audio in memory
+    except DellkError as error:
+        yield from ((utterance.key, error) for utterance in group)
+
+
+def _finished(finish: Finish, batch: list[Outcome]) -> list[Outcome]:
+    good = {key: result for key, result in batch if not isinstance(result, DellkError)}
+    try:
+        finished = list(zip(good, finish(list(good.values())), strict=True)) if good else []
+    except DellkError as error:
+        if len(batch) == 1:
+            return [(batch[0][0], error)]
+        return [outcome for single in batch for outcome in _finished(finish, [single])]  # to find which one fails
+    return [*finished, *((key, result) for key, result in batch if isinstance(result, DellkError))]
+
+
+def _bytes_of(outcome: Outcome) -> int:
+    return 0 if isinstance(outcome[1], DellkError) else sum(array.nbytes for array in outcome[1])
+
+
+def _file_bytes(group: list[Utterance]) -> int:
+    """A pipe's size is unknown, so it gets a task to itself."""
+    try:
+        return os.path.getsize(group[0].source) or _TASK_BYTES
+    except (OSError, ValueError):
+        return _TASK_BYTES
 
 
 def _by_source(utterances: Iterable[Utterance]) -> list[list[Utterance]]:
@@ -86,36 +142,27 @@ def _spread(utterances: list[Utterance], limit: int) -> list[Utterance]:
     groups = _by_source(utterances)
     if len(groups) > limit:
         groups = [groups[turn * len(groups) // limit] for turn in range(limit)]
-    turns = {one: turn for own in groups for turn, one in enumerate(sorted(own, key=lambda one: one.start))}
+    turns = {}
+    for group in groups:
+        for turn, utterance in enumerate(sorted(group, key=lambda utterance: utterance.start)):
+            turns[utterance] = turn
     chosen = set(sorted(turns, key=turns.__getitem__)[:limit])
     return [utterance for utterance in utterances if utterance in chosen]
 
 
-def _task_share(own: list[Utterance]) -> float:
-    """Short files go several to a task, which spares hand-overs between threads."""
-    size = os.path.isfile(own[0].source) and os.path.getsize(own[0].source)
-    return max(size / _TASK_BYTES, 1 / _TASK_FILES) if size else 1
-
-
 def _in_order(outcomes: Iterable[Outcome], keys: list[str]) -> Iterator[Outcome]:
     """A recording's segments may lie far apart in the list. Results that come early wait on disk."""
-    waiting: dict[str, tuple[int, int] | DellkError] = {}
+    offsets: dict[str, int] = {}
     turn = 0
     with tempfile.TemporaryFile() as spool:
-        for key, result in outcomes:
-            if key == keys[turn]:
-                yield key, result
+        for outcome in outcomes:
+            if outcome[0] == keys[turn]:
+                yield outcome
                 turn += 1
-            elif isinstance(result, DellkError):
-                waiting[key] = result
             else:
-                waiting[key] = spool.seek(0, os.SEEK_END), len(result)
-                for array in result:
-                    np.save(spool, array)
-            while turn < len(keys) and (held := waiting.pop(keys[turn], None)) is not None:
-                if isinstance(held, DellkError):
-                    yield keys[turn], held
-                else:
-                    spool.seek(held[0])
-                    yield keys[turn], [np.load(spool) for _ in range(held[1])]
+                offsets[outcome[0]] = spool.seek(0, os.SEEK_END)
+                pickle.dump(outcome, spool)
+            while turn < len(keys) and keys[turn] in offsets:
+                spool.seek(offsets.pop(keys[turn]))
+                yield pickle.load(spool)
                 turn += 1

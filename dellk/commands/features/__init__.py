@@ -6,6 +6,6 @@ COMMANDS = {
     "import-network": Listing(
         "networks:import_network", "Check a pretrained ONNX network, and store it with its settings."
     ),
-    "extract-mfcc": Listing("mfcc:extract_mfcc", "Turn audio into finished features."),
-    "finish-feats": Listing("mfcc:finish_feats", "Finish cepstra made by Kaldi or HTK."),
+    "extract-mfcc": Listing("mfcc:extract_mfcc", "Turn audio into post-processed MFCCs."),
+    "finish-feats": Listing("mfcc:finish_feats", "Post-process cepstra that Kaldi or HTK made."),
 }

@@ -13,7 +13,10 @@ from dellk.commands.command import arguments
 from dellk.commands.features.kaldi_defaults import FrontEndCommand, MfccCommand
 from dellk.commands.options import channel_option, vad_option
 from dellk.errors import BadEntry, DellkError
+from dellk.frontend.audio import Audio
+from dellk.frontend.features import FrontEnd
 from dellk.frontend.finish import finish_features
+from dellk.frontend.kaldi import energy_vad
 from dellk.io.kaldi.table_reader import open_table
 from dellk.io.kaldi.table_writer import table_writer
 from dellk.io.store.lineage import FRONT_END_TOPICS
@@ -59,12 +62,10 @@ def extract_mfcc(
     run: Run,
 ) -> None:
     """The stages are resampling, MFCCs, RASTA, deltas, keeping the speech, and CMVN. A wav.scp line that ends in a bar
-    runs in bash. With --kaldi, the output is that of compute-mfcc-feats --dither=0, and the defaults are Kaldi's, not
+    runs in bash. With --kaldi, the output is that of compute-mfcc-feats, and the defaults are Kaldi's, not
     those shown here. An option of the energy VAD or of sliding CMN turns that stage on.
     """
-    from dellk.frontend.audio import Audio
-    from dellk.frontend.features import FrontEnd
-    from dellk.runner.recordings import map_utterances
+    from dellk.runner.recordings import map_utterances  # finish-feats starts faster without the decoders
 
     if _file_in(data_dir, "feats.scp") and not _file_in(data_dir, "wav.scp"):
         raise DellkError(
@@ -74,45 +75,15 @@ def extract_mfcc(
     if not vad_table and vad.vad_method != "none" and (unused := _file_in(data_dir, "vad.scp")):
         log.warning("%s is not used, as the VAD here decides; to use it, add --vad %s", unused, unused)
     front_end = FrontEnd(mfcc, vad, finish, check_band=checks_band(audio, perturb))
-    stages = (mfcc, finish) if vad_table else (mfcc, vad, finish)
-    record = Record().derived("features", run.job, **{FRONT_END_TOPICS[type(one)]: asdict(one) for one in stages})
+    parts = (mfcc, finish) if vad_table else (mfcc, vad, finish)
+    record = Record().derived("features", run.job, **{FRONT_END_TOPICS[type(part)]: asdict(part) for part in parts})
     with _decisions(vad_table) as decisions, table_writer(output, record) as write, Loop(run, record) as loop:
 
         def compute(key: str, blocks: Iterable[np.ndarray], rate: float) -> list[np.ndarray]:
             return [front_end.from_blocks(Audio(blocks, rate, key), rate, decisions(key))]
 
-        for key, (features,) in map_utterances(compute, data_dir, channel, audio, perturb, loop):
+        for key, (features,) in map_utterances(compute, data_dir, channel, audio, perturb, loop, fork=True):
             write(key, features)
-
-
-def _finish_feats(
-    source: str, target: str, vad_table: str | None, vad: EnergyVadSettings, finish: FinishSettings, run: Run
-) -> None:
-    from dellk.frontend.kaldi import energy_vad
-
-    if os.path.isdir(source):
-        if not vad_table and vad.vad_method == "none" and (vad_table := _file_in(source, "vad.scp")):
-            log.info("using the decisions in %s", vad_table)
-        source = os.path.join(source, "feats.scp")
-    by_energy = vad.vad_method == "energy" and not vad_table
-    # Only the settings that take effect are recorded, so that the record agrees with those of older UBMs.
-    used = {
-        name: value
-        for name, value in asdict(finish).items()
-        if finish.cmvn == "sliding" or name not in _SLIDING_SETTINGS
-    } | (asdict(vad) if by_energy else {})
-    with open_table(source, "features", one_pass=not run.job) as table, _decisions(vad_table) as decisions:
-        record = table.record.derived("features", run.job, **{"finish-feats setting": used})
-        with table_writer(target, record) as write, Loop(run, record) as loop:
-            for key, cepstra in loop.values(table, as_features):
-                try:
-                    voiced = energy_vad(cepstra[:, 0], vad) if by_energy and cepstra.size else decisions(key)
-                    finished = finish_features(cepstra, voiced, finish)
-                except DellkError as error:
-                    loop.fail(key, error)
-                else:
-                    write(key, finished)
-                    loop.done += 1
 
 
 def _file_in(folder: str, name: str) -> str | None:
@@ -152,7 +123,29 @@ def _decisions(specifier: str | None) -> Iterator[Callable[[str], np.ndarray | N
 def finish_feats(
     cepstra: str, output: str, vad_table: str | None, vad: EnergyVadSettings, finish: FinishSettings, run: Run
 ) -> None:
-    """Applies RASTA, deltas, any VAD, and CMVN. An option of the energy VAD or of sliding CMN turns that stage on.
+    """This applies RASTA, deltas, any VAD, and CMVN. An option of the energy VAD or of sliding CMN turns that stage on.
     CEPSTRA may be a data directory: its feats.scp is read, and its vad.scp is the default for --vad.
     """
-    _finish_feats(cepstra, output, vad_table, vad, finish, run)
+    if os.path.isdir(cepstra):
+        if not vad_table and vad.vad_method == "none" and (vad_table := _file_in(cepstra, "vad.scp")):
+            log.info("using the decisions in %s", vad_table)
+        cepstra = os.path.join(cepstra, "feats.scp")
+    by_energy = vad.vad_method == "energy" and not vad_table
+    # Only the settings that take effect are recorded, so that the record agrees with those of older UBMs.
+    used = {
+        name: value
+        for name, value in asdict(finish).items()
+        if finish.cmvn == "sliding" or name not in _SLIDING_SETTINGS
+    } | (asdict(vad) if by_energy else {})
+    with open_table(cepstra, "features", one_pass=not run.job) as table, _decisions(vad_table) as decisions:
+        record = table.record.derived("features", run.job, **{"finish-feats setting": used})
+        with table_writer(output, record) as write, Loop(run, record) as loop:
+            for key, frames in loop.values(table, as_features):
+                try:
+                    voiced = energy_vad(frames[:, 0], vad) if by_energy and frames.size else decisions(key)
+                    finished = finish_features(frames, voiced, finish)
+                except DellkError as error:
+                    loop.fail(key, error)
+                else:
+                    write(key, finished)
+                    loop.done += 1
