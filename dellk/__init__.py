@@ -1,9 +1,12 @@
 """Speaker verification with discrete expected likelihood kernels. docs/api.md shows these names in use."""
 
 import importlib
+import os
 from typing import TYPE_CHECKING, Any
 
 __version__ = "0.3.0"
+
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # ONNX Runtime reads it as it loads
 
 if TYPE_CHECKING:
     from dellk.api import *  # noqa: F403

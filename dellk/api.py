@@ -31,13 +31,17 @@ from dellk.gmm.training import train_ubm
 from dellk.io.audio import read_audio
 from dellk.io.kaldi.table_reader import read_table
 from dellk.io.kaldi.table_writer import write_table
+from dellk.io.lists.enrolments import read_enrolments
 from dellk.io.lists.parts import read_data
+from dellk.io.onnx_files import import_network
 from dellk.io.store.stages import load_stage, save_stage
 from dellk.io.store.trained import load_ubm, save_ubm
 from dellk.reporting.plots import plot_bayes_error, plot_calibration, plot_det, plot_histograms
-from dellk.scoring.calibration import Fusion, train_fusion
+from dellk.runner.in_memory import read_scores, read_trials, score_trials, write_scores
+from dellk.scoring.calibration import Fusion, Quality, quality_measures, train_fusion
 from dellk.scoring.metrics import evaluate
 from dellk.scoring.normalise import Normaliser, t_norm
+from dellk.scoring.trials import Trials
 from dellk.settings.backend import SvmSettings
 from dellk.settings.baselines import IvectorSettings, MapSettings
 from dellk.settings.deploy import SpeechSettings

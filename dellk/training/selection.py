@@ -5,7 +5,7 @@ Trials of one speaker rise and fall together, so it is the number of speakers th
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from dellk.training.back_ends import BackEnd
 from dellk.training.cross_validation import Candidate
 
 _PRIOR = CalibrationSettings(prior=0.1)  # about the effective prior of the default detection cost
+_OUTLIER_ROUNDS = 3
 _MAX_BYTES = 45e6  # of the back ends in a model file
 _NEGLIGIBLE_LOSS = 1.01  # subsystems go while the loss stays within this factor of what all of them give
 _FOR_AUGMENTATION = 1.05  # it guards against rooms that the folds lack, so it goes only if it costs more than this
@@ -136,7 +137,7 @@ def choose(parts: dict[str, list[Candidate]], trials: HeldOutTrials) -> tuple[Sy
             for held, scores in zip(in_folds, part_scores, strict=True):
                 systems = [scores[name] for name in names]
                 fusion = _calibration([system[~held] for system in systems], trials[~held], has_quality)
-                llrs[held] = fusion(systems, trials.measures)[held]
+                llrs[held] = fusion.floored(fusion(systems, trials.measures))[held]
             designs.append(Design(names, has_quality, llrs, trials.losses(llrs)))
 
     def is_justified(design: Design) -> bool:
@@ -152,7 +153,7 @@ def choose(parts: dict[str, list[Candidate]], trials: HeldOutTrials) -> tuple[Sy
         for scale, members in zip(outer.weights, ensembles, strict=True)
         for member, weight in members.items()
     }
-    return System(list(weights), Fusion(list(weights.values()), outer.offset, outer.quality)), chosen, designs
+    return System(list(weights), replace(outer, weights=list(weights.values()))), chosen, designs
 
 
 def _summed(weights: dict[Candidate, float]) -> np.ndarray:
@@ -160,4 +161,18 @@ def _summed(weights: dict[Candidate, float]) -> np.ndarray:
 
 
 def _calibration(systems: list[np.ndarray], trials: HeldOutTrials, has_quality: bool) -> Fusion:
-    return train_fusion(systems, trials.is_target, _PRIOR, trials.measures if has_quality else None)
+    """Targets that score like plain impostors set the floor, and are left out of the regression.
+
+    A few of them would otherwise make up most of a strong system's loss, and any step that blurs its scores, such as
+    S-norm by a small cohort, would seem to gain.
+    """
+    is_target = trials.is_target
+    unseen = 1 / (len(np.unique(trials.speakers[is_target])) + 2)  # the next speaker may be such a case
+    is_outlier = np.zeros(len(is_target), bool)
+    for _ in range(_OUTLIER_ROUNDS):
+        kept = trials[~is_outlier]
+        scores = [system[~is_outlier] for system in systems]
+        fusion = train_fusion(scores, kept.is_target, _PRIOR, kept.measures if has_quality else None)
+        floor = float(np.log(is_outlier.sum() / is_target.sum() + unseen))
+        is_outlier = is_target & (fusion(systems, trials.measures) < floor)
+    return replace(fusion, floor=floor)

@@ -17,7 +17,7 @@ from dellk.parallel import ordered_map
 from dellk.scoring.calibration import Fusion
 from dellk.settings.base import Run
 from dellk.stage import AudioStage, Stage
-from dellk.training.back_ends import PLAIN, Fitted, back_ends_for, fit
+from dellk.training.back_ends import PLAIN, BackEnd, Fitted, back_ends_for, fit
 from dellk.training.cross_validation import Candidate, CrossValidation, Extractor
 from dellk.training.passes import DURATION, NETWORK, Passes
 from dellk.training.selection import Design, HeldOutTrials, System, choose, ensemble, finalists
@@ -82,7 +82,8 @@ class Trainer:
                 data = self._folds.training_vectors(self._tables[name][: None if augmented else 1])
                 dim = data.vectors.shape[1]
                 if name == NETWORK:
-                    yield name, data, [PLAIN, *back_ends_for(dim, _NETWORK_NAP_RANKS)]
+                    centred = BackEnd("cosine")
+                    yield name, data, [PLAIN, centred, *back_ends_for(dim, _NETWORK_NAP_RANKS)]
                 else:
                     yield name, data, back_ends_for(dim, self._passes.settings.nap_ranks, augmented)
 
