@@ -1,6 +1,7 @@
 """PLDA scoring beside Kaldi's, as whole commands on one core.
 
-usage: baselines_plda.py WORK, with Kaldi's programs on the PATH.
+usage: baselines_plda.py [--quick] WORK, with Kaldi's programs on the PATH. --quick uses small tables, and only checks
+that the scores agree.
 """
 
 import sys
@@ -17,9 +18,9 @@ SPEAKERS = 1251
 def write_vectors(name, count, dim):
     """Vector i is of speaker i % SPEAKERS, in every table."""
     voices = np.random.default_rng(0).standard_normal((SPEAKERS, dim)) * np.linspace(1.5, 0.3, dim)
-    owners = np.arange(count) % SPEAKERS
-    vectors = (voices[owners] + np.random.default_rng(count).standard_normal((count, dim))).astype("f4")
-    keys = np.array([f"id{owner:05d}-{name}-{index:07d}" for index, owner in enumerate(owners)])
+    labels = np.arange(count) % SPEAKERS
+    vectors = (voices[labels] + np.random.default_rng(count).standard_normal((count, dim))).astype("f4")
+    keys = np.array([f"id{label:05d}-{name}-{index:07d}" for index, label in enumerate(labels)])
     dellk.write_table(f"plda_{name}.ark", zip(keys.tolist(), vectors, strict=True))
     return keys
 
@@ -64,4 +65,5 @@ def plda_scoring(work, utterances=145_000, trials=580_000, grid=(800, 2500), dim
 
 
 if __name__ == "__main__":
-    plda_scoring(sys.argv[1])
+    sizes = {"utterances": 6000, "trials": 24_000, "grid": (30, 40), "dim": 16} if "--quick" in sys.argv else {}
+    plda_scoring(next(word for word in sys.argv[1:] if word != "--quick"), **sizes)

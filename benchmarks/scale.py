@@ -1,9 +1,11 @@
 """Time and memory at SRE06's size and at VoxCeleb's, on generated data, which is deleted as it goes.
 
-usage: scale.py WORK [sre06|large|million|pairs|voxceleb|long|trials ...]. It needs about 8 GB in WORK.
-SHARE=0.1 runs `large`, `million` and `pairs` at a tenth of their sizes.
+usage: scale.py [--quick] WORK [sre06|large|million|pairs|voxceleb|long|trials ...]. It needs about 8 GB in WORK.
+FRACTION=0.1 runs `large`, `million` and `pairs` at a tenth of their sizes. --quick runs `sre06` and `pairs` on
+small data, and checks their error rates.
 """
 
+import json
 import os
 import sys
 import tempfile
@@ -20,7 +22,8 @@ from dellk.corpus.voices import RATE, Voice
 from dellk.io.kaldi.table_writer import table_writer
 from dellk.io.store.records import Record
 
-SHARE = float(os.environ.get("SHARE", "1"))
+QUICK = "--quick" in sys.argv
+FRACTION = 0.01 if QUICK else float(os.environ.get("FRACTION", "1"))
 VOXCELEB_UTTERANCES, VOXCELEB_HOURS, VOXCELEB_SPEAKERS, TASKS, EM_STEPS = 1_092_000, 2400, 6000, 100, 5
 
 random = np.random.default_rng(0)
@@ -33,6 +36,9 @@ def run(title, steps):
     for name, command in steps.items():
         costs[name] = timed(f"dellk {command}", len(CORES))
         row(name, f"{costs[name].seconds:.1f}", f"{costs[name].megabytes:.0f}")
+        if QUICK and name == "eval":
+            eer = json.loads(timed(f"dellk {command} --json").output)["eer"]
+            assert eer < 10, f"{title}: the EER is {eer}%"
     return {name: cost.seconds for name, cost in costs.items()}
 
 
@@ -50,13 +56,13 @@ def write_vectors(name, speakers, dim, keys=None):
     keys = keys or [f"{name}{number}" for number in range(len(speakers))]
     basis = np.random.default_rng(1).standard_normal((260, dim), "f4")
     basis[200:] *= 3 * np.arange(1, 61, dtype="f4")[:, None] ** -0.5
-    distinct, owners = np.unique(speakers, return_inverse=True)
-    voices = np.array([np.random.default_rng(one).standard_normal(200, "f4") for one in distinct])
+    distinct, labels = np.unique(speakers, return_inverse=True)
+    voices = np.array([np.random.default_rng(speaker).standard_normal(200, "f4") for speaker in distinct])
 
     def entries():
         for start in range(0, len(speakers), 500):
-            own = voices[owners[start : start + 500]]
-            block = np.hstack([own, random.standard_normal((len(own), 60), "f4")]) @ basis
+            voice = voices[labels[start : start + 500]]
+            block = np.hstack([voice, random.standard_normal((len(voice), 60), "f4")]) @ basis
             block += random.integers(256, size=block.shape, dtype="u1") * np.float32(200 / 256 if dim > 400 else 0.2)
             yield from zip(keys[start : start + 500], block, strict=True)
 
@@ -79,7 +85,7 @@ def voxceleb_ids(count, speaker_count, first_speaker=0):
     """Keys as long as Kaldi's for VoxCeleb, in order, and their speakers."""
     speakers = first_speaker + np.arange(count) * speaker_count // count
     return [
-        f"id{one:05d}-{number // 8:011d}-{number % 8:05d}" for number, one in enumerate(speakers.tolist())
+        f"id{speaker:05d}-{number // 8:011d}-{number % 8:05d}" for number, speaker in enumerate(speakers.tolist())
     ], speakers
 
 
@@ -106,11 +112,12 @@ SCORING = {
 
 
 def sre06():
-    write_vectors("train", 10**6 + np.arange(4000) // 8, 16384)
-    write_vectors("background", 2 * 10**6 + np.arange(4000) // 4, 16384)
-    write_vectors("cohort", 3 * 10**6 + np.arange(500), 16384)
-    write_vectors("enroll", np.arange(810), 16384)
-    write_vectors("test", np.arange(3735) % 810, 16384)
+    dim, count = (300, 400) if QUICK else (16384, 4000)
+    write_vectors("train", 10**6 + np.arange(count) // 8, dim)
+    write_vectors("background", 2 * 10**6 + np.arange(count) // 4, dim)
+    write_vectors("cohort", 3 * 10**6 + np.arange(count // 8), dim)
+    write_vectors("enroll", np.arange(810), dim)
+    write_vectors("test", np.arange(3735) % 810, dim)
     turns, tests = np.divmod(np.arange(51_448), 3735)
     write_model_trials((tests + 37 * turns) % 810, tests, 810)
     training = {
@@ -118,11 +125,11 @@ def sre06():
         "train-svm, targets": "train-svm --nap nap background.ark enroll.ark enroll.map models.ark",
         "train-svm, cohort": "train-svm --nap nap background.ark cohort.ark cohort.map cohort_models.ark",
     }
-    run("SRE06 size, dimension 16384", training | SCORING)
+    run(f"SRE06 size, dimension {dim}", training | SCORING)
 
 
 def large():
-    count, negatives, models = int(100_000 * SHARE), int(40_000 * SHARE), 250
+    count, negatives, models = int(100_000 * FRACTION), int(40_000 * FRACTION), 250
     write_vectors("train", 10**6 + np.arange(count) // 8, 16384)
     write_vectors("enroll", np.arange(models), 16384)
     write_lines("background.scp", Path("train.scp").read_text().splitlines()[:negatives])
@@ -136,18 +143,18 @@ def large():
 
 def write_shards(name, kind, keys, values):
     """Each shard holds the same values under its own keys."""
-    for job, own in enumerate(np.array_split(keys, TASKS), 1):
+    for job, job_keys in enumerate(np.array_split(keys, TASKS), 1):
         with table_writer(f"{name}.{job}.ark", Record(kind, job=[job, TASKS])) as write:
-            for key, value in zip(own.tolist(), values, strict=False):
+            for key, value in zip(job_keys.tolist(), values, strict=False):
                 write(key, value)
 
 
 def million():
-    keys, speakers = voxceleb_ids(int(1_000_000 * SHARE), VOXCELEB_SPEAKERS)
+    keys, speakers = voxceleb_ids(int(1_000_000 * FRACTION), VOXCELEB_SPEAKERS)
     tests = voxceleb_ids(5000, 40, 10_000)
-    for part, (own, owners) in (("train", (keys, speakers)), ("test", tests)):
-        write_lines(f"data/{part}/utt2spk", map("{} id{:05d}".format, own, owners.tolist()))
-        pipes = (f"{key} ffmpeg -i voxceleb/dev/aac/{key.replace('-', '/')}.m4a -f wav - |" for key in own)
+    for part, (part_keys, labels) in (("train", (keys, speakers)), ("test", tests)):
+        write_lines(f"data/{part}/utt2spk", map("{} id{:05d}".format, part_keys, labels.tolist()))
+        pipes = (f"{key} ffmpeg -i voxceleb/dev/aac/{key.replace('-', '/')}.m4a -f wav - |" for key in part_keys)
         write_lines(f"data/{part}/wav.scp", pipes)
     write_pairs("data/trials", *tests, 40_000)
     write_shards("feats", "features", keys, random.standard_normal((len(keys) // TASKS, 10, 12), "f4"))
@@ -164,7 +171,7 @@ def million():
             "validate": "validate data",
             "make-lists": "make-lists data lists",
             "merge": "merge feats.*.ark feats.scp",
-            "accumulate-stats, one task of 100": "accumulate-stats --first-order --job 50/100 ubm feats.scp own.ark",
+            "accumulate-stats, one task of 100": "accumulate-stats --first-order --job 50/100 ubm feats.scp task.ark",
             "train-ivector": "train-ivector --ivector-dim 16 --em-steps 2 ubm stats.scp extractor",
             "extract-vectors": "extract-vectors extractor stats.scp ivectors.ark",
             "train-projection": "train-projection --lda-dim 200 vectors.scp vectors.map lda",
@@ -175,11 +182,11 @@ def million():
 
 
 def pairs():
-    keys, speakers = voxceleb_ids(int(150_000 * SHARE), 1251)
+    keys, speakers = voxceleb_ids(int(150_000 * FRACTION), 50 if QUICK else 1251)
     write_vectors("test", speakers, 200, keys)
-    write_vectors("train", 10**6 + np.arange(30_000) // 10, 200)
-    write_vectors("cohort", 2 * 10**6 + np.arange(VOXCELEB_SPEAKERS), 200)
-    write_pairs("trials", keys, speakers, count := int(580_000 * SHARE))
+    write_vectors("train", 10**6 + np.arange(3000 if QUICK else 30_000) // 10, 200)
+    write_vectors("cohort", 2 * 10**6 + np.arange(400 if QUICK else VOXCELEB_SPEAKERS), 200)
+    write_pairs("trials", keys, speakers, count := int(580_000 * FRACTION))
     prepare("dellk train-plda train.ark train.map plda")
     norm = "--cohort cohort.ark --impostors cohort.ark --top 300"
     measured["pairs"] = run(
@@ -233,18 +240,18 @@ def voxceleb():
 
 def estimate():
     """Each job array also pays for reading an index of all utterances, and for a merge."""
-    own, pair_list = measured["voxceleb"], sum(measured["pairs"].values()) / SHARE
-    whole = {name: seconds * VOXCELEB_UTTERANCES / (1e6 * SHARE) for name, seconds in measured["million"].items()}
+    tasks, pair_list = measured["voxceleb"], sum(measured["pairs"].values()) / FRACTION
+    whole = {name: seconds * VOXCELEB_UTTERANCES / (1e6 * FRACTION) for name, seconds in measured["million"].items()}
 
     def array(name):
-        return own[name] + whole["accumulate-stats, one task of 100"] + whole["merge"]
+        return tasks[name] + whole["accumulate-stats, one task of 100"] + whole["merge"]
 
-    adding = (TASKS - 1) * (own["sum-ivector-accs, two"] - own["sum-ivector-accs, one"])
-    em_step = array("accumulate-ivector") + adding + own["update-ivector"]
+    adding = (TASKS - 1) * (tasks["sum-ivector-accs, two"] - tasks["sum-ivector-accs, one"])
+    em_step = array("accumulate-ivector") + adding + tasks["update-ivector"]
     stages = {
         "lists": whole["validate"] + whole["make-lists"],
         "features": array("extract-mfcc"),
-        "UBM, with one EM step on all frames": own["train-ubm"] + array("accumulate-ubm"),
+        "UBM, with one EM step on all frames": tasks["train-ubm"] + array("accumulate-ubm"),
         "statistics": array("accumulate-stats"),
         f"i-vector extractor, {EM_STEPS} EM steps": EM_STEPS * em_step,
         "i-vectors": array("extract-vectors"),
@@ -287,9 +294,11 @@ def trials():
 
 
 if __name__ == "__main__":
-    enter(sys.argv[1])
+    work, *chosen = (word for word in sys.argv[1:] if word != "--quick")
+    chosen = chosen or (["sre06", "pairs"] if QUICK else [])
+    enter(work)
     for part in (sre06, large, million, pairs, voxceleb, long, trials):
-        if part.__name__ in sys.argv[2:] or not sys.argv[2:]:
+        if part.__name__ in chosen or not chosen:
             with tempfile.TemporaryDirectory(dir=os.getcwd()) as folder, chdir(folder):
                 part()
     if measured.keys() >= {"million", "pairs", "voxceleb"}:

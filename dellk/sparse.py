@@ -9,7 +9,7 @@ import numpy as np
 Matrix = Any  # a NumPy array or a SciPy CSR array, one vector a row
 
 _SYMMETRIC_ROWS = 8192
-_COMMON_COLUMN = 0.002  # the share of pairs of rows in which both have the column
+_COMMON_COLUMN = 0.002  # the fraction of pairs of rows in which both have the column
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +97,7 @@ def row_dots(left: Matrix, right: Matrix) -> np.ndarray:
     return np.asarray((left * right).sum(axis=1))
 
 
-def rows_by_owner(owners: np.ndarray) -> list[np.ndarray]:
-    """The row numbers of each owner that occurs, both in ascending order."""
-    order = np.argsort(owners, kind="stable")
-    return np.split(order, np.flatnonzero(np.diff(owners[order])) + 1)
+def rows_by_label(labels: np.ndarray) -> list[np.ndarray]:
+    """The row numbers of each label that occurs, both in ascending order."""
+    order = np.argsort(labels, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(labels[order])) + 1)

@@ -77,11 +77,13 @@ def _linearise(
     """A Gaussian's gain on x is slope * (x - the midpoint of the two means); column 0 takes the constant."""
     halfway = middle[0, 1:]
     for gaussian in range(len(means)):
-        own, prior, precision, slope = model[gaussian], means[gaussian], precisions[gaussian], slopes[gaussian, 1:]
+        adapted, prior, precision, slope = model[gaussian], means[gaussian], precisions[gaussian], slopes[gaussian, 1:]
         for axis in range(len(prior)):
-            slope[axis] = (own[axis] - prior[axis]) * scale[axis] * precision[axis]
+            slope[axis] = (adapted[axis] - prior[axis]) * scale[axis] * precision[axis]
         for axis in range(len(prior)):
-            halfway[axis] = ((own[axis] - centre[axis]) + (prior[axis] - centre[axis])) * scale[axis] * np.float32(0.5)
+            halfway[axis] = (
+                ((adapted[axis] - centre[axis]) + (prior[axis] - centre[axis])) * scale[axis] * np.float32(0.5)
+            )
         slopes[gaussian, 0] = 0
         slopes[gaussian, 0] = -_dot(slopes, gaussian, middle, 0)
 

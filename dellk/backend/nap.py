@@ -9,7 +9,7 @@ import numpy as np
 from dellk.backend.scatter import numbered
 from dellk.backend.subspace import SPARE, leading_directions
 from dellk.errors import DellkError
-from dellk.sparse import Matrix, dense, rows_by_owner
+from dellk.sparse import Matrix, dense, rows_by_label
 from dellk.stage import State, Transform
 
 
@@ -79,7 +79,7 @@ def centred_within(vectors: Matrix, labels: np.ndarray) -> SpeakerBatch:
         vectors = vectors.astype(np.float64)
         return SpeakerBatch(vectors, labels, len(sizes), np.asarray(vectors.sum(axis=0)), averaging)
     total = np.zeros(vectors.shape[1])
-    for rows in rows_by_owner(labels):
+    for rows in rows_by_label(labels):
         centred = vectors[rows]
         first = centred[0].copy()
         centred -= first  # exact for vectors that are all the same, which a mean is not

@@ -24,7 +24,7 @@ _ALL_THE_SAME = "the vectors are all the same, so they have no axes to find; che
 def train_projection(
     vectors: Matrix, speakers: Sequence[str], settings: ProjectionSettings | None = None
 ) -> Projection:
-    """`vectors` is dense or sparse, one in each row. Only LDA looks at the speakers."""
+    """`vectors` is dense or sparse, one in each row. Centring and PCA alone ignore the speakers."""
     labels = numbered(vectors, speakers)
     settings = settings or ProjectionSettings()
     rows = sample_rows(len(labels), vectors.shape[1], vectors.size / len(labels), settings)

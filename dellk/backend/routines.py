@@ -16,7 +16,7 @@ _MAX_STEPS = 20_000_000
 def solve_dual(
     gram: ndarray,
     cross: ndarray,
-    own: ndarray,
+    positive_gram: ndarray,
     diagonal: ndarray,
     low: ndarray,
     high: ndarray,
@@ -27,7 +27,8 @@ def solve_dual(
 ) -> int:
     """The SVM of eq. 17 by sequential minimal optimisation, with second-order choice of the pair.
 
-    For N negatives and P positives the kernel matrix K is [[gram (N, N), cross.T], [cross (P, N), own (P, P)]].
+    For N negatives and P positives the kernel matrix K is
+    [[gram (N, N), cross.T], [cross (P, N), positive_gram (P, P)]].
     The vectors have N + P entries, padded to whole LANES with low = high = 0, and `work` is five such rows of zeros.
     `diagonal` is K's. `coefficients` c are alpha * y: they start at 0, stay between `low` and `high`, and sum to 0.
 
@@ -53,7 +54,7 @@ def solve_dual(
             bias[0] = (top + bottom) / 2
             return 1
         first = _find(merit, top)
-        _kernel_row(gram, cross, own, first, first_row)
+        _kernel_row(gram, cross, positive_gram, first, first_row)
         # Moving t from j to `first` gains gap t - curvature t**2 / 2, where gap = top - gradient[j] and curvature is
         # their squared distance. That peaks at t = gap / curvature, so the best j has the largest gap**2 / curvature.
         tops = splat(0)
@@ -63,7 +64,7 @@ def solve_dual(
             store(merit, (at,), gap * gap / curvature)
             tops = maximum(tops, load(merit, (at,)))
         second = _find(merit, largest_lane(tops))
-        _kernel_row(gram, cross, own, second, second_row)
+        _kernel_row(gram, cross, positive_gram, second, second_row)
         ideal = (top - gradient[second]) / max(diagonal[first] + diagonal[second] - 2 * first_row[second], 1e-6)
         room_above, room_below = high[first] - coefficients[first], coefficients[second] - low[second]
         change = min(ideal, room_above, room_below)
@@ -93,11 +94,11 @@ def _find(values: ndarray, largest: float) -> int:
 
 
 @compiled
-def _kernel_row(gram: ndarray, cross: ndarray, own: ndarray, index: int, out: ndarray) -> None:
+def _kernel_row(gram: ndarray, cross: ndarray, positive_gram: ndarray, index: int, out: ndarray) -> None:
     """out = K[index], put together from the three blocks."""
     count = len(gram)
     source = gram[index] if index < count else cross[index - count]
     for column in range(count):
         out[column] = source[column]
-    for positive in range(len(own)):
-        out[count + positive] = cross[positive, index] if index < count else own[index - count, positive]
+    for positive in range(len(positive_gram)):
+        out[count + positive] = cross[positive, index] if index < count else positive_gram[index - count, positive]

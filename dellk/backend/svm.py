@@ -19,7 +19,7 @@ _solve_dual = Routine("dellk.backend.routines", "solve_dual")
 _SMALL_BYTES = 1 << 30
 _LIBLINEAR_BYTES_PER_VALUE = 16
 _ROWS_AT_ONCE = 512
-_SAME_VECTOR = 1e-4  # a squared distance, as a share of the mean square norm
+_SAME_VECTOR = 1e-4  # a squared distance, as a fraction of the mean square norm
 
 
 @dataclass(frozen=True)
@@ -65,17 +65,22 @@ class Background:
         return directions, self.vectors @ directions
 
     def kernel(
-        self, left: Matrix, right: Matrix, own: np.ndarray | None = None, other: np.ndarray | None = None
+        self,
+        left: Matrix,
+        right: Matrix,
+        left_nuisance: np.ndarray | None = None,
+        right_nuisance: np.ndarray | None = None,
     ) -> np.ndarray:
         """Inner products of centred vectors, after NAP and scaling. `own` and `other` are their nuisance, if known."""
         if not (left.shape[0] and right.shape[0]):
             return np.zeros((left.shape[0], right.shape[0]), np.float32)
         products = inner_products(left, right)
-        own, other = left @ self.nap.T if own is None else own, right @ self.nap.T if other is None else other
+        left_nuisance = left @ self.nap.T if left_nuisance is None else left_nuisance
+        right_nuisance = right @ self.nap.T if right_nuisance is None else right_nuisance
         for start in range(0, len(products), _ROWS_AT_ONCE):
             rows = products[start : start + _ROWS_AT_ONCE]
             if len(self.nap):
-                rows -= own[start : start + _ROWS_AT_ONCE] @ other.T
+                rows -= left_nuisance[start : start + _ROWS_AT_ONCE] @ right_nuisance.T
             rows *= np.float32(1 / self.mean_square)
         return products
 
@@ -95,13 +100,13 @@ class GramSolver:
     def train(self, enrolments: Sequence[Enrolment]) -> np.ndarray:
         """One row [w, b] for each enrolment."""
         background = self.background
-        positives = background.centred(stack([vector for one in enrolments for vector in one.vectors]))
+        positives = background.centred(stack([vector for enrolment in enrolments for vector in enrolment.vectors]))
         cross = background.kernel(positives, background.vectors, None, background.nuisance)
-        ends = np.cumsum([len(one.vectors) for one in enrolments])
-        spans = [slice(end - len(one.vectors), end) for one, end in zip(enrolments, ends, strict=True)]
+        ends = np.cumsum([len(enrolment.vectors) for enrolment in enrolments])
+        spans = [slice(end - len(enrolment.vectors), end) for enrolment, end in zip(enrolments, ends, strict=True)]
         problems = [
-            (cross[span], background.kernel(positives[span], positives[span]), one.own_background_rows)
-            for one, span in zip(enrolments, spans, strict=True)
+            (cross[span], background.kernel(positives[span], positives[span]), enrolment.own_background_rows)
+            for enrolment, span in zip(enrolments, spans, strict=True)
         ]
         solved = list(ordered_map(lambda problem: solve_dual(self.gram, self.cost, *problem), problems, self.threads))
         directions = np.stack([weights[: background.count] for weights, _ in solved]) @ background.vectors
@@ -111,10 +116,10 @@ class GramSolver:
 
 
 def solve_dual(
-    gram: np.ndarray, cost: float, cross: np.ndarray, own: np.ndarray, excluded: Sequence[int]
+    gram: np.ndarray, cost: float, cross: np.ndarray, positive_gram: np.ndarray, excluded: Sequence[int]
 ) -> tuple[np.ndarray, float]:
     """alpha * y for the negatives and then the positives, and the bias, from the three blocks of the kernel."""
-    negatives, total = len(gram), len(gram) + len(own)
+    negatives, total = len(gram), len(gram) + len(positive_gram)
     size = round_up(total, LANES)
     low, high, coefficients, bias = np.zeros(size), np.zeros(size), np.zeros(size), np.zeros(1)
     low[:negatives], high[negatives:total] = -cost, cost
@@ -123,9 +128,9 @@ def solve_dual(
         raise DellkError("a model's own utterances are the whole background; add other speakers to it")
     gradient, diagonal = aligned_zeros(2, size)
     gradient[:negatives], gradient[negatives:total] = -1, 1
-    diagonal[:negatives], diagonal[negatives:total] = gram.diagonal(), own.diagonal()
+    diagonal[:negatives], diagonal[negatives:total] = gram.diagonal(), positive_gram.diagonal()
     work = aligned_zeros(5, size)
-    if not _solve_dual(gram, cross, own, diagonal, low, high, coefficients, gradient, bias, work):
+    if not _solve_dual(gram, cross, positive_gram, diagonal, low, high, coefficients, gradient, bias, work):
         raise DellkError("the SVM did not converge; lower the cost (--cost), and check the vectors' scale")
     return coefficients[:total].astype(np.float32), float(bias[0])
 

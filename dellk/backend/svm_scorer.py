@@ -72,10 +72,12 @@ class Svm(LinearScorer):
         from dellk.backend.svm import Enrolment
 
         background = self.solver.background
-        if wrong := {vector.shape for own in enrolments for vector in own} - {(background.dim,)}:
+        if wrong := {vector.shape for vectors in enrolments for vector in vectors} - {(background.dim,)}:
             raise DellkError(f"a vector has shape {wrong.pop()}, but the background's have dimension {background.dim}")
-        own_rows = [[row for vector in own for row in background.rows_equal_to(vector)] for own in enrolments]
-        models: np.ndarray = self.solver.train(list(map(Enrolment, enrolments, own_rows)))
+        excluded_rows = [
+            [row for vector in vectors for row in background.rows_equal_to(vector)] for vectors in enrolments
+        ]
+        models: np.ndarray = self.solver.train(list(map(Enrolment, enrolments, excluded_rows)))
         return models
 
     def prepared(self, models: np.ndarray, dim: int) -> tuple[np.ndarray, TestMap]:

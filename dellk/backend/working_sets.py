@@ -33,12 +33,18 @@ class WorkingSetSolver:
 
     def _together(self, enrolments: Sequence[Enrolment]) -> np.ndarray:
         background = self.background
-        unsolved = problems = [_Problem(self, one) for one in enrolments]
+        unsolved = problems = [_Problem(self, enrolment) for enrolment in enrolments]
         while unsolved:
-            weights = project(np.array([one.direction for one in unsolved]), background.nap) / background.mean_square
+            weights = (
+                project(np.array([problem.direction for problem in unsolved]), background.nap) / background.mean_square
+            )
             scores = (background.vectors @ weights.T).T
-            unsolved = [one for one, own in zip(unsolved, scores, strict=True) if one.improved(own + one.bias)]
-        return background.models(np.array([one.direction for one in problems]), np.array([p.bias for p in problems]))
+            unsolved = [
+                problem for problem, row in zip(unsolved, scores, strict=True) if problem.improved(row + problem.bias)
+            ]
+        return background.models(
+            np.array([problem.direction for problem in problems]), np.array([problem.bias for problem in problems])
+        )
 
 
 class _Problem:
@@ -49,7 +55,7 @@ class _Problem:
         self.waiting[list(enrolment.own_background_rows)] = False
         self.direction, self.bias = solver.rough_solution(self.positives, self.waiting)
         self.rows, self.gram = np.zeros(0, int), np.zeros((0, 0), np.float32)  # the working set, and its kernel
-        self.own = background.kernel(self.positives, self.positives)
+        self.positive_gram = background.kernel(self.positives, self.positives)
 
     def improved(self, scores: np.ndarray) -> bool:
         """One round, given the present model's scores (N,) of the background. False if it was the optimum already."""
@@ -65,6 +71,6 @@ class _Problem:
         corner = background.kernel(added, added, nuisance[old:], nuisance[old:])
         self.gram = np.ascontiguousarray(np.block([[self.gram, border.T], [border, corner]]))
         cross = background.kernel(self.positives, near, None, nuisance)
-        weights, self.bias = solve_dual(self.gram, self.solver.cost, cross, self.own, ())
+        weights, self.bias = solve_dual(self.gram, self.solver.cost, cross, self.positive_gram, ())
         self.direction = weights[: len(self.rows)] @ near + weights[len(self.rows) :] @ self.positives
         return True

@@ -17,7 +17,7 @@ from dellk.parallel import batched_by_cost, ordered_map
 from dellk.settings.baselines import IvectorSettings
 
 _BAND = 32  # Gaussians in one task
-_START_SPREAD = 0.1  # how far a random w first moves a mean, in deviations
+_START_SPREAD = 0.1  # how far a random w first moves a mean, in standard deviations
 _RIDGE = 1.0  # in frames; a Gaussian that no utterance reached keeps its mean and gets no loadings
 
 
@@ -96,7 +96,7 @@ def update(extractor: IvectorExtractor, sums: IvectorSums, threads: int = 1) -> 
         return (np.linalg.solve(squares, sums.cross[band].mT).mT @ standardise).astype(np.float32)
 
     fitted = np.concatenate(list(ordered_map(regress, _bands(extractor), threads)))
-    means = extractor.means + fitted[:, :, rank] * extractor.deviations
+    means = extractor.means + fitted[:, :, rank] * extractor.stds
     return IvectorExtractor(extractor.ubm, means, fitted[:, :, :rank])
 
 

@@ -1,4 +1,4 @@
-"""i-vectors: an utterance's Gaussian m has the mean `means[m] + deviations[m] * (loadings[m] @ w)`, with w ~ N(0, I).
+"""i-vectors: an utterance's Gaussian m has the mean `means[m] + stds[m] * (loadings[m] @ w)`, with w ~ N(0, I).
 
 The i-vector is the posterior mean of w. Shapes use U utterances, M Gaussians, D feature columns and R i-vector columns.
 A symmetric R x R matrix is packed as its upper triangle, which halves the largest products.
@@ -17,7 +17,7 @@ from dellk.gmm.posteriors import check_frames, utterance_statistics
 from dellk.stage import Extractor, State
 
 BATCH = 128  # utterances in one matrix product
-_MOST_CELLS = 1 << 30  # of M x R x R; training needs about 8 bytes for each
+_MAX_CELLS = 1 << 30  # of M x R x R; training needs about 8 bytes for each
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Posteriors:
     """What a batch of utterances says of w."""
 
     counts: np.ndarray  # (U, M)
-    residuals: np.ndarray  # (U, M * D): sums of (frame - mean) / deviation
+    residuals: np.ndarray  # (U, M * D): sums of (frame - mean) / std
     roots: np.ndarray  # (U, R, R), triangular: the covariance is root.T @ root
     whitened: np.ndarray  # (U, R): the mean is root.T @ whitened
 
@@ -46,7 +46,7 @@ class IvectorExtractor(Extractor):
         self.ubm = ubm
         self.means = np.ascontiguousarray(means, np.float32)
         self.loadings = np.ascontiguousarray(loadings, np.float32)
-        self.deviations = np.sqrt(ubm.gmm.variances).astype(np.float32)
+        self.stds = np.sqrt(ubm.gmm.variances).astype(np.float32)
 
     @property
     def dim(self) -> int:
@@ -101,7 +101,7 @@ class IvectorExtractor(Extractor):
         counts = np.ascontiguousarray(statistics[:, :, 0], np.float32)
         residuals = counts[:, :, None] * -self.means
         residuals += statistics[:, :, 1:]
-        residuals /= self.deviations
+        residuals /= self.stds
         residuals = residuals.reshape(len(counts), -1)
         precisions = unpack(counts @ self._products, self.dim)
         precisions += np.eye(self.dim, dtype=np.float32)
@@ -121,10 +121,10 @@ class IvectorExtractor(Extractor):
 
 
 def check_size(gmm: Gmm, dim: int) -> None:
-    most = min(gmm.means.size, int((_MOST_CELLS / gmm.size) ** 0.5))
-    if not 1 <= dim <= most:
+    max_dim = min(gmm.means.size, int((_MAX_CELLS / gmm.size) ** 0.5))
+    if not 1 <= dim <= max_dim:
         raise DellkError(
-            f"{gmm.size} Gaussians of dimension {gmm.dim} allow i-vectors of up to {most} dimensions, not {dim}; "
+            f"{gmm.size} Gaussians of dimension {gmm.dim} allow i-vectors of up to {max_dim} dimensions, not {dim}; "
             "use fewer dimensions (--ivector-dim)"
         )
 

@@ -1,4 +1,4 @@
-"""The simplest utterance vector: the mean and the log deviation of each feature column."""
+"""The simplest utterance vector: the mean and the log standard deviation of each feature column."""
 
 from collections.abc import Sequence
 from typing import Self
@@ -8,11 +8,11 @@ import numpy as np
 from dellk.errors import BadEntry, DellkError
 from dellk.stage import Extractor, State
 
-_LEAST_DEVIATION = 1e-5  # keeps the logarithm of a constant column finite
+_MIN_STD = 1e-5  # keeps the logarithm of a constant column finite
 
 
 class Pooling(Extractor):
-    """(frames, D) features give 2 D values: the means, then the natural logarithms of the standard deviations."""
+    """(frames, D) features give 2 D values: the means, then the natural logarithms of the standard stds."""
 
     kind = "pooled"
 
@@ -27,7 +27,7 @@ class Pooling(Extractor):
         if frames.ndim != 2:
             raise DellkError("pooling takes a matrix of features for each utterance, not a vector")
         if len(frames) < 2:
-            raise BadEntry("it has fewer than two frames, so no deviation; check its audio and VAD")
+            raise BadEntry("it has fewer than two frames, so no standard deviation; check its audio and VAD")
 
     def extract(self, utterances: Sequence[np.ndarray]) -> np.ndarray:
         vectors = []
@@ -38,6 +38,6 @@ class Pooling(Extractor):
                     f"some features have dimension {utterances[0].shape[1]} and others {frames.shape[1]}; "
                     "make them all with one front end"
                 )
-            deviations = np.maximum(frames.std(axis=0, dtype=np.float64), _LEAST_DEVIATION)
-            vectors.append(np.concatenate([frames.mean(axis=0, dtype=np.float64), np.log(deviations)]))
+            stds = np.maximum(frames.std(axis=0, dtype=np.float64), _MIN_STD)
+            vectors.append(np.concatenate([frames.mean(axis=0, dtype=np.float64), np.log(stds)]))
         return np.array(vectors, np.float32) if vectors else np.zeros((0, 0), np.float32)

@@ -13,7 +13,7 @@ import numpy as np
 from dellk.errors import DellkError
 from dellk.scoring.copies import same_rows, sketch
 from dellk.settings.scoring import CohortSettings
-from dellk.sparse import Value, rows_by_owner
+from dellk.sparse import Value, rows_by_label
 from dellk.stage import Batch, Scorer, Stage, State, stored_utterances
 
 _SCORES_AT_ONCE = 1 << 23
@@ -105,7 +105,7 @@ def stand_out(scores: np.ndarray, deviations: float) -> np.ndarray:
 def _without_same_speaker(scores: np.ndarray, speakers: np.ndarray) -> np.ndarray:
     """A member of the cohort who is plainly a row's own speaker is no impostor, and would pull the score far down."""
     scores = scores.copy()
-    for rows in rows_by_owner(speakers):
+    for rows in rows_by_label(speakers):
         same = stand_out(scores[rows].mean(axis=0, keepdims=True), _SAME_SPEAKER)[0]
         scores[np.ix_(rows, same)] = -np.inf
     return scores

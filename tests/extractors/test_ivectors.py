@@ -31,7 +31,7 @@ def draw(random, truth, count, frames=10):
     counts = random.exponential(frames, (count, len(truth.means), 1))
     shifts = np.einsum("mdr,ur->umd", truth.loadings, random.standard_normal((count, truth.dim)))
     noise = np.sqrt(counts) * random.standard_normal(shifts.shape)
-    sums = counts * truth.means + truth.deviations * (counts * shifts + noise)
+    sums = counts * truth.means + truth.stds * (counts * shifts + noise)
     return np.concatenate([counts, sums], axis=2, dtype="f4")
 
 
@@ -93,7 +93,7 @@ def test_an_em_step_follows_the_formula(random):
     spread = covariances.mean(axis=0) + np.cov(means.T, bias=True)
     updated = training.update(extractor, training.accumulate(extractor, statistics))
     np.testing.assert_allclose(updated.means, extractor.means + fitted @ extended.mean(axis=0), atol=2e-3)
-    loadings = updated.loadings * updated.deviations[:, :, None]
+    loadings = updated.loadings * updated.stds[:, :, None]
     np.testing.assert_allclose(loadings, fitted[:, :, :5] @ np.linalg.cholesky(spread), atol=2e-3)
 
 

@@ -13,7 +13,7 @@ from dellk.parallel import batched_by_cost
 from dellk.runner.labelled import Labelled, open_labelled
 from dellk.settings.backend import NapSettings
 from dellk.settings.base import Run
-from dellk.sparse import rows_by_owner
+from dellk.sparse import rows_by_label
 
 _HELD_BYTES = 1 << 30  # vectors beyond this are read again for each pass
 _BATCH_BYTES = 32 << 20
@@ -52,7 +52,7 @@ def train_nap(
 
 def _speaker_groups(labels: np.ndarray, size: int) -> list[np.ndarray]:
     """The numbers of the vectors, in groups of whole speakers. One with very many counts as several."""
-    speakers = rows_by_owner(labels)
+    speakers = rows_by_label(labels)
     counts = [-(-len(rows) // max(size, _ALWAYS_TOGETHER)) for rows in speakers]
     parts = (rows[first::count] for rows, count in zip(speakers, counts, strict=True) for first in range(count))
     return [np.concatenate(group) for group in batched_by_cost(parts, len, size)]

@@ -17,8 +17,8 @@ def read_htk(file: IO[bytes]) -> np.ndarray | None:
     frames, period, frame_bytes, kind = struct.unpack(">iihH", header.ljust(12, b"\0"))
     dtype = np.dtype(">i2" if kind & _COMPRESSED else ">f4")
     payload = os.fstat(file.fileno()).st_size - 12 - (2 if kind & _CHECKSUM else 0)
-    sound = period > 0 and frame_bytes > 0 and frame_bytes % dtype.itemsize == 0 and 0 < kind & _BASE_KIND < 12
-    if not sound or payload != frames * frame_bytes:
+    plausible = period > 0 and frame_bytes > 0 and frame_bytes % dtype.itemsize == 0 and 0 < kind & _BASE_KIND < 12
+    if not plausible or payload != frames * frame_bytes:
         file.seek(0)
         return None
     dim = frame_bytes // dtype.itemsize

@@ -6,7 +6,8 @@ from collections import Counter
 _VERDICTS = dict.fromkeys(["target", "tgt"], True)
 _VERDICTS |= dict.fromkeys(["nontarget", "non-target", "non_target", "nontgt", "imp", "impostor", "imposter"], False)
 _TRUTHS = {"true": True, "false": False, "1": True, "0": False}
-LABELS, SIDES = _VERDICTS | _TRUTHS, ("a", "b")
+LABEL_WORDS, SIDES = _VERDICTS | _TRUTHS, ("a", "b")
+LABELS = LABEL_WORDS | {"1.0": True, "0.0": False}  # as pandas writes a column of floats
 FLAGS = _TRUTHS | {"y": True, "n": False, "yes": True, "no": False}
 
 LABEL_KINDS, NUMBER_KINDS = {"verdict", "truth", "bit"}, {"bit", "integer", "real"}

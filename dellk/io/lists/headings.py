@@ -11,7 +11,7 @@ from itertools import chain, islice
 from typing import TYPE_CHECKING
 
 from dellk.errors import DellkError
-from dellk.io.lists.cells import LABEL_KINDS, LABELS, VALUE_KINDS, cell_kind
+from dellk.io.lists.cells import LABEL_KINDS, LABEL_WORDS, VALUE_KINDS, cell_kind
 from dellk.io.lists.column_names import TRIAL_COLUMNS, named_columns
 
 if TYPE_CHECKING:
@@ -103,7 +103,7 @@ def _are_titles(rows: list["Row"], data: list["Row"]) -> bool:
     for row in rows:
         words = " ".join(row.fields).split() or [""]
         is_prose = words[0][:1].isupper() or len(words) > len(data[0].fields) + 1
-        misspelt = len(words) == len(data[0].fields) and get_close_matches(words[-1].lower(), LABELS, cutoff=0.8)
+        misspelt = len(words) == len(data[0].fields) and get_close_matches(words[-1].lower(), LABEL_WORDS, cutoff=0.8)
         if not is_prose or misspelt or _look(words[0]) in looks or known.intersection(row.fields):
             return False
     for row in rows:

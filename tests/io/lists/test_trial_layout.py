@@ -193,3 +193,7 @@ def test_each_evaluation_has_its_own_conditions_and_every_digit(layout, first):
     assert [float(score) for _, _, score in written] == [0.99999999, 0.999999991, 1e39]
     options = ["--layout", layout, "--threshold", 0, "--test-type", "core"]
     assert first in refused("format-scores", *options, "scores", "ndx", "other")
+
+
+def test_labels_may_be_floats_under_a_header():
+    assert read_key(write("key", "enroll,test,label\na,x,1.0\na,y,0.0\n"))[1].tolist() == [True, False]
