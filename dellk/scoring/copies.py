@@ -6,7 +6,7 @@ import numpy as np
 
 _SKETCH_DIM = 8
 _MIN_DIM = 4  # shorter vectors come close by chance
-_TOLERANCE = 3e-4  # of the vectors' median distance from one of them; it covers text and compressed tables
+_TOLERANCE = 3e-4  # of the vectors' spread and of their own length; it covers text and compressed tables
 
 
 def sketch(vectors: np.ndarray) -> np.ndarray:
@@ -35,6 +35,7 @@ def same_rows(sketches: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.
     for offset in range((ends - starts).max(initial=0)):
         rows = np.flatnonzero(starts + offset < ends)
         places = starts[rows] + offset
-        close = np.linalg.norm(sketches[rows] - others[places], axis=1) <= tolerance
+        distances = np.linalg.norm(sketches[rows] - others[places], axis=1)
+        close = distances <= np.minimum(tolerance, 2 * _TOLERANCE * np.linalg.norm(others[places], axis=1))
         found.append((rows[close], order[places[close]]))
     return np.concatenate([rows for rows, _ in found]), np.concatenate([rows for _, rows in found])

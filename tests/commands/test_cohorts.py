@@ -101,3 +101,8 @@ def test_models_of_other_utterances_may_share_a_name(vectors, enrol):
     dellk(*enrol, "background.ark", "list", "cohort.ark")
     dellk("score", "--cohort", "cohort.ark", "models.ark", "test.ark", "scores.txt")
     assert "e0-0" in refused("score", "--cohort", "models.ark", "models.ark", "test.ark", "other.txt")
+
+
+def test_small_vectors_among_large_ones_are_not_taken_for_copies(random):
+    small, other_small, large = random.standard_normal((3, 50, 30)).astype("f4")
+    assert not len(same_rows(sketch(1e-5 * small), sketch(np.r_[1e-5 * other_small, large, -large]))[0])

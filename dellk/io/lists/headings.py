@@ -3,27 +3,22 @@
 A line that can be data is data. Any other line that is neither title nor header is left for the reader to refuse.
 """
 
-import logging
 import re
 from collections.abc import Iterator
 from difflib import get_close_matches
 from itertools import chain, islice
-from typing import TYPE_CHECKING
 
-from dellk.errors import DellkError
+from dellk.errors import DellkError, log
 from dellk.io.lists.cells import LABEL_KINDS, LABEL_WORDS, VALUE_KINDS, cell_kind
 from dellk.io.lists.column_names import TRIAL_COLUMNS, named_columns
-
-if TYPE_CHECKING:
-    from dellk.io.lists.text import Row
+from dellk.io.lists.rows import Row
 
 SAMPLE_LINES = 200
 NOT_DATA = "; if this line is not data, start it with '# '"
 _MAX_HEADINGS = 6
-_log = logging.getLogger("dellk")
 
 
-def data_rows(rows: Iterator["Row"], form: str, widths: range) -> Iterator["Row"]:
+def data_rows(rows: Iterator[Row], form: str, widths: range) -> Iterator[Row]:
     """The rows of a plain list below its headings, with their fields in the order of `form`."""
     top = list(islice(rows, SAMPLE_LINES))
     for index, row in enumerate(top[:_MAX_HEADINGS]):
@@ -37,7 +32,7 @@ def data_rows(rows: Iterator["Row"], form: str, widths: range) -> Iterator["Row"
     return chain(top, rows)
 
 
-def find_trial_header(rows: list["Row"], kinds: list[str]) -> tuple[int, dict[str, int]]:
+def find_trial_header(rows: list[Row], kinds: list[str]) -> tuple[int, dict[str, int]]:
     """Where the trials start, and the columns that a header names. `kinds` says what the trials' columns hold."""
     for index, row in enumerate(rows[:_MAX_HEADINGS]):
         values = [_is_value(cell, kind) for cell, kind in zip(row.fields, kinds, strict=False) if kind in VALUE_KINDS]
@@ -53,7 +48,7 @@ def _is_value(cell: str, kind: str) -> bool:
     return cell_kind(cell) in VALUE_KINDS and (cell.lower() != "target" or kind == "verdict")
 
 
-def _trial_roles(row: "Row", below: list["Row"], kinds: list[str]) -> dict[str, int]:
+def _trial_roles(row: Row, below: list[Row], kinds: list[str]) -> dict[str, int]:
     """The columns that the row names, if it is a header."""
     roles = named_columns(row.fields, TRIAL_COLUMNS, row.where) if below and len(row.fields) > 1 else {}
     ids = [row.fields[roles[role]] for role in ("model", "test") if role in roles]
@@ -63,11 +58,11 @@ def _trial_roles(row: "Row", below: list["Row"], kinds: list[str]) -> dict[str, 
     may_be_mislabelled = "verdict" in kinds or (len(kinds) == 3 and kinds[2] in LABEL_KINDS)
     if len(ids) < 2 or may_be_mislabelled or _used_as_ids(ids, row, below):
         return {}
-    _log.warning("%s: taking %r for a header", row.where, " ".join(row.fields))
+    log.warning("%s: taking %r for a header", row.where, " ".join(row.fields))
     return roles
 
 
-def _header_order(row: "Row", form: str) -> list[int]:
+def _header_order(row: Row, form: str) -> list[int]:
     """Where a header has the columns of `form`; empty if the row does not name them."""
     if any(field[:1].isdigit() for field in row.fields):
         return []
@@ -76,10 +71,10 @@ def _header_order(row: "Row", form: str) -> list[int]:
     return list(places.values()) if complete else []
 
 
-def _in_order(header: "Row", rows: Iterator["Row"], form: str) -> Iterator["Row"]:
+def _in_order(header: Row, rows: Iterator[Row], form: str) -> Iterator[Row]:
     order, names = _header_order(header, form), sorted(header.fields)
     unused = "".join(f"; {name} is not used" for place, name in enumerate(header.fields) if name and place not in order)
-    _log.warning("%s: taking %r for a header%s", header.where, " ".join(header.fields), unused)
+    log.warning("%s: taking %r for a header%s", header.where, " ".join(header.fields), unused)
     for row in rows:
         if sorted(row.fields) == names:  # lists joined with cat
             order = _header_order(row, form)
@@ -92,11 +87,11 @@ def _in_order(header: "Row", rows: Iterator["Row"], form: str) -> Iterator["Row"
             yield row
 
 
-def _used_as_ids(names: list[str], header: "Row", below: list["Row"]) -> bool:
+def _used_as_ids(names: list[str], header: Row, below: list[Row]) -> bool:
     return any(set(names) & set(row.fields) for row in below if set(row.fields) != set(header.fields))
 
 
-def _are_titles(rows: list["Row"], data: list["Row"]) -> bool:
+def _are_titles(rows: list[Row], data: list[Row]) -> bool:
     """Prose, not damaged entries: those have a misspelt label, or share a word or their id's look with the data."""
     known = {field for row in data for field in row.fields}
     looks = {_look(row.fields[0]) for row in data} if rows else set()
@@ -107,7 +102,7 @@ def _are_titles(rows: list["Row"], data: list["Row"]) -> bool:
         if not is_prose or misspelt or _look(words[0]) in looks or known.intersection(row.fields):
             return False
     for row in rows:
-        _log.warning("%s: taking %r for a title", row.where, " ".join(row.fields)[:60])
+        log.warning("%s: taking %r for a title", row.where, " ".join(row.fields)[:60])
     return True
 
 

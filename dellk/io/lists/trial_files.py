@@ -12,7 +12,8 @@ from dellk.io.kaldi.table_writer import recorded_output
 from dellk.io.lists.cells import FLAGS, LABELS, SIDES
 from dellk.io.lists.declared import UNDECLARED, ListSettings
 from dellk.io.lists.headings import SAMPLE_LINES
-from dellk.io.lists.text import Line, Row, decode, find_separator, split_fields
+from dellk.io.lists.rows import Row
+from dellk.io.lists.text import Line, decode, find_separator, split_fields
 from dellk.io.lists.trial_chunks import ColumnReader, packed_names
 from dellk.io.lists.trial_layout import find_layout
 from dellk.io.store.records import Record, read_record

@@ -7,7 +7,7 @@ from dellk.errors import DellkError, log, naming
 from dellk.io.lists.cells import LABEL_KINDS, NUMBER_KINDS, VALUE_KINDS, column_kinds
 from dellk.io.lists.declared import ListSettings, columns_flag
 from dellk.io.lists.headings import find_trial_header
-from dellk.io.lists.text import Row
+from dellk.io.lists.rows import Row
 
 _PLAIN_ROLES = {"model": 0, "test": 1, "score": 2}
 
