@@ -152,7 +152,7 @@ class TestVersion2:
         assert "the transform differs" in refused("score", "plda_models.ark", "new.ark", "scores")
 
     def test_references_are_still_checked(self):
-        flip_a_bit("cohort_models.ark")
+        flip_a_bit("background.ark")
         assert "has changed since" in refused("export", "system.json", "again")
 
     def test_the_sampled_checksum_of_an_index_is_still_checked(self):
