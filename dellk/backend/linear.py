@@ -66,7 +66,7 @@ def _dim(models: np.ndarray, tests: Matrix) -> int:
 def _score_pairs(weights: np.ndarray, vectors: Matrix, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     is_used = np.zeros(len(weights), bool)
     is_used[rows] = True
-    used = np.count_nonzero(is_used)
+    used = int(np.count_nonzero(is_used))
     if not isinstance(vectors, np.ndarray) or not are_few(len(rows), used, len(vectors)):
         if 2 * used < len(weights):
             weights, rows = weights[is_used], (np.cumsum(is_used) - 1)[rows]

@@ -109,7 +109,8 @@ def stacked_statistics(ubm: Ubm, utterances: Sequence[np.ndarray], first_order: 
         mean_length = len(ubm.shortlists.gaussians) / ubm.shortlists.hash_model.size
         beam = SHORTLIST_BEAM if mean_length > gmm.size * _SHORT_FRACTION else _SHORT_BEAM
     # Each chunk of an utterance gets its own float32 sums, and the chunks are added in float64.
-    lengths, first_chunks = [], []
+    lengths: list[int] = []
+    first_chunks = []
     for frames in utterances:
         first_chunks.append(len(lengths))
         lengths += [min(_CHUNK_FRAMES, len(frames) - start) for start in range(0, len(frames) or 1, _CHUNK_FRAMES)]

@@ -22,7 +22,7 @@ Sums = TypeVar("Sums")
 class Checkpoint:
     """The model after the last finished step, beside the output. It serves only a run of the same `identity`."""
 
-    def __init__(self, output: str, kind: str, identity: dict[str, object]) -> None:
+    def __init__(self, output: str, kind: str, identity: dict[str, Any]) -> None:
         self.path = None if is_output_stream(output) else f"{output}.checkpoint"
         self.kind, self.identity = kind, identity
 

@@ -78,8 +78,7 @@ def extract_stats(
     def output_for(path: str) -> Output:
         ubm, lineage = load_ubm_with_lineage(path)
         record = Record("statistics", lineage)
-        return Output(
-            path, lineage, lambda frames: utterance_statistics(ubm, [frames], first_order=first_order)[0], record
-        )
+        compute = functools.partial(utterance_statistics, ubm, first_order=first_order)
+        return Output(path, lineage, compute, record, batched=True)
 
     write_tables([output_for(path) for path in ubms], data_dir, output, channel, audio, perturb, run)
