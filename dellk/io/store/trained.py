@@ -1,4 +1,4 @@
-"""Store and load UBMs, EM accumulators, NAP bases, vocabularies and calibrations."""
+"""Store and load UBMs, NAP bases, vocabularies and calibrations."""
 
 import hashlib
 import os
@@ -9,7 +9,6 @@ import numpy as np
 
 from dellk.errors import DellkError, naming
 from dellk.extractors.ngrams import Vocabulary
-from dellk.gmm.em import Accumulator
 from dellk.gmm.model import Ubm
 from dellk.io.kaldi.gmm import read_kaldi_gmm
 from dellk.io.store.container import Container, is_container, open_container, parsing, write_container
@@ -65,18 +64,6 @@ def save_vocabulary(path: str, vocabulary: Vocabulary) -> None:
     header = {"settings": vocabulary.settings and asdict(vocabulary.settings)}
     events = np.frombuffer("\n".join(vocabulary.events).encode(), np.uint8)
     write_container(path, Container("vocabulary", header, {"prior": vocabulary.prior, "events": events}))
-
-
-def save_accumulator(path: str, totals: Accumulator, lineage: Lineage, job: list[int] | None) -> None:
-    header = {"lineage": lineage, "job": job, "log_likelihood": totals.log_likelihood, "frames": totals.frame_count}
-    write_container(path, Container("accumulator", header, {"moments": totals.moments, "squares": totals.squares}))
-
-
-def load_accumulator(path: str) -> tuple[Accumulator, Lineage, list[int] | None]:
-    with open_container(path, "accumulator") as container:
-        header, arrays = container.header, container.arrays
-        totals = Accumulator(arrays["moments"], arrays["squares"], header["log_likelihood"], header["frames"])
-        return totals, header["lineage"], header["job"]
 
 
 def load_nap(path: str) -> tuple[np.ndarray, Lineage]:
