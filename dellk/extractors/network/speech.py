@@ -14,7 +14,10 @@ _MARGIN_FRAMES = 20  # stay on each side of speech
 
 
 def without_pauses(blocks: Iterable[np.ndarray], rate: float, max_pause: float | None) -> Iterator[np.ndarray]:
-    """The audio without the pauses that last over `max_pause` seconds; None keeps them all. Some audio always stays."""
+    """The audio without the pauses that last over `max_pause` seconds; None keeps them all. Some audio always stays.
+
+    A clip that is shorter than that stays whole, even if the detector misses its one word.
+    """
     found = False
     for samples in chunks(blocks, round(_VAD_SECONDS * rate)):
         if not np.isfinite(samples).all():
@@ -31,7 +34,7 @@ def without_pauses(blocks: Iterable[np.ndarray], rate: float, max_pause: float |
 
 def _cut(samples: np.ndarray, rate: float, max_pause: float) -> np.ndarray:
     speech = speech_frames([samples], rate)
-    if not speech.any():
+    if not len(speech):
         return samples[:0]
     kept = np.ones(len(samples), bool)
     pauses = np.flatnonzero(np.diff(speech, prepend=True, append=True)).reshape(-1, 2)
