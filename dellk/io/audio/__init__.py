@@ -10,7 +10,7 @@ from typing import IO
 import numpy as np
 
 from dellk.errors import DellkError, naming
-from dellk.io.audio import sndfile, wav
+from dellk.io.audio import wav
 from dellk.io.audio.framing import Framing, check_framing
 from dellk.io.audio.pipes import piped
 from dellk.io.audio.recording import Recording
@@ -51,10 +51,12 @@ def _start(fd: int, decoders: ExitStack) -> Recording:
     head, size = os.pread(fd, _HEAD_BYTES, 0), os.fstat(fd).st_size
     if recording := wav.start(fd, head, size):
         return recording
+    from dellk.io.audio import sndfile  # each decoder is slow to import
+
     framing = check_framing(fd, head, size)
     if framing in (Framing.PLAIN, Framing.SHORTEN) and (recording := sndfile.start(fd, framing, decoders)):
         return recording
-    from dellk.io.audio import ffmpeg  # slow to import
+    from dellk.io.audio import ffmpeg
 
     return ffmpeg.start(fd, framing, decoders)
 

@@ -37,4 +37,6 @@ def _blocks(fd: int, position: int, length: int, channels: int) -> Iterator[np.n
         content = os.pread(fd, size, position + 2 * channels * first)
         if len(content) < size:
             raise DellkError(TRUNCATED)
-        yield (np.frombuffer(content, "<i2") * np.float32(1 / 32768)).reshape(-1, channels)
+        block = np.frombuffer(content, "<i2").astype(np.float32)
+        block *= np.float32(1 / 32768)
+        yield block.reshape(-1, channels)
