@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from dellk.corpus.protocol import Clip, grouped
 
-_MOST_CLIPS = 24
+_MAX_CLIPS = 24
 
 
 def seconds(clip: Clip) -> float:
@@ -15,18 +15,18 @@ def seconds(clip: Clip) -> float:
 
 
 def speaker_samples(clips: Iterable[Clip], side_seconds: float) -> list[list[Clip]]:
-    """For each speaker, enough clips to fill two sides of that length from different recordings, if there are any."""
+    """For each speaker, enough clips to fill two sides of that length from different sessions, if there are any."""
     samples = []
-    for own in grouped(clips, lambda clip: clip.speaker).values():
-        recordings = list(grouped(own, lambda clip: clip.recording).values())[:_MOST_CLIPS]
-        if all(clip.end is not None for clip in own):  # decoding costs most, so few recordings are opened
-            while len(recordings) > 2 and all(
-                sum(seconds(clip) for some in recordings[:-1][side::2] for clip in some) >= side_seconds
+    for spoken in grouped(clips, lambda clip: clip.speaker).values():
+        sessions = list(grouped(spoken, lambda clip: clip.recording).values())[:_MAX_CLIPS]
+        if all(clip.end is not None for clip in spoken):  # decoding costs most, so few files are opened
+            while len(sessions) > 2 and all(
+                sum(seconds(clip) for some in sessions[:-1][side::2] for clip in some) >= side_seconds
                 for side in (0, 1)
             ):
-                recordings.pop()
-        needed = side_seconds * (2 if len(recordings) == 1 else 1)
-        samples.append(_in_turns(_first(some, needed) for some in recordings)[:_MOST_CLIPS])
+                sessions.pop()
+        needed = side_seconds * (2 if len(sessions) == 1 else 1)
+        samples.append(_in_turns(_first(some, needed) for some in sessions)[:_MAX_CLIPS])
     return samples
 
 

@@ -1,32 +1,39 @@
-"""Fit a verifier's decisions to a place, from a few dozen of its recordings."""
+"""Calibrate a verifier's decisions on a few dozen in-domain speakers."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import numpy as np
 
-from dellk.deploy.decision import Evidence
-from dellk.deploy.rehearsal import SAME_SPEAKER, SIDE_SECONDS, Cuts, Voice, cut_all, evidence_of, rehearse
-from dellk.deploy.verifier import Audio, Verifier
+from dellk.deploy.audio import Audio, opened
+from dellk.deploy.calibration import Calibration, ScoredTrials
+from dellk.deploy.calibration_trials import CalibrationTrials, embed_speakers, pair_means, score_speakers
+from dellk.deploy.networks import built_in_calibration
+from dellk.deploy.speaker_audio import SIDE_SECONDS, SpeakerAudio, session_samples
+from dellk.deploy.verifier import Verifier
 from dellk.errors import DellkError
-from dellk.frontend.features import mono
-from dellk.frontend.resample import resampled
 from dellk.parallel import ordered_map
-from dellk.scoring.trial_calibration import Trials
 
-FEWEST_SPEAKERS = 15
-MOST_SPEAKERS, MOST_UNLABELLED = 100, 300  # more would cost time, and hardly move the threshold
+Item = TypeVar("Item")
 
+MIN_SPEAKERS = 15
+MAX_SPEAKERS, MAX_UNLABELLED_FILES = 100, 300  # more would cost time, and hardly move the threshold
+
+_SAME_SPEAKER = 2.5  # standard deviations above the usual impostor
 _BANDS = ((0, 5), (5, 15), (15, None))  # seconds of speech on a trial's shorter side
+_SPLITS = 12
+_MIN_PAIRS = 5  # of speakers, for a rate to be reported
 
 
 @dataclass(frozen=True)
 class ErrorRates:
-    """At the default threshold: each share, and the upper end of its 90% interval."""
+    """At the default threshold, on held-out speakers: each rate, and the upper end of its 90% interval."""
 
     seconds: tuple[float, float | None]
     false_accepts: tuple[float, float]
-    false_rejects: tuple[float, float] | None  # known only from labelled speakers with several recordings
+    false_rejects: tuple[float, float] | None  # known only from labelled speakers with several sessions
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,70 +46,108 @@ class Adaptation:
 def adapt(
     verifier: Verifier, recordings: Sequence[Audio], speakers: Sequence[str] | None = None, threads: int = 1
 ) -> Adaptation:
-    """`speakers` names each recording's. Without it, recordings that sound like one speaker are taken for one."""
+    """`speakers` labels each file. Without it, files that sound like one speaker are taken for one."""
     if speakers is not None and len(speakers) != len(recordings):
-        raise DellkError(f"there are {len(speakers)} names for {len(recordings)} recordings; give one for each")
+        raise DellkError(f"there are {len(speakers)} labels for {len(recordings)} files; give one for each")
+
+    def read(audio: Audio) -> np.ndarray:
+        with opened(audio, verifier.sample_rate) as (blocks, rate):
+            return session_samples(verifier, blocks, rate, check=speakers is not None)
+
     if speakers is None:
-        recordings = recordings[:: len(recordings) // (MOST_UNLABELLED + 1) + 1]
-    samples = [beginning([mono(own)], rate, verifier) for own, rate in recordings]
-    groups: dict[object, list[np.ndarray]] = {}
-    names = _guessed_speakers(verifier, samples, threads) if speakers is None else speakers
-    for name, own in zip(names, samples, strict=True):
-        groups.setdefault(name, []).append(own)
-    voices = [Voice(own) for own in groups.values()][:MOST_SPEAKERS]
-    return adapt_to(verifier, cut_all(verifier, voices, threads), labelled=speakers is not None)
+        spread = recordings[:: len(recordings) // (MAX_UNLABELLED_FILES + 1) + 1]
+        return adapt_unlabelled(verifier, list(ordered_map(read, spread, threads)), threads)
+    groups = list(_grouped(recordings, speakers).values())[:MAX_SPEAKERS]
+    return adapt_labelled(verifier, (SpeakerAudio([read(audio) for audio in files]) for files in groups), threads)
 
 
-def adapt_to(verifier: Verifier, speakers: Sequence[Cuts], labelled: bool = True) -> Adaptation:
-    _require_speakers(len(speakers), "" if labelled else "what sounds like ")
-    known = verifier.evidence.calibration if verifier.evidence else None
-    evidence, trials = evidence_of([rehearse(verifier, speakers)], known and (known.origin or known), labelled)
-    rates = [found for band in _BANDS if (found := _error_rates(evidence, trials, band))]
-    return Adaptation(replace(verifier, evidence=evidence, familiar=True), len(speakers), rates)
+def adapt_unlabelled(verifier: Verifier, files: list[np.ndarray], threads: int) -> Adaptation:
+    """From samples at the verifier's rate."""
+    _require_speakers(len(files), "there are only {} files")
+    clusters = list(_grouped(files, _guessed_speakers(verifier, files, threads)).values())
+    _require_speakers(len(clusters), f"the {len(files)} files sound like {{}} speakers")
+    return adapt_labelled(verifier, map(SpeakerAudio, clusters[:MAX_SPEAKERS]), threads, guessed=True)
 
 
-def beginning(blocks: Iterable[np.ndarray], rate: float, verifier: Verifier) -> np.ndarray:
-    """As much of a recording as can be used, at the verifier's sample rate."""
-    kept, room = [np.zeros(0, np.float32)], int(2 * SIDE_SECONDS * verifier.sample_rate)
-    for block in resampled(blocks, rate, verifier.sample_rate):
-        kept.append(block[:room])
-        room -= len(kept[-1])
-    return np.concatenate(kept)
+def adapt_labelled(
+    verifier: Verifier, speakers: Iterable[SpeakerAudio], threads: int, guessed: bool = False
+) -> Adaptation:
+    earlier = verifier.calibration or built_in_calibration(verifier)
+    is_portable = bool(earlier and (earlier.origin or earlier).portable)
+    embedded = embed_speakers(verifier, speakers, SIDE_SECONDS, threads, degrade=not is_portable)
+    _require_speakers(len(embedded), "there is usable speech of {} speakers")
+    trials = score_speakers(verifier, embedded)
+    _require_speakers(_distinct_speakers(trials), f"to this model, the {len(embedded)} speakers sound like {{}}")
+    adapted = replace(verifier, calibration=trials.fit().after(earlier), familiar=True)
+    knows_targets = trials.has_cross_session_targets and not guessed
+    return Adaptation(adapted, len(embedded), held_out_rates(trials.fair_trials(), earlier, knows_targets))
 
 
-def _require_speakers(count: int, wording: str) -> None:
-    if count < FEWEST_SPEAKERS:
+def _grouped(items: Iterable[Item], labels: Iterable[object]) -> dict[object, list[Item]]:
+    groups: dict[object, list[Item]] = {}
+    for item, label in zip(items, labels, strict=True):
+        groups.setdefault(label, []).append(item)
+    return groups
+
+
+def _require_speakers(count: int, finding: str) -> None:
+    if count < MIN_SPEAKERS:
+        found = finding.format(count).replace(" 1 speakers", " 1 speaker")
         raise DellkError(
-            f"there is usable speech of {wording}{count} speaker{'s' * (count != 1)}, and a safe threshold takes at "
-            f"least {FEWEST_SPEAKERS}; add other people's recordings, best 30 or more"
+            f"{found}, and a safe threshold takes at least {MIN_SPEAKERS} people; add other people's audio, and best "
+            "have 30 or more"
         )
 
 
-def _guessed_speakers(verifier: Verifier, samples: list[np.ndarray], threads: int) -> list[int]:
-    """Average-linkage clusters. A speaker who is split counts as a strong impostor, which errs on the safe side."""
-    from scipy.cluster.hierarchy import fcluster, linkage
+def _clusters(scores: np.ndarray, limit: float) -> np.ndarray:
+    """Average-linkage clusters of symmetric scores: groups are merged while they score above the limit."""
+    from scipy.cluster.hierarchy import fcluster, linkage  # slow to import
 
-    _require_speakers(len(samples), "at most ")
-    heard = list(ordered_map(lambda own: verifier.hear((own, verifier.sample_rate)), samples, threads))
-    scores = verifier.scores(verifier.models([[one] for one in heard]), heard)
-    pairs = (scores + scores.T)[np.triu_indices(len(heard), 1)]
-    median, upper = np.quantile(pairs, [0.5, 0.75])
-    limit = median + SAME_SPEAKER * (upper - median) / 0.6745
-    return list(fcluster(linkage(pairs.max() - pairs, "average"), max(pairs.max() - limit, 0), "distance"))
+    pairs = scores[np.triu_indices(len(scores), 1)]
+    return np.asarray(fcluster(linkage(pairs.max() - pairs, "average"), max(pairs.max() - limit, 0), "distance"))
 
 
-def _error_rates(evidence: Evidence, trials: Trials, band: tuple[float, float | None]) -> ErrorRates | None:
-    shorter = trials.sizes[:, [0, 2]].min(axis=1)
-    trials = trials[(band[0] <= shorter) & (shorter < (band[1] or np.inf))]
-    passes = evidence.calibration.llr(trials.scores, trials.sizes) >= evidence.threshold(trials.sizes)
+def _guessed_speakers(verifier: Verifier, files: list[np.ndarray], threads: int) -> np.ndarray:
+    """A speaker who is split in two counts as a strong impostor, which errs on the safe side."""
+    rate = verifier.sample_rate
+    embeddings = list(ordered_map(lambda samples: verifier.embed_samples(samples, rate), files, threads))
+    scores = verifier.scores([[embedding] for embedding in embeddings], embeddings)
+    scores = (scores + scores.T) / 2
+    median, upper = np.quantile(scores[np.triu_indices(len(files), 1)], [0.5, 0.75])
+    return _clusters(scores, median + _SAME_SPEAKER * (upper - median) / 0.6745)
 
-    def share(errors: np.ndarray, among: np.ndarray) -> tuple[float, float] | None:
-        own = trials[among]
-        if (pairs := len(np.unique(np.sort(own.speakers), axis=0))) < 5:
-            return None
-        shares = [errors[among] @ weights / weights.sum() for weights in own.resampled_weights() if weights.any()]
-        # Resampling cannot show errors that never happened; the rule of three bounds those.
-        return float(errors[among].mean()), max(float(np.quantile(shares, 0.95)), min(3 / pairs, 1))
 
-    misses = share(~passes, trials.is_target) if evidence.calibration.knows_targets else None
-    return ErrorRates(band, found, misses) if (found := share(passes, ~trials.is_target)) else None
+def _distinct_speakers(trials: CalibrationTrials) -> int:
+    """Speakers count once if they score against each other as speakers do against themselves."""
+    means = pair_means(trials.trials, len(trials.cross_session))
+    return int(_clusters(means, float(np.quantile(means.diagonal(), 0.25))).max())
+
+
+def held_out_rates(trials: ScoredTrials, earlier: Calibration | None, knows_targets: bool) -> list[ErrorRates]:
+    """Again and again, two thirds of the speakers set the threshold for the trials among the others."""
+    random, count = np.random.default_rng(0), trials.speakers.max() + 1
+    passed, tried = np.zeros((2, len(trials.scores)))
+    for _ in range(_SPLITS):
+        is_held_out = (random.permutation(count) < count / 3)[trials.speakers]
+        rows = is_held_out.all(axis=1)
+        with suppress(DellkError):  # a split may leave too few trials
+            calibration, sides = Calibration.fit(trials[~is_held_out.any(axis=1)]).after(earlier), trials[rows].sides
+            passed[rows] += calibration.llr(trials.scores[rows], *sides) >= calibration.threshold(*sides)
+            tried[rows] += 1
+    pass_rates, shorter = passed / np.maximum(tried, 1), trials.durations[:, [0, 2]].min(axis=1)
+    rates = []
+    for low, high in _BANDS:
+        in_band = (tried > 0) & (low <= shorter) & (shorter < (high or np.inf))
+        impostors, targets = in_band & ~trials.is_target, in_band & trials.is_target
+        if false_accepts := _rate(pass_rates[impostors], trials[impostors]):
+            false_rejects = _rate(1 - pass_rates[targets], trials[targets]) if knows_targets else None
+            rates.append(ErrorRates((low, high), false_accepts, false_rejects))
+    return rates
+
+
+def _rate(errors: np.ndarray, trials: ScoredTrials) -> tuple[float, float] | None:
+    if (pairs := len(np.unique(np.sort(trials.speakers), axis=0))) < _MIN_PAIRS:
+        return None
+    upper = np.quantile([errors @ weights / weights.sum() for weights in trials.resampled_weights()], 0.95)
+    # Resampling cannot show errors that never happened; the rule of three bounds those.
+    return float(errors.mean()), max(float(upper), min(3 / pairs, 1))

@@ -1,35 +1,33 @@
-"""Many named speakers in one SQLite file."""
+"""Many named speakers in one file."""
 
 import hashlib
-import json
-import math
 import os
+import re
 import sqlite3
 import threading
 import unicodedata
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from typing import Self
 
 import numpy as np
 
-from dellk.deploy.decision import check_operating_point
-from dellk.deploy.identification import Entry, Identification, Search
-from dellk.deploy.verifier import Audio, Heard, Verifier
+from dellk.deploy import decision, gallery_file
+from dellk.deploy.audio import Audio, opened
+from dellk.deploy.gallery_file import packed, unpacked
+from dellk.deploy.identification import Identification, Search, SpeakerSummary
+from dellk.deploy.measures import SECONDS
+from dellk.deploy.timeline import Timeline, Turn
+from dellk.deploy.verifier import Embedding, Verifier
+from dellk.deploy.version2 import upgraded_measures
 from dellk.errors import DellkError, naming
-from dellk.io.store.records import FORMAT_VERSION, check_version
 from dellk.settings.deploy import SpeechSettings
 
-_APPLICATION = int.from_bytes(b"dllk")
-_WAIT_SECONDS = 600
-_LONGEST_NAME = 1000
-# The large values have tables of their own, so that a search can read all the small ones quickly.
-_TABLES = (
-    "about(model_id TEXT)",
-    "speakers(name TEXT PRIMARY KEY, files INTEGER, seconds REAL, entry BLOB)",
-    "models(name TEXT PRIMARY KEY, arrays BLOB)",
-    "recordings(name TEXT, digest BLOB, arrays BLOB, PRIMARY KEY(name, digest))",
-)
+_MAX_NAME_LENGTH = 1000
+_DUPLICATE_FALSE_ACCEPTS = 0.001  # the rate of new speakers who may be mistaken for a known one
+_TIMELINE_CANDIDATES = 5
+# Marks and fillers that print as nothing, beside the format characters (Unicode's Default_Ignorable_Code_Point).
+_INVISIBLE = re.compile("[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\ufe00-\ufe0f\U000e0100-\U000e01ef]")
 
 
 class Gallery:
@@ -63,29 +61,48 @@ class Gallery:
         return self._verifier
 
     def speakers(self) -> dict[str, tuple[int, float]]:
-        """Each name, with its number of recordings and its seconds of speech."""
+        """Each name, with its number of files and its seconds of speech."""
         with self._transaction() as store:
-            rows = store.execute("SELECT name, files, seconds FROM speakers ORDER BY name")
-            return {name: (files, seconds) for name, files, seconds in rows}
+            summaries = _summaries(store)
+            return {name: (len(s.measures), float(s.measures[:, SECONDS].sum())) for name, s in summaries.items()}
 
     def enroll(
-        self, name: str, recordings: Sequence[Audio | Heard], speech: SpeechSettings | None = None, add: bool = False
+        self,
+        name: str,
+        recordings: Sequence[Audio | Embedding],
+        speech: SpeechSettings | None = None,
+        add: bool = False,
+        *,
+        trust: bool = False,
     ) -> None:
-        """A new speaker or, with `add`, more recordings of a known one. A recording counts once."""
-        self.enroll_all({name: recordings}, speech, add)
+        """A new speaker or, with `add`, more files of a known one. A file counts once."""
+        self.enroll_all({name: recordings}, speech, add, trust=trust)
 
     def enroll_all(
-        self, speakers: dict[str, Sequence[Audio | Heard]], speech: SpeechSettings | None = None, add: bool = False
+        self,
+        speakers: Mapping[str, Sequence[Audio | Embedding]],
+        speech: SpeechSettings | None = None,
+        add: bool = False,
+        *,
+        trust: bool = False,
     ) -> None:
-        """All of them, or none."""
-        heard = [(_checked(name), list(map(self.verifier.heard, own))) for name, own in speakers.items()]
-        for name, own in heard if not add else ():  # before a new file is made
-            with naming(name):
-                if shortage := self.verifier.shortage(sum(one.speech[0] for one in own), speech, enrolling=True):
-                    raise DellkError(shortage)
+        """All of them, or none. With `trust`, nothing checks that a name is one voice, and a voice one name."""
+        embedded = [(_checked(name), self.verifier.embed_all(files)) for name, files in speakers.items()]
+
+        def enroll_in(store: sqlite3.Connection) -> None:
+            if not add:
+                _require_new([name for name, _ in embedded], store)
+            for name, embeddings in embedded:
+                self._enroll(store, name, embeddings, speech, add, trust)
+            if not (add or trust):
+                self._require_new_voices(store, embedded)
+
+        if not (add or os.path.exists(self.path)):  # a trial run, so that a refusal leaves no empty file
+            with closing(sqlite3.connect(":memory:")) as scratch:
+                gallery_file.create_tables(scratch, self.verifier.id)
+                enroll_in(scratch)
         with self._transaction(write=True, create=not add) as store:
-            for name, own in heard:
-                self._enroll(store, name, own, speech, add)
+            enroll_in(store)
 
     def remove(self, *names: str) -> None:
         """Their data is overwritten in the file."""
@@ -98,116 +115,155 @@ class Gallery:
 
     def identify(
         self,
-        audio: Audio | Heard,
+        audio: Audio | Embedding,
         threshold: float | None = None,
         speech: SpeechSettings | None = None,
         *,
         false_accepts: float | None = None,
         top: int = 5,
     ) -> Identification:
-        """`false_accepts` is the share of strangers who may be taken for any of the speakers."""
-        check_operating_point(threshold, false_accepts)
-        test = self.verifier.heard(audio)
+        """`false_accepts` is the rate at which strangers may be taken for any of the speakers."""
+        decision.check_operating_point(threshold, false_accepts)
+        test = self.verifier.embed(audio)
         with self._transaction() as store:
-            version = store.execute("PRAGMA data_version").fetchone()[0]  # changes when another process writes
-            if not self._search or self._search[0] != version:
-                self._search = None
-                self._search = version, self._new_search(store)
-            return self._search[1](test, max(top, 1), threshold, speech, false_accepts)
+            return self._current_search(store)(test, max(top, 1), threshold, speech, false_accepts)
+
+    def timeline(
+        self,
+        audio: Audio,
+        threshold: float | None = None,
+        *,
+        false_accepts: float | None = None,
+        channel: int | None = None,
+        threads: int = 1,
+    ) -> Iterator[Turn]:
+        """The turns of the enrolled speakers, in order. Only about a minute of the audio is held at a time."""
+        verifier = self.verifier
+        verifier.require_threshold(threshold, false_accepts)
+        even = 0.0 if verifier.calibration or verifier.calibrated else threshold or 0.0
+        with self._transaction() as store:  # so that a bad gallery is refused even if there is no speech
+            self._current_search(store)
+
+        def rank(window: Embedding) -> dict[str, float]:
+            with self._transaction() as store:
+                search = self._current_search(store)
+                rows, scores = search.scores(window, _TIMELINE_CANDIDATES)
+            return {search.names[rows[i]]: scores[i] - even for i in np.argsort(-scores)[:_TIMELINE_CANDIDATES]}
+
+        def identify(turn: Embedding) -> Identification:
+            return self.identify(turn, threshold, false_accepts=false_accepts)
+
+        with opened(audio, verifier.sample_rate, channel) as (blocks, rate):
+            yield from Timeline(verifier, rank, identify, threads).turns(blocks, rate)
 
     def _enroll(
-        self, store: sqlite3.Connection, name: str, new: list[Heard], speech: SpeechSettings | None, add: bool
+        self,
+        store: sqlite3.Connection,
+        name: str,
+        new: list[Embedding],
+        speech: SpeechSettings | None,
+        add: bool,
+        trust: bool,
     ) -> None:
-        stored = dict(store.execute("SELECT digest, arrays FROM recordings WHERE name = ? ORDER BY rowid", [name]))
-        if stored and not add:
-            raise DellkError(f"it has a speaker {name!r} already; give --add if this is more audio of the same person")
-        if add and not stored:
+        files = {}
+        for digest, row in store.execute("SELECT digest, arrays FROM recordings WHERE name = ? ORDER BY rowid", [name]):
+            measures, *vectors = unpacked(name, row)
+            files[digest] = Embedding(vectors, upgraded_measures(measures), source=f"enrolled file {len(files) + 1}")
+        if add and not files:
             raise DellkError(f"it has no speaker {name!r} to add to; check the name, or leave --add out")
-        for one in new:
-            packed = _packed([one.speech, *one.vectors])
-            if (digest := hashlib.sha256(packed).digest()) not in stored:
-                stored[digest] = packed
-                store.execute("INSERT INTO recordings VALUES (?, ?, ?)", [name, digest, packed])
-        recordings = [Heard(vectors, own.astype(float)) for own, *vectors in map(_unpacked, stored.values())]
+        known = len(files)
+        for embedding in new:
+            if (digest := _digest(embedding)) not in files:
+                files[digest] = embedding
+                row = packed(name, [embedding.speech, *embedding.vectors])
+                store.execute("INSERT INTO recordings VALUES (?, ?, ?)", [name, digest, row])
         with naming(name):
-            speaker = self.verifier.enroll(recordings, speech)
-        entry = Entry.of(self.verifier, speaker)
-        row = [name, len(recordings), entry.speech[:, 0].sum(), _packed([entry.speech, entry.moments, *entry.sketches])]
-        store.execute("REPLACE INTO speakers VALUES (?, ?, ?, ?)", row)
-        store.execute("REPLACE INTO models VALUES (?, ?)", [name, _packed(speaker.models)])
+            speaker = self.verifier.enroll(list(files.values()), speech, trust=trust or len(files) == known)
+        summary = SpeakerSummary.of(self.verifier, speaker)
+        entry = packed(name, [summary.measures, summary.moments, *summary.sketches])
+        seconds = summary.measures[:, SECONDS].sum()
+        store.execute("REPLACE INTO speakers VALUES (?, ?, ?, ?)", [name, len(files), seconds, entry])
+        store.execute("REPLACE INTO models VALUES (?, ?)", [name, packed(name, speaker.models)])
+
+    def _require_new_voices(self, store: sqlite3.Connection, embedded: list[tuple[str, list[Embedding]]]) -> None:
+        """Each new speaker's longest file is identified among the others."""
+        search, names_of = self._new_search(store), dict[bytes, set[str]]()
+        for name, digest in store.execute("SELECT name, digest FROM recordings"):
+            names_of.setdefault(digest, set()).add(name)
+        for name, embeddings in reversed(embedded):
+            others = {other for embedding in embeddings for other in names_of[_digest(embedding)]} - {name}
+            if not others and len(search.names) > 1 and self.verifier.calibration:
+                longest = max(embeddings, key=lambda embedding: embedding.speech[SECONDS])
+                found = search(longest, 1, None, None, _DUPLICATE_FALSE_ACCEPTS, without=name)
+                others = {found.ranking[0][0]} if found or found.reason == decision.TIE else set()
+            if others:
+                raise DellkError(
+                    f"{name!r} has the same voice as {min(others)!r}; add the audio to that speaker with --add or, "
+                    "if they are two people, give --trust"
+                )
+
+    def _current_search(self, store: sqlite3.Connection) -> Search:
+        version = store.execute("PRAGMA data_version").fetchone()[0]  # changes when another process writes
+        if not self._search or self._search[0] != version:
+            self._search = None  # so that two are never in memory
+            self._search = version, self._new_search(store)
+        return self._search[1]
 
     def _new_search(self, store: sqlite3.Connection) -> Search:
         def read(names: Sequence[str]) -> list[np.ndarray]:
-            rows = (store.execute("SELECT arrays FROM models WHERE name = ?", [name]).fetchone() for name in names)
-            return [np.stack(own) for own in zip(*(_unpacked(row[0]) for row in rows), strict=True)]
+            query = "SELECT arrays FROM models WHERE name = ?"
+            speakers = [unpacked(name, store.execute(query, [name]).fetchone()[0]) for name in names]
+            return [np.stack(models) for models in zip(*speakers, strict=True)]
 
-        names, entries = [], []
-        for name, packed in store.execute("SELECT name, entry FROM speakers ORDER BY name"):
-            speech, moments, *sketches = _unpacked(packed)
-            names.append(name)
-            entries.append(Entry(speech.astype(float), moments, sketches))
-        if not names:
+        if not (summaries := _summaries(store)):
             raise DellkError("it has no speakers; add some with dellk enroll --name")
-        return Search(self.verifier, names, entries, read)
+        return Search(self.verifier, list(summaries), list(summaries.values()), read)
 
     @contextmanager
     def _transaction(self, write: bool = False, create: bool = False) -> Iterator[sqlite3.Connection]:
         with self._lock, naming(self.path):
-            try:
-                store = self._connection = self._connection or self._connect(create)
-                with store:
-                    store.execute("BEGIN IMMEDIATE" if write else "BEGIN")
-                    self._check(store, create)
-                    if write:
-                        self._search = None
-                    yield store
-            except sqlite3.OperationalError as error:
-                raise DellkError(f"{error}; check the path, its permissions and the free space") from None
-            except (sqlite3.DatabaseError, ValueError, TypeError, IndexError):
-                raise DellkError("this is no gallery, or a damaged one; check the order of the arguments") from None
+            store = self._connection = self._connection or gallery_file.connect(self.path, create)
+            with gallery_file.transaction(store, self.path, self._verifier and self._verifier.id, write):
+                if write:
+                    self._search = None
+                yield store
 
-    def _connect(self, create: bool) -> sqlite3.Connection:
-        if not (create or os.path.isfile(self.path)):
-            raise DellkError("there is no such gallery; make it with dellk enroll --name")
-        if self.path == "-" or self.path.startswith("|") or self.path.endswith("|"):
-            raise DellkError("a gallery cannot be a pipe; give a file's name")
-        os.makedirs(os.path.dirname(path := os.path.abspath(self.path)), exist_ok=True)
-        store = sqlite3.connect(path, _WAIT_SECONDS, isolation_level=None, check_same_thread=False)
-        store.executescript("PRAGMA page_size = 32768; PRAGMA secure_delete = ON")
-        return store
 
-    def _check(self, store: sqlite3.Connection, create: bool) -> None:
-        if create and not store.execute("SELECT 1 FROM sqlite_master").fetchone():
-            for table in _TABLES:
-                store.execute(f"CREATE TABLE {table}")
-            store.execute(f"PRAGMA application_id = {_APPLICATION}")
-            store.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
-            store.execute("INSERT INTO about VALUES (?)", [self.verifier.id])
-        if store.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION:
-            raise ValueError(self.path)
-        check_version("it", store.execute("PRAGMA user_version").fetchone()[0])
-        if self._verifier and store.execute("SELECT model_id FROM about").fetchone()[0] != self._verifier.id:
-            raise DellkError("its speakers were enrolled with another model; use that one, or make a new gallery")
+def _summaries(store: sqlite3.Connection) -> dict[str, SpeakerSummary]:
+    summaries = {}
+    for name, row in store.execute("SELECT name, entry FROM speakers ORDER BY name"):
+        measures, moments, *sketches = unpacked(name, row)
+        summaries[name] = SpeakerSummary(upgraded_measures(measures), moments, sketches)
+    if len(summaries) != store.execute("SELECT count(*) FROM models").fetchone()[0]:
+        raise ValueError("a row is lost")
+    return summaries
+
+
+def _digest(embedding: Embedding) -> bytes:
+    return hashlib.sha256(b"".join(vector.astype("<f4").tobytes() for vector in embedding.vectors)).digest()
 
 
 def _checked(name: str) -> str:
     """Accents can be typed in two ways, which must not make two people."""
     name = unicodedata.normalize("NFC", name.strip())
-    if not 0 < len(name) <= _LONGEST_NAME or any(unicodedata.category(c) in ("Cc", "Cs", "Zl", "Zp") for c in name):
-        raise DellkError(f"{name[:60]!r} is no name; give one line of text, of up to {_LONGEST_NAME} characters")
+    has_controls = any(unicodedata.category(character) in ("Cc", "Cs", "Zl", "Zp") for character in name)
+    if has_controls or not _appearance(name) or len(name) > _MAX_NAME_LENGTH:
+        raise DellkError(f"{name[:60]!r} is no name; give one line of text, of up to {_MAX_NAME_LENGTH} characters")
     return name
 
 
-def _packed(arrays: Sequence[np.ndarray]) -> bytes:
-    """A line with their shapes, and then their values as float32."""
-    shapes = json.dumps([array.shape for array in arrays])
-    shapes += " " * (-(len(shapes) + 1) % 4) + "\n"  # aligns the values
-    return b"".join([shapes.encode(), *(array.astype("<f4").tobytes() for array in arrays)])
+def _appearance(name: str) -> str:
+    """Without what cannot be seen: format characters, and the kinds and numbers of spaces."""
+    plain = _INVISIBLE.sub("", unicodedata.normalize("NFKC", name))
+    visible = "".join(character for character in plain if unicodedata.category(character) != "Cf")
+    return " ".join(unicodedata.normalize("NFC", visible).split())
 
 
-def _unpacked(packed: bytes) -> list[np.ndarray]:
-    start, arrays = packed.index(b"\n") + 1, []
-    for shape in json.loads(packed[:start]):
-        arrays.append(np.frombuffer(packed, "<f4", math.prod(shape), start).reshape(shape))
-        start += arrays[-1].nbytes
-    return arrays
+def _require_new(names: list[str], store: sqlite3.Connection) -> None:
+    known = {_appearance(name): name for (name,) in store.execute("SELECT name FROM speakers")}
+    for name in names:
+        if (other := known.get(_appearance(name))) == name:
+            raise DellkError(f"it has a speaker {name!r} already; give --add if this is more audio of the same person")
+        if other:
+            raise DellkError(f"the names {name!a} and {other!a} look the same; choose a name that can be told apart")
+        known[_appearance(name)] = name

@@ -1,51 +1,55 @@
-"""Which of many speakers a recording is of, if any."""
+"""Which of many speakers a file is of, if any."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from statistics import NormalDist
 
 import numpy as np
 
 from dellk.backend.linear import LinearScorer
 from dellk.deploy import decision
-from dellk.deploy.adaptation import FEWEST_SPEAKERS
-from dellk.deploy.screening import Screen, sketches_of
-from dellk.deploy.sound import Sound
-from dellk.deploy.verifier import Heard, Speaker, Verifier
+from dellk.deploy.adaptation import MIN_SPEAKERS
+from dellk.deploy.measures import quality_of, stacked
+from dellk.deploy.sketches import SketchIndex, sketches_of
+from dellk.deploy.verifier import Embedding, Speaker, Verifier
+from dellk.scoring.calibration import Quality, quality_measures
 from dellk.scoring.normalise import CohortMoments
-from dellk.scoring.trial_calibration import tail_point
 from dellk.settings.deploy import FALSE_ACCEPTS, SpeechSettings
 
-_PEERS = 64  # speakers whose exact scores show what impostors score here; their models stay in memory
+_PEERS = 64  # speakers whose exact scores show what impostors score on each file; their models stay in memory
 _SHORTLIST = 64
-_USUAL_TAIL = [1.8, 0.55]  # a little heavier than a Gaussian's
-_NOTICED_SHIFT = 0.5  # deviations
-_DOUBT = 5  # widens the spread of n scores by this over n, as Student's t would
-_ALONE = np.zeros(1, int)
+_SMALL_SAMPLE = 8  # widens the spread of n scores by this over n, as Student's t would
+_MAX_HIGH_PEERS = 0.25  # the fraction that may score where the calibration expects a twentieth
+_TIE_LLR, _TIE_SCORE = 1.0, 1e-4
 
 
 @dataclass(frozen=True)
 class Identification:
+    """It is true only for an accept."""
+
     name: str | None  # only for an accept
     decision: str  # accept; reject, for none of them; or undecided
     reason: str
     threshold: float | None  # for the best speaker
     ranking: list[tuple[str, float]]  # names and scores, the best first
 
+    def __bool__(self) -> bool:
+        return self.decision == decision.ACCEPT
+
 
 @dataclass(frozen=True, eq=False)
-class Entry:
-    """The little of a speaker that is needed for every search."""
+class SpeakerSummary:
+    """The little of a speaker that every search needs."""
 
-    speech: np.ndarray  # (files, 3)
-    moments: np.ndarray  # (subsystems, 2): the mean and deviation of the model's cohort scores
+    measures: np.ndarray  # (files, COLUMNS)
+    moments: np.ndarray  # (subsystems, 2): the mean and standard deviation of the model's cohort scores
     sketches: list[np.ndarray]
 
     @classmethod
-    def of(cls, verifier: Verifier, speaker: Speaker) -> "Entry":
+    def of(cls, verifier: Verifier, speaker: Speaker) -> "SpeakerSummary":
         assert speaker.speech is not None
-        pairs = zip(verifier.subsystems, speaker.models, strict=True)
-        found = (subsystem.of_models(model[None], _ALONE) for subsystem, model in pairs)
-        moments = np.array([(one.means[0], one.deviations[0]) if one else (0.0, 1.0) for one in found])
+        found = [without_self for _, without_self in verifier.moments(speaker)]
+        moments = np.array([(cohort.means[0], cohort.deviations[0]) if cohort else (0.0, 1.0) for cohort in found])
         scorers = [subsystem.scorer for subsystem in verifier.subsystems]
         return cls(speaker.speech, moments, sketches_of(scorers, speaker.models))
 
@@ -57,96 +61,113 @@ class Search:
         self,
         verifier: Verifier,
         names: list[str],
-        entries: list[Entry],
+        summaries: list[SpeakerSummary],
         read: Callable[[Sequence[str]], list[np.ndarray]],
     ) -> None:
-        self._verifier, self._names, self._read = verifier, names, read
-        self._speech = [entry.speech for entry in entries]
-        self._sizes = np.array([decision.sizes_of(speech, np.zeros(3)) for speech in self._speech])
-        self._moments = np.array([entry.moments for entry in entries])
-        self._sound = Sound.of(np.concatenate(self._speech))
+        self.names, self._verifier, self._read = names, verifier, read
+        self._measures = [summary.measures for summary in summaries]
+        self._quality = stacked([quality_of(measures) for measures in self._measures])
+        self._moments = np.array([summary.moments for summary in summaries])
         self._peers = np.unique(np.linspace(0, len(names) - 1, _PEERS).round().astype(int))
         self._peer_models = read([names[row] for row in self._peers])
-        scorers = [one.scorer for one in verifier.subsystems if isinstance(one.scorer, LinearScorer)]
-        self._screens = []
+        scorers = [subsystem.scorer for subsystem in verifier.subsystems if isinstance(subsystem.scorer, LinearScorer)]
+        self._indexes = []
         if len(names) > _PEERS + _SHORTLIST and len(scorers) == len(verifier.subsystems):
-            self._screens = [
-                Screen(scorer, np.stack([entry.sketches[number] for entry in entries]), self._peer_models[number][0])
-                for number, scorer in enumerate(scorers)
-            ]
+            for number, scorer in enumerate(scorers):
+                sketches = np.stack([summary.sketches[number] for summary in summaries])
+                self._indexes.append(SketchIndex(scorer, sketches, self._peer_models[number][0]))
 
     def __call__(
-        self, test: Heard, top: int, threshold: float | None, speech: SpeechSettings | None, false_accepts: float | None
+        self,
+        test: Embedding,
+        top: int,
+        threshold: float | None,
+        speech: SpeechSettings | None,
+        false_accepts: float | None,
+        without: str | None = None,
     ) -> Identification:
-        verifier, evidence = self._verifier, self._verifier.evidence
-        is_crowd = len(self._names) >= FEWEST_SPEAKERS
+        """`without` names a speaker who is left out."""
+        verifier = self._verifier
+        rows, scores = self.scores(test, top)
+        if without is not None:
+            kept = rows != self.names.index(without)
+            rows, scores = rows[kept], scores[kept]
+        order = np.argsort(-scores, kind="stable")
+        best, vouched = order[0], threshold is not None
+        is_crowd = len(self.names) - (without is not None) >= MIN_SPEAKERS
         if not is_crowd:
             verifier.require_threshold(threshold, false_accepts)
-        sizes = self._sizes.copy()
-        sizes[:, 2] = test.speech[0]
-        rows, fused = self._candidates(test, sizes, top)
-        scores = evidence.calibration.llr(fused, sizes[rows]) if evidence else fused
-        order = np.argsort(-scores, kind="stable")[:top]
-        best = rows[order[0]]
-        doubt = "" if verifier.familiar or is_crowd or threshold is not None else decision.UNKNOWN_PLACE
-        sounds = [evidence.sound] if evidence else []
-        sounds += [self._sound] if is_crowd and threshold is None else []
-        is_known = verifier.familiar and bool(evidence and evidence.sound.fits(self._speech[best], test.speech))
-        if sounds and not any(sound.fits(self._speech[best], test.speech) for sound in sounds):
-            doubt = decision.STRANGE_SOUND
+        rate, by_peers = (false_accepts or FALSE_ACCEPTS) / len(self.names), None
         if threshold is None:
-            threshold = self._calibrated_threshold(sizes[best], false_accepts)
+            threshold = self._calibrated_threshold(rows[best], test, rate)
             if is_crowd:
-                others = np.flatnonzero(self._peers != best)  # the peers come first
-                rate = (false_accepts or FALSE_ACCEPTS) / len(self._names)
-                by_peers = self._peers_threshold(fused[others], sizes[rows[others]], sizes[best], rate, is_known)
-                threshold = max(threshold, by_peers)
-        shortage = verifier.shortage(test.speech[0], speech)
-        answer, reason = decision.decide(scores[order[0]], threshold, shortage, doubt)
-        ranking = [(self._names[rows[place]], float(scores[place])) for place in order]
+                peers = scores[np.isin(rows, self._peers) & (rows != rows[best])]
+                by_peers = _peers_threshold(peers, rate)
+                if not self._is_as_calibrated(peers):
+                    threshold = max(threshold, by_peers)
+
+        enrolled = self._measures[rows[best]]
+        doubt = verifier.doubt(scores[best] - threshold, enrolled, test, vouched)
+        if by_peers is not None and scores[best] >= by_peers:
+            doubt = ""
+        tie = _TIE_LLR if verifier.calibration or verifier.calibrated else _TIE_SCORE
+        if len(order) > 1 and scores[order[1]] >= max(threshold, scores[best] - tie):
+            doubt = decision.TIE
+        answer, reason = decision.decide(scores[best], threshold, verifier.fault(enrolled, test, speech), doubt)
+        ranking = [(self.names[rows[place]], float(scores[place])) for place in order[:top]]
         return Identification(ranking[0][0] if answer == decision.ACCEPT else None, answer, reason, threshold, ranking)
 
-    def _candidates(self, test: Heard, sizes: np.ndarray, top: int) -> tuple[np.ndarray, np.ndarray]:
-        """The peers and the likeliest of the others, with their exact fused scores."""
-        subsystems, evidence = self._verifier.subsystems, self._verifier.evidence
-        batches = [one.batch([vector]) for one, vector in zip(subsystems, test.vectors, strict=True)]
-        by_test = [one.of_tests(batch, _ALONE) for one, batch in zip(subsystems, batches, strict=True)]
-
-        def fused(rows: np.ndarray, raw: list[np.ndarray]) -> np.ndarray:
-            parts = []
-            for number, one in enumerate(subsystems):
-                has_impostors = one.normaliser and one.normaliser.impostors is not None
-                by_model = CohortMoments(*self._moments[rows, number].T) if has_impostors else None
-                parts.append(one.normalised(raw[number].reshape(-1, 1), by_model, by_test[number])[:, 0])
-            return self._verifier.fusion(parts)
+    def scores(self, test: Embedding, top: int) -> tuple[np.ndarray, np.ndarray]:
+        """The rows of the peers and of the likeliest other speakers, and their exact scores."""
+        subsystems = self._verifier.subsystems
+        batches = [subsystem.batch([vector]) for subsystem, vector in zip(subsystems, test.vectors, strict=True)]
 
         def exact(rows: np.ndarray, models: list[np.ndarray]) -> np.ndarray:
-            return fused(rows, [one.scorer.score(*own) for one, *own in zip(subsystems, models, batches, strict=True)])
+            parts = zip(subsystems, models, batches, strict=True)
+            return self._finished(rows, [subsystem.scorer.score(*trials) for subsystem, *trials in parts], test)
 
-        rest = np.arange(len(self._names))
-        if self._screens:
-            rough = fused(rest, [screen.scores(own) for screen, own in zip(self._screens, test.vectors, strict=True)])
-            rough = evidence.calibration.llr(rough, sizes) if evidence else rough
-            rest = np.argsort(-rough)[: max(_SHORTLIST, 4 * top)]
+        rest = np.arange(len(self.names))
+        if self._indexes:
+            rough = [index.scores(vector) for index, vector in zip(self._indexes, test.vectors, strict=True)]
+            rest = np.argsort(-self._finished(rest, rough, test))[: max(_SHORTLIST, 4 * top)]
         rest = np.setdiff1d(rest, self._peers)
-        blocks = [rest[start : start + _SHORTLIST] for start in range(0, len(rest), _SHORTLIST)]
-        scores = [exact(block, self._read([self._names[row] for row in block])) for block in blocks]
-        return np.concatenate([self._peers, rest]), np.concatenate([exact(self._peers, self._peer_models), *scores])
+        scores = [exact(self._peers, self._peer_models)]
+        for start in range(0, len(rest), _SHORTLIST):
+            block = rest[start : start + _SHORTLIST]
+            scores.append(exact(block, self._read([self.names[row] for row in block])))
+        return np.concatenate([self._peers, rest]), np.concatenate(scores)
 
-    def _calibrated_threshold(self, sizes: np.ndarray, false_accepts: float | None) -> float:
-        if evidence := self._verifier.evidence:
-            return evidence.threshold(sizes, false_accepts, len(self._names)).item()
-        return decision.BAYES_THRESHOLD + float(np.log(len(self._names))) if self._verifier.calibrated else -np.inf
+    def _finished(self, rows: np.ndarray, raw: list[np.ndarray], test: Embedding) -> np.ndarray:
+        """Normalised, fused and calibrated, from each subsystem's raw scores."""
+        verifier, parts = self._verifier, []
+        for number, subsystem in enumerate(verifier.subsystems):
+            _, by_test = verifier.moments(test)[number]
+            has_impostors = subsystem.normaliser and subsystem.normaliser.impostors is not None
+            by_model = CohortMoments(*self._moments[rows, number].T) if has_impostors else None
+            parts.append(subsystem.normalised(raw[number].reshape(-1, 1), by_model, by_test)[:, 0])
+        sides = self._sides(rows, test)
+        fused = verifier.fusion(parts, quality_measures(*sides))
+        return verifier.calibration.llr(fused, *sides) if verifier.calibration else fused
 
-    def _peers_threshold(
-        self, scores: np.ndarray, sizes: np.ndarray, best_sizes: np.ndarray, rate: float, is_known: bool
-    ) -> float:
-        """All speakers but the best are impostors to this recording, in this very place."""
-        calibration = self._verifier.evidence.calibration if self._verifier.evidence else None
-        values = calibration.standardised(scores, sizes) if calibration else scores
-        centre = np.median(values)
-        spread = np.sqrt(2 * np.mean(np.maximum(values - centre, 0) ** 2))  # low scores say nothing of the high ones
-        if is_known and centre + spread < 1 + _NOTICED_SHIFT:  # then the calibration rests on far more trials
-            return -np.inf
-        point = float(centre + spread * (1 + _DOUBT / len(values)) * tail_point(_USUAL_TAIL, rate))
-        return calibration.llr_of_standardised(point, best_sizes).item() if calibration else point
+    def _sides(self, rows: np.ndarray, test: Embedding) -> tuple[Quality, Quality]:
+        enrolled = Quality(*(np.asarray(values)[rows] for values in vars(self._quality).values()))
+        return enrolled, quality_of(test.speech[None])
+
+    def _calibrated_threshold(self, row: np.ndarray, test: Embedding, rate: float) -> float:
+        if calibration := self._verifier.calibration:
+            return calibration.threshold(*self._sides(row, test), rate).item()
+        return decision.BAYES_THRESHOLD + float(np.log(len(self.names))) if self._verifier.calibrated else -np.inf
+
+    def _is_as_calibrated(self, peers: np.ndarray) -> bool:
+        """If so, the calibration's threshold is the better one, as it rests on far more trials."""
+        calibration = self._verifier.calibration
+        if not (calibration and self._verifier.familiar):
+            return False
+        return bool(np.mean(peers > calibration.quantiles[0]) <= _MAX_HIGH_PEERS)
+
+
+def _peers_threshold(peers: np.ndarray, rate: float) -> float:
+    """All speakers but the best are impostors to this very file. Only their upper half shows the upper tail."""
+    centre = np.median(peers)
+    spread = np.sqrt(2 * np.mean(np.maximum(peers - centre, 0) ** 2)) * (1 + _SMALL_SAMPLE / len(peers))
+    return float(centre - spread * NormalDist().inv_cdf(rate))

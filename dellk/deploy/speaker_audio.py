@@ -1,24 +1,33 @@
-"""Read speakers' audio for a rehearsal."""
+"""Read a little audio of each speaker, for calibration."""
 
 import itertools
 import os
 import random
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from dellk.corpus.protocol import Clip
 from dellk.corpus.sampling import speaker_samples
-from dellk.deploy.adaptation import beginning
-from dellk.deploy.rehearsal import SIDE_SECONDS, Voice
+from dellk.deploy.audio import excerpt
 from dellk.deploy.verifier import Verifier
+from dellk.frontend.resample import resampled
 from dellk.io.lists.corpora import audio_files, folder_clips
 from dellk.io.lists.data_dir import Utterance, read_utterances
 from dellk.io.lists.parts import has_file, read_part
 from dellk.runner.loop import Loop
 from dellk.runner.recordings import map_listed
 from dellk.settings.augmentation import PerturbSettings
+
+SIDE_SECONDS = 40  # at most so much of each side of a speaker's target trials is used to adapt
+
+
+@dataclass(frozen=True, eq=False)
+class SpeakerAudio:
+    sessions: list[np.ndarray]  # samples at the verifier's rate
+    sex: str | None = None
 
 
 def find_clips(source: str) -> tuple[list[Clip], bool]:
@@ -35,32 +44,37 @@ def find_clips(source: str) -> tuple[list[Clip], bool]:
     return [Clip(str(path), str(path), str(path), str(path)) for path in paths], False
 
 
+def session_samples(verifier: Verifier, blocks: Iterable[np.ndarray], rate: float, check: bool) -> np.ndarray:
+    """As much of a file as calibration can use, at the verifier's rate. With `check`, unusable audio is refused."""
+    samples = excerpt(resampled(blocks, rate, verifier.sample_rate), verifier.sample_rate, 2 * SIDE_SECONDS)
+    if check:
+        verifier.embed_samples(samples, verifier.sample_rate)
+    return samples
+
+
 def read_clips(
     clips: Sequence[Clip], verifier: Verifier, channel: int | None, loop: Loop, check: bool = False
 ) -> Iterator[tuple[Clip, np.ndarray]]:
-    """With `check`, a clip that the verifier would refuse fails by name."""
-
     def read(_: str, blocks: Iterable[np.ndarray], rate: float) -> list[np.ndarray]:
-        samples = beginning(blocks, rate, verifier)
-        if check:
-            verifier.hear((samples, verifier.sample_rate))
-        return [samples]
+        return [session_samples(verifier, blocks, rate, check)]
 
     by_key = {clip.key: clip for clip in clips}
     listed = [Utterance(clip.key, clip.source, clip.start, clip.end, clip.channel) for clip in clips]
-    return ((by_key[key], own[0]) for key, own in map_listed(read, listed, channel, PerturbSettings(), loop))
+    return ((by_key[key], arrays[0]) for key, arrays in map_listed(read, listed, channel, PerturbSettings(), loop))
 
 
-def read_voices(
-    clips: Sequence[Clip], most: int, verifier: Verifier, channel: int | None, loop: Loop, check: bool = False
-) -> Iterator[Voice]:
-    """Of at most that many speakers. Clips of one recording are joined."""
-    speakers = speaker_samples(clips, SIDE_SECONDS)
+def chosen_clips(clips: Sequence[Clip], max_speakers: int, side_seconds: float) -> list[Clip]:
+    """Speaker after speaker. Those with several sessions are preferred."""
+    speakers = speaker_samples(clips, side_seconds)
     random.Random(0).shuffle(speakers)
-    speakers.sort(key=lambda own: len({clip.recording for clip in own}) < 2)
-    chosen = [clip for own in speakers[:most] for clip in own]
-    for _, own in itertools.groupby(read_clips(chosen, verifier, channel, loop, check), lambda one: one[0].speaker):
-        recordings: dict[str, list[np.ndarray]] = {}
-        for clip, samples in own:
-            recordings.setdefault(clip.recording, []).append(samples)
-        yield Voice([np.concatenate(parts) for parts in recordings.values()], clip.sex)
+    speakers.sort(key=lambda spoken: len({clip.recording for clip in spoken}) < 2)
+    return [clip for spoken in speakers[:max_speakers] for clip in spoken]
+
+
+def by_speaker(read: Iterable[tuple[Clip, np.ndarray]]) -> Iterator[SpeakerAudio]:
+    """From clips that come speaker after speaker. The clips of one session are joined."""
+    for _, spoken in itertools.groupby(read, lambda item: item[0].speaker):
+        sessions: dict[str, list[np.ndarray]] = {}
+        for clip, samples in spoken:
+            sessions.setdefault(clip.recording, []).append(samples)
+        yield SpeakerAudio([np.concatenate(parts) for parts in sessions.values()], clip.sex and clip.sex[0].lower())

@@ -6,13 +6,18 @@ from typing import Any
 
 import numpy as np
 
+from dellk.backend.plda import Plda
 from dellk.backend.svm_scorer import Svm
 from dellk.errors import DellkError
 from dellk.scoring.normalise import CohortMoments, Normaliser, normalised, stand_out
 from dellk.sparse import row_dots
 from dellk.stage import AudioStage, Batch, Extractor, Scorer, Stage, Transform
 
-_SAME_VOICE = 6.0  # deviations above the background's usual likeness
+# One side's cohort moments: with the whole cohort, as the commands have them, and without the side's own speaker.
+BothMoments = tuple[CohortMoments | None, CohortMoments | None]
+
+_SAME_VOICE = 6.0  # standard deviations above the background's usual likeness
+_MIN_COHORT = 100  # for its scores to span the directions in which speakers differ
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,28 +51,26 @@ class Subsystem:
         chain = [self.audio, self.extractor, *self.transforms, self.scorer, self.normaliser]
         return [stage for stage in chain if stage is not None]
 
-    def represent(self, heard: Sequence[np.ndarray]) -> Batch:
+    def represent(self, utterances: Sequence[np.ndarray]) -> Batch:
         """What the scorer takes, from what the audio stage made of each utterance."""
         if self.scorer.takes_features:
-            return list(heard)
-        vectors = self.extractor.extract(heard) if self.extractor else np.stack(heard)
+            return list(utterances)
+        vectors = self.extractor.extract(utterances) if self.extractor else np.stack(utterances)
         for transform in self.transforms:
             vectors = transform(vectors)
         return vectors
 
-    def score(self, models: np.ndarray, tests: Batch) -> np.ndarray:
-        """(models, tests), as the commands give them."""
-        return (self.normaliser or Normaliser())(self.scorer, models, tests)
-
-    def trial(self, model: np.ndarray, test: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """(1, 1) scores: as the commands give it, and without either speaker's own part of the cohort."""
-        normaliser, tests = self.normaliser or Normaliser(), self.batch([test])
-        raw, sides = self.scorer.score(model, tests), normaliser.cohort_scores(self.scorer, model, tests)
-        plain, own = (
-            self.normalised(raw, *(None if side is None else normaliser.moments(side, owners) for side in sides))
-            for owners in (None, np.zeros(1, int))
-        )
-        return plain, own
+    def in_speaker_space(self, utterances: Sequence[np.ndarray]) -> np.ndarray:
+        """Vectors with more weight on the directions in which speakers differ, as far as those are known."""
+        if self.scorer.takes_features:
+            return np.stack([frames.mean(axis=0) for frames in utterances])
+        vectors = np.stack(utterances)
+        if isinstance(plda := self.scorer, Plda):
+            return np.asarray((vectors - plda.mean) @ plda.transform.T * np.sqrt(plda.between / (plda.between + 1)))
+        if self.normaliser and self.normaliser.cohort is not None and len(self.normaliser.cohort) >= _MIN_COHORT:
+            scores = self.normaliser.prepared_for(self.scorer).of_tests(vectors)
+            return np.asarray(scores - scores.mean(axis=1, keepdims=True))
+        return vectors
 
     def enroll(self, enrolments: Sequence[Sequence[np.ndarray]]) -> np.ndarray:
         """An SVM is not trained against the speaker's own audio, even where that was cut or coded in another way."""
@@ -78,22 +81,47 @@ class Subsystem:
         background, problems = self.scorer.solver.background, []
         nuisance = background.nuisance
         squares = row_dots(background.vectors, background.vectors) - row_dots(nuisance, nuisance)
-        for own in enrolments:
-            if any(vector.shape != (background.dim,) for vector in own):
+        for vectors in enrolments:
+            if any(vector.shape != (background.dim,) for vector in vectors):
                 raise DellkError("the model's background does not fit its vectors; copy or export it again")
-            products = background.kernel(background.centred(np.stack(own)), background.vectors, None, nuisance)
+            products = background.kernel(background.centred(np.stack(vectors)), background.vectors, None, nuisance)
             likeness = products / np.sqrt(np.maximum(squares, 1e-30))
-            rows = {row for vector in own for row in background.rows_equal_to(vector)}
+            rows = {row for vector in vectors for row in background.rows_equal_to(vector)}
             rows |= set(np.flatnonzero(stand_out(likeness, _SAME_VOICE).any(axis=0)).tolist())
-            problems.append(Enrolment(own, sorted(rows)))
+            problems.append(Enrolment(vectors, sorted(rows)))
         return np.asarray(self.scorer.solver.train(problems))
 
-    def of_models(self, models: np.ndarray, owners: np.ndarray) -> CohortMoments | None:
-        """Without each speaker's own part of the cohort. `owners` numbers the speakers of the rows."""
-        return self.normaliser.of_models(self.scorer, models, owners) if self.normaliser else None
+    def score(self, models: np.ndarray, tests: Batch) -> np.ndarray:
+        """(models, tests), as the commands give them."""
+        return (self.normaliser or Normaliser())(self.scorer, models, tests)
 
-    def of_tests(self, tests: Batch, owners: np.ndarray) -> CohortMoments | None:
-        return self.normaliser.of_tests(self.scorer, tests, owners) if self.normaliser else None
+    def scores(
+        self, models: np.ndarray, tests: Sequence[np.ndarray], enrolled: np.ndarray, tested: np.ndarray
+    ) -> np.ndarray:
+        """The same without each side's own speaker in the cohort. The last two arrays number the sides' speakers."""
+        normaliser, batch = self.normaliser or Normaliser(), self.batch(tests)
+        by_model = normaliser.of_models(self.scorer, models, enrolled)
+        by_test = normaliser.of_tests(self.scorer, batch, tested)
+        return self.normalised(self.scorer.score(models, batch), by_model, by_test)
+
+    def model_moments(self, model: np.ndarray) -> BothMoments:
+        if not self.normaliser or self.normaliser.impostors is None:
+            return None, None
+        scores = self.normaliser.prepared_for(self.scorer).of_models(model[None])
+        return self.normaliser.moments(scores), self.normaliser.moments(scores, np.zeros(1, int))
+
+    def test_moments(self, test: np.ndarray) -> BothMoments:
+        if not self.normaliser or self.normaliser.cohort is None:
+            return None, None
+        scores = self.normaliser.prepared_for(self.scorer).of_tests(self.batch([test]))
+        return self.normaliser.moments(scores), self.normaliser.moments(scores, np.zeros(1, int))
+
+    def trial(
+        self, model: np.ndarray, test: np.ndarray, by_model: BothMoments, by_test: BothMoments
+    ) -> list[np.ndarray]:
+        """The (1, 1) score under each of the two normalisations."""
+        raw = self.scorer.score(model[None], self.batch([test]))
+        return [self.normalised(raw, *moments) for moments in zip(by_model, by_test, strict=True)]
 
     def normalised(self, raw: np.ndarray, by_model: CohortMoments | None, by_test: CohortMoments | None) -> np.ndarray:
         """Of (models, tests) scores."""

@@ -1,43 +1,56 @@
-"""A trained experiment in use: enrol speakers from samples, and verify samples against them."""
+"""A trained system in use: it embeds audio, enrols speakers, and verifies audio against them."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import os
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from dellk.deploy import decision
-from dellk.deploy.decision import Evidence, Verdict
-from dellk.deploy.sound import measure_speech
-from dellk.deploy.subsystem import Subsystem
-from dellk.errors import DellkError
-from dellk.frontend.features import features_of_all, mono
+from dellk.deploy import decision, voices
+from dellk.deploy.audio import FRAMES_PER_SECOND, Audio, excerpt, name_of, opened, speech_samples
+from dellk.deploy.calibration import Calibration
+from dellk.deploy.decision import Verdict
+from dellk.deploy.measures import SECONDS, acoustics, bare_measures, clipping, is_clipped, quality_of, stacked
+from dellk.deploy.subsystem import BothMoments, Subsystem
+from dellk.errors import DellkError, some
+from dellk.extractors.network import Network
+from dellk.frontend.audio import Audio as Blocks
+from dellk.frontend.audio import SharedAudio
+from dellk.frontend.features import features_of_all, speech_frames
 from dellk.frontend.resample import resampled
-from dellk.scoring.calibration import Fusion, Quality, quality_measures
-from dellk.settings.deploy import SpeechSettings
+from dellk.scoring.calibration import Fusion, quality_measures
+from dellk.settings.deploy import FALSE_ACCEPTS, SpeechSettings
 from dellk.stage import Stage, State
 
-Audio = tuple[np.ndarray, float]  # mono samples and their rate
-
-_UNCALIBRATED_SECONDS = 3.0
-
-
-def quality_of(speech: np.ndarray) -> Quality:
-    return Quality(speech[:, 0].sum(), len(speech), speech[:, 3].mean() if speech.shape[1] > 3 else 1.0)
+MIN_SECONDS, _MIN_UNCALIBRATED_SECONDS = 1.0, 3.0
+_MAX_NETWORK_LIKENESS, _MAX_SUSPECT_LIKENESS = 0.58, 0.7  # of two groups of a file's windows, for two voices
+_OTHER_VOICE_LLR = -1.0
 
 
 @dataclass(frozen=True, eq=False)
-class Heard:
-    """All that a verifier needs of one recording."""
+class Embedding:
+    """All that a verifier needs of one file."""
 
     vectors: list[np.ndarray]  # one for each subsystem
-    speech: np.ndarray  # (3,), from `measure_speech`
+    speech: np.ndarray  # (COLUMNS,), as in measures.py
+    several_voices: bool = False
+    source: str = ""  # the file's name, for messages
+
+
+Heard = Embedding
 
 
 @dataclass(frozen=True, eq=False)
 class Speaker:
     verifier_id: str
     models: list[np.ndarray]  # one row for each subsystem
-    speech: np.ndarray | None = None  # (files, 3); version 1 did not keep it
+    speech: np.ndarray | None = None  # (files, COLUMNS); version 1 did not keep it
+
+
+# Scoring a side against the cohorts costs far more than the trial, so it is done once for as long as the side lives.
+_cohort_moments: WeakKeyDictionary[Speaker | Embedding, tuple[list[Subsystem], list[BothMoments]]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,137 +59,235 @@ class Verifier:
     subsystems: list[Subsystem]
     fusion: Fusion
     calibrated: bool  # whether the fusion by itself gives log-likelihood ratios
-    evidence: Evidence | None = None
-    familiar: bool = False  # it was adapted, or the user says that the audio is like the training data
+    calibration: Calibration | None = None
+    familiar: bool = False  # it was adapted or needs no adapting, or the user says that the audio is in-domain
 
     @classmethod
     def of(cls, subsystems: Sequence[Subsystem], fusion: Fusion, calibrated: bool = False) -> "Verifier":
         """With its id. A stage that is the same in several subsystems is run and stored once."""
         distinct: dict[tuple[str, str], Stage] = {}
-        shared = [
-            Subsystem.of([distinct.setdefault((stage.kind, stage.state().fingerprint), stage) for stage in each.stages])
-            for each in subsystems
-        ]
-        return cls(State({"stages": list(distinct)}).fingerprint, shared, fusion, calibrated)
+
+        def shared(stage: Stage) -> Stage:
+            fingerprint = stage.fingerprint if isinstance(stage, Network) else stage.state().fingerprint
+            return distinct.setdefault((stage.kind, fingerprint), stage)
+
+        chains = [Subsystem.of([shared(stage) for stage in subsystem.stages]) for subsystem in subsystems]
+        return cls(State({"stages": list(distinct)}).fingerprint, chains, fusion, calibrated)
 
     @property
     def sample_rate(self) -> float:
         return max(subsystem.audio.sample_rate for subsystem in self.subsystems)
 
-    def hear(self, audio: Audio) -> Heard:
-        """Audio with no speech is refused."""
-        rate = min(self.sample_rate, audio[1])
-        blocks = list(resampled([mono(audio[0])], audio[1], rate))
-        if not (speech := measure_speech(blocks, rate))[0]:
-            raise DellkError("too little speech: none was found; check the channel, or record again")
-        stages = list(dict.fromkeys(subsystem.audio for subsystem in self.subsystems))
-        heard = dict(zip(stages, features_of_all(stages, blocks, rate), strict=True))
-        norms = [np.linalg.norm(heard[stage]) for stage in stages if stage.kind == "network" and stage.gives_vectors]
-        speech = np.append(speech, norms[0] if norms else 1.0)
-        return Heard([subsystem.represent([heard[subsystem.audio]])[0] for subsystem in self.subsystems], speech)
+    @property
+    def network(self) -> Network | None:
+        """Its first network that gives embeddings."""
+        stages = (subsystem.audio for subsystem in self.subsystems)
+        return next((stage for stage in stages if isinstance(stage, Network) and stage.gives_vectors), None)
 
-    def enroll(self, recordings: Sequence[Audio | Heard], speech: SpeechSettings | None = None) -> Speaker:
-        """Each recording is one positive example, as each enrolment utterance is in the recipes."""
-        if not recordings:
-            raise DellkError("give at least one recording to enrol")
-        heard = [self.heard(one) for one in recordings]
-        measured = np.array([one.speech for one in heard])
-        if shortage := self.shortage(measured[:, 0].sum(), speech, enrolling=True):
+    def embed(self, audio: Audio | Embedding, channel: int | None = None) -> Embedding:
+        """The costly part, whose result stands for the audio in every other call. Audio with no speech is refused."""
+        if isinstance(audio, Embedding):
+            return audio
+        with opened(audio, self.sample_rate, channel) as (blocks, rate):
+            return replace(self.embed_samples(excerpt(blocks, rate), rate, True), source=name_of(audio))
+
+    hear = embed
+
+    def embed_all(self, recordings: Sequence[Audio | Embedding]) -> list[Embedding]:
+        if isinstance(recordings, str | bytes | os.PathLike) or not len(recordings):
+            raise DellkError("give a list of one or more files to enrol")
+        return [self.embed(audio) for audio in recordings]
+
+    def embed_window(self, samples: np.ndarray, rate: float) -> Embedding:
+        """Of a second or two that is known to be speech. Nothing else is measured."""
+        vectors, norm = self._vectors([samples], rate)
+        return Embedding(vectors, bare_measures(len(samples) / rate, norm))
+
+    def embed_samples(self, samples: np.ndarray, rate: float, count_voices: bool = False) -> Embedding:
+        shared = SharedAudio(Blocks([samples], rate))
+        is_speech = speech_frames(shared, rate)
+        if not is_speech.any():
+            raise DellkError("there is too little speech: none was found; check the channel, or record again")
+        vectors, norm = self._vectors(shared, rate)
+        full_band = np.concatenate(list(shared.at_rate(self.sample_rate, False)))
+        speech = speech_samples(full_band, self.sample_rate, is_speech)
+        seconds = is_speech.sum() / FRAMES_PER_SECOND
+        measures = np.append([seconds, norm, clipping(speech)], acoustics(full_band, self.sample_rate, is_speech))
+        return Embedding(vectors, measures, count_voices and bool(self._has_several_voices(speech)))
+
+    def _vectors(self, blocks: Iterable[np.ndarray], rate: float) -> tuple[list[np.ndarray], float]:
+        """Each subsystem's vector, and the norm of the network's embedding."""
+        stages = list(dict.fromkeys(subsystem.audio for subsystem in self.subsystems))
+        outputs = dict(zip(stages, features_of_all(stages, blocks, rate), strict=True))
+        vectors = [subsystem.represent([outputs[subsystem.audio]])[0] for subsystem in self.subsystems]
+        return vectors, float(np.linalg.norm(outputs[self.network])) if self.network else 1.0
+
+    def _has_several_voices(self, speech: np.ndarray) -> bool:
+        """Of speech without pauses, at the verifier's rate. A network judges alone, as it is best at short windows."""
+        rate = self.sample_rate
+        if network := self.network:
+            speech = np.concatenate(list(resampled([speech], rate, network.sample_rate)))
+            windows = voices.windows(speech, network.sample_rate, min_seconds=1.0)
+            cosines = _cosines([network.embed(window) for window in windows])
+            return bool(windows) and voices.widest_split(cosines)[0] < _MAX_NETWORK_LIKENESS
+        if not (self.calibration and (windows := voices.windows(speech, rate, min_seconds=1.5))):
+            return False
+        # Other models are too weak on windows, so these only suggest two parts, which are then tried as two files.
+        with suppress(DellkError):  # a window may be unusable, and an SVM may have been loaded without its background
+            embeddings, cosines = [self.embed_window(window, rate) for window in windows], np.zeros((len(windows),) * 2)
+            for number, (subsystem, weight) in enumerate(zip(self.subsystems, self.fusion.weights, strict=True)):
+                vectors = subsystem.in_speaker_space([embedding.vectors[number] for embedding in embeddings])
+                cosines += abs(weight) * _cosines(vectors)
+            likeness, groups = voices.widest_split(cosines)
+            if likeness < _MAX_SUSPECT_LIKENESS:
+                parts = [np.concatenate([windows[number] for number in np.sort(group)]) for group in groups]
+                return self._pair_ratios([self.embed_window(part, rate) for part in parts])[0, 1] < _OTHER_VOICE_LLR
+        return False
+
+    def _pair_ratios(self, embeddings: Sequence[Embedding]) -> np.ndarray:
+        """The symmetric log-likelihood ratios of each file against each."""
+        assert self.calibration
+        scores = self.scores([[embedding] for embedding in embeddings], embeddings)
+        qualities = [quality_of(embedding.speech[None]) for embedding in embeddings]
+        ratios = self.calibration.llr(scores, stacked(qualities, True), stacked(qualities))
+        return np.asarray((ratios + ratios.T) / 2)
+
+    def enroll(
+        self, recordings: Sequence[Audio | Embedding], speech: SpeechSettings | None = None, *, trust: bool = False
+    ) -> Speaker:
+        """Each file is one example, as in the recipes. With `trust`, the files are not checked to be of one voice."""
+        embeddings = self.embed_all(recordings)
+        measures = np.array([embedding.speech for embedding in embeddings])
+        if shortage := self.shortage(measures[:, SECONDS].sum(), speech):
             raise DellkError(shortage)
-        return Speaker(self.id, [models[0] for models in self.models([heard])], measured)
+        if not trust:
+            self._require_one_voice(embeddings)
+        return Speaker(self.id, [models[0] for models in self.models([embeddings])], measures)
+
+    def _require_one_voice(self, embeddings: Sequence[Embedding]) -> None:
+        names = [embedding.source or f"file {number}" for number, embedding in enumerate(embeddings, 1)]
+        for name, embedding in zip(names, embeddings, strict=True):
+            if embedding.several_voices:
+                raise DellkError(f"{name}: {decision.SEVERAL_VOICES}")
+        if len(embeddings) > 1 and self.calibration:
+            odd, ratio = voices.odd_files(self._pair_ratios(embeddings))
+            if ratio < _OTHER_VOICE_LLR - np.log(len(embeddings) - 1):  # of many files, one is odd by chance
+                rest = [name for number, name in enumerate(names) if number not in odd]
+                raise DellkError(
+                    f"the voice in {some([names[number] for number in odd])} differs from that in {some(rest)}; "
+                    "enrol one person's files at a time or, if they are all one person's, enrol with --trust"
+                )
 
     def verify(
         self,
         speaker: Speaker,
-        audio: Audio | Heard,
+        audio: Audio | Embedding,
         threshold: float | None = None,
         speech: SpeechSettings | None = None,
         *,
         false_accepts: float | None = None,
     ) -> Verdict:
-        """A `threshold` also states that the audio is familiar. `false_accepts` is a share of impostors."""
-        self.check_speaker(speaker)
-        decision.check_operating_point(threshold, false_accepts)
+        """A `threshold` also states that the audio is in-domain. `false_accepts` is a rate, such as 0.01."""
+        if speaker.verifier_id != self.id or len(speaker.models) != len(self.subsystems):
+            raise DellkError("the speaker was enrolled with another model; enrol again with this one")
+        if speaker.speech is None and (self.calibration or self.fusion.quality):
+            raise DellkError("the speaker's file is too old to say how much speech it was made from; enrol again")
         self.require_threshold(threshold, false_accepts)
-        test, models = self.heard(audio), [model[None] for model in speaker.models]
-        parts = zip(self.subsystems, models, test.vectors, strict=True)
-        plain, own = zip(*(subsystem.trial(model, vector) for subsystem, model, vector in parts), strict=True)
-        enrolled = np.ones((1, 4)) if speaker.speech is None else speaker.speech
-        measures = quality_measures(quality_of(enrolled), quality_of(test.speech[None]))
-        system_score = self.fusion(plain, measures)
-        fused = system_score if speaker.speech is None else self.fusion(own, measures)
-        [(score, threshold, answer, reason)] = self.decisions(
-            fused[0], [enrolled], [test.speech], threshold, speech, false_accepts
-        )
-        return Verdict(score, answer == decision.ACCEPT, threshold, answer, reason, system_score.item())
+        test = self.embed(audio)
+        enrolled = bare_measures(1.0)[None] if speaker.speech is None else speaker.speech
+        sides = quality_of(enrolled), quality_of(test.speech[None])
 
-    def decisions(
+        parts = zip(self.subsystems, speaker.models, test.vectors, *map(self.moments, (speaker, test)), strict=True)
+        plain, without_self = zip(*(subsystem.trial(*trial) for subsystem, *trial in parts), strict=True)
+        measures = quality_measures(*sides)
+        system_score = self.fusion.floored(self.fusion(plain, measures))
+        score = self.fusion(plain if speaker.speech is None else without_self, measures)
+        limit = decision.BAYES_THRESHOLD
+        if self.calibration:
+            score = self.calibration.llr(score, *sides)
+            limit = self.calibration.threshold(*sides, false_accepts or FALSE_ACCEPTS).item()
+        limit = limit if threshold is None else threshold
+        doubt = self.doubt(score.item() - limit, enrolled, test, threshold is not None)
+        answer, reason = decision.decide(score.item(), limit, self.fault(enrolled, test, speech), doubt)
+        return Verdict(score.item(), answer == decision.ACCEPT, limit, answer, reason, system_score.item())
+
+    def compare(
         self,
-        fused: np.ndarray,
-        enrolled: Sequence[np.ndarray],
-        tested: Sequence[np.ndarray],
+        first: Audio | Embedding,
+        second: Audio | Embedding,
         threshold: float | None = None,
         speech: SpeechSettings | None = None,
+        *,
         false_accepts: float | None = None,
-    ) -> list[tuple[float, float, str, str]]:
-        """The score, threshold, decision and reason of each trial, from its fused score and both sides' speech."""
-        scores, thresholds = fused, np.full(len(fused), decision.BAYES_THRESHOLD if threshold is None else threshold)
-        if evidence := self.evidence:
-            sizes = np.array(list(map(decision.sizes_of, enrolled, tested)))
-            scores = evidence.calibration.llr(fused, sizes)
-            thresholds = evidence.threshold(sizes, false_accepts) if threshold is None else thresholds
-        found = []
-        for score, own, enrolment, test in zip(scores.tolist(), thresholds.tolist(), enrolled, tested, strict=True):
-            doubt = "" if self.familiar or threshold is not None else decision.UNKNOWN_PLACE
-            if evidence and score >= own and not evidence.sound.fits(enrolment, test):
-                doubt = decision.STRANGE_SOUND
-            found.append((score, own, *decision.decide(score, own, self.shortage(test[0], speech), doubt)))
-        return found
+    ) -> Verdict:
+        """Enrol the first, and verify the second."""
+        return self.verify(self.enroll([first], speech), second, threshold, speech, false_accepts=false_accepts)
 
-    def heard(self, audio: Audio | Heard) -> Heard:
-        return audio if isinstance(audio, Heard) else self.hear(audio)
+    def fault(self, enrolled: np.ndarray, test: Embedding, speech: SpeechSettings | None) -> str:
+        """Why no decision can rest on this audio, if there is a reason."""
+        if shortage := self.shortage(test.speech[SECONDS], speech):
+            return shortage
+        for side, measures in (("the audio", test.speech[None]), ("the enrolment", enrolled)):
+            if is_clipped(measures):
+                return f"{side} {decision.CLIPPED}"
+        return decision.SEVERAL_VOICES if test.several_voices else ""
 
-    def models(self, enrolments: Sequence[Sequence[Heard]]) -> list[np.ndarray]:
-        """(enrolments, width) for each subsystem."""
-        return [
-            subsystem.enroll([[one.vectors[number] for one in own] for own in enrolments])
-            for number, subsystem in enumerate(self.subsystems)
-        ]
+    def doubt(self, lead: float, enrolled: np.ndarray, test: Embedding, vouched: bool) -> str:
+        """Why a score that is `lead` above the threshold might be an impostor's, if there is a reason."""
+        if not (self.familiar or vouched):
+            return decision.NOT_ADAPTED
+        domain = self.calibration and self.calibration.domain
+        return decision.OUT_OF_DOMAIN if domain and 0 <= lead < domain.margin(enrolled, test.speech[None]) else ""
 
-    def scores(
-        self,
-        models: list[np.ndarray],
-        tests: Sequence[Heard],
-        owners: tuple[np.ndarray, np.ndarray] | None = None,
-        measures: dict[str, np.ndarray] | None = None,
-    ) -> np.ndarray:
-        """Fused (models, tests) scores. `owners` numbers the speakers of both, if some share one."""
-        of_models, of_tests = owners or (np.arange(len(models[0])), np.arange(len(tests)))
-
-        def normalised(number: int, one: Subsystem) -> np.ndarray:
-            batch = one.batch([test.vectors[number] for test in tests])
-            raw = one.scorer.score(models[number], batch)
-            return one.normalised(raw, one.of_models(models[number], of_models), one.of_tests(batch, of_tests))
-
-        return self.fusion((normalised(*numbered) for numbered in enumerate(self.subsystems)), measures)
-
-    def shortage(self, seconds: float, speech: SpeechSettings | None, enrolling: bool = False) -> str:
+    def shortage(self, seconds: float, speech: SpeechSettings | None) -> str:
         """Why this is too little speech, if it is. Less than the user has asked for is refused."""
         if speech and speech.min_speech:
             if problem := decision.too_little(seconds, speech.min_speech):
                 raise DellkError(problem)
             return ""
-        needed = self.evidence.calibration.least[0 if enrolling else 2] if self.evidence else _UNCALIBRATED_SECONDS
-        return decision.too_little(seconds, needed)
-
-    def check_speaker(self, speaker: Speaker) -> None:
-        if speaker.verifier_id != self.id or len(speaker.models) != len(self.subsystems):
-            raise DellkError("the speaker was enrolled with another model; enrol again with this one")
-        if self.evidence and speaker.speech is None:
-            raise DellkError("the speaker's file is too old to say how much speech it is of; enrol again")
+        return decision.too_little(seconds, MIN_SECONDS if self.calibration else _MIN_UNCALIBRATED_SECONDS)
 
     def require_threshold(self, threshold: float | None, false_accepts: float | None) -> None:
-        if not self.evidence and false_accepts:
+        decision.check_operating_point(threshold, false_accepts)
+        if not self.calibration and false_accepts:
             raise DellkError("the model does not know its impostors' scores; run dellk adapt, or give --threshold")
-        if threshold is None and not (self.evidence or self.calibrated):
+        if threshold is None and not (self.calibration or self.calibrated):
             raise DellkError("the model has no calibration; run dellk adapt, or give --threshold")
+
+    def moments(self, side: Speaker | Embedding) -> list[BothMoments]:
+        """Of the side's scores against each subsystem's cohort."""
+        owner, moments = _cohort_moments.get(side, (None, []))
+        if owner is not self.subsystems:
+            if isinstance(side, Speaker):
+                moments = list(map(Subsystem.model_moments, self.subsystems, side.models))
+            else:
+                moments = list(map(Subsystem.test_moments, self.subsystems, side.vectors))
+            _cohort_moments[side] = self.subsystems, moments
+        return moments
+
+    def models(self, enrolments: Sequence[Sequence[Embedding]]) -> list[np.ndarray]:
+        """(enrolments, width) for each subsystem."""
+        return [
+            subsystem.enroll([[embedding.vectors[number] for embedding in files] for files in enrolments])
+            for number, subsystem in enumerate(self.subsystems)
+        ]
+
+    def scores(
+        self,
+        enrolments: Sequence[Sequence[Embedding]],
+        tests: Sequence[Embedding],
+        speakers: tuple[np.ndarray, np.ndarray] | None = None,
+    ) -> np.ndarray:
+        """Fused (enrolments, tests) scores. `speakers` numbers those of both, if several rows have one speaker."""
+        enrolled, tested = speakers or (np.arange(len(enrolments)), np.arange(len(tests)))
+        parts = []
+        for number, (subsystem, models) in enumerate(zip(self.subsystems, self.models(enrolments), strict=True)):
+            parts.append(subsystem.scores(models, [test.vectors[number] for test in tests], enrolled, tested))
+        of_enrolments = [quality_of(np.array([embedding.speech for embedding in files])) for files in enrolments]
+        of_tests = [quality_of(test.speech[None]) for test in tests]
+        return self.fusion(parts, quality_measures(stacked(of_enrolments, True), stacked(of_tests)))
+
+
+def _cosines(vectors: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:
+    units = np.array([vector / max(np.linalg.norm(vector), 1e-30) for vector in vectors], np.float64, ndmin=2)
+    return np.asarray(units @ units.T)

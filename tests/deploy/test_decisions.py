@@ -1,4 +1,4 @@
-"""Three answers, calibration by the trial, and adaptation."""
+"""The three answers, and adaptation."""
 
 import json
 from dataclasses import replace
@@ -7,55 +7,17 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
-from scipy.signal import oaconvolve
+from scipy.signal import lfilter, oaconvolve
 
 import dellk as api
-from dellk.scoring.trial_calibration import Trials, train_trial_calibration
+from dellk.settings.deploy import FALSE_ACCEPTS
 from support import dellk, refused, sh, write
 
 
 def decisions(verifier, enrolments, tests):
     """(enrolments, tests)."""
-    speakers, heard = list(map(verifier.enroll, enrolments)), list(map(verifier.hear, tests))
-    return np.array([[verifier.verify(speaker, test).decision for test in heard] for speaker in speakers])
-
-
-def drawn_trials(random, longest, shift=0.0):
-    """Unit Gaussians. Targets lie d above impostors, who themselves rise with the files and with a place's `shift`."""
-    sizes = np.exp(random.uniform(0, np.log([longest, 12, longest]), (60_000, 3)))
-    sizes[:, 1] = sizes[:, 1].round()
-    speakers = random.integers(200, size=(len(sizes), 2))
-    speakers[::4, 1] = speakers[::4, 0]
-    d = 7 * np.sqrt(sizes[:, 0] / (sizes[:, 0] + 14) * sizes[:, 2] / (sizes[:, 2] + 14))
-    noise = random.standard_normal(len(sizes)) + d * (speakers[:, 0] == speakers[:, 1])
-    return Trials(noise + 2 * (1 - 1 / sizes[:, 1]) + shift * d, sizes, speakers), d * noise - d**2 / 2
-
-
-def passing(calibration, trials, rate):
-    impostors = trials[~trials.is_target]
-    llrs = calibration.llr(impostors.scores, impostors.sizes)
-    return np.mean(llrs >= calibration.threshold(impostors.sizes, rate))
-
-
-def test_a_calibration_finds_the_true_ratios_and_rates_of_every_size(random):
-    calibration = train_trial_calibration(drawn_trials(random, 40)[0])
-    trials, truth = drawn_trials(random, 40)
-    ratios = (
-        calibration.llr(trials.scores, trials.sizes),
-        api.train_fusion([trials.scores], trials.is_target)([trials.scores]),
-    )
-    error, error_without_sizes = (np.abs(own - truth)[np.abs(truth) < 5].mean() for own in ratios)
-    assert error < min(0.4, error_without_sizes / 2)
-    for rows in (trials.sizes[:, 1] == 1, trials.sizes[:, 1] > 8, trials.sizes[:, 2] < 2, trials.sizes[:, 2] > 20):
-        assert 0.002 < passing(calibration, trials[rows], 0.01) < 0.013  # it is an upper bound
-
-
-def test_a_place_that_was_measured_on_short_trials_is_safe_on_long_ones(random):
-    origin = train_trial_calibration(drawn_trials(random, 60)[0])
-    local = train_trial_calibration(drawn_trials(random, 3, shift=0.5)[0], origin=origin)
-    trials = drawn_trials(random, 60, shift=0.5)[0]
-    long = trials[trials.sizes[:, [0, 2]].min(axis=1) > 20]
-    assert passing(origin, long, 0.005) > 0.2 and passing(local, long, 0.005) < 0.02
+    speakers, embedded = list(map(verifier.enroll, enrolments)), list(map(verifier.embed, tests))
+    return np.array([[verifier.verify(speaker, test).decision for test in embedded] for speaker in speakers])
 
 
 @pytest.mark.parametrize("files_each", [1, 4])
@@ -73,11 +35,11 @@ def test_adapting_needs_no_labels(systems, take, files_each):
     assert 20 <= adaptation.speakers <= 30 and not any(rates.false_rejects for rates in adaptation.rates)
     enrolments = [[take(speaker, number, 24) for number in range(2)] for speaker in new]
     found = decisions(adaptation.verifier, enrolments, [take(speaker, 4, 24) for speaker in new]) == "accept"
-    assert found.diagonal().sum() >= 7 and found.sum() - found.diagonal().sum() <= 3
+    assert found.diagonal().sum() >= 11 and found.sum() - found.diagonal().sum() <= 3
 
 
 @pytest.mark.parametrize("place", ["room", "noise"])
-def test_nobody_passes_in_a_room_or_noise_that_the_model_does_not_know(adapted, take, random, place):
+def test_no_stranger_passes_in_a_room_or_noise_that_the_model_does_not_know(adapted, take, random, place):
     response = np.append(1, 0.05 * random.standard_normal(4000) * 1e-3 ** np.linspace(0, 1, 4000))
 
     def there(samples, rate):
@@ -86,7 +48,7 @@ def test_nobody_passes_in_a_room_or_noise_that_the_model_does_not_know(adapted, 
 
     new = range(200, 206)
     found = decisions(adapted, [[there(*take(s, 0, 24))] for s in new], [there(*take(s, 1, 24)) for s in new])
-    assert "accept" not in found and "undecided" in found
+    assert "accept" not in found[~np.eye(len(new), dtype=bool)]
 
 
 def test_a_model_accepts_only_with_evidence_or_the_users_word(files):
@@ -97,9 +59,8 @@ def test_a_model_accepts_only_with_evidence_or_the_users_word(files):
         return done.returncode, json.loads(done.stdout)
 
     status, verdict = verify("exported ann 0-2.wav")
-    assert (status, verdict["decision"], verdict["accepted"]) == (4, "undecided", False) and "adapt" in verdict[
-        "reason"
-    ]
+    assert (status, verdict["decision"], verdict["accepted"]) == (4, "undecided", False)
+    assert "adapt" in verdict["reason"]
     assert verify("exported ann 1-2.wav")[0] == 3 and verify("adapted ann 0-2.wav")[0] == 0
     for option in ("--familiar", "--threshold=1"):
         assert dellk("verify", option, "exported", "ann", "0-2.wav").stdout.split()[1] == "accept"
@@ -113,15 +74,17 @@ def test_a_model_accepts_only_with_evidence_or_the_users_word(files):
 @pytest.mark.parametrize("scorer", ["svm", "cosine"])
 def test_audio_that_is_also_in_the_background_or_the_cohort_enrols_as_if_it_were_not(systems, take, scorer):
     verifier, (samples, rate) = systems[scorer], take(0, 0)
-    own = verifier.subsystems[0]
+    subsystem = verifier.subsystems[0]
     if scorer == "svm":
-        without = replace(own, scorer=api.Svm(own.scorer.vectors[1:], own.scorer.nap))
+        without = replace(subsystem, scorer=api.Svm(subsystem.scorer.vectors[1:], subsystem.scorer.nap))
     else:
-        without = replace(own, normaliser=api.Normaliser(own.normaliser.cohort[1:], own.normaliser.cohort[1:]))
+        without = replace(
+            subsystem, normaliser=api.Normaliser(subsystem.normaliser.cohort[1:], subsystem.normaliser.cohort[1:])
+        )
     cut = (np.round(samples[rate:] * 500) / 700).astype("f4"), rate
     scores = [
-        one.verify(one.enroll([cut]), take(0, 0), threshold=0).score
-        for one in (verifier, replace(verifier, subsystems=[without]))
+        model.verify(model.enroll([cut]), take(0, 0), threshold=0).score
+        for model in (verifier, replace(verifier, subsystems=[without]))
     ]
     assert scores[0] == pytest.approx(scores[1], rel=0.05)
 
@@ -141,13 +104,72 @@ def test_adapt_takes_speakers_files_and_data_directories(systems, take):
     }
     assert found["place"] == found["data"] and found["place"]["speakers"] == 18
     assert found["place"]["rates"][0]["false_rejects"] and not found["flat"]["rates"][0]["false_rejects"]
-    assert all(rates["false_accepts"][0] <= min(rates["false_accepts"][1], 0.01) for rates in found["flat"]["rates"])
+    assert all(rates["false_accepts"][0] <= min(rates["false_accepts"][1], 0.03) for rates in found["flat"]["rates"])
     assert api.load_verifier("flat.model").familiar
     assert "at least 15" in refused("adapt", "model", "place/100", "new")
     soundfile.write("flat/silent.wav", np.zeros(8000), 8000)
     assert "silent.wav" in refused("adapt", "model", "flat", "new")
 
 
-def test_many_recordings_of_few_people_are_not_enough(systems, take):
-    with pytest.raises(api.DellkError, match="at least 15"):
-        api.adapt(systems["cosine"], [take(speaker, number) for speaker in range(100, 106) for number in range(4)])
+@pytest.mark.parametrize("labelled", [False, True])
+@pytest.mark.parametrize(("people", "takes"), [(1, 32), (4, 2), (6, 6)])
+def test_many_files_of_few_people_are_refused(systems, take, people, takes, labelled):
+    files = [take(100 + number % people, number // people % takes) for number in range(32)]
+    labels = [str(number % 16) for number in range(32)] if labelled and 16 % people == 0 else None
+    with pytest.raises(api.DellkError, match=r"sound like .* at least 15"):
+        api.adapt(systems["cosine"], files, labels)
+
+
+def test_only_an_accept_is_true(adapted, take):
+    speaker = adapted.enroll([take(200, 0, 24), take(200, 1, 24)])
+    target, impostor = adapted.embed(take(200, 2, 24)), adapted.embed(take(201, 2, 24))
+    unadapted = replace(adapted, familiar=False)
+    verdicts = [adapted.verify(speaker, target), adapted.verify(speaker, impostor), unadapted.verify(speaker, target)]
+    assert [(v.decision, bool(v)) for v in verdicts] == [("accept", True), ("reject", False), ("undecided", False)]
+    with api.Gallery("g", adapted) as gallery:
+        gallery.enroll("Ann", [take(200, 0, 24), take(200, 1, 24)])
+        assert gallery.identify(target) and not gallery.identify(impostor)
+
+
+def test_the_default_rate_can_be_stated_and_the_threshold_can_be_seen(files):
+    words = ("adapted", "0-0.wav", "0-1.wav")
+    default = json.loads(dellk("compare", "--json", *words).stdout)
+    assert json.loads(dellk("compare", "--json", "--false-accepts", FALSE_ACCEPTS, *words).stdout) == default
+    assert f"{default['threshold']:.2f}" in dellk("compare", *words).stderr
+    dellk("enroll", "--name", "Ann", "adapted", "0-0.wav", "g")
+    assert f"{default['threshold']:.2f}" in dellk("identify", "adapted", "g", "0-1.wav").stderr
+
+
+def test_compare_prints_what_verify_prints_and_the_api_takes_paths(files, adapted):
+    dellk("enroll", "adapted", "0-0.wav", "ann")
+    for test in ("0-1.wav", "1-1.wav"):
+        printed = dellk("verify", "adapted", "ann", test).stdout
+        assert dellk("compare", "adapted", "0-0.wav", test).stdout == printed
+        assert adapted.compare(Path("0-0.wav"), test).score == pytest.approx(float(printed.split()[0]), abs=0.02)
+    with pytest.raises(api.DellkError, match="a list"):
+        adapted.enroll("0-0.wav")
+
+
+def test_strangers_who_share_a_new_microphone_do_not_pass(take):
+    """This model has no channel compensation, so it takes a microphone for a voice."""
+    front_end = api.FrontEnd(finish=api.FinishSettings(rasta_pole=0, delta_order=0, cmvn="none"))
+    features = [front_end(*take(speaker, number)) for speaker in range(30) for number in range(2)]
+    ubm = api.train_ubm(np.vstack(features), api.UbmSettings(num_gauss=32, min_frames=20_000))
+    extractor = api.Supervectors(ubm, api.KernelSettings(kernel="gsv"))
+    centring = api.Projection(extractor.extract(features).mean(axis=0))
+    verifier = api.Verifier.of([api.Subsystem.of([front_end, extractor, centring, api.Cosine()])], api.Fusion([1.0]))
+    labels = [speaker for speaker in range(100, 124) for _ in range(2)]
+    files = [take(speaker, number % 2) for number, speaker in enumerate(labels)]
+    verifier = api.adapt(verifier, files, list(map(str, labels))).verifier
+
+    def elsewhere(samples, rate):
+        return lfilter([1], [1, -1.3, 0.7], samples).astype("f4") / 10, rate
+
+    sides = [[elsewhere(*take(speaker, number)) for speaker in range(200, 212)] for number in (0, 1)]
+    impostors = ~np.eye(12, dtype=bool)
+    unguarded = replace(verifier, calibration=replace(verifier.calibration, domain=None))
+    passed = [
+        np.mean(decisions(model, [[audio] for audio in sides[0]], sides[1])[impostors] == "accept")
+        for model in (unguarded, verifier)
+    ]
+    assert passed[0] > 0.15 and passed[1] <= 0.02

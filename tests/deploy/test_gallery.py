@@ -29,7 +29,7 @@ def test_speakers_are_added_extended_identified_and_removed(files):
         [zoe, "2"],
     ]
     found = identified("adapted", "g", "0-2.wav", "1-2.wav", "2-2.wav")
-    assert [(one["name"], one["decision"]) for one in found] == [
+    assert [(line["name"], line["decision"]) for line in found] == [
         (zoe, "accept"),
         ("Ben Lee", "accept"),
         (None, "reject"),
@@ -63,7 +63,7 @@ def test_other_files_and_other_models_are_refused(files, systems):
         store.execute("CREATE TABLE own(x)")
     store.close()
     for target in ("1-1.wav", "adapted", "foreign"):
-        assert "no gallery" in refused("enroll", "--name", "Ben", "adapted", "1-0.wav", target)
+        assert "no gallery" in refused("enroll", "--overwrite", "--name", "Ben", "adapted", "1-0.wav", target)
     assert "exists" in refused("enroll", "adapted", "1-0.wav", "g")
     assert "no such gallery" in refused("identify", "adapted", "absent", "1-0.wav")
     for name in ("", "two\nlines"):
@@ -71,9 +71,9 @@ def test_other_files_and_other_models_are_refused(files, systems):
 
 
 def test_writers_lose_nothing_and_an_open_gallery_sees_them(files, adapted):
-    sh("for n in 0 1 2 3; do dellk enroll --name s$n adapted 0-0.wav g & done; wait")
+    sh("for n in 0 1 2 3; do dellk enroll --trust --name s$n adapted 0-0.wav g & done; wait")
     with api.Gallery("g", adapted) as gallery:
-        test = adapted.hear(api.read_audio("1-2.wav"))
+        test = adapted.embed(api.read_audio("1-2.wav"))
         assert len(gallery.speakers()) == 4 and gallery.identify(test).name is None
         sh("dellk enroll --name Ben adapted 1-0.wav 1-1.wav g")
         assert gallery.identify(test).name == "Ben"
@@ -84,14 +84,14 @@ def test_writers_lose_nothing_and_an_open_gallery_sees_them(files, adapted):
 
 @pytest.mark.parametrize("scorer", ["cosine", "svm", "plda", "gmm-ubm"])
 def test_a_large_gallery_finds_what_verify_would(systems, take, scorer, monkeypatch):
-    for name, size in {"identification._PEERS": 4, "identification._SHORTLIST": 6, "screening._WIDTH": 600}.items():
-        monkeypatch.setattr(f"dellk.system.{name}", size)
+    for name, size in {"identification._PEERS": 4, "identification._SHORTLIST": 6, "sketches._WIDTH": 1000}.items():
+        monkeypatch.setattr(f"dellk.deploy.{name}", size)
     verifier = systems[scorer]
-    heard = {str(s): [verifier.hear(take(s, number)) for number in range(1 + s % 2)] for s in range(100, 124)}
+    embedded = {str(s): [verifier.embed(take(s, number)) for number in range(1 + s % 2)] for s in range(100, 124)}
     with api.Gallery("g", verifier) as gallery:
-        gallery.enroll_all(heard)
-        speakers = {name: verifier.enroll(own) for name, own in heard.items()}
-        for test in (verifier.hear(take(speaker, 3)) for speaker in range(100, 106)):
+        gallery.enroll_all(embedded)
+        speakers = {name: verifier.enroll(files) for name, files in embedded.items()}
+        for test in (verifier.embed(take(speaker, 3)) for speaker in range(100, 106)):
             scores = {name: verifier.verify(speaker, test, threshold=0).score for name, speaker in speakers.items()}
             best = max(scores, key=scores.get)
             assert gallery.identify(test, top=1).ranking == [(best, pytest.approx(scores[best], rel=1e-3, abs=1e-3))]
@@ -99,16 +99,66 @@ def test_a_large_gallery_finds_what_verify_would(systems, take, scorer, monkeypa
 
 def test_a_gallery_corrects_a_shifted_threshold_and_allows_for_its_size(adapted, take):
     shifted = replace(adapted, fusion=api.Fusion([1.0], offset=4.0))
-    heard = {str(s): [adapted.hear(take(s, number, 24)) for number in range(2)] for s in range(200, 220)}
-    strangers = [adapted.hear(take(speaker, 0)) for speaker in range(100, 124)]
-    assert sum(shifted.verify(shifted.enroll(heard["200"]), test).accepted for test in strangers) > 12
+    embedded = {str(s): [adapted.embed(take(s, number, 24)) for number in range(2)] for s in range(200, 220)}
+    strangers = [adapted.embed(take(speaker, 0)) for speaker in range(100, 124)]
+    assert sum(shifted.verify(shifted.enroll(embedded["200"]), test).accepted for test in strangers) > 12
     with api.Gallery("g", shifted) as gallery:
-        gallery.enroll_all(heard)
+        gallery.enroll_all(embedded, trust=True)
         assert sum(gallery.identify(test).decision == "accept" for test in strangers) <= 1
         assert np.mean([gallery.identify(take(s, 4, 24)).name == str(s) for s in range(200, 214)]) >= 0.5
     with api.Gallery("few", adapted) as gallery:
         thresholds = []
-        for name in list(heard)[:8]:
-            gallery.enroll(name, heard[name])
-            thresholds.append(gallery.identify(heard["200"][0], false_accepts=0.01).threshold)
+        for name in list(embedded)[:8]:
+            gallery.enroll(name, embedded[name])
+            thresholds.append(gallery.identify(embedded["200"][0], false_accepts=0.01).threshold)
         assert (np.diff(thresholds) > 0).all()
+
+
+def test_one_voice_is_refused_under_a_second_name_and_a_tie_is_undecided(files):
+    dellk("enroll", "--name", "Ann", "adapted", "0-0.wav", "0-1.wav", "g")
+    for audio in ("0-0.wav", "0-2.wav"):
+        assert "same voice as 'Ann'" in refused("enroll", "--name", "Anne", "adapted", audio, "g")
+    assert len(dellk("gallery", "g").stdout.splitlines()) == 1
+    dellk("enroll", "--trust", "--name", "Anne", "adapted", "0-0.wav", "0-1.wav", "g")
+    [found] = identified("adapted", "g", "0-2.wav")
+    assert found["decision"] == "undecided" and "equally well" in found["reason"]
+
+
+def test_a_refused_folder_of_speakers_leaves_no_gallery(files):
+    for name, audio in (("Ann", "0-0.wav"), ("Ben", "1-0.wav"), ("Cy", "0-0.wav")):
+        shutil.copy(audio, write(f"people/{name}/a.wav", ""))
+    assert "'Cy' has the same voice as 'Ann'" in refused("enroll", "adapted", "people", "g")
+    assert not Path("g").exists()
+
+
+@pytest.mark.parametrize(
+    "name", ["Ann\u200b Lee", "Ann\xa0Lee", "Ann  Lee", "\ufeffAnn Lee", "Ann Lee\u3164", "A\xadnn Lee"]
+)
+def test_names_that_look_the_same_are_refused(adapted, take, name):
+    with api.Gallery("g", adapted) as gallery:
+        gallery.enroll("Ann Lee", [take(200, 0, 24)])
+        with pytest.raises(api.DellkError, match="look the same"):
+            gallery.enroll(name, [take(201, 0, 24)])
+
+
+def test_a_flipped_bit_changes_no_answer_in_silence(adapted, take, random):
+    with api.Gallery("g", adapted) as gallery:
+        gallery.enroll_all({name: [take(speaker, 0, 24)] for name, speaker in (("Ann", 200), ("Ben", 201))})
+        expected = gallery.identify(test := adapted.embed(take(200, 1, 24)))
+    content, damaged = np.fromfile("g", np.uint8), 0
+    for place in [0, 69, *random.choice(np.flatnonzero(content), 150)]:
+        flipped = content.copy()
+        flipped[place] ^= 1 << random.integers(8)
+        flipped.tofile("flipped")
+        try:
+            with api.Gallery("flipped", adapted) as gallery:
+                assert gallery.identify(test) == expected
+        except api.DellkError as error:
+            damaged += "is damaged" in str(error)
+            assert "is damaged" in str(error) or "another model" in str(error)
+    assert damaged > 30
+
+
+def test_only_their_owner_can_read_new_speakers_and_galleries(files):
+    sh("umask 022; dellk enroll adapted 0-0.wav speaker; dellk enroll --name Ann adapted 0-0.wav gallery")
+    assert [Path(name).stat().st_mode & 0o777 for name in ("speaker", "gallery")] == [0o600, 0o600]

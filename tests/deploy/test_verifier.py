@@ -2,6 +2,7 @@
 
 import shutil
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ import soundfile
 import dellk as api
 from dellk.io.store.container import open_container, write_container
 from dellk.settings.base import setting
-from support import ROOT, assert_export_reproduces, dellk, refused, sh
+from support import ROOT, assert_export_reproduces, dellk, refused, sh, write
 
 
 @pytest.fixture
@@ -37,11 +38,6 @@ def test_a_damaged_speaker_is_refused(stored, damage):
     assert "error" in refused("verify", "--min-speech", 0.1, "model", "speaker", "voice.wav")
 
 
-def test_audio_over_the_limit_is_refused(stored, monkeypatch):
-    monkeypatch.setattr("dellk.commands.deploy.speakers._LONGEST_HOURS", 0.0001)
-    assert "over the limit" in refused("verify", "model", "speaker", "voice.wav")
-
-
 def test_too_little_speech_is_not_decided_and_none_is_refused(stored, random):
     speech = api.read_audio("voice.wav")[0]
     for samples in (speech, np.pad(speech, 40_000)):
@@ -54,7 +50,7 @@ def test_too_little_speech_is_not_decided_and_none_is_refused(stored, random):
         assert "too little speech" in refused("verify", "model", "speaker", "bad.wav")
 
 
-def test_the_least_speech_is_that_of_a_whole_enrolment(stored):
+def test_the_minimum_of_speech_is_that_of_a_whole_enrolment(stored):
     assert "too little speech" in refused("enroll", "model", "voice.wav", "new")
     dellk("enroll", "model", *["voice.wav"] * 4, "new")
 
@@ -101,3 +97,52 @@ def test_steps_run_by_hand_export_as_they_ran(corpus):
     dellk("train-ubm", "--num-gauss", 8, "train.ark", "ubm")
     assert "has changed since" in refused("export", "scores.txt", "model")
     assert "not a finished experiment" in refused("export", ".", "model")
+
+
+def test_an_export_does_not_replace_an_adapted_model(stored, adapted):
+    api.save_verifier("adapted", adapted)
+    before = Path("adapted").read_bytes()
+    assert "adapted model" in refused("export", ".", "adapted") and Path("adapted").read_bytes() == before
+    dellk("export", "--overwrite", ".", "adapted")
+    dellk("export", ".", "adapted")
+
+
+def test_an_export_without_the_cohorts_audio_says_what_it_wrote(stored):
+    Path("calibration").unlink()
+    for part in ("train", "cohort"):
+        write(f"lists/{part}/wav.scp", "a gone.wav\nb lost.wav\n")
+        write(f"lists/{part}/utt2spk", "a ann\nb ben\n")
+    said = dellk("export", ".", "again").stderr
+    assert "exported without a calibration" in said and "gone.wav" in said and "no output" not in said
+    assert not api.load_verifier("again").calibration
+
+
+def test_a_calibration_is_stored_whole(adapted, take):
+    twice = replace(adapted, calibration=adapted.calibration.after(adapted.calibration))
+    api.save_verifier("model", twice)
+    stored = api.load_verifier("model").calibration.state()
+    assert stored.fingerprint == twice.calibration.state().fingerprint and stored.settings["origin"] and stored.arrays
+
+
+def test_a_fusions_quality_measures_reach_verify_and_identify(systems, take):
+    plain = systems["cosine"]
+    quality = {"enrolment_seconds": [1, -9, 9], "enrolment_files": [2, -9, 9], "test_seconds": [3, -9, 9]}
+    aware = replace(plain, fusion=api.Fusion([1.0], 0.0, quality))
+    *enrolment, test = (plain.embed(take(200, number)) for number in range(3))
+    speaker = plain.enroll(enrolment)
+    expected = np.log(speaker.speech[:, 0].sum()) + 2 * np.log(2) + 3 * np.log(test.speech[0])
+    before, after = (verifier.verify(speaker, test, threshold=0) for verifier in (plain, aware))
+    assert [after.score - before.score, after.system_score - before.system_score] == pytest.approx([expected] * 2)
+    assert aware.scores([enrolment], [test]).item() == pytest.approx(after.score, abs=1e-3)
+    with api.Gallery("g", aware) as gallery:
+        gallery.enroll("Ann", enrolment)
+        assert gallery.identify(test, threshold=0).ranking[0][1] == pytest.approx(after.score, abs=1e-3)
+
+
+def test_a_version_2_gallery_takes_more_audio_and_its_speakers_outlive_an_adaptation(take, adapted):
+    shutil.copytree(ROOT / "tests/fixtures/v2", ".", dirs_exist_ok=True)
+    soundfile.write("more.wav", *take(200, 0))
+    dellk("enroll", "--add", "--name", "first", "model", "more.wav", "gallery")
+    assert dellk("gallery", "gallery").stdout.split("\t")[:2] == ["first", "2"]
+    verifier = replace(api.load_verifier("model"), calibration=adapted.calibration)
+    assert np.isfinite(verifier.verify(api.load_speaker("speaker"), "more.wav").score)

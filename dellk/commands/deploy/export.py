@@ -1,34 +1,34 @@
-"""make-manifest, calibrate-folds and export."""
+"""export and make-manifest."""
 
-import json
 import os
 from dataclasses import replace
 
 import click
 
 from dellk.commands.command import arguments, command
-from dellk.commands.deploy.evidence import cohort_evidence
+from dellk.deploy.calibration_trials import read_trials, with_calibration
 from dellk.deploy.files import load_evidence, load_verifier, save_verifier
 from dellk.deploy.subsystem import Subsystem
 from dellk.deploy.verifier import Verifier
-from dellk.errors import DellkError, naming
+from dellk.errors import DellkError, log, naming
+from dellk.extractors.network import Network
 from dellk.frontend.features import FrontEnd
-from dellk.io.lists.parts import has_file
-from dellk.io.store import version1
-from dellk.io.store.container import is_container
-from dellk.io.store.lineage import front_end_settings
-from dellk.io.store.manifest import MANIFEST_NAME, Chain, Manifest, read_manifest, write_manifest
+from dellk.io.lists.parts import has_file, read_part
+from dellk.io.store import ledger, version1
+from dellk.io.store.container import is_container, open_container
+from dellk.io.store.lineage import flattened, front_end_settings
+from dellk.io.store.manifest import MANIFEST_NAME, Chain, Manifest, manifest_model, read_manifest, write_manifest
 from dellk.io.store.records import read_record
-from dellk.io.store.references import FileRef, StageRef
+from dellk.io.store.references import StageRef
 from dellk.io.store.stages import open_stage, resolve
 from dellk.io.store.trained import load_calibration
 from dellk.io.streams import open_file
-from dellk.runner.loop import log
 from dellk.scoring.calibration import Fusion
 from dellk.settings.base import Run
 from dellk.stage import AudioStage, Stage
 
-EVIDENCE_NAME = "evidence"  # in EXP
+_EVIDENCE_NAME = "evidence"  # in an experiment of version 2
+_COHORT_SPEAKERS = 60
 
 
 @command("make-manifest", example="dellk make-manifest exp/scores/eslr+gsv.txt exp/system.json")
@@ -41,90 +41,117 @@ def make_manifest(scores: str, output: str) -> None:
 @arguments("EXP", "MODEL>")
 @click.option("--calibration", metavar="FILE", help="From train-calibration. [default: the experiment's own]")
 @click.option("--trust-calibration", is_flag=True, help="Take a calibration that does not say which system it is of.")
-@click.option("--familiar", is_flag=True, help="State that the model will hear only audio like its training data.")
-def export(exp: str, output: str, calibration: str | None, trust_calibration: bool, familiar: bool, run: Run) -> None:
-    """EXP is a finished experiment, any score file that dellk made from audio, or an imported network. An experiment that
-    has no calibration gets one from its cohort's audio.
+@click.option("--familiar", is_flag=True, help="State that the model will get only audio like its training data.")
+def export(
+    exp: str, output: str, calibration: str | None, trust_calibration: bool, familiar: bool, overwrite: bool, run: Run
+) -> None:
+    """EXP is a finished experiment, any score file that dellk made from audio, or an imported network. An experiment
+    that has no calibration gets one from its cohort's audio.
     """
-    if model := _finished_model(exp):
+    if not overwrite and _is_adapted(output):
+        raise DellkError(
+            f"{output} is an adapted model, and an export would lose its calibration; give the output another name, "
+            "or pass --overwrite"
+        )
+    if _is_container(exp) and not calibration:
+        verifier = load_verifier(exp)
+    elif model := _whole_model(exp):
         verifier = load_verifier(model)
-        if calibration:
-            verifier = _recalibrated(verifier, calibration, trust_calibration)
-        save_verifier(output, replace(verifier, familiar=familiar))
-        return
-    manifest = _manifest(exp, own_calibration=not calibration)
-    if calibration:
-        manifest = manifest.with_calibration(calibration, *load_calibration(calibration), trust_calibration)
-    verifier = _verifier(exp, manifest)
-    if os.path.isdir(exp) and has_file(exp, EVIDENCE_NAME):
-        verifier = replace(verifier, evidence=load_evidence(os.path.join(exp, EVIDENCE_NAME), verifier))
-    if os.path.isdir(exp) and not (verifier.evidence or verifier.calibrated):
-        try:
-            verifier = replace(verifier, evidence=cohort_evidence(verifier, os.path.join(exp, "lists"), run))
-        except DellkError as error:
-            log.warning("could not calibrate on the cohort's audio: %s", error)
-    if not (verifier.evidence or verifier.calibrated):
-        log.warning("there is no calibration, so scores are not log-likelihood ratios; run dellk adapt on the model")
-    elif not familiar:
-        log.info("the model will accept once it is adapted (dellk adapt), or with --familiar")
-    save_verifier(output, replace(verifier, familiar=familiar))
-
-
-def _finished_model(source: str) -> str | None:
-    """The model file that an experiment or a score file points to, if it was trained whole."""
-    path = os.path.join(source, MANIFEST_NAME) if os.path.isdir(source) else source
-    if not os.path.isfile(path):
-        return None
-    if path.endswith(".json"):
-        try:
-            with open_file(path) as file:
-                stored = json.load(file).get("model")
-            reference = stored and FileRef.from_json(stored, os.path.dirname(os.path.realpath(path)))
-        except (ValueError, KeyError, TypeError, AttributeError):
-            raise DellkError(f"{path} is damaged or is no manifest; run the recipe again") from None
+        verifier = _recalibrated(verifier, calibration, trust_calibration) if calibration else verifier
     else:
-        reference = read_record(path, editable=True).files.get("model") if os.path.isfile(f"{path}.json") else None
+        verifier = _assembled(exp, calibration, trust_calibration, run)
+    is_ready = familiar or bool(verifier.familiar and verifier.calibration)
+    save_verifier(output, replace(verifier, familiar=is_ready))
+    if not (verifier.calibration or verifier.calibrated):
+        log.warning("there is no calibration, so scores are not log-likelihood ratios; run dellk adapt on the model")
+    elif not is_ready:
+        log.info("the model gives no accept until you have run dellk adapt on it, or give --familiar")
+
+
+def _is_container(path: str) -> bool:
+    if not os.path.isfile(path):
+        return False
+    with open_file(path) as file:
+        return is_container(file)
+
+
+def _is_adapted(path: str) -> bool:
+    if not os.path.isfile(path):
+        return False
+    try:
+        with ledger.untraced(), open_container(path, "model") as container:
+            header = container.header
+    except DellkError:
+        return False
+    # Version 2 did not tell an adapted model from one that was exported with --familiar.
+    return bool((header.get("calibration") or {}).get("adapted") or (header.get("evidence") and header.get("familiar")))
+
+
+def _whole_model(source: str) -> str | None:
+    """The model file that the best recipe's experiment or score file points to."""
+    path = os.path.join(source, MANIFEST_NAME) if os.path.isdir(source) else source
+    if not os.path.isfile(path) or _is_container(path):
+        return None
+    reference = manifest_model(path) if path.endswith(".json") else read_record(path, editable=True).files.get("model")
     with naming(source):
         return reference.checked_path() if reference else None
 
 
 def _recalibrated(verifier: Verifier, path: str, trusted: bool) -> Verifier:
     """With a calibration of the model's own fused scores."""
-    outer, lineages = load_calibration(path)
-    if [lineage.get("model") for lineage in lineages] != [verifier.id] and not (trusted and lineages == [{}]):
+    fusion, lineages = load_calibration(path)
+    is_its_own = [lineage.get("model") for lineage in lineages] == [verifier.id]
+    if not (is_its_own or (trusted and lineages == [{}])):
         raise DellkError(f"{path} was not trained on this system's scores alone; train it on them")
-    scale, inner = outer.weights[0], verifier.fusion
-    quality = {name: [scale * weight, low, high] for name, (weight, low, high) in inner.quality.items()}
-    for name, (weight, low, high) in outer.quality.items():
-        earlier, low, high = quality.get(name, [0.0, low, high])
-        quality[name] = [earlier + weight, low, high]
-    fusion = Fusion([scale * weight for weight in inner.weights], scale * inner.offset + outer.offset, quality)
-    return replace(verifier, fusion=fusion, calibrated=True, evidence=None)
+    floor = None if verifier.fusion.floor is None else fusion.weights[0] * verifier.fusion.floor + fusion.offset
+    whole = replace(flattened(fusion, [verifier.fusion]), floor=floor)
+    return replace(verifier, fusion=whole, calibrated=True, calibration=None)
 
 
-def _verifier(source: str, manifest: Manifest) -> Verifier:
+def _assembled(source: str, calibration: str | None, trusted: bool, run: Run) -> Verifier:
+    """From the stages that made an experiment's or a score file's scores."""
+    manifest = _manifest(source, own_calibration=not calibration)
+    if calibration:
+        manifest = manifest.with_calibration(calibration, *load_calibration(calibration), trusted)
     with naming(source):
         subsystems = [Subsystem.of(_stages(chain)) for chain in manifest.chains]
-    return Verifier.of(subsystems, manifest.fusion, manifest.calibrated)
+    verifier = Verifier.of(subsystems, manifest.fusion, manifest.calibrated)
+    if not os.path.isdir(source):
+        return verifier
+    if has_file(source, _EVIDENCE_NAME):
+        verifier = replace(verifier, calibration=load_evidence(os.path.join(source, _EVIDENCE_NAME), verifier))
+    if verifier.calibration or verifier.calibrated:
+        return verifier
+    try:
+        return _calibrated_on_cohort(verifier, os.path.join(source, "lists"), run)
+    except DellkError as error:
+        log.warning("the model is exported without a calibration, as its cohort's audio gave none: %s", error)
+        return verifier
+
+
+def _calibrated_on_cohort(verifier: Verifier, lists: str, run: Run) -> Verifier:
+    """The cohort's speakers are not among the SVMs' negatives, and each is left out of its own normalisation."""
+    if not all(has_file(f"{lists}/{part}", "wav.scp") for part in ("train", "cohort")):
+        raise DellkError(f"{lists} lists no audio")
+    train, cohort = ([clip for clip, _ in read_part(f"{lists}/{part}")] for part in ("train", "cohort"))
+    sources = {clip.source for clip in cohort}
+    speakers = {clip.speaker for clip in train if clip.source in sources}
+    clips = [clip for clip in train if clip.speaker in speakers] or cohort
+    return with_calibration(verifier, [read_trials(verifier, clips, _COHORT_SPEAKERS, None, run)])
 
 
 def _manifest(source: str, own_calibration: bool) -> Manifest:
-    """Of an experiment, a manifest, a score file or an imported network."""
-    if os.path.isdir(source):
-        if os.path.isfile(os.path.join(source, version1.SYSTEMS_NAME)):
-            return version1.experiment_manifest(source, own_calibration)
-        if not os.path.isfile(own := os.path.join(source, MANIFEST_NAME)):
-            raise DellkError(f"{source} has no {MANIFEST_NAME}, so it is not a finished experiment; finish its recipe")
-        return read_manifest(own)
-    with open_file(source) as file:
-        is_network = is_container(file)
-    if is_network:
-        network = open_stage(source, AudioStage)  # type: ignore[type-abstract]
-        if not network.stage.gives_vectors:
-            raise DellkError(f"{source} gives features, not vectors; train a system on them, and export its scores")
+    if _is_container(source):
+        network = open_stage(source, Network)
         lineage = {"network": network.identity, "scorer": "cosine", "score normalisation": "none"}
         return Manifest([Chain(lineage, [network.reference, StageRef("cosine")])], Fusion([1.0]))
-    return read_manifest(source) if source.endswith(".json") else Manifest.of_scores(source)
+    if not os.path.isdir(source):
+        return read_manifest(source) if source.endswith(".json") else Manifest.of_scores(source)
+    if has_file(source, version1.SYSTEMS_NAME):
+        return version1.experiment_manifest(source, own_calibration)
+    if not has_file(source, MANIFEST_NAME):
+        raise DellkError(f"{source} has no {MANIFEST_NAME}, so it is not a finished experiment; finish its recipe")
+    return read_manifest(os.path.join(source, MANIFEST_NAME))
 
 
 def _stages(chain: Chain) -> list[Stage]:

@@ -10,7 +10,7 @@ from dellk.sparse import dense
 from dellk.stage import Scorer
 
 _WIDTH = 4096  # of all the subsystems' sketches together
-_LEAST_WIDTH = 512
+_MIN_WIDTH = 512
 
 
 def sketches_of(scorers: list[Scorer], models: list[np.ndarray]) -> list[np.ndarray]:
@@ -21,15 +21,15 @@ def sketches_of(scorers: list[Scorer], models: list[np.ndarray]) -> list[np.ndar
             sketches.append(model)
         elif isinstance(scorer, LinearScorer):
             weights = scorer.prepared(model[None], len(model) - 1)[0][0]
-            width = min(len(weights) - 1, max(_WIDTH * len(model) // total, _LEAST_WIDTH))
+            width = min(len(weights) - 1, max(_WIDTH * len(model) // total, _MIN_WIDTH))
             sketches.append(np.append(_folded(weights[:-1], width), weights[-1]))
         else:
             sketches.append(model[:0])
     return sketches
 
 
-class Screen:
-    """One subsystem's sketches, (speakers, width), of which `model` is any one's whole model."""
+class SketchIndex:
+    """One subsystem's sketches, (speakers, width), and the whole `model` of any one of those speakers."""
 
     def __init__(self, scorer: LinearScorer, sketches: np.ndarray, model: np.ndarray) -> None:
         is_whole = isinstance(scorer, Plda)

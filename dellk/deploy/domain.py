@@ -1,0 +1,76 @@
+"""How unlike the calibration's audio a trial is, and how much higher its impostors may therefore score."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from dellk.deploy.measures import ACOUSTIC_DIM, ACOUSTICS, SECONDS
+from dellk.stage import State
+
+_SHRINKAGE = 0.05
+_FOLDS = 5
+_MAX_SECONDS = 20  # longer files are measured no better
+_ONSET, _FULL = 0.3, 1.3  # standard deviations of in-domain files' distances: where the margin starts, and is the rise
+_MAX_RISES = 2.0
+
+
+@dataclass(frozen=True, eq=False)
+class Domain:
+    """A Gaussian over the acoustic measures of in-domain files."""
+
+    mean: np.ndarray  # (ACOUSTIC_DIM,)
+    whitening: np.ndarray  # (ACOUSTIC_DIM, any)
+    usual: np.ndarray  # in-domain log distances: the slope and intercept over log seconds, and the standard deviation
+    rise: float  # of impostors' log-likelihood ratios, when both sides share a strange room, noise and microphone
+
+    @classmethod
+    def fit(cls, measures: np.ndarray, speakers: np.ndarray, rise: float) -> Self:
+        """The usual distances are those of speakers whom the Gaussian did not see."""
+        distances = np.zeros(len(measures))
+        for fold in range(_FOLDS):
+            held_out = speakers % _FOLDS == fold
+            distances[held_out] = _log_distances(measures[held_out], *_gaussian(measures[~held_out]))
+        design = np.column_stack([_log_seconds(measures), np.ones(len(measures))])
+        line = np.linalg.lstsq(design, distances)[0]
+        return cls(*_gaussian(measures), np.append(line, (distances - design @ line).std() + 1e-3), rise)
+
+    def margin(self, *sides: np.ndarray) -> float:
+        """What an accept needs beyond the threshold, from the measures (files, COLUMNS) of each side.
+
+        Impostors rise only with what both sides share, so the less novel side decides.
+        """
+        novelties = [self.novelty(side) for side in sides if side[:, ACOUSTICS].any(axis=1).all()]
+        if not novelties:
+            return 0.0
+        return self.rise * float(np.clip((min(novelties) - _ONSET) / (_FULL - _ONSET), 0, _MAX_RISES))
+
+    def novelty(self, measures: np.ndarray) -> float:
+        """In standard deviations above the usual distance."""
+        slope, intercept, deviation = self.usual
+        excess = _log_distances(measures, self.mean, self.whitening) - slope * _log_seconds(measures) - intercept
+        return float(excess @ measures[:, SECONDS] / measures[:, SECONDS].sum() / deviation)
+
+    def state(self) -> State:
+        return State({"rise": self.rise}, {"mean": self.mean, "whitening": self.whitening, "usual": self.usual})
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        shapes = {"mean": (ACOUSTIC_DIM,), "whitening": (ACOUSTIC_DIM, None), "usual": (3,)}
+        arrays = {name: state.array(name, *shape, dtype=float) for name, shape in shapes.items()}
+        return cls(**arrays, rise=float(state.settings["rise"]))
+
+
+def _gaussian(measures: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    values = measures[:, ACOUSTICS]
+    deviations = values.std(axis=0) + 0.01
+    correlations = np.cov(values / deviations, rowvar=False) + _SHRINKAGE * np.eye(ACOUSTIC_DIM)
+    return values.mean(axis=0), np.linalg.cholesky(np.linalg.inv(correlations)) / deviations[:, None]
+
+
+def _log_distances(measures: np.ndarray, mean: np.ndarray, whitening: np.ndarray) -> np.ndarray:
+    return np.asarray(np.log(np.linalg.norm((measures[:, ACOUSTICS] - mean) @ whitening, axis=1) + 1e-6))
+
+
+def _log_seconds(measures: np.ndarray) -> np.ndarray:
+    return np.asarray(np.log(np.minimum(measures[:, SECONDS], _MAX_SECONDS)))
