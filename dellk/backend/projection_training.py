@@ -9,13 +9,14 @@ from dellk.backend.projection import Projection
 from dellk.backend.scatter import NEGLIGIBLE, Batches, Scatter, diagonalise, in_batches, numbered, require_finite
 from dellk.backend.shrinkage import shrunk_mean, whitening_variances
 from dellk.backend.subspace import leading_directions
-from dellk.errors import DellkError
+from dellk.errors import DellkError, log
 from dellk.settings.plda import ProjectionSettings
 from dellk.sparse import Matrix
 
 _SAMPLE_VECTORS = 20_000  # of long vectors, for PCA
 _SAMPLE_VALUES = 1 << 28
 _MAX_MATRIX_VALUES = 1 << 30
+_FEW_DIMENSIONS = 10
 _SHORT = 1024  # up to this dimension, PCA takes the covariance of all the vectors
 _TOLERANCE = 0.1  # the pass that adds less than this leaves under 1% of the variance to find
 _ALL_THE_SAME = "the vectors are all the same, so they have no axes to find; check how they were made"
@@ -108,7 +109,10 @@ def _discriminant_axes(scatter: Scatter, settings: ProjectionSettings) -> np.nda
         axes[found:] = np.linalg.eigh(others @ scatter.within @ others.T)[1].T[::-1] @ others
     reason = f"set their {len(scatter.counts)} speakers apart in"
     available = len(axes) if settings.shrinkage else found
-    return axes[: _allowed("--lda-dim", settings.lda_dim, found, available, reason, settings)]
+    kept = _allowed("--lda-dim", settings.lda_dim, found, available, reason, settings)
+    if kept < min(_FEW_DIMENSIONS, len(axes) // 2):
+        log.warning("%d dimensions can tell few speakers apart; for verification, raise --lda-dim", kept)
+    return axes[:kept]
 
 
 def _sampled_pca(sample: Matrix, settings: ProjectionSettings) -> tuple[np.ndarray, np.ndarray]:
@@ -127,6 +131,6 @@ def _allowed(flag: str, wanted: int, found: int, available: int, reason: str, se
     """The data gives `found` directions, and with the prior there are `available` ones."""
     if found < wanted and not (settings.at_most and found):
         raise DellkError(
-            f"{flag} is {wanted}, but the vectors {reason} only {found} directions; lower it, or add --at-most"
+            f"{flag} is {wanted}, but the vectors {reason} only {found} directions; add --at-most, or lower it"
         )
     return min(wanted, available)

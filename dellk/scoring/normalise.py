@@ -5,7 +5,7 @@ scores on impostors. S-norm is their mean; ZT-norm is Z-norm and then T-norm, by
 import zlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass
-from functools import cache, lru_cache, partial
+from functools import cache, partial
 from typing import Self
 
 import numpy as np
@@ -19,7 +19,6 @@ from dellk.stage import Batch, Scorer, Stage, State, stored_utterances
 _SCORES_AT_ONCE = 1 << 23
 _SAME_SPEAKER = 5.0  # standard deviations above the usual cohort score
 _MIN_SCORES_TO_JUDGE = 12
-_REMEMBERED_MODELS = 64
 
 
 @dataclass(frozen=True)
@@ -193,14 +192,6 @@ class Normaliser(Stage):
             return self.moments(score(tests), speakers)
         return self._in_blocks(score, tests, len(self.cohort))
 
-    def cohort_scores(self, scorer: Scorer, models: np.ndarray, tests: Batch) -> list[np.ndarray | None]:
-        """(models, impostors) and (tests, cohort), as far as there are any."""
-        prepared = self.prepared_for(scorer)
-        return [
-            None if self.impostors is None else prepared.of_models(models),
-            None if self.cohort is None else prepared.of_tests(tests),
-        ]
-
     def refuse_copies(self, utterances: Sequence[Value]) -> None:
         """Refuse a cohort that holds any of these dense vectors."""
         vectors = [each for each in utterances if isinstance(each, np.ndarray) and each.ndim == 1]
@@ -241,8 +232,7 @@ class PreparedCohort:
         self.scorer, cohort, impostors = scorer, normaliser.cohort, normaliser.impostors
         self._impostors = impostors
         if impostors is not None:
-            self._on_models = scorer.with_tests(impostors)
-        self._of_one_model = lru_cache(_REMEMBERED_MODELS)(self._score_model)
+            self.of_models = scorer.with_tests(impostors)
         if cohort is not None:
             self._on_tests = scorer.with_models(cohort)
         self._z_norm = None
@@ -253,15 +243,6 @@ class PreparedCohort:
             self._z_norm = normaliser.moments(scores)
         self._cohort_sketches = cache(partial(_sketches, cohort))
         self._impostor_sketches = self._cohort_sketches if impostors is cohort else cache(partial(_sketches, impostors))
-
-    def of_models(self, models: np.ndarray) -> np.ndarray:
-        """A service verifies the same speakers again and again, so a lone model's scores are remembered."""
-        if len(models) == 1 and models.dtype == np.float32:
-            return self._of_one_model(models.tobytes()).copy()
-        return self._on_models(models)
-
-    def _score_model(self, model: bytes) -> np.ndarray:
-        return self._on_models(np.frombuffer(model, np.float32)[None])
 
     def of_tests(self, tests: Batch) -> np.ndarray:
         scores = self._on_tests(tests)
