@@ -15,7 +15,6 @@ from dellk.settings.scoring import CohortSettings
 from dellk.stage import Scorer, Transform
 
 _PCA_DIM = 300
-_MAX_PLDA_INPUT = 6000  # dimensions; of longer vectors PCA keeps too little
 _TOP_COHORT_SCORES = 100
 _NAP_TOLERANCE, _PLDA = 0.1, PldaSettings(num_em_iters=4)  # closer fits take longer and score no better
 
@@ -66,9 +65,7 @@ class Fitted:
 def back_ends_for(dim: int, nap_ranks: Sequence[int], augmented: bool = False) -> list[BackEnd]:
     ranks = sorted({rank if rank <= dim // 2 else 0 for rank in nap_ranks})  # a higher one would leave too little
     found = [BackEnd("cosine", rank, True, augmented) for rank in ranks]
-    if dim <= _MAX_PLDA_INPUT:
-        found += [BackEnd("plda", min(_PCA_DIM, dim), s_norm, augmented) for s_norm in (False, True)]
-    return found
+    return found + [BackEnd("plda", min(_PCA_DIM, dim), s_norm, augmented) for s_norm in (False, True)]
 
 
 def fit(

@@ -109,19 +109,20 @@ def _sample_frames(
         return list(features_of_all(stages, blocks, rate))
 
     with Loop(replace(run, skip_failed=True), Record(), "excerpts") as loop:
-        for _, found in map_listed(features, excerpts, channel, PerturbSettings(), loop):
+        for _, found in map_listed(features, excerpts, channel, PerturbSettings(), loop, fork=True):
             for sample, frames in zip(samples, found, strict=True):
                 sample.add(frames)
     return [sample.frames() for sample in samples]
 
 
 def _sized(kind: str, facts: Facts, settings: TrainSettings) -> ExtractorSettings:
-    """A Gaussian needs about ten frames of an enrolment, and 20 s of training speech."""
-    gaussians = _power_of_two(min(10 * round(facts.enrolment_seconds), facts.train_seconds / 20), 8, 256)
+    """As many Gaussians as an enrolment has frames to fill, and as the training speech can train."""
     if kind == "codebooks":
-        size = settings.codebook_size or _power_of_two(8 * gaussians, 64, 1024)
+        size = settings.codebook_size or _power_of_two(
+            min(80 * facts.enrolment_seconds, facts.train_seconds / 2.5), 64, 1024
+        )
     else:
-        size = settings.num_gauss or gaussians
+        size = settings.num_gauss or _power_of_two(min(32 * facts.enrolment_seconds, facts.train_seconds / 20), 8, 256)
     return ExtractorSettings(
         kind=kind,
         num_gauss=size,

@@ -19,7 +19,6 @@ _PRIOR = CalibrationSettings(prior=0.1)  # about the effective prior of the defa
 _OUTLIER_ROUNDS = 3
 _MAX_BYTES = 45e6  # of the back ends in a model file
 _NEGLIGIBLE_LOSS = 1.01  # subsystems go while the loss stays within this factor of what all of them give
-_FOR_AUGMENTATION = 1.05  # it guards against rooms that the folds lack, so it goes only if it costs more than this
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,8 +83,7 @@ def finalists(candidates: Sequence[Candidate], is_target: np.ndarray) -> list[Ca
         group.setdefault(candidate.back_end, []).append(candidate)
 
     def rating(team: list[Candidate]) -> tuple[int, float]:
-        together = cost(np.sum([candidate.scores for candidate in team], axis=0), is_target)
-        return -len(team), together / (_FOR_AUGMENTATION if team[0].back_end.augmented else 1)
+        return -len(team), cost(np.sum([candidate.scores for candidate in team], axis=0), is_target)
 
     return [candidate for teams in groups.values() for candidate in min(teams.values(), key=rating)]
 
