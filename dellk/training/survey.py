@@ -90,7 +90,9 @@ def bandwidths(utterances: Sequence[Utterance], channel: int | None, run: Run) -
         return [np.array(meter.bandwidth())]
 
     with Loop(replace(run, skip_failed=True), Record(), "recordings") as loop:
-        return np.array([band for _, (band,) in map_listed(measure, sample, channel, PerturbSettings(), loop)])
+        return np.array(
+            [band for _, (band,) in map_listed(measure, sample, channel, PerturbSettings(), loop, fork=True)]
+        )
 
 
 def sample_rate_for(bands: np.ndarray, narrow_fraction: float = 0.0) -> int:
