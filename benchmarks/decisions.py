@@ -1,177 +1,209 @@
-"""False accepts, false rejects and undecided trials at the default threshold.
+"""Impostors who are accepted, and targets who are not, at the default threshold and on evaluation speakers.
 
-usage: decisions.py MODEL DATA [OTHER_MODEL OTHER_DATA]
+usage: decisions.py SHARED MUSIC PROMPT MODEL[:CORPUS]...
+       decisions.py --quick
 
-Each MODEL was trained on the DATA after it. Half the speakers of DATA/test adapt it, and the others are tested.
+SHARED holds the three corpora, rooms and noises. MUSIC and PROMPT are audio files, which are put before both sides of
+a trial. A MODEL with a CORPUS was trained on it, and is first adapted on 30 of its training speakers. A network is not
+adapted. Only the rooms and noise clips that tools/calibrate_network.py leaves out are used.
 """
 
 import itertools
 import os
 import sys
-from dataclasses import replace
-from functools import cache
+from dataclasses import dataclass
+from pathlib import Path
 
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import numpy as np
 from harness import heading, row
-from scipy.signal import lfilter, oaconvolve
+from scipy.signal import oaconvolve, resample_poly
 
 import dellk
 from dellk.corpus.protocol import grouped
-from dellk.deploy import decision
+from dellk.frontend import features
 from dellk.io.audio import open_recording
 from dellk.io.lists.parts import optional_map, read_part
 
-FILES, FILE_SECONDS, ADAPTING_FILES = 20, 5, 6
+CORPORA = ("ocean16k", "voice16k", "libri8k")
+SIDE_SECONDS = 40
+MISLABELLED = "4446-2271"  # a chapter of libri8k that matches its speaker's others under no system
+ADAPTING_SPEAKERS, DISTURBED_SPEAKERS = 30, 24
 
 
+@dataclass(frozen=True)
+class Side:
+    samples: np.ndarray
+    speech_so_far: np.ndarray  # seconds of speech up to each 10 ms
+
+    def cut(self, seconds, number, rate):
+        """That stretch of so much speech, with its pauses; or None if there is too little."""
+        start, end = np.searchsorted(self.speech_so_far, [seconds * number, seconds * (number + 1)])
+        return self.samples[start * rate // 100 : end * rate // 100] if end < len(self.speech_so_far) else None
+
+
+@dataclass(frozen=True)
 class Corpus:
-    """Each speaker's audio as files of up to 5 s, in two sides that share no recording."""
-
-    def __init__(self, data):
-        self.name, self.sides, self.groups = os.path.normpath(data).removesuffix("/data").split("/")[-1], {}, {}
-        ages, single = optional_map(f"{data}/test", "spk2age", "SPEAKER AGE"), set()
-        for name, clips in grouped((clip for clip, _ in read_part(f"{data}/test")), lambda clip: clip.speaker).items():
-            recordings = list(grouped(clips, lambda clip: clip.recording).values())
-            recordings = [own for own in recordings if own[0].recording[:9] != "4446-2271"]  # it matches nothing
-            if len(recordings) < 2:  # such a speaker gives no target trials, but can adapt
-                recordings = [recordings[0][::2], recordings[0][1::2]]
-                single.add(name)
-            middle = len(recordings) * 3 // 5
-            self.sides[name] = [self.files(own) for own in (recordings[:middle], recordings[middle:])]
-            self.groups[name] = clips[0].sex, int(ages.get(name, 18)) < 18
-        several = sorted(self.sides.keys() - single, key=lambda name: (self.groups[name], name))
-        self.tested = [several[int(place)] for place in np.linspace(0, len(several) - 1, len(self.sides) // 2)]
-        self.adapting = sorted(self.sides.keys() - set(self.tested))
-
-    def files(self, recordings):
-        found = []
-        for own in recordings:
-            with open_recording(own[0].source) as recording:
-                self.rate = recording.rate
-                for clip in own if len(found) < FILES else ():
-                    samples = np.concatenate(list(recording.stretch(clip.start, clip.end)))
-                    found += np.array_split(samples, max(len(samples) // (FILE_SECONDS * self.rate), 1))
-                    if len(found) >= FILES:
-                        break
-        return found[:FILES]
+    rate: int
+    sides: dict  # each speaker's one or two Sides, which share no session
+    groups: dict  # impostors have one sex, age group and language
 
 
-def noise_like(samples, length, decibels, random):
-    noise = lfilter([1], [1, -0.9], random.standard_normal(length))
-    return noise * samples.std() / noise.std() * 10 ** (-decibels / 20)
+def side_of(samples, rate):
+    return Side(samples, np.cumsum(features.speech_frames([samples], rate)) / 100)
 
 
-def altered(samples, rate, place, random):
-    if place == "room":  # one for everybody: 0.4 s to fall by 60 dB, and as much echo as direct sound
-        length = int(0.4 * rate)
-        response = np.random.default_rng(0).standard_normal(length) * 1e-3 ** (np.arange(length) / length)
-        return oaconvolve(samples, np.append(1, response / np.linalg.norm(response)))[: len(samples)]
-    if place == "noise":
-        return samples + noise_like(samples, len(samples), 10, random)
-    if place == "pauses":
-        parts = np.array_split(samples, 4)
-        return np.concatenate([own for part in parts for own in (noise_like(samples, 4 * rate, 10, random), part)])
-    return samples
+def read_corpus(data, seconds, max_speakers=None):
+    ages, languages = (optional_map(str(data), name, "SPEAKER VALUE") for name in ("spk2age", "spk2lang"))
+    clips = [clip for clip, _ in read_part(str(data)) if not clip.recording.startswith(MISLABELLED)]
+    sides, groups = {}, {}
+    for name, spoken in grouped(clips, lambda clip: clip.speaker).items():
+        sessions = list(grouped(spoken, lambda clip: clip.recording).values())
+        if len(sessions) < 2 or len(sides) == max_speakers:
+            continue
+        sides[name], groups[name] = [], (spoken[0].sex, int(ages.get(name, 18)) < 18, languages.get(name))
+        for side in (sessions[::2], sessions[1::2]):
+            parts = []
+            for clip in itertools.chain(*side):
+                with open_recording(clip.source) as recording:
+                    rate = recording.rate
+                    parts += recording.stretch(clip.start, clip.end)
+                if sum(map(len, parts)) >= seconds * rate:
+                    break
+            sides[name].append(side_of(np.concatenate(parts)[: seconds * rate], rate))
+    return Corpus(rate, sides, groups)
 
 
-class Bench:
-    """One model on one corpus."""
+class Conditions:
+    """What happens to both sides of a trial. The speakers of one group share a room, or a kind of noise."""
 
-    def __init__(self, model, corpus):
-        self.model, self.corpus, self.random = model, corpus, np.random.default_rng(0)
-        self.heard, self.adapted = cache(self.heard), cache(self.adapted)
+    def __init__(self, shared, music, prompt):
+        self.rooms = np.roll(sorted(shared.glob("rooms/*.flac"))[1::2], -4)  # the stairway comes first
+        self.noises = [sorted(kind.iterdir())[1::2] for kind in sorted(shared.glob("noises/*/"))]
+        self.lead_ins, self.random = {"music": (music, 15), "prompt": (prompt, 7)}, np.random.default_rng(0)
 
-    def heard(self, name, side, seconds, number, place):
-        """A side's file of that number or, given `seconds`, that stretch of all its files joined."""
-        files, rate = self.corpus.sides[name][side], self.corpus.rate
-        pieces = np.split(tape := np.concatenate(files), range(0, len(tape), seconds * rate))[1:] if seconds else files
-        if number >= len(pieces) or len(pieces[number]) < 0.8 * seconds * rate:
-            return None
+    def __call__(self, samples, rate, condition, group):
+        if condition == "room":
+            return oaconvolve(samples, read_at(self.rooms[2 * group % len(self.rooms)], rate))[: len(samples)]
+        if condition == "noise":
+            noise = np.resize(read_at(self.random.choice(self.noises[group % len(self.noises)]), rate), len(samples))
+            return samples + noise * 10 ** (-10 / 20) * samples.std() / max(noise.std(), 1e-9)
+        if condition in self.lead_ins:
+            path, seconds = self.lead_ins[condition]
+            lead_in = read_at(path, rate)[5 * rate :][: seconds * rate]
+            return np.concatenate([lead_in * samples.std() / lead_in.std(), samples])
+        return distorted(samples, rate, condition, group)
+
+
+def distorted(samples, _rate, condition, group):
+    if condition == "clipping":  # by 12 to 30 dB, as the group has it
+        return np.clip(samples * 4 * 2 ** (group % 4) / np.abs(samples).max(), -1, 1)
+    return samples / 32768**2 if condition == "faint" else samples
+
+
+def read_at(path, rate):
+    samples, own_rate = dellk.read_audio(str(path), 0)
+    return resample_poly(samples[: 30 * own_rate], rate, own_rate)
+
+
+def rates(verifier, corpus, alter, condition, enrolment=(1, 6), test=6, speakers=None, cuts=1):
+    """The numbers of trials, % of impostors accepted, and % of targets not accepted. A refusal is no accept.
+
+    The enrolment is so many files of so many seconds of speech. `cuts` gives each side several stretches.
+    """
+    kinds = list(dict.fromkeys(corpus.groups.values()))
+
+    def attempt(action, *arguments):
         try:
-            return self.model.hear((altered(pieces[number], rate, place, self.random), rate))
+            return action(*arguments)
         except dellk.DellkError:
             return None
 
-    def adapted(self, place):
-        """With labels and without, on six files of each speaker."""
-        corpus = self.corpus
-        files = [
-            (name, (altered(samples, corpus.rate, place, self.random), corpus.rate))
-            for name in corpus.adapting
-            for pair in zip(*(side[: ADAPTING_FILES // 2] for side in corpus.sides[name]), strict=False)
-            for samples in pair
-        ]
-        names, audio = zip(*files, strict=True)
-        return [dellk.adapt(self.model, audio, labels).verifier for labels in (names, None)]
+    def altered(samples, name):
+        return alter(samples, corpus.rate, condition, kinds.index(corpus.groups[name])).astype("f4"), corpus.rate
 
-    def cells(self, enrolment_seconds, files, test_seconds, places=("", ""), adapted_in="", least=0):
-        """Each side of each tested speaker is enrolled, and tried on the other side of all the speakers."""
-        names, groups = self.corpus.tested, self.corpus.groups
-        enrolments, tests = {}, {}
-        for name, side in itertools.product(names, (0, 1)):
-            own = [self.heard(name, side, enrolment_seconds, number, places[0]) for number in range(files)]
-            if own[-1] and sum(one.speech[0] for one in own if one) >= least:
-                enrolments[name, side] = [one for one in own if one]
-            for number in range(3 if test_seconds <= FILE_SECONDS else 2):
-                if (one := self.heard(name, side, test_seconds, number, places[1])) and one.speech[0] >= least:
-                    tests[name, side, number] = one
-        scores = self.model.scores(self.model.models(list(enrolments.values())), list(tests.values()))
-        trials = [
-            (scores[row, column], np.array([one.speech for one in enrolments[model]]), tests[test], model[0] == test[0])
-            for (row, model), (column, test) in itertools.product(enumerate(enrolments), enumerate(tests))
-            if model[1] != test[1] and groups[model[0]] == groups[test[0]]
-        ]
-        verifiers = [self.model, replace(self.model, familiar=True), *self.adapted(adapted_in)]
-        targets = sum(trial[-1] for trial in trials)
-        return [f"{targets} + {len(trials) - targets}", *(rates(verifier, trials) for verifier in verifiers)]
+    enrolled, tests, (files, seconds) = [], [], enrolment
+    for (name, (first, second)), cut in itertools.product(list(corpus.sides.items())[:speakers], range(cuts)):
+        stretches = [first.cut(seconds, cut * files + number, corpus.rate) for number in range(files)]
+        if stretches[-1] is not None:
+            enrolled.append((name, cut, attempt(verifier.enroll, [altered(samples, name) for samples in stretches])))
+        if (samples := second.cut(test, cut, corpus.rate)) is not None:
+            tests.append((name, cut, attempt(verifier.hear, altered(samples, name))))
+    accepts = {True: [], False: []}
+    for (name, cut, speaker), (tested, test_cut, embedding) in itertools.product(enrolled, tests):
+        if name == tested or (corpus.groups[name] == corpus.groups[tested] and cut == test_cut):
+            accepts[name == tested].append(bool(speaker and embedding and verifier.verify(speaker, embedding).accepted))
+    targets, impostors = accepts[True], accepts[False]
+    return len(targets), len(impostors), 100 * np.mean(impostors), 100 - 100 * np.mean(targets)
 
 
-def rates(verifier, trials):
-    scores, enrolled, tests, is_target = zip(*trials, strict=True)
-    answers = verifier.decisions(np.array(scores), enrolled, [test.speech for test in tests])
-    answers, is_target = np.array([answer for _, _, answer, _ in answers]), np.array(is_target)
-    shares = (answers[~is_target] == decision.ACCEPT, *(answers[is_target] == one for one in ("reject", "undecided")))
-    return " / ".join(f"{100 * share.mean():.{digits}f}" for share, digits in zip(shares, (1, 0, 0), strict=True))
+def adapted(verifier, data):
+    corpus = read_corpus(data, 15, ADAPTING_SPEAKERS)
+    files = [(name, (side.samples, corpus.rate)) for name, sides in corpus.sides.items() for side in sides]
+    return dellk.adapt(verifier, [audio for _, audio in files], [name for name, _ in files]).verifier
 
 
-# Seconds of each enrolment file (0 for the files as they are), their number, and seconds of the test.
-ROWS = {
-    "one file on each side": (0, 1, 0),
-    "3 s tests": (30, 1, 3),
-    "5 s tests": (30, 1, 5),
-    "20 s tests": (30, 1, 20),
-    "15 s of speech or more on each side": (30, 1, 28, ("", ""), "", 15),
-    "1 enrolment file, 20 s tests": (0, 1, 20),
-    "5 enrolment files": (0, 5, 20),
-    "12 enrolment files": (0, 12, 20),
-    "12 enrolment files, one file as the test": (0, 12, 0),
-}
-DISTURBED = {
-    "noisy pauses": (30, 1, 20, ("", "pauses")),
-    "shared room": (30, 1, 20, ("room", "room")),
-    "shared room, adapted in it": (30, 1, 20, ("room", "room"), "room"),
-    "shared noise": (30, 1, 20, ("noise", "noise")),
-    "shared noise, adapted in it": (30, 1, 20, ("noise", "noise"), "noise"),
-}
+def rows_for(name, is_network, is_home):
+    """Each row's title, with the arguments of `rates`."""
+    rows = {"6 s on each side": {"condition": "clean", "cuts": 3 if is_home else 1}}
+    if is_network or is_home:
+        rows |= {"a shared room": {"condition": "room"}, "noise at 10 dB": {"condition": "noise"}}
+        rows["2 s on each side"] = {"condition": "clean", "enrolment": (1, 2), "test": 2}
+    if name != "voice16k":  # its speakers say too little
+        rows["18 s on each side"] = {"condition": "clean", "enrolment": (1, 18), "test": 18}
+    if name != "voice16k" and is_home:
+        rows["6 files of 3 s, and a test of 3 s"] = {"condition": "clean", "enrolment": (6, 3), "test": 3}
+    if is_home or (is_network and name == "ocean16k"):
+        for condition in ("music", "prompt", "clipping", "faint"):
+            rows[f"shared: {condition}"] = {"condition": condition, "speakers": DISTURBED_SPEAKERS}
+    return rows
 
 
-def main(paths):
-    models, corpora = list(map(dellk.load_verifier, paths[::2])), list(map(Corpus, paths[1::2]))
-    print("Cells: % of impostors accepted / % of targets rejected / % of targets undecided.")
-    for (model, home), corpus in itertools.product(zip(models, corpora, strict=True), corpora):
-        title = f"{home.name}'s model on {corpus.name}"
-        try:
-            model.hear((np.concatenate(corpus.sides[corpus.tested[0]][0]), corpus.rate))
-        except dellk.DellkError as error:
-            print(f"\n{title} is refused: {error}")
-            continue
-        bench = Bench(model, corpus)
-        heading(title, "trials", "as exported", "declared familiar", "adapted with labels", "without labels")
-        for name, sizes in (ROWS | DISTURBED if corpus is home else ROWS).items():
-            row(name, *bench.cells(*sizes))
+def report(path, verifier, home, corpora, alter):
+    heading(Path(path).name, "condition", "targets", "impostors", "% impostors accepted", "% targets not accepted")
+    for name, corpus in corpora.items():
+        model = verifier
+        if corpus.rate < verifier.sample_rate:
+            if home:
+                continue  # it refuses telephone audio
+            model = taking_any_band(path)
+        for title, arguments in rows_for(name, not home, name == home).items():
+            targets, impostors, accepted, missed = rates(model, corpus, alter, **arguments)
+            row(name, title, targets, impostors, f"{accepted:.1f}", f"{missed:.0f}")
+
+
+def taking_any_band(path):
+    """The network as import-network --allow-upsample gives it."""
+    from dellk.deploy.networks import network_verifier
+
+    network = dellk.load_stage(path)
+    network.check_band = False
+    return network_verifier(network)
+
+
+def main(shared, music, prompt, *models):
+    shared = Path(shared)
+    corpora = {name: read_corpus(shared / name / "data/test", SIDE_SECONDS) for name in CORPORA}
+    for path, _, home in (model.partition(":") for model in models):
+        verifier = dellk.load_verifier(path)
+        verifier = adapted(verifier, shared / home / "data/train") if home else verifier
+        report(path, verifier, home, corpora, Conditions(shared, music, prompt))
+
+
+def quick():
+    from synthetic_verifier import RATE, small_verifier, take
+
+    sides = {speaker: [side_of(*take(speaker, side, 8)) for side in (0, 1)] for speaker in range(200, 212)}
+    verifier, corpus = small_verifier(), Corpus(RATE, sides, dict.fromkeys(sides, "all"))
+    clean, faint = (rates(verifier, corpus, distorted, condition) for condition in ("clean", "faint"))
+    assert clean[:2] == (12, 132) and clean[2] <= 2 and clean[3] <= 50 and faint == clean, (clean, faint)
+    assert rates(verifier, corpus, distorted, "clipping", speakers=6)[2:] == (0, 100)
+    row("synthetic voices", *clean)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:]) if len(sys.argv) in (3, 5) else sys.exit(__doc__)
+    if sys.argv[1:] == ["--quick"]:
+        quick()
+    else:
+        main(*sys.argv[1:]) if len(sys.argv) > 4 else sys.exit(__doc__)

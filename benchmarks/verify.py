@@ -1,7 +1,10 @@
-"""Time enrolment, verification and identification through the API, warm and on one core.
+"""Time enrolment, verification, identification and a timeline through the API, warm and on one core.
 
-usage: verify.py MODEL AUDIO [SPEAKERS], where AUDIO lasts 80 s or more. The gallery has 10,000 speakers unless told,
-and takes 8 bytes for each speaker and dimension in the temporary folder.
+usage: verify.py MODEL AUDIO [SPEAKERS [HOURS]]
+       verify.py --quick
+
+AUDIO is 80 s or more of one speaker. The gallery has 10,000 speakers unless told, and takes 8 bytes for each speaker
+and dimension in the temporary folder. The timeline's file repeats the last 20 s for 3 hours unless told.
 """
 
 import os
@@ -9,39 +12,83 @@ import sys
 import tempfile
 import time
 import timeit
+import tracemalloc
+from dataclasses import replace
 
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import numpy as np
+import soundfile
 
 import dellk
 
-verifier, (samples, rate) = dellk.load_verifier(sys.argv[1], familiar=True), dellk.read_audio(sys.argv[2])
-count = int(sys.argv[3]) if len(sys.argv) > 3 else 10_000
-enrolment, test = [(samples[: 60 * rate], rate)], samples[60 * rate : 80 * rate]
-speaker, heard, random = verifier.enroll(enrolment), verifier.hear(enrolment[0]), np.random.default_rng(0)
+
+def report(name, call, repeats):
+    print(f"{name}: median {1000 * np.median(timeit.repeat(call, number=1, repeat=repeats)):.1f} ms", flush=True)
 
 
-def report(name, call):
-    print(f"{name}: median {1000 * np.median(timeit.repeat(call, number=1, repeat=30)):.0f} ms", flush=True)
+def time_verify(verifier, enrolment, test, repeats):
+    speaker, embedding = verifier.enroll([enrolment]), verifier.embed(test)
+    report("enroll, 60 s", lambda: verifier.enroll([enrolment]), repeats)
+    report("verify, 20 s", lambda: verifier.verify(speaker, test), repeats)
+    report("verify of an embedding, its first trial", lambda: verifier.verify(speaker, replace(embedding)), repeats)
+    report("verify of an embedding, a later trial", lambda: verifier.verify(speaker, embedding), repeats)
+    assert verifier.verify(speaker, embedding) == verifier.verify(speaker, test)
 
 
-def stranger():
-    """The speaker's vectors with random signs, which cost a search as much as any others."""
-    signs = (random.choice(np.float32([-1, 1]), own.shape) for own in heard.vectors)
-    return dellk.Heard([own * sign for own, sign in zip(heard.vectors, signs, strict=True)], heard.speech)
+def time_gallery(gallery, enrolment, test, count, repeats):
+    embedding, random = gallery.verifier.embed(enrolment), np.random.default_rng(0)
 
+    def stranger():
+        """The speaker's vectors with random signs, which cost a search as much as any others."""
+        vectors = [vector * random.choice(np.float32([-1, 1]), vector.shape) for vector in embedding.vectors]
+        return replace(embedding, vectors=vectors)
 
-report("enroll, 60 s", lambda: verifier.enroll(enrolment))
-report("verify, 20 s", lambda: verifier.verify(speaker, (test, rate), 0))
-with tempfile.TemporaryDirectory() as folder, dellk.Gallery(f"{folder}/gallery", verifier) as gallery:
-    for half in np.array_split(np.arange(count - 1), 2):
-        started = time.perf_counter()
-        for numbers in np.array_split(half, len(half) // 100 + 1):
-            gallery.enroll_all({f"stranger {number}": [stranger()] for number in numbers})
-        print(f"adding speakers up to {half[-1] + 1}: {1000 * (time.perf_counter() - started) / len(half):.1f} ms each")
-    gallery.enroll("the speaker", [heard])
     started = time.perf_counter()
-    best = gallery.identify((test[: 5 * rate], rate)).ranking[0][0]
-    print(f"first identify: {time.perf_counter() - started:.2f} s, and the best is {best}")
-    report(f"identify, 5 s among {count}", lambda: gallery.identify((test[: 5 * rate], rate)))
+    for numbers in np.array_split(np.arange(count - 1), count // 1000 + 1):
+        gallery.enroll_all({f"stranger {number}": [stranger()] for number in numbers}, trust=True)
+    print(f"adding {count - 1} speakers, unchecked: {1000 * (time.perf_counter() - started) / count:.1f} ms each")
+    started = time.perf_counter()
+    gallery.enroll("the speaker", [embedding])
+    print(f"adding one more, checked against them all: {time.perf_counter() - started:.2f} s")
+    short, started = (test[0][: 5 * test[1]], test[1]), time.perf_counter()
+    assert gallery.identify(short).ranking[0][0] == "the speaker"
+    print(f"first identify: {time.perf_counter() - started:.2f} s")
+    report(f"identify, 5 s among {count}", lambda: gallery.identify(short), repeats)
+
+
+def time_timeline(gallery, enrolment, test, path, hours):
+    gallery.enroll("the speaker", [enrolment])
+    with soundfile.SoundFile(path, "w", test[1], 1, "PCM_16") as file:
+        for _ in range(round(3600 * hours / 20)):
+            file.write(test[0])
+    tracemalloc.start()
+    started = time.perf_counter()
+    found = sum(turn.end - turn.start for turn in gallery.timeline(path) if turn.name == "the speaker")
+    seconds, megabytes = time.perf_counter() - started, tracemalloc.get_traced_memory()[1] / 1e6
+    tracemalloc.stop()
+    print(f"timeline, {hours:.2g} hours: {seconds:.0f} s, with at most {megabytes:.0f} MB of arrays")
+    assert found > 0.8 * 3600 * hours, found
+
+
+def run(verifier, samples, rate, count, hours, repeats):
+    enrolment, test = (samples[: 60 * rate], rate), (samples[60 * rate : 80 * rate], rate)
+    time_verify(verifier, enrolment, test, repeats)
+    with tempfile.TemporaryDirectory() as folder:
+        with dellk.Gallery(f"{folder}/many", verifier) as gallery:
+            time_gallery(gallery, enrolment, test, count, repeats)
+        with dellk.Gallery(f"{folder}/one", verifier) as gallery:
+            time_timeline(gallery, enrolment, test, f"{folder}/long.wav", hours)
+
+
+def main(model, audio, count=10_000, hours=3):
+    run(dellk.load_verifier(model, familiar=True), *dellk.read_audio(audio), int(count), float(hours), 30)
+
+
+if __name__ == "__main__":
+    if sys.argv[1:] == ["--quick"]:
+        from synthetic_verifier import small_verifier, take
+
+        run(small_verifier(), *take(200, 0, 80), 200, 1 / 30, 2)
+    else:
+        main(*sys.argv[1:]) if 2 < len(sys.argv) < 6 else sys.exit(__doc__)

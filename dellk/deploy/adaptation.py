@@ -9,7 +9,7 @@ import numpy as np
 
 from dellk.deploy.audio import Audio, opened
 from dellk.deploy.calibration import Calibration, ScoredTrials
-from dellk.deploy.calibration_trials import CalibrationTrials, embed_speakers, pair_means, score_speakers
+from dellk.deploy.calibration_trials import CalibrationTrials, embed_speakers, score_speakers
 from dellk.deploy.networks import built_in_calibration
 from dellk.deploy.speaker_audio import SIDE_SECONDS, SpeakerAudio, session_samples
 from dellk.deploy.verifier import Verifier
@@ -119,7 +119,8 @@ def _guessed_speakers(verifier: Verifier, files: list[np.ndarray], threads: int)
 
 def _distinct_speakers(trials: CalibrationTrials) -> int:
     """Speakers count once if they score against each other as speakers do against themselves."""
-    means = pair_means(trials.trials, len(trials.cross_session))
+    means = trials.pair_means
+    assert means is not None
     return int(_clusters(means, float(np.quantile(means.diagonal(), 0.25))).max())
 
 

@@ -76,13 +76,7 @@ class Calibration:
         regression = train_fusion([trials.scores], is_target, measures=measures)
         if not regression.weights[0] > 0:
             raise DellkError("the model scores other speakers as high as the same one; check the speaker labels")
-        # Impostors rise with the speech of a trial, and go on rising beyond the durations that these trials have.
-        largest = duration_measures(Quality(_MAX_SECONDS, _MAX_FILES), Quality(_MAX_SECONDS))
-        quality = {
-            name: [weight, low, max(high, float(largest[name])) if weight < 0 else high]
-            for name, (weight, low, high) in regression.quality.items()
-        }
-        regression = replace(regression, quality=quality)
+        regression = _extended(regression)
         ratios = regression([trials.scores], measures)[~is_target]
         order = np.argsort(-ratios)
         resampled = []
@@ -123,3 +117,15 @@ class Calibration:
         domain = Domain.from_state(State(stored["domain"], state.arrays)) if stored["domain"] else None
         origin = cls.from_state(State(stored["origin"])) if stored["origin"] else None
         return cls(regression, quantiles.tolist(), domain, bool(stored["portable"]), bool(stored["adapted"]), origin)
+
+
+def _extended(regression: Fusion) -> Fusion:
+    """Where more speech or more files raise the threshold, they go on doing so beyond the trials that were fitted."""
+    quality = dict(regression.quality)
+    largest = duration_measures(Quality(_MAX_SECONDS, _MAX_FILES), Quality(_MAX_SECONDS))
+    for kind in ("seconds", "files"):
+        terms = {name: term for name, term in quality.items() if name.endswith(kind)}
+        if sum(weight for weight, _, _ in terms.values()) < 0:
+            for name, (weight, low, high) in terms.items():
+                quality[name] = [weight, low, max(high, float(largest[name]))]
+    return replace(regression, quality=quality)

@@ -11,7 +11,7 @@ from dellk.deploy.calibration import Calibration, ScoredTrials
 from dellk.deploy.domain import Domain
 from dellk.deploy.measures import SECONDS
 from dellk.deploy.speaker_audio import SpeakerAudio, by_speaker, chosen_clips, read_clips
-from dellk.deploy.verifier import MIN_SECONDS, Embedding, Verifier
+from dellk.deploy.verifier import Embedding, Verifier
 from dellk.errors import DellkError
 from dellk.io.store.records import Record
 from dellk.parallel import ordered_map
@@ -21,6 +21,7 @@ from dellk.settings.base import Run
 _TRAINING_SIDE_SECONDS = 20
 _FILE_SECONDS, _FILE_COUNTS = 3.0, (1, 3, 6, 12)  # of the enrolments that are cut from a speaker's first side
 _CHUNK_SECONDS = (2.0, 4.0, 9.0)  # cut from the second side
+_MIN_CHUNK_SECONDS = 0.6  # of speech
 _DEGRADED_SECONDS = 8.0
 _MIN_CROSS_SESSION_SPEAKERS = 8
 _MAX_IMPOSTOR_TRIALS = 40_000
@@ -43,6 +44,7 @@ class CalibrationTrials:
     cross_session: np.ndarray  # (speakers,)
     measures: np.ndarray  # (tests, COLUMNS)
     test_speakers: np.ndarray  # (tests,)
+    pair_means: np.ndarray | None = None  # (speakers, speakers) scores; joined sets have none
 
     @classmethod
     def joined(cls, sets: Sequence["CalibrationTrials"]) -> "CalibrationTrials":
@@ -112,7 +114,7 @@ def _embed_speaker(verifier: Verifier, audio: SpeakerAudio, side_seconds: float,
         for chunk in chunks:
             with suppress(DellkError):  # a chunk may fall in a pause
                 embeddings.append(verifier.embed_samples(chunk, rate))
-        return [embedding for embedding in embeddings if embedding.speech[SECONDS] >= MIN_SECONDS]
+        return [embedding for embedding in embeddings if embedding.speech[SECONDS] >= _MIN_CHUNK_SECONDS]
 
     enrolments = [(0, [whole]) for whole in embedded([first])]
     if (count := min(int(len(first) / (_FILE_SECONDS * rate)), _FILE_COUNTS[-1])) > 1:
@@ -152,13 +154,15 @@ def score_speakers(verifier: Verifier, speakers: Sequence[EmbeddedSpeaker]) -> C
     trials = _scored(verifier, listed)
     degraded = _scored(verifier, [(number, 0, s.degraded) for number, s in enumerate(speakers) if s.degraded])
 
-    alike = _alike(speakers, trials)
+    means = _pair_means(trials, len(speakers))
+    alike = _alike(speakers, means)
     trials, degraded = (part[alike[tuple(part.speakers.T)]] for part in (trials, degraded))
     drawn = np.random.default_rng(0).random(len(trials.scores)) * (~trials.is_target).sum() < _MAX_IMPOSTOR_TRIALS
     tests = [(number, files[0].speech) for number, _, files in listed if len(files) == 1]
     test_speakers, measures = map(np.array, zip(*tests, strict=True))
     cross_session = np.array([speaker.cross_session for speaker in speakers])
-    return CalibrationTrials(trials[drawn | trials.is_target], degraded, cross_session, measures, test_speakers)
+    kept = trials[drawn | trials.is_target]
+    return CalibrationTrials(kept, degraded, cross_session, measures, test_speakers, means)
 
 
 def _scored(verifier: Verifier, listed: list[tuple[int, int, list[Embedding]]]) -> ScoredTrials:
@@ -177,16 +181,15 @@ def _scored(verifier: Verifier, listed: list[tuple[int, int, list[Embedding]]]) 
     return ScoredTrials(scores[rows, columns], durations, np.column_stack([speakers[rows], speakers[tested]]))
 
 
-def _alike(speakers: Sequence[EmbeddedSpeaker], trials: ScoredTrials) -> np.ndarray:
+def _alike(speakers: Sequence[EmbeddedSpeaker], means: np.ndarray) -> np.ndarray:
     """(speakers, speakers): who is tried against whom. Where sexes are unknown, the closer half stands for one sex."""
     if all(speaker.sex for speaker in speakers):
         sexes = np.array([speaker.sex for speaker in speakers])
         return np.asarray(sexes[:, None] == sexes)
-    means = pair_means(trials, len(speakers))
     return np.asarray((means >= np.median(means)) | np.eye(len(speakers), dtype=bool))
 
 
-def pair_means(trials: ScoredTrials, count: int) -> np.ndarray:
+def _pair_means(trials: ScoredTrials, count: int) -> np.ndarray:
     """(speakers, speakers) mean scores. A pair without trials gets the lowest score."""
     pairs = trials.speakers @ [count, 1]
     sums, sizes = (np.bincount(pairs, weights, count**2).reshape(count, count) for weights in (trials.scores, None))

@@ -24,7 +24,7 @@ from dellk.scoring.calibration import Fusion, quality_measures
 from dellk.settings.deploy import FALSE_ACCEPTS, SpeechSettings
 from dellk.stage import Stage, State
 
-MIN_SECONDS, _MIN_UNCALIBRATED_SECONDS = 1.0, 3.0
+_MIN_SECONDS, _MIN_UNCALIBRATED_SECONDS = 1.0, 3.0
 _MAX_NETWORK_LIKENESS, _MAX_SUSPECT_LIKENESS = 0.58, 0.7  # of two groups of a file's windows, for two voices
 _OTHER_VOICE_LLR = -1.0
 
@@ -245,7 +245,7 @@ class Verifier:
             if problem := decision.too_little(seconds, speech.min_speech):
                 raise DellkError(problem)
             return ""
-        return decision.too_little(seconds, MIN_SECONDS if self.calibration else _MIN_UNCALIBRATED_SECONDS)
+        return decision.too_little(seconds, _MIN_SECONDS if self.calibration else _MIN_UNCALIBRATED_SECONDS)
 
     def require_threshold(self, threshold: float | None, false_accepts: float | None) -> None:
         decision.check_operating_point(threshold, false_accepts)
