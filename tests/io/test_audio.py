@@ -1,5 +1,6 @@
 import contextlib
 import io
+import shlex
 import struct
 from pathlib import Path
 
@@ -243,7 +244,8 @@ class TestSampleFiles:
             assert np.abs(samples).max() == pytest.approx(peak, abs=1e-6)
 
     def test_piped_headers(self, formats):
-        lines = [f"{path.name} cat {path} |\n{path.stem}-file {path}\n" for path in (formats / "piped").iterdir()]
+        paths = list((formats / "piped").iterdir())
+        lines = [f"{path.name} cat {shlex.quote(str(path))} |\n{path.stem}-file {path}\n" for path in paths]
         found = extracted(write("wav.scp", "".join(lines) + f"plain {formats}/htk/test.wav"))
         assert len(found) == 9
         np.testing.assert_equal(found, dict.fromkeys(found, found["plain"]))
