@@ -198,7 +198,10 @@ def quick():
     verifier, corpus = small_verifier(), Corpus(RATE, sides, dict.fromkeys(sides, "all"))
     clean, faint = (rates(verifier, corpus, distorted, condition) for condition in ("clean", "faint"))
     assert clean[:2] == (12, 132) and clean[2] <= 2 and clean[3] <= 50 and faint == clean, (clean, faint)
-    assert rates(verifier, corpus, distorted, "clipping", speakers=6)[2:] == (0, 100)
+    assert rates(verifier, corpus, lambda *given: distorted(*given[:3], group=3), "clipping", speakers=6)[2:] == (
+        0,
+        100,
+    )
     row("synthetic voices", *clean)
 
 

@@ -8,21 +8,34 @@ import numpy as np
 
 from dellk.deploy.domain import Domain
 from dellk.errors import DellkError
-from dellk.scoring.calibration import Fusion, Quality, quality_measures, train_fusion
+from dellk.scoring.calibration import Fusion, Quality, train_fusion
 from dellk.settings.deploy import FALSE_ACCEPTS
 from dellk.stage import State
 
 RATES = (0.05, FALSE_ACCEPTS)  # thresholds for other rates lie on the line through these two, in the log of the rate
 _MAX_SECONDS, _MAX_FILES = 45, 12  # of a side, beyond which no threshold changes
+_HALF_SECONDS = 10.0
+_TREND_RATE, _REWEIGHTINGS, _RIDGE = 0.02, 30, 2e-5
 _MIN_TRIALS = 20  # of each kind
 _RESAMPLINGS = 100
 _CONFIDENCE = 0.9
 
 
+def saturation(seconds: np.ndarray | float) -> np.ndarray:
+    """From 0 to 1: how much of an embedding is its speaker, and not the chance of what was said."""
+    return np.sqrt(seconds / (seconds + np.float64(_HALF_SECONDS)))
+
+
 def duration_measures(enrolment: Quality, test: Quality) -> dict[str, np.ndarray]:
-    """Scores grow most when both sides are long, which the two durations' weights alone cannot express."""
-    measures = {name: value for name, value in quality_measures(enrolment, test).items() if "norm" not in name}
-    return measures | {"joint_seconds": -np.log(1 / enrolment.seconds + 1 / test.seconds)}
+    """Scores grow most when both sides are long, hence the products. They level off, so no logarithms of seconds."""
+    enrolled, tested, files = saturation(enrolment.seconds), saturation(test.seconds), np.log(enrolment.files)
+    return {
+        "enrolment": enrolled,
+        "test": tested,
+        "both": enrolled * tested,
+        "files": files,
+        "files_test": files * tested,
+    }
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +73,8 @@ class ScoredTrials:
 @dataclass(frozen=True, eq=False)
 class Calibration:
     regression: Fusion  # from the fused score and the trial's durations to a log-likelihood ratio
-    quantiles: list[float]  # the ratios that impostors reach at each of the RATES
+    trend: Fusion  # how the highest impostors' ratios change with the durations
+    quantiles: list[float]  # how far above that trend impostors reach, at each of the RATES
     domain: Domain | None = None
     portable: bool = False  # it was fitted on several corpora, and holds without adaptation
     adapted: bool = False
@@ -76,22 +90,29 @@ class Calibration:
         regression = train_fusion([trials.scores], is_target, measures=measures)
         if not regression.weights[0] > 0:
             raise DellkError("the model scores other speakers as high as the same one; check the speaker labels")
-        regression = _extended(regression)
-        ratios = regression([trials.scores], measures)[~is_target]
-        order = np.argsort(-ratios)
-        resampled = []
-        for weights in trials[~is_target][order].resampled_weights():
+        impostors = trials[~is_target]
+        measures = duration_measures(*impostors.sides)
+        ratios = regression([impostors.scores], measures)
+        trend = _upper_plane(measures, ratios)
+        excess = ratios - trend([], measures)
+        order, resampled = np.argsort(-excess), []
+        for weights in impostors[order].resampled_weights():
             above = np.cumsum(weights)
-            resampled.append(ratios[order[np.searchsorted(above, np.multiply(RATES, above[-1]))]])
-        return cls(regression, np.quantile(resampled, _CONFIDENCE, axis=0).tolist())
+            resampled.append(excess[order[np.searchsorted(above, np.multiply(RATES, above[-1]))]])
+        return cls(_unbounded(regression), _unbounded(trend), np.quantile(resampled, _CONFIDENCE, axis=0).tolist())
 
     def llr(self, scores: np.ndarray, enrolment: Quality, test: Quality) -> np.ndarray:
         return self.regression([scores], duration_measures(enrolment, test))
 
+    def excess(self, ratios: np.ndarray, enrolment: Quality, test: Quality) -> np.ndarray:
+        """How far the ratios lie above the level that impostors reach at the first of the RATES."""
+        return np.asarray(ratios - self.trend([], duration_measures(enrolment, test)) - self.quantiles[0])
+
     def threshold(self, enrolment: Quality, test: Quality, rate: float = FALSE_ACCEPTS) -> np.ndarray:
-        """The log-likelihood ratio that impostors reach at this rate."""
+        """The log-likelihood ratio that impostors reach at this rate, or 0 if that is higher."""
         steps = np.log(rate / RATES[0]) / np.log(RATES[1] / RATES[0])
-        threshold = np.asarray(self.quantiles[0] + steps * (self.quantiles[1] - self.quantiles[0]))
+        quantile = self.quantiles[0] + steps * (self.quantiles[1] - self.quantiles[0])
+        threshold = np.maximum(self.trend([], duration_measures(enrolment, test)) + quantile, 0)
         if not (origin := self.origin):
             return threshold
         # A few dozen people, whom the model may even have trained on, cannot show that a lower threshold is safe.
@@ -105,27 +126,41 @@ class Calibration:
 
     def state(self) -> State:
         domain = self.domain.state() if self.domain else State()
-        settings = {"regression": asdict(self.regression), "quantiles": self.quantiles, "domain": domain.settings}
-        settings |= {"portable": self.portable, "adapted": self.adapted}
+        settings = {"regression": asdict(self.regression), "trend": asdict(self.trend), "quantiles": self.quantiles}
+        settings |= {"domain": domain.settings, "portable": self.portable, "adapted": self.adapted}
         return State(settings | {"origin": self.origin and self.origin.state().settings}, domain.arrays)
 
     @classmethod
     def from_state(cls, state: State) -> Self:
         stored = state.settings
-        regression = Fusion(**stored["regression"])
+        planes = Fusion(**stored["regression"]), Fusion(**stored["trend"])
         quantiles = State({}, {"quantiles": np.array(stored["quantiles"])}).array("quantiles", len(RATES), dtype=float)
         domain = Domain.from_state(State(stored["domain"], state.arrays)) if stored["domain"] else None
         origin = cls.from_state(State(stored["origin"])) if stored["origin"] else None
-        return cls(regression, quantiles.tolist(), domain, bool(stored["portable"]), bool(stored["adapted"]), origin)
+        return cls(*planes, quantiles.tolist(), domain, bool(stored["portable"]), bool(stored["adapted"]), origin)
 
 
-def _extended(regression: Fusion) -> Fusion:
-    """Where more speech or more files raise the threshold, they go on doing so beyond the trials that were fitted."""
-    quality = dict(regression.quality)
+def _upper_plane(measures: dict[str, np.ndarray], ratios: np.ndarray) -> Fusion:
+    """Quantile regression, by reweighted least squares. The ridge settles weights that the trials leave open."""
+    columns = np.array(list(measures.values()))
+    design = np.vstack([columns - columns.mean(axis=1, keepdims=True), np.ones(len(ratios))])
+    ridge, importance = _RIDGE * np.diag([*np.ones(len(columns)), 0]), np.ones(len(ratios))
+    for _ in range(_REWEIGHTINGS):
+        weighted = design * (importance / importance.sum())
+        plane = np.linalg.solve(weighted @ design.T + ridge, weighted @ ratios)
+        above = ratios - plane @ design
+        importance = np.where(above > 0, 1 - _TREND_RATE, _TREND_RATE) / (np.abs(above) + 0.03 * ratios.std())
+    return plane_of(measures, plane[:-1], 0.0)
+
+
+def plane_of(measures: dict[str, np.ndarray], weights: np.ndarray, offset: float) -> Fusion:
+    """A function of the measures alone, which holds each within the range that it has here."""
+    terms = zip(weights.tolist(), measures.items(), strict=True)
+    return Fusion([], offset, {name: [w, float(values.min()), float(values.max())] for w, (name, values) in terms})
+
+
+def _unbounded(regression: Fusion) -> Fusion:
+    """The same plane, up to the largest trial."""
     largest = duration_measures(Quality(_MAX_SECONDS, _MAX_FILES), Quality(_MAX_SECONDS))
-    for kind in ("seconds", "files"):
-        terms = {name: term for name, term in quality.items() if name.endswith(kind)}
-        if sum(weight for weight, _, _ in terms.values()) < 0:
-            for name, (weight, low, high) in terms.items():
-                quality[name] = [weight, low, max(high, float(largest[name]))]
+    quality = {name: [w, low, max(high, float(largest[name]))] for name, (w, low, high) in regression.quality.items()}
     return replace(regression, quality=quality)

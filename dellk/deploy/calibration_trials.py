@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dellk.corpus.protocol import Clip
-from dellk.deploy.calibration import Calibration, ScoredTrials
+from dellk.deploy.calibration import RATES, Calibration, ScoredTrials
 from dellk.deploy.domain import Domain
 from dellk.deploy.measures import SECONDS
 from dellk.deploy.speaker_audio import SpeakerAudio, by_speaker, chosen_clips, read_clips
@@ -79,7 +79,7 @@ class CalibrationTrials:
             return calibration
         # Few speakers give few degraded trials, so the rise is that of the quantile that they can show.
         ratios = calibration.llr(self.degraded.scores, *self.degraded.sides)
-        rise = max(float(np.quantile(ratios, 0.95)) - calibration.quantiles[0], 0.0)
+        rise = max(float(np.quantile(calibration.excess(ratios, *self.degraded.sides), 1 - RATES[0])), 0.0)
         return replace(calibration, domain=Domain.fit(self.measures, self.test_speakers, rise))
 
 

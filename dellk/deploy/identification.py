@@ -101,9 +101,9 @@ class Search:
         if threshold is None:
             threshold = self._calibrated_threshold(rows[best], test, rate)
             if is_crowd:
-                peers = scores[np.isin(rows, self._peers) & (rows != rows[best])]
-                by_peers = _peers_threshold(peers, rate)
-                if not self._is_as_calibrated(peers):
+                is_peer = np.isin(rows, self._peers) & (rows != rows[best])
+                by_peers = _peers_threshold(scores[is_peer], rate)
+                if not self._is_as_calibrated(rows[is_peer], scores[is_peer], test):
                     threshold = max(threshold, by_peers)
 
         enrolled = self._measures[rows[best]]
@@ -158,12 +158,12 @@ class Search:
             return calibration.threshold(*self._sides(row, test), rate).item()
         return decision.BAYES_THRESHOLD + float(np.log(len(self.names))) if self._verifier.calibrated else -np.inf
 
-    def _is_as_calibrated(self, peers: np.ndarray) -> bool:
+    def _is_as_calibrated(self, peers: np.ndarray, scores: np.ndarray, test: Embedding) -> bool:
         """If so, the calibration's threshold is the better one, as it rests on far more trials."""
         calibration = self._verifier.calibration
         if not (calibration and self._verifier.familiar):
             return False
-        return bool(np.mean(peers > calibration.quantiles[0]) <= _MAX_HIGH_PEERS)
+        return bool(np.mean(calibration.excess(scores, *self._sides(peers, test)) > 0) <= _MAX_HIGH_PEERS)
 
 
 def _peers_threshold(peers: np.ndarray, rate: float) -> float:

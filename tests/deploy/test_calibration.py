@@ -87,12 +87,12 @@ VERSION_2 = json.loads("""{"calibration": {
     "separation": [2.933, 4.344, 4.452, 8.594, -0.124, -0.784, -0.872], "ratio": [0.586, 0.488, -0.259, -0.784],
     "tail": [1.82, 0.471], "least": [0.8, 1, 0.8], "most": [46.2, 12, 44.7], "knows_targets": true, "origin": null},
     "sound": {"lines": [[3.42, 6.2], [17.28, 36.73]], "deviations": [2.87, 5.62], "seconds": [0.37, 50.36]}}""")
-THRESHOLDS = {(2, 1, 2): 0.94, (6, 1, 6): -0.01, (25, 1, 3): -0.62, (25, 1, 17): 0.63, (45, 12, 3): 1.89}
+THRESHOLDS = {(2, 1, 2): 0.94, (6, 1, 6): -0.01, (25, 1, 3): -0.62, (25, 1, 17): 0.63, (45, 12, 40): -0.18}
 
 
 @pytest.mark.parametrize(("durations", "score"), THRESHOLDS.items())
 def test_a_version_2_calibration_keeps_its_thresholds(durations, score):
     calibration = version2.upgraded_calibration(VERSION_2)
     sides = Quality(*durations[:2]), Quality(durations[2])
-    below, above = calibration.llr(np.array([score - 0.5, score + 1.5]), *sides)
+    below, above = calibration.llr(np.array([score - 0.2, score + 0.2]), *sides)
     assert below < calibration.threshold(*sides) < above
