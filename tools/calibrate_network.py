@@ -83,18 +83,24 @@ def embedded_set(verifier: dellk.Verifier, shared: Path, corpus: str, condition:
     return embed_speakers(verifier, map(in_condition, speakers), seconds, 1, degrade=False)
 
 
-def fitted(sets: list[CalibrationTrials]) -> dict:
-    calibration = Calibration.fit(CalibrationTrials.joined(sets).fair_trials())
-    return replace(calibration, portable=True).state().settings
+def fitted(sets: dict[tuple, CalibrationTrials]) -> dict[str, dict]:
+    """Each band has its own threshold. ocean16k's targets share a session, so they take no part in the ratios."""
+
+    def fit(rows: list[tuple]) -> Calibration:
+        return Calibration.fit(CalibrationTrials.joined([sets[row] for row in rows]).fair_trials())
+
+    regression = fit([row for row in sets if row[0] != "ocean16k"]).regression
+    return {
+        band: replace(fit(rows), regression=regression, portable=True).state().settings
+        for band, rows in (("wideband", WIDEBAND), ("any_band", TELEPHONE))
+    }
 
 
 def main(network: str, shared: str, name: str) -> None:
-    verifier = replace(dellk.load_verifier(network), calibration=None)
-    assert verifier.network
+    verifier = dellk.load_verifier(network)
+    sets = {row: embedded_set(verifier, Path(shared), *row) for row in WIDEBAND + TELEPHONE}
+    result: dict = fitted({row: score_speakers(verifier, speakers) for row, speakers in sets.items()})
     probe = verifier.network.probe.astype(float)
-    result = {}
-    for band, sets in (("wideband", WIDEBAND), ("any_band", TELEPHONE)):
-        result[band] = fitted([score_speakers(verifier, embedded_set(verifier, Path(shared), *row)) for row in sets])
     result["probe"] = (probe / np.linalg.norm(probe)).round(5).tolist()
     lines = ",\n".join(f" {json.dumps(key)}: {json.dumps(value)}" for key, value in result.items())
     (CALIBRATIONS / f"{name}.json").write_text(f"{{\n{lines}\n}}\n")

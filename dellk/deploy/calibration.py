@@ -73,7 +73,7 @@ class ScoredTrials:
 @dataclass(frozen=True, eq=False)
 class Calibration:
     regression: Fusion  # from the fused score and the trial's durations to a log-likelihood ratio
-    trend: Fusion  # how the highest impostors' ratios change with the durations
+    trend: Fusion  # how the highest impostors' fused scores change with the durations
     quantiles: list[float]  # how far above that trend impostors reach, at each of the RATES
     domain: Domain | None = None
     portable: bool = False  # it was fitted on several corpora, and holds without adaptation
@@ -92,32 +92,31 @@ class Calibration:
             raise DellkError("the model scores other speakers as high as the same one; check the speaker labels")
         impostors = trials[~is_target]
         measures = duration_measures(*impostors.sides)
-        ratios = regression([impostors.scores], measures)
-        trend = _upper_plane(measures, ratios)
-        excess = ratios - trend([], measures)
+        trend = _upper_plane(measures, impostors.scores)
+        excess = impostors.scores - trend([], measures)
         order, resampled = np.argsort(-excess), []
         for weights in impostors[order].resampled_weights():
             above = np.cumsum(weights)
             resampled.append(excess[order[np.searchsorted(above, np.multiply(RATES, above[-1]))]])
-        return cls(_unbounded(regression), _unbounded(trend), np.quantile(resampled, _CONFIDENCE, axis=0).tolist())
+        return cls(regression, trend, np.quantile(resampled, _CONFIDENCE, axis=0).tolist())
 
     def llr(self, scores: np.ndarray, enrolment: Quality, test: Quality) -> np.ndarray:
         return self.regression([scores], duration_measures(enrolment, test))
 
-    def excess(self, ratios: np.ndarray, enrolment: Quality, test: Quality) -> np.ndarray:
-        """How far the ratios lie above the level that impostors reach at the first of the RATES."""
-        return np.asarray(ratios - self.trend([], duration_measures(enrolment, test)) - self.quantiles[0])
-
-    def threshold(self, enrolment: Quality, test: Quality, rate: float = FALSE_ACCEPTS) -> np.ndarray:
-        """The log-likelihood ratio that impostors reach at this rate, or 0 if that is higher."""
+    def impostor_score(self, enrolment: Quality, test: Quality, rate: float) -> np.ndarray:
+        """The fused score that impostors reach at this rate."""
         steps = np.log(rate / RATES[0]) / np.log(RATES[1] / RATES[0])
         quantile = self.quantiles[0] + steps * (self.quantiles[1] - self.quantiles[0])
-        threshold = np.maximum(self.trend([], duration_measures(enrolment, test)) + quantile, 0)
-        if not (origin := self.origin):
-            return threshold
+        score = np.asarray(self.trend([], duration_measures(enrolment, test)) + quantile)
         # A few dozen people, whom the model may even have trained on, cannot show that a lower threshold is safe.
-        shortfall = origin.threshold(enrolment, test, rate) - origin.llr(np.zeros(()), enrolment, test)
-        return np.maximum(threshold, self.llr(shortfall / origin.regression.weights[0], enrolment, test))
+        return np.maximum(score, self.origin.impostor_score(enrolment, test, rate)) if self.origin else score
+
+    def impostor_llr(self, enrolment: Quality, test: Quality, rate: float) -> np.ndarray:
+        return self.llr(self.impostor_score(enrolment, test, rate), enrolment, test)
+
+    def threshold(self, enrolment: Quality, test: Quality, rate: float = FALSE_ACCEPTS) -> np.ndarray:
+        """No ratio that favours the impostor passes."""
+        return np.maximum(self.impostor_llr(enrolment, test, rate), 0)
 
     def after(self, earlier: "Calibration | None") -> "Calibration":
         """As the adaptation of a model that had the `earlier` calibration."""
@@ -126,41 +125,36 @@ class Calibration:
 
     def state(self) -> State:
         domain = self.domain.state() if self.domain else State()
-        settings = {"regression": asdict(self.regression), "trend": asdict(self.trend), "quantiles": self.quantiles}
+        settings = {"regression": asdict(self.regression), "impostors": asdict(self.trend), "quantiles": self.quantiles}
         settings |= {"domain": domain.settings, "portable": self.portable, "adapted": self.adapted}
         return State(settings | {"origin": self.origin and self.origin.state().settings}, domain.arrays)
 
     @classmethod
     def from_state(cls, state: State) -> Self:
         stored = state.settings
-        planes = Fusion(**stored["regression"]), Fusion(**stored["trend"])
+        planes = Fusion(**stored["regression"]), Fusion(**stored["impostors"])
         quantiles = State({}, {"quantiles": np.array(stored["quantiles"])}).array("quantiles", len(RATES), dtype=float)
         domain = Domain.from_state(State(stored["domain"], state.arrays)) if stored["domain"] else None
         origin = cls.from_state(State(stored["origin"])) if stored["origin"] else None
         return cls(*planes, quantiles.tolist(), domain, bool(stored["portable"]), bool(stored["adapted"]), origin)
 
 
-def _upper_plane(measures: dict[str, np.ndarray], ratios: np.ndarray) -> Fusion:
+def _upper_plane(measures: dict[str, np.ndarray], scores: np.ndarray) -> Fusion:
     """Quantile regression, by reweighted least squares. The ridge settles weights that the trials leave open."""
     columns = np.array(list(measures.values()))
-    design = np.vstack([columns - columns.mean(axis=1, keepdims=True), np.ones(len(ratios))])
-    ridge, importance = _RIDGE * np.diag([*np.ones(len(columns)), 0]), np.ones(len(ratios))
+    design = np.vstack([columns - columns.mean(axis=1, keepdims=True), np.ones(len(scores))])
+    ridge, importance = _RIDGE * np.diag([*np.ones(len(columns)), 0]), np.ones(len(scores))
     for _ in range(_REWEIGHTINGS):
         weighted = design * (importance / importance.sum())
-        plane = np.linalg.solve(weighted @ design.T + ridge, weighted @ ratios)
-        above = ratios - plane @ design
-        importance = np.where(above > 0, 1 - _TREND_RATE, _TREND_RATE) / (np.abs(above) + 0.03 * ratios.std())
-    return plane_of(measures, plane[:-1], 0.0)
+        plane = np.linalg.solve(weighted @ design.T + ridge, weighted @ scores)
+        above = scores - plane @ design
+        importance = np.where(above > 0, 1 - _TREND_RATE, _TREND_RATE) / (np.abs(above) + 0.03 * scores.std())
+    # Impostors go on rising beyond the durations that these trials have.
+    largest = duration_measures(Quality(_MAX_SECONDS, _MAX_FILES), Quality(_MAX_SECONDS))
+    return plane_of({name: np.append(values, largest[name]) for name, values in measures.items()}, plane[:-1], 0.0)
 
 
 def plane_of(measures: dict[str, np.ndarray], weights: np.ndarray, offset: float) -> Fusion:
     """A function of the measures alone, which holds each within the range that it has here."""
     terms = zip(weights.tolist(), measures.items(), strict=True)
     return Fusion([], offset, {name: [w, float(values.min()), float(values.max())] for w, (name, values) in terms})
-
-
-def _unbounded(regression: Fusion) -> Fusion:
-    """The same plane, up to the largest trial."""
-    largest = duration_measures(Quality(_MAX_SECONDS, _MAX_FILES), Quality(_MAX_SECONDS))
-    quality = {name: [w, low, max(high, float(largest[name]))] for name, (w, low, high) in regression.quality.items()}
-    return replace(regression, quality=quality)

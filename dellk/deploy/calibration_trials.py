@@ -78,8 +78,8 @@ class CalibrationTrials:
         if not len(self.degraded.scores):
             return calibration
         # Few speakers give few degraded trials, so the rise is that of the quantile that they can show.
-        ratios = calibration.llr(self.degraded.scores, *self.degraded.sides)
-        rise = max(float(np.quantile(calibration.excess(ratios, *self.degraded.sides), 1 - RATES[0])), 0.0)
+        excess = self.degraded.scores - calibration.impostor_score(*self.degraded.sides, RATES[0])
+        rise = calibration.regression.weights[0] * max(float(np.quantile(excess, 1 - RATES[0])), 0.0)
         return replace(calibration, domain=Domain.fit(self.measures, self.test_speakers, rise))
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from dellk.backend.linear import LinearScorer
 from dellk.deploy import decision
 from dellk.deploy.adaptation import MIN_SPEAKERS
+from dellk.deploy.calibration import RATES
 from dellk.deploy.measures import quality_of, stacked
 from dellk.deploy.sketches import SketchIndex, sketches_of
 from dellk.deploy.verifier import Embedding, Speaker, Verifier
@@ -163,7 +164,7 @@ class Search:
         calibration = self._verifier.calibration
         if not (calibration and self._verifier.familiar):
             return False
-        return bool(np.mean(calibration.excess(scores, *self._sides(peers, test)) > 0) <= _MAX_HIGH_PEERS)
+        return bool(np.mean(scores > calibration.impostor_llr(*self._sides(peers, test), RATES[0])) <= _MAX_HIGH_PEERS)
 
 
 def _peers_threshold(peers: np.ndarray, rate: float) -> float:

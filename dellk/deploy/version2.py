@@ -52,7 +52,7 @@ def _linear(stored: dict[str, Any]) -> Calibration:
 
     slope = float(gain.mean())
     regression = replace(plane(-slope * even), weights=[slope])
-    return Calibration(regression, plane(slope * (strict - even)), [slope * float(np.mean(lax - strict)), 0.0])
+    return Calibration(regression, plane(strict), [float(np.mean(lax - strict)), 0.0])
 
 
 def _domain(sound: dict[str, Any]) -> Domain:
