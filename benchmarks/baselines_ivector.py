@@ -3,6 +3,7 @@
 usage: baselines_ivector.py DATA WORK, with Kaldi's programs on the PATH. DATA has train/, test/ and trials that pair
 test utterances, at 16 kHz. The WAV files are kept in WORK for the next run.
 Both sides get the same kind of features, the same sizes and the same number of EM steps for the extractor.
+--quick, in place of DATA and WORK, only checks the results on synthetic voices.
 """
 
 import json
@@ -10,14 +11,14 @@ import shutil
 import sys
 from pathlib import Path
 
-from compare import write_wavs
-from harness import enter, heading, row, timed
+from features import MFCC
+from harness import heading, row, timed
+from inputs import QUICK, workspace
 
 from dellk.io.lists.text import read_map
 from dellk.io.lists.trial_files import read_trials, write_columns
 
-GAUSSIANS, IVECTOR_DIM, EM_STEPS = 256, 100, 5
-MFCC = "--sample-frequency=16000 --num-mel-bins=40 --low-freq=20 --high-freq=-200 --num-ceps=20 --use-energy=true"
+GAUSSIANS, IVECTOR_DIM, EM_STEPS = (32, 20, 3) if QUICK else (256, 100, 5)
 
 DELLK = {
     "features": f"""
@@ -108,12 +109,13 @@ def run(name, stages):
 
 
 if __name__ == "__main__":
-    write_wavs(sys.argv[1], Path(sys.argv[2]))
-    write_lists(sys.argv[1], Path(sys.argv[2]))
-    enter(sys.argv[2])
-    run("dellk", DELLK)  # compiles the routines, and brings the audio into memory for both sides
-    (ours, our_figures), (theirs, their_figures) = run("dellk", DELLK), run("kaldi", KALDI)
+    with workspace([word for word in sys.argv[1:] if word != "--quick"], __doc__, 16000) as data:
+        write_lists(data, Path())
+        if not QUICK:
+            run("dellk", DELLK)  # compiles the routines, and brings the audio into memory for both sides
+        (ours, our_figures), (theirs, their_figures) = run("dellk", DELLK), run("kaldi", KALDI)
     heading("stage", "dellk", "Kaldi", "ratio")
     for stage in ours:
         row(stage, f"{ours[stage]:.1f} s", f"{theirs[stage]:.1f} s", f"{theirs[stage] / ours[stage]:.1f}x")
     row("EER %", f"{our_figures['eer']:.2f}", f"{their_figures['eer']:.2f}", "")
+    assert our_figures["eer"] < (30 if QUICK else their_figures["eer"] + 2), "dellk's i-vectors have lost accuracy"

@@ -2,6 +2,7 @@
 
 Kaldi's programs must be on the PATH. Inputs are kept in WORK for the next run. A slow peer gets a part of the input,
 and the ratio is one of throughputs.
+--quick, in place of DATA and WORK, only checks the results on small synthetic inputs.
 """
 
 import argparse
@@ -15,33 +16,22 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import soundfile
-from harness import HERE, Cost, enter, heading, make, row, timed
+from harness import HERE, Cost, heading, make, row, timed
+from inputs import QUICK, workspace
 
 import dellk
-from dellk.io.lists.data_dir import read_utterances
 
 KALDI_MFCC = "--sample-frequency=8000 --dither=0 --num-mel-bins=24 --low-freq=100 --high-freq=3800 --num-ceps=12"
 COPIES = 3  # of the training speech, so that start-up is a small part of dellk's time
 LARGE, PAPER_LISTS, FINE_LISTS = 16384, (512, 2048), (4096, 512)  # Gaussians; and (hash size, list length)
+UBM_SIZE, FIRST_ORDER_RUNS = 2048, [(512, 200, 4), (2048, 50, 1)]  # a run is (Gaussians, sample, copies)
+NEGATIVES, MODELS, TRIALS = 4000, 810, 10_000_000
+if QUICK:
+    LARGE, PAPER_LISTS, FINE_LISTS, UBM_SIZE, FIRST_ORDER_RUNS = 128, (8, 64), (8, 64), 32, [(32, 5, 1)]
+    NEGATIVES, MODELS, TRIALS = 100, 5, 100_000
 # On a processor with wider vectors, some rows are run again with dellk and the peers' BLAS held to AVX2.
 AVX2 = {"DELLK_CPU": "haswell", "OPENBLAS_CORETYPE": "Haswell"}
-TARGETS = {"": {}} | ({", AVX2": AVX2} if "avx512f" in Path("/proc/cpuinfo").read_text() else {})
-
-
-def write_wavs(data, work):
-    for part in ("train", "test"):
-        if (work / f"{part}.wav.scp").exists():
-            continue
-        (work / "wav").mkdir(parents=True, exist_ok=True)
-        lines, source = [], None
-        for one in read_utterances(f"{data}/{part}"):
-            if one.source != source:
-                source, (samples, rate) = one.source, dellk.read_audio(one.source)
-            soundfile.write(
-                work / f"wav/{one.key}.wav", samples[int(one.start * rate) : one.end and int(one.end * rate)], rate
-            )
-            lines.append(f"{one.key} wav/{one.key}.wav\n")
-        (work / f"{part}.wav.scp").write_text("".join(lines))
+TARGETS = {"": {}} | ({", AVX2": AVX2} if not QUICK and "avx512f" in Path("/proc/cpuinfo").read_text() else {})
 
 
 def derive(source, target, count=None, copies=1):
@@ -56,18 +46,18 @@ def frames_in(scp):
 
 def report(step, command, amount, peers, agreement, variables=None):
     """`peers` maps a name to its cost and to the amount of work, in the unit of `amount`, that it did."""
-    one = timed(command, 1, repeats=2, variables=variables)
-    gain = "" if variables else f"{one.seconds / timed(command, 2).seconds:.2f}x"
+    single = timed(command, 1, repeats=1 if QUICK else 2, variables=variables)
+    gain = "" if variables or QUICK else f"{single.seconds / timed(command, 2).seconds:.2f}x"
     for index, (name, (cost, done)) in enumerate(peers.items()):
         seconds = cost.seconds * amount / done
-        own = [step, f"{one.seconds:.1f} s", f"{one.megabytes:.0f}", gain]
+        ours = [step, f"{single.seconds:.1f} s", f"{single.megabytes:.0f}", gain]
         theirs = [
             name,
             f"{seconds:,.0f} s" + "*" * (done != amount),
             f"{cost.megabytes:.0f}",
-            f"**{seconds / one.seconds:.1f}x**",
+            f"**{seconds / single.seconds:.1f}x**",
         ]
-        row(*([""] * 4 if index else own), *theirs, "" if index else agreement())
+        row(*([""] * 4 if index else ours), *theirs, "" if index else agreement())
 
 
 def mfcc():
@@ -88,7 +78,9 @@ def mfcc():
         samples, rate = dellk.read_audio(Path(few).read_text().split()[1])
         ours = dellk.FrontEnd().mfcc([samples])[0]
         theirs = psf.mfcc(samples, rate, nfilt=24, nfft=256, lowfreq=100, highfreq=3800, winfunc=np.hamming)
-        return f"cepstra within {np.abs(ours - theirs[: len(ours), 1:]).max():.0e} of python_speech_features'"
+        gap = np.abs(ours - theirs[: len(ours), 1:]).max()
+        assert gap < 0.1
+        return f"cepstra within {gap:.0e} of python_speech_features'"
 
     total = seconds(many)
     peers = {"Kaldi": (kaldi, seconds("train.wav.scp")), "python_speech_features": (python, seconds(few))}
@@ -129,7 +121,9 @@ def statistics_peers(ubm, order, sample, target):
 def mass_moved(reference):
     ours = {key: value for key, value in dellk.read_table("out.ark") if key in reference}
     gap = sum(np.abs(ours[key].reshape(len(theirs), -1)[:, 0] - theirs).sum() for key, theirs in reference.items())
-    return f"{50 * gap / sum(map(np.sum, reference.values())):.2g}% of the mass moved"
+    moved = gap / 2 / sum(map(np.sum, reference.values()))
+    assert moved < 0.1
+    return f"{100 * moved:.2g}% of the mass moved"
 
 
 def statistics(step, ubm, flags, copies, sample, targets=TARGETS):
@@ -150,7 +144,7 @@ def shortlist_counts(lists, copies):
 
 
 def first_order():
-    for size, sample, copies in ((512, 200, 4), (2048, 50, 1)):
+    for size, sample, copies in FIRST_ORDER_RUNS:
         statistics(f"first order, M = {size}", trained(size), "--first-order", copies, sample, [""])
 
 
@@ -170,9 +164,9 @@ def ubm():
 
     They take minutes, so they run once, with the processor's widest vectors, for every row.
     """
-    kaldi = timed("""
-        gmm-global-init-from-feats --num-threads=1 --num-gauss=2048 --num-gauss-init=1024 --num-iters=20 \
-            scp:train.scp 0.dubm
+    kaldi = timed(f"""
+        gmm-global-init-from-feats --num-threads=1 --num-gauss={UBM_SIZE} --num-gauss-init={UBM_SIZE // 2} \
+            --num-iters=20 scp:train.scp 0.dubm
         subsample-feats --n=5 scp:train.scp ark:fifth.ark
         gmm-gselect --n=30 0.dubm ark:fifth.ark ark:gselect.ark
         for step in 0 1 2 3; do
@@ -185,12 +179,14 @@ def ubm():
         return float(re.findall(r"per frame = (\S+)", timed(script).output)[-1])
 
     def agreement():
-        return f"held-out log-likelihood {held_out('out.ubm'):.3f}, Kaldi {theirs:.3f}"
+        ours = held_out("out.ubm")
+        assert ours > theirs - 0.5
+        return f"held-out log-likelihood {ours:.3f}, Kaldi {theirs:.3f}"
 
     spread_sample(60)
-    theirs, command = held_out("4.dubm"), "dellk train-ubm --num-gauss 2048 --covariance diag train.scp out.ubm"
+    theirs, command = held_out("4.dubm"), f"dellk train-ubm --num-gauss {UBM_SIZE} --covariance diag train.scp out.ubm"
     for target, variables in TARGETS.items():
-        report(f"train-ubm, M = 2048, diagonal{target}", command, 1, {"Kaldi": (kaldi, 1)}, agreement, variables)
+        report(f"train-ubm, M = {UBM_SIZE}, diagonal{target}", command, 1, {"Kaldi": (kaldi, 1)}, agreement, variables)
 
 
 def svm():
@@ -200,8 +196,8 @@ def svm():
         for key, frames in dellk.read_table("train.scp")
         for i, part in enumerate(np.array_split(frames, 3))
     ]
-    dellk.write_table("background.scp", thirds[:4000])
-    keys = [line.split()[0] for line in Path(derive("test.scp", "enroll.scp", 810)).read_text().splitlines()]
+    dellk.write_table("background.scp", thirds[:NEGATIVES])
+    keys = [line.split()[0] for line in Path(derive("test.scp", "enroll.scp", MODELS)).read_text().splitlines()]
     Path("utt2model").write_text("".join(f"{key} {key}\n" for key in keys))
     for part in ("background", "enroll"):
         timed(
@@ -216,13 +212,14 @@ def svm():
             np.array([vector for _, vector in dellk.read_table(name)]) for name in ("enroll.vec.ark", "out.ark")
         )
         gap = np.abs(dellk.score(ours, tests) - dellk.score(np.load("python.npy"), tests)).max()
+        assert gap < 0.05
         return f"scores within {gap:.0e} of SVC's"
 
-    peers = {"NumPy + SVC": (svc, 810)}
+    peers = {"NumPy + SVC": (svc, MODELS)}
     report(
-        "train-svm, 810 models, 4000 x 16384",
+        f"train-svm, {MODELS} models, {NEGATIVES} x {LARGE}",
         "dellk train-svm background.vec.ark enroll.vec.ark utt2model out.ark",
-        810,
+        MODELS,
         peers,
         agreement,
     )
@@ -230,7 +227,7 @@ def svm():
 
 def evaluation():
     random = np.random.default_rng(0)
-    models, tests = np.divmod(np.arange(10_000_000), 5000)
+    models, tests = np.divmod(np.arange(TRIALS), 5000)
     same = models % 100 == tests % 100
     trials = pl.DataFrame(
         {
@@ -249,9 +246,11 @@ def evaluation():
     command = "dellk eval --json scores key"
 
     def agreement():
-        return f"EER {json.loads(timed(command).output)['eer']:.3f}, Kaldi {float(joined.output):.3f}"
+        ours, theirs = json.loads(timed(command).output)["eer"], float(joined.output)
+        assert abs(ours - theirs) < 0.2
+        return f"EER {ours:.3f}, Kaldi {theirs:.3f}"
 
-    report("eval, 10 M shuffled trials", command, 1, {"sort, join, compute-eer": (joined, 1)}, agreement)
+    report(f"eval, {TRIALS / 1e6:g} M shuffled trials", command, 1, {"sort, join, compute-eer": (joined, 1)}, agreement)
 
 
 ROWS = {
@@ -267,22 +266,21 @@ ROWS = {
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", metavar="DATA", type=os.path.abspath)
-    parser.add_argument("work", metavar="WORK", type=Path)
+    parser.add_argument("folders", nargs="*", metavar="DATA WORK")
+    parser.add_argument("--quick", action="store_true")
     parser.add_argument("--only", action="append", choices=[*ROWS, "fine-dcf"], help="repeat it for more rows")
     parser.add_argument("--fine-dcf", action="store_true", help="also run the paper's recipe on the fine lists")
     arguments = parser.parse_args()
     chosen, start = arguments.only or list(ROWS), os.getcwd()
     for variable in AVX2:
         os.environ.pop(variable, None)
-    write_wavs(arguments.data, arguments.work)
-    enter(arguments.work)
-    for part in ("train", "test"):
-        make(f"{part}.scp", f"dellk extract-mfcc {part}.wav.scp {part}.scp")
-    heading("step", "dellk", "MB", "2 threads", "peer", "peer's time", "MB", "ratio", "agreement")
-    for name, run in ROWS.items():
-        if name in chosen:
-            run()
-    print("\n* scaled up from a part of the input")
-    if arguments.fine_dcf or "fine-dcf" in chosen:
-        fine_accuracy(start, arguments.data)
+    with workspace(arguments.folders, parser.format_usage(), 8000) as data:
+        for part in ("train", "test"):
+            make(f"{part}.scp", f"dellk extract-mfcc {part}.wav.scp {part}.scp")
+        heading("step", "dellk", "MB", "2 threads", "peer", "peer's time", "MB", "ratio", "agreement")
+        for name, run in ROWS.items():
+            if name in chosen:
+                run()
+        print("\n* scaled up from a part of the input")
+        if arguments.fine_dcf or "fine-dcf" in chosen:
+            fine_accuracy(start, str(data))

@@ -28,7 +28,8 @@ def timed(script, cores=1, repeats=1, variables=None):
     costs = []
     for _ in range(repeats):
         Path("out.ark").unlink(missing_ok=True)  # replacing a file makes ext4 flush the new one
-        os.sync()  # earlier writes must not be charged to this command
+        if "--quick" not in sys.argv:
+            os.sync()  # earlier writes must not be charged to this command
         with tempfile.NamedTemporaryFile("r") as memory:
             # GNU time starts the command afresh; a child of this process would inherit its peak memory.
             command = ["time", "-f", "%M", "-o", memory.name, *pinned, "bash", "-euo", "pipefail", "-c", script]

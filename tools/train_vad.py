@@ -184,8 +184,8 @@ class Mixer:
 
     def _example(self, steps: int) -> tuple[np.ndarray, np.ndarray]:
         random = self.random
-        if random.random() < 0.5:
-            samples, labels = self._excerpt(self.voices if random.random() < 0.08 else self.speech, steps)
+        if random.random() < 0.55:
+            samples, labels = self._talk(steps)
             beneath = random.uniform(5, 35)  # dB
         else:
             samples, labels = self._other(steps), np.zeros(steps, np.float32)
@@ -204,6 +204,28 @@ class Mixer:
             samples += self.hiss[start : start + len(samples)] * 10 ** (-random.uniform(10, 70) / 20)
         if random.random() < 0.05:
             samples = np.clip(samples * random.uniform(1, 10), -2, 2)
+        return samples, labels
+
+    def _talk(self, steps: int) -> tuple[np.ndarray, np.ndarray]:
+        random = self.random
+        if random.random() < 0.08:
+            return self._excerpt(self.voices, steps)
+        if random.random() < 0.15:  # faster and higher, like a small child
+            speed = random.uniform(1.05, 1.3)
+            samples, labels = self._excerpt(self.speech, int(steps * speed) + 1)
+            samples = np.interp(np.arange(steps * STEP) * speed, np.arange(samples.size), samples.ravel())
+            samples = samples.astype(np.float32).reshape(steps, STEP)
+            labels = labels[(np.arange(steps) * speed).astype(int)]
+        else:
+            samples, labels = self._excerpt(self.speech, steps)
+        power = samples.var(axis=1)
+        labels[(power > 0.1) & (labels < 0.5)] = 0.5  # Silero misses some children, so these are in doubt
+        if steps >= 32 and random.random() < 0.3:  # one word or two, in near silence
+            centre = np.argmax(power * labels * random.random(steps))
+            inside = np.abs(np.arange(steps) - centre) <= random.integers(4, 16)
+            gains = np.convolve(np.where(inside, 1, 0.002), [0.15, 0.7, 0.15], "same") ** 2
+            samples *= np.interp(np.arange(samples.size) / STEP - 0.5, np.arange(steps), gains).reshape(steps, STEP)
+            labels *= np.convolve(inside, np.ones(5), "same") > 0
         return samples, labels
 
     def _other(self, steps: int) -> np.ndarray:

@@ -26,7 +26,7 @@ class Voice:
         return cls(random.uniform(95, 220), _FORMANTS * tract * accent, random.uniform(0.6, 0.9))
 
     def speak(self, seconds: float, random: np.random.Generator) -> np.ndarray:
-        """One recording, with its own text, mood, channel, noise and gain."""
+        """One recording, with a new text, mood, channel, noise and gain."""
         total = int(seconds * RATE)
         mood = 1 + 0.012 * random.standard_normal(4)
         pitch, usage = self.pitch * random.uniform(0.88, 1.12), random.dirichlet(np.full(_PHONES, 6.0))
@@ -38,9 +38,9 @@ class Voice:
                 formants = self.formants[phone] * mood * (1 + 0.025 * random.standard_normal(4))
                 speech[position : position + length] += self._phone(phone, formants, pitch, length, random)
             position += length - 120
-        heard = np.convolve(speech[:total], np.append(1, 0.25 * random.standard_normal(5)), "same")
-        heard += random.standard_normal(total) * heard.std() * 10 ** (-random.uniform(18, 35) / 20)
-        return heard * random.uniform(0.15, 0.9) / np.abs(heard).max()
+        samples = np.convolve(speech[:total], np.append(1, 0.25 * random.standard_normal(5)), "same")
+        samples += random.standard_normal(total) * samples.std() * 10 ** (-random.uniform(18, 35) / 20)
+        return samples * random.uniform(0.15, 0.9) / np.abs(samples).max()
 
     def _phone(
         self, phone: int, formants: np.ndarray, pitch: float, length: int, random: np.random.Generator

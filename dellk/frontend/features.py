@@ -13,7 +13,7 @@ from dellk.frontend.band import BandMeter, require_rate
 from dellk.frontend.finish import finish_features
 from dellk.frontend.kaldi import KaldiMfcc, dithered, energy_vad
 from dellk.frontend.mfcc import Mfcc
-from dellk.frontend.vad import Detector, band_spectra
+from dellk.frontend.vad import Detector
 from dellk.settings.frontend import KALDI_DEFAULTS, FinishSettings, MfccSettings, VadSettings
 from dellk.stage import AudioStage, State
 
@@ -124,14 +124,3 @@ def speech_frames(blocks: Iterable[np.ndarray], rate: float) -> np.ndarray:
     detector = audio.watch(Detector)
     deque(audio, maxlen=0)
     return detector.speech_frames(VadSettings.vad_range)
-
-
-def speech_in(blocks: Iterable[np.ndarray], rate: float) -> tuple[float, np.ndarray]:
-    """The seconds of speech, and the powers of 16 bands from just before each stretch of it to just after."""
-    blocks = list(blocks)
-    speech = speech_frames(blocks, rate)
-    if not speech.any():
-        return 0.0, np.zeros((0, 0))
-    powers = np.hstack([bands[:-1, :count] for bands, count in band_spectra(rate)(blocks)])
-    near = np.convolve(speech[::3], np.ones(11))[5:-5] > 0
-    return int(speech.sum()) / 100, powers.reshape(16, 4, -1).sum(axis=1)[:, np.resize(near, powers.shape[1])]

@@ -63,12 +63,13 @@ class Mfcc:
     def _bank(self) -> np.ndarray:
         settings = self.settings
         size, rate, count = settings.fft_size, settings.sample_frequency, settings.num_mel_bins + 2
-        band = np.array([settings.low_freq, settings.top_frequency])
+        low, high = settings.low_freq, settings.top_frequency
         if settings.frequency_scale == "mel":
-            hertz = 700 * (10 ** (np.linspace(*2595 * np.log10(1 + band / 700), count) / 2595) - 1)
+            mels = np.linspace(2595 * np.log10(1 + low / 700), 2595 * np.log10(1 + high / 700), count)
+            hertz = 700 * (10 ** (mels / 2595) - 1)
             edges = np.floor((size + 1) * hertz / rate)
         else:
-            edges = np.linspace(*band * size / rate, count)
+            edges = np.linspace(low, high, count) * size / rate
         return triangles(edges, np.arange(size // 2 + 1)) / size
 
     def _floor(self, parts: list[np.ndarray]) -> float:

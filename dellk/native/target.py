@@ -31,7 +31,9 @@ def round_up(count: int, multiple: int) -> int:
 
 def address(array: np.ndarray) -> int:
     """Of a contiguous array's data. The buffer protocol is five times as fast as `ctypes.data`, but needs to write."""
-    return ctypes.addressof(_NO_BYTES.from_buffer(array)) if array.flags.writeable else array.ctypes.data
+    if not array.flags.writeable:
+        return array.ctypes.data
+    return ctypes.addressof(_NO_BYTES.from_buffer(array))  # type: ignore[arg-type]
 
 
 def aligned_zeros(*shape: int, dtype: type = np.float32) -> np.ndarray:

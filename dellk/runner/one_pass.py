@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -27,12 +26,8 @@ from dellk.stage import AudioStage
 class Output:
     source: str  # the trained stage's file
     audio: AudioStage | Lineage  # a network, or the lineage that describes a front end
-    finish: Callable[[Any], Any]  # from what the audio stage gives to the table's entry
+    finish: Callable[[list[np.ndarray]], Iterable[np.ndarray]]  # from a batch of the audio stage's results to entries
     record: Record
-    batched: bool = False
-
-    def entries(self, batch: list[np.ndarray]) -> Iterable[np.ndarray]:
-        return self.finish(batch) if self.batched else [self.finish(features) for features in batch]
 
 
 def write_tables(
@@ -69,7 +64,7 @@ def write_tables(
 
     def finish(batch: list[list[np.ndarray]]) -> list[list[np.ndarray]]:
         tables = [
-            output.entries([features[column] for features in batch])
+            output.finish([features[column] for features in batch])
             for output, column in zip(outputs, columns, strict=True)
         ]
         return [list(entries) for entries in zip(*tables, strict=True)]

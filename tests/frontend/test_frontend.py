@@ -53,8 +53,8 @@ def test_cepstra_match_python_speech_features(speech, rate, milliseconds, nfft, 
 def test_features_do_not_depend_on_where_blocks_end(cuts, rate, snip, kaldi):
     samples = np.random.default_rng(1).standard_normal(6000).astype("f4")
     front_end = FrontEnd(MfccSettings(snip_edges=snip, kaldi=kaldi), VadSettings(vad_range=0))
-    pieces = np.split(samples, sorted(cuts))
-    np.testing.assert_allclose(front_end.from_blocks(pieces, rate), front_end(samples, rate), atol=1e-3)
+    blocks = np.split(samples, sorted(cuts))
+    np.testing.assert_allclose(front_end.from_blocks(blocks, rate), front_end(samples, rate), atol=1e-3)
 
 
 @given(
@@ -127,6 +127,25 @@ def test_warping_keeps_each_columns_order_and_makes_it_normal(random):
     warped = finish_features(cepstra, None, FinishSettings(rasta_pole=0, delta_order=0, cmvn="warp"))
     expected = scipy.stats.norm.ppf((scipy.stats.rankdata(cepstra, axis=0) - 0.5) / 500)
     np.testing.assert_allclose(warped, expected, atol=1e-5)
+
+
+@given(st.sampled_from([8000, 11025, 16000, 44100]), st.integers(13, 90), st.integers(0, 300), st.integers(5, 40))
+def test_mel_bands_equal_those_of_python_speech_features(rate, bands, low, milliseconds):
+    settings = MfccSettings(sample_frequency=rate, num_mel_bins=bands, low_freq=low, frame_length=milliseconds)
+    expected = reference.get_filterbanks(bands, settings.fft_size, rate, low, settings.top_frequency)
+    if expected.any(axis=1).all():
+        np.testing.assert_allclose(Mfcc(settings).bank * settings.fft_size, expected)
+    else:
+        with pytest.raises(DellkError, match="bands are empty"):
+            Mfcc(settings)
+
+
+def test_frames_shorter_than_a_vector(speech):
+    settings = MfccSettings(
+        sample_frequency=1000, frame_length=10, frequency_scale="linear", num_mel_bins=3, num_ceps=2
+    )
+    frames = speech[: len(speech) // 10 * 10].reshape(-1, 10)
+    np.testing.assert_allclose(Mfcc(settings)([speech])[1], 10 * frames.var(axis=1), rtol=1e-3)
 
 
 def test_linear_bands_are_evenly_spaced():

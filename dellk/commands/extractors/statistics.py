@@ -79,6 +79,6 @@ def extract_stats(
         ubm, lineage = load_ubm_with_lineage(path)
         record = Record("statistics", lineage)
         compute = functools.partial(utterance_statistics, ubm, first_order=first_order)
-        return Output(path, lineage, compute, record, batched=True)
+        return Output(path, lineage, compute, record)
 
     write_tables([output_for(path) for path in ubms], data_dir, output, channel, audio, perturb, run)

@@ -89,9 +89,9 @@ def _from_audio(name: str, stored: StoredStage[Any]) -> "Output":
     stage, stages = stored.stage, [stored.reference]
     if isinstance(stage, AudioStage):
         record = Record("vectors" if stage.gives_vectors else "features", {"network": stored.identity}, stages=stages)
-        return Output(name, stage, list, record, batched=True)
+        return Output(name, stage, list, record)
     record = Record("vectors", stored.lineage | _made_by(stored), stages=stages)
-    return Output(name, stored.lineage, stage.extract, record, batched=True)
+    return Output(name, stored.lineage, stage.extract, record)
 
 
 def _from_table(extractor: Extractor, table: Table) -> Callable[[Loop], Iterator[tuple[str, np.ndarray]]]:
