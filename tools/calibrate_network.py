@@ -17,7 +17,7 @@ from scipy.signal import oaconvolve
 
 import dellk
 from dellk.corpus.protocol import Clip, grouped
-from dellk.deploy.calibration import Calibration
+from dellk.deploy.calibration import Calibration, duration_measures
 from dellk.deploy.calibration_trials import CalibrationTrials, embed_speakers, score_speakers
 from dellk.deploy.networks import CALIBRATIONS
 from dellk.deploy.speaker_audio import SpeakerAudio, by_speaker, chosen_clips, read_clips
@@ -25,6 +25,7 @@ from dellk.frontend.resample import resampled
 from dellk.io.lists.parts import optional_map, read_part
 from dellk.io.store.records import Record
 from dellk.runner.loop import Loop
+from dellk.scoring.calibration import Quality
 from dellk.settings.base import Run
 
 # Each set of trials: its corpus, its condition, its number of speakers, and the seconds of each speaker's two sides.
@@ -37,6 +38,7 @@ WIDEBAND = [
     ("voice16k", "noise", 90, 8),
 ]
 TELEPHONE = [("libri8k", "clean", 40, 16), ("ocean16k", "telephone", 50, 8), ("voice16k", "telephone", 60, 8)]
+LEVEL_SECONDS = 15  # a network's cosines hardly grow with more speech than this, so its threshold stays level
 
 
 class Conditions:
@@ -80,7 +82,7 @@ def embedded_set(verifier: dellk.Verifier, shared: Path, corpus: str, condition:
         return replace(audio, sessions=[altered(session, condition, group) for session in audio.sessions])
 
     speakers = training_speakers(verifier, shared / corpus / "data/train", count, seconds)
-    return embed_speakers(verifier, map(in_condition, speakers), seconds, 1, degrade=False)
+    return embed_speakers(verifier, map(in_condition, speakers), seconds, 1, cautious=False)
 
 
 def fitted(sets: dict[tuple, CalibrationTrials]) -> dict[str, dict]:
@@ -90,10 +92,13 @@ def fitted(sets: dict[tuple, CalibrationTrials]) -> dict[str, dict]:
         return Calibration.fit(CalibrationTrials.joined([sets[row] for row in rows]).fair_trials())
 
     regression = fit([row for row in sets if row[0] != "ocean16k"]).regression
-    return {
-        band: replace(fit(rows), regression=regression, portable=True).state().settings
-        for band, rows in (("wideband", WIDEBAND), ("any_band", TELEPHONE))
-    }
+    largest, calibrations = duration_measures(Quality(LEVEL_SECONDS, 6), Quality(LEVEL_SECONDS)), {}
+    for band, rows in (("wideband", WIDEBAND), ("any_band", TELEPHONE)):
+        calibration = fit(rows)
+        terms = {name: [w, low, float(largest[name])] for name, (w, low, _) in calibration.trend.quality.items()}
+        trend = replace(calibration.trend, quality=terms)
+        calibrations[band] = replace(calibration, regression=regression, trend=trend, portable=True).state().settings
+    return calibrations
 
 
 def main(network: str, shared: str, name: str) -> None:

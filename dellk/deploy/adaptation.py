@@ -74,7 +74,7 @@ def adapt_labelled(
 ) -> Adaptation:
     earlier = verifier.calibration or built_in_calibration(verifier)
     is_portable = bool(earlier and (earlier.origin or earlier).portable)
-    embedded = embed_speakers(verifier, speakers, SIDE_SECONDS, threads, degrade=not is_portable)
+    embedded = embed_speakers(verifier, speakers, SIDE_SECONDS, threads, cautious=not is_portable)
     _require_speakers(len(embedded), "there is usable speech of {} speakers")
     trials = score_speakers(verifier, embedded)
     _require_speakers(_distinct_speakers(trials), f"to this model, the {len(embedded)} speakers sound like {{}}")

@@ -86,8 +86,9 @@ class Calibration:
         is_target = trials.is_target
         if min(is_target.sum(), (~is_target).sum()) < _MIN_TRIALS:
             raise DellkError("there are too few trials to calibrate on; add speakers, with several seconds of speech")
-        measures = duration_measures(*trials.sides)
-        regression = train_fusion([trials.scores], is_target, measures=measures)
+        # The longest trials may have only impostors, which must not teach the regression that length is bad.
+        fair = trials[(trials.durations <= trials.durations[is_target].max(axis=0)).all(axis=1)]
+        regression = train_fusion([fair.scores], fair.is_target, measures=duration_measures(*fair.sides))
         if not regression.weights[0] > 0:
             raise DellkError("the model scores other speakers as high as the same one; check the speaker labels")
         impostors = trials[~is_target]

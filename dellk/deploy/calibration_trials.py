@@ -22,6 +22,7 @@ _TRAINING_SIDE_SECONDS = 20
 _FILE_SECONDS, _FILE_COUNTS = 3.0, (1, 3, 6, 12)  # of the enrolments that are cut from a speaker's first side
 _CHUNK_SECONDS = (2.0, 4.0, 9.0)  # cut from the second side
 _MIN_CHUNK_SECONDS = 0.6  # of speech
+_BOTH_SIDES = 2
 _DEGRADED_SECONDS = 8.0
 _MIN_CROSS_SESSION_SPEAKERS = 8
 _MAX_IMPOSTOR_TRIALS = 40_000
@@ -98,13 +99,14 @@ def with_calibration(verifier: Verifier, sets: Sequence[CalibrationTrials]) -> V
 
 
 def embed_speakers(
-    verifier: Verifier, speakers: Iterable[SpeakerAudio], side_seconds: float, threads: int, degrade: bool = True
+    verifier: Verifier, speakers: Iterable[SpeakerAudio], side_seconds: float, threads: int, cautious: bool = True
 ) -> list[EmbeddedSpeaker]:
-    embedded = ordered_map(lambda audio: _embed_speaker(verifier, audio, side_seconds, degrade), speakers, threads)
+    """`cautious` adds chunks that show how high impostors can go: degraded ones, and the longest that there are."""
+    embedded = ordered_map(lambda audio: _embed_speaker(verifier, audio, side_seconds, cautious), speakers, threads)
     return [speaker for speaker in embedded if speaker.enrolments]
 
 
-def _embed_speaker(verifier: Verifier, audio: SpeakerAudio, side_seconds: float, degrade: bool) -> EmbeddedSpeaker:
+def _embed_speaker(verifier: Verifier, audio: SpeakerAudio, side_seconds: float, cautious: bool) -> EmbeddedSpeaker:
     rate, cross_session = verifier.sample_rate, len(audio.sessions) > 1
     parts = audio.sessions if cross_session else np.array_split(audio.sessions[0], 2)
     first, second = (_joined(parts[side::2], int(side_seconds * rate)) for side in (0, 1))
@@ -124,7 +126,9 @@ def _embed_speaker(verifier: Verifier, audio: SpeakerAudio, side_seconds: float,
     lengths = [int(seconds * rate) for seconds in _CHUNK_SECONDS if seconds * rate < 0.7 * len(second)]
     chunks = [second[(len(second) - length) * number // 2 :][:length] for number, length in enumerate(lengths)]
     enrolments += [(1, [chunk]) for chunk in embedded([*chunks, second])]
-    degraded = embedded([_degraded(first[: int(_DEGRADED_SECONDS * rate)], rate)] if degrade and first.any() else [])
+    if cautious and len(first) + len(second) <= 1.5 * side_seconds * rate:  # impostors need no second side
+        enrolments += [(_BOTH_SIDES, [whole]) for whole in embedded([np.concatenate([first, second])])]
+    degraded = embedded([_degraded(first[: int(_DEGRADED_SECONDS * rate)], rate)] if cautious and first.any() else [])
     return EmbeddedSpeaker(enrolments, degraded, audio.sex, cross_session)
 
 
@@ -175,7 +179,7 @@ def _scored(verifier: Verifier, listed: list[tuple[int, int, list[Embedding]]]) 
     seconds = np.array([sum(embedding.speech[SECONDS] for embedding in files) for files in enrolments])
     singles = np.flatnonzero(counts == 1)
     scores = verifier.scores(enrolments, [enrolments[row][0] for row in singles], (speakers, speakers[singles]))
-    rows, columns = np.nonzero((speakers[:, None] != speakers[singles]) | (sides[:, None] != sides[singles]))
+    rows, columns = np.nonzero((speakers[:, None] != speakers[singles]) | (sides[:, None] + sides[singles] == 1))
     tested = singles[columns]
     durations = np.column_stack([seconds[rows], counts[rows], seconds[tested]])
     return ScoredTrials(scores[rows, columns], durations, np.column_stack([speakers[rows], speakers[tested]]))

@@ -48,9 +48,9 @@ def test_no_duration_breaks_the_promise_and_long_targets_pass(random):
 
 def test_a_domain_that_was_measured_on_short_trials_is_safe_on_long_ones(random):
     origin = Calibration.fit(drawn_trials(random, 100))
-    adapted = Calibration.fit(drawn_trials(random, 30, longest=12, shift=0.5)).after(origin)
+    adapted = Calibration.fit(drawn_trials(random, 30, longest=20, shift=0.5)).after(origin)
     trials = drawn_trials(random, 400, count=100_000, shift=0.5)
-    long = trials[(trials.durations[:, [0, 2]].min(axis=1) > 20) & ~trials.is_target]
+    long = trials[(trials.durations[:, [0, 2]].min(axis=1) > 22) & ~trials.is_target]
     assert passing(origin, long) > 0.1 and passing(adapted, long) < 0.02
 
 
