@@ -1,4 +1,4 @@
-"""dellk's cepstra. The mel bands and the lifter equal those of python_speech_features."""
+"""dellk's cepstra, on the mel filter bank of python_speech_features."""
 
 import math
 from collections.abc import Iterable
@@ -7,6 +7,8 @@ import numpy as np
 
 from dellk.errors import DellkError
 from dellk.frontend.spectra import WINDOWS, Spectra
+from dellk.native import cache
+from dellk.native.location import cache_folder
 from dellk.native.routine import Routine
 from dellk.native.target import LANES, aligned_empty
 from dellk.settings.frontend import MfccSettings
@@ -20,10 +22,19 @@ _DYNAMIC_RANGE = 1e-11  # digital silence is floored this far below the peak, wh
 
 def triangles(edges: np.ndarray, lines: np.ndarray) -> np.ndarray:
     """(len(edges) - 2, lines) weights that rise from one edge to the next, and fall to the one after."""
-    low, centre, high = edges[:-2, None], edges[1:-1, None], edges[2:, None]
-    with np.errstate(all="ignore"):  # edges that were rounded to lines may coincide
-        weights = np.where(lines < centre, (lines - low) / (centre - low), (high - lines) / (high - centre))
-    return np.where((low <= lines) & (lines < high), weights, 0)
+    return np.array([np.interp(lines, edges[band : band + 3], [0, 1, 0]) for band in range(len(edges) - 2)])
+
+
+def _mel_bank(bands: int, size: int, rate: float, low: float, high: float) -> np.ndarray:
+    """It is cached on disk, as python_speech_features imports SciPy, which would double a command's start-up."""
+    path = cache_folder() / f"mel-bank-{bands}-{size}-{rate}-{low}-{high}"
+    content = cache.read(path)
+    if content is None:
+        from python_speech_features import get_filterbanks
+
+        content = get_filterbanks(bands, size, rate, low, high).astype("<f8").tobytes()
+        cache.write(path, content)
+    return np.frombuffer(content, "<f8").reshape(bands, -1)
 
 
 class Mfcc:
@@ -62,15 +73,11 @@ class Mfcc:
 
     def _bank(self) -> np.ndarray:
         settings = self.settings
-        size, rate, count = settings.fft_size, settings.sample_frequency, settings.num_mel_bins + 2
+        bands, size, rate = settings.num_mel_bins, settings.fft_size, settings.sample_frequency
         low, high = settings.low_freq, settings.top_frequency
         if settings.frequency_scale == "mel":
-            mels = np.linspace(2595 * np.log10(1 + low / 700), 2595 * np.log10(1 + high / 700), count)
-            hertz = 700 * (10 ** (mels / 2595) - 1)
-            edges = np.floor((size + 1) * hertz / rate)
-        else:
-            edges = np.linspace(low, high, count) * size / rate
-        return triangles(edges, np.arange(size // 2 + 1)) / size
+            return _mel_bank(bands, size, rate, low, high) / size
+        return triangles(np.linspace(low, high, bands + 2), np.fft.rfftfreq(size, 1 / rate)) / size
 
     def _floor(self, parts: list[np.ndarray]) -> float:
         return max(max(float(part.max()) for part in parts) * _DYNAMIC_RANGE, 1e-37)

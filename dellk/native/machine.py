@@ -8,8 +8,7 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
-from dellk.errors import DellkError
-from dellk.native.target import CHOSEN_CPU
+from dellk.native.target import CHOSEN_CPU, UnknownProcessor
 
 SYMBOL = "dellk_routine"
 
@@ -44,7 +43,7 @@ def check_chosen_cpu() -> None:
         return
     trial = subprocess.run([sys.executable, "-c", _TRIAL, CHOSEN_CPU], capture_output=True)
     if trial.returncode or b"not a recognized processor" in trial.stderr:
-        raise DellkError(
+        raise UnknownProcessor(
             f"DELLK_CPU is {CHOSEN_CPU!r}, which is not LLVM's name for a processor of this kind; unset it, or give a "
             "name such as haswell (for AVX2), x86-64 or, on ARM, generic"
         )

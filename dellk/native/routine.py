@@ -10,6 +10,7 @@ from collections.abc import Callable
 
 from dellk.errors import DellkError
 from dellk.native.arguments import Argument, Signature, pack
+from dellk.native.target import UnknownProcessor
 
 _Call = Callable[[tuple[Argument, ...], bytes], int]  # takes the arguments both as they are and packed
 _loading = threading.Lock()
@@ -39,7 +40,7 @@ class Routine:
     def _prepare(self, signature: Signature) -> _Call:
         try:
             code = self._load(signature)
-        except DellkError:
+        except (DellkError, UnknownProcessor):
             raise
         except Exception as error:  # a change in Numba or llvmlite may show as any exception
             from dellk.native.compiler import compile_in_numba

@@ -10,6 +10,10 @@ import numpy as np
 CHOSEN_CPU = os.environ.get("DELLK_CPU", "")
 
 
+class UnknownProcessor(OSError):
+    """It is no DellkError, which a loop would blame on one utterance and might skip."""
+
+
 def _has_avx512() -> bool:
     extensions = np.show_config(mode="dicts").get("SIMD Extensions", {})
     return bool({"AVX512F", "X86_V4"} & {*extensions.get("baseline", ()), *extensions.get("found", ())})

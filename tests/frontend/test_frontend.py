@@ -129,17 +129,6 @@ def test_warping_keeps_each_columns_order_and_makes_it_normal(random):
     np.testing.assert_allclose(warped, expected, atol=1e-5)
 
 
-@given(st.sampled_from([8000, 11025, 16000, 44100]), st.integers(13, 90), st.integers(0, 300), st.integers(5, 40))
-def test_mel_bands_equal_those_of_python_speech_features(rate, bands, low, milliseconds):
-    settings = MfccSettings(sample_frequency=rate, num_mel_bins=bands, low_freq=low, frame_length=milliseconds)
-    expected = reference.get_filterbanks(bands, settings.fft_size, rate, low, settings.top_frequency)
-    if expected.any(axis=1).all():
-        np.testing.assert_allclose(Mfcc(settings).bank * settings.fft_size, expected)
-    else:
-        with pytest.raises(DellkError, match="bands are empty"):
-            Mfcc(settings)
-
-
 def test_frames_shorter_than_a_vector(speech):
     settings = MfccSettings(
         sample_frequency=1000, frame_length=10, frequency_scale="linear", num_mel_bins=3, num_ceps=2

@@ -5,7 +5,9 @@ import shutil
 from pathlib import Path
 
 import pytest
+import soundfile
 
+from dellk.corpus.voices import Voice
 from support import ROOT, dellk, sh, write
 
 
@@ -34,6 +36,13 @@ def test_a_warm_start_does_not_import_numba(feats):
     dellk("finish-feats", "feats.ark", "out.ark")
     assert imported_by("finish-feats feats.ark out.ark") & {"llvmlite", "numba"} == {"llvmlite"}
     assert "numpy" not in imported_by("--help")
+
+
+def test_a_warm_start_of_extract_mfcc_does_not_import_scipy(random):
+    soundfile.write("a.wav", Voice.draw(random).speak(2, random), 8000)
+    dellk("extract-mfcc", write("wav.scp", "a a.wav\n"), "first.ark")
+    assert not imported_by("extract-mfcc wav.scp second.ark") & {"scipy", "numba"}
+    assert Path("first.ark").read_bytes() == Path("second.ark").read_bytes()
 
 
 def test_commands_that_run_no_routine_load_no_llvm(ubm, vectors):
