@@ -2,22 +2,16 @@
 
 import ctypes
 import functools
-import subprocess
-import sys
 from typing import Any
 
 import llvmlite.binding as llvm
 
-from dellk.native.target import CHOSEN_CPU, UnknownProcessor
+from dellk.native.target import CHOSEN_CPU
 
 SYMBOL = "dellk_routine"
 
 # Numba's calling convention: status = function(&result, &exception, arguments).
 _ENTRY = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_char_p)
-_TRIAL = """import sys, llvmlite.binding as llvm
-llvm.initialize_native_target(), llvm.initialize_native_asmprinter()
-machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(sys.argv[1])
-machine.emit_object(llvm.parse_assembly("define void @nothing() { ret void }"))"""
 
 llvm.initialize_native_target()
 llvm.initialize_native_asmprinter()
@@ -34,19 +28,6 @@ def processor() -> tuple[str, str, str]:
         features = ""
     # A name alone implies every feature of that model, and a virtual machine may have some switched off.
     return triple, llvm.get_host_cpu_name() if features else "generic", features
-
-
-@functools.cache
-def check_chosen_cpu() -> None:
-    """LLVM ends the process when it cannot compile for a name, so another process tries the name first."""
-    if not CHOSEN_CPU:
-        return
-    trial = subprocess.run([sys.executable, "-c", _TRIAL, CHOSEN_CPU], capture_output=True)
-    if trial.returncode or b"not a recognized processor" in trial.stderr:
-        raise UnknownProcessor(
-            f"DELLK_CPU is {CHOSEN_CPU!r}, which is not LLVM's name for a processor of this kind; unset it, or give a "
-            "name such as haswell (for AVX2), x86-64 or, on ARM, generic"
-        )
 
 
 def target_machine() -> Any:

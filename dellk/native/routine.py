@@ -10,7 +10,6 @@ from collections.abc import Callable
 
 from dellk.errors import DellkError
 from dellk.native.arguments import Argument, Signature, pack
-from dellk.native.target import UnknownProcessor
 
 _Call = Callable[[tuple[Argument, ...], bytes], int]  # takes the arguments both as they are and packed
 _loading = threading.Lock()
@@ -40,7 +39,7 @@ class Routine:
     def _prepare(self, signature: Signature) -> _Call:
         try:
             code = self._load(signature)
-        except (DellkError, UnknownProcessor):
+        except DellkError:
             raise
         except Exception as error:  # a change in Numba or llvmlite may show as any exception
             from dellk.native.compiler import compile_in_numba
@@ -58,7 +57,6 @@ class Routine:
         if code is None:
             from dellk.native.compiler import compile_to_object
 
-            machine.check_chosen_cpu()
             code = compile_to_object(self.module, self.name, signature)
             cache.write(path, code)
         return machine.LoadedCode(code)

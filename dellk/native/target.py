@@ -3,15 +3,37 @@
 import ctypes
 import math
 import os
+import sys
+from contextlib import suppress
 
 import numpy as np
 
-# DELLK_CPU names an older processor to compile for, such as haswell for AVX2.
-CHOSEN_CPU = os.environ.get("DELLK_CPU", "")
+from dellk.errors import DellkError
+from dellk.native.location import cache_folder
+
+_TRIAL = """import sys, llvmlite.binding as llvm
+llvm.initialize_native_target(), llvm.initialize_native_asmprinter()
+machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(sys.argv[1])
+machine.emit_object(llvm.parse_assembly("define void @nothing() { ret void }"))"""
 
 
-class UnknownProcessor(OSError):
-    """It is no DellkError, which a loop would blame on one utterance and might skip."""
+def _chosen_cpu() -> str:
+    """DELLK_CPU names an older processor to compile for. A bad name would make LLVM end the process, so another
+    process tries it first, and the cache remembers a good one.
+    """
+    name = os.environ.get("DELLK_CPU", "")
+    if name and not (mark := cache_folder() / f"processor-{os.uname().machine}-{name}").is_file():
+        import subprocess
+
+        trial = subprocess.run([sys.executable, "-c", _TRIAL, name], capture_output=True)
+        if trial.returncode or b"not a recognized processor" in trial.stderr:
+            raise DellkError(
+                f"DELLK_CPU is {name!r}, which is not LLVM's name for a processor of this kind; unset it, or give a "
+                "name such as haswell (for AVX2), x86-64 or, on ARM, generic"
+            )
+        with suppress(OSError):
+            mark.touch()
+    return name
 
 
 def _has_avx512() -> bool:
@@ -19,6 +41,7 @@ def _has_avx512() -> bool:
     return bool({"AVX512F", "X86_V4"} & {*extensions.get("baseline", ()), *extensions.get("found", ())})
 
 
+CHOSEN_CPU = _chosen_cpu()
 # Widths affect speed alone: LLVM splits a vector that is wider than the registers.
 _WIDE = not CHOSEN_CPU and _has_avx512()
 LANES = 16 if _WIDE else 8  # floats in one register

@@ -69,4 +69,4 @@ def test_a_disabled_compiler_is_named(feats):
 @pytest.mark.parametrize("name", ["avx2", "i386"])
 def test_a_processor_that_llvm_cannot_compile_for_is_named(feats, name):
     done = sh(f"DELLK_CPU={name} dellk finish-feats feats.ark out.ark", check=False)
-    assert done.returncode == 1 and done.stderr.startswith(f"dellk finish-feats: error: DELLK_CPU is '{name}'")
+    assert done.returncode == 1 and f"error: DELLK_CPU is '{name}'" in done.stderr and "haswell" in done.stderr
