@@ -54,12 +54,14 @@ class Passes:
             return {}
         return self.extract(f"{name}_{NETWORK}{self.experiment.variant(NETWORK)}", [NETWORK], data, *options)
 
-    def augmented(self, extractors: Sequence[str], data: str) -> Iterator[dict[str, str]]:
-        """The tables of each augmentation."""
+    def augmented(self, extractors: Sequence[str], data: str, limit: int) -> Iterator[dict[str, str]]:
+        """The tables of each augmentation. With a `limit`, only that many utterances are taken."""
         settings = self.settings
         recorded = [f"--{name}={getattr(settings, name)}" for name in ("rooms", "noises") if getattr(settings, name)]
         for name in settings.copies.split():
             config = os.path.join(settings.conf_dir, "copies", f"{name}.conf")
             has_room = any(line.name == "room" and parse_boolean("--room", line.value) for line in read_config(config))
-            options = [*_LENIENT, f"--config={config}", *(recorded if has_room else ())]
-            yield self.extract(name + self.experiment.variant("rooms", "noises"), extractors, data, *options)
+            options = [*_LENIENT, f"--config={config}", f"--limit={limit}", *(recorded if has_room else ())]
+            yield self.extract(
+                name + "_pilot" * bool(limit) + self.experiment.variant("rooms", "noises"), extractors, data, *options
+            )

@@ -28,7 +28,7 @@ from dellk.training import results
 from dellk.training.choices_text import choices_text
 from dellk.training.experiment import Experiment
 from dellk.training.extractors import front_end_settings, train_extractors
-from dellk.training.passes import DURATION, NETWORK, Passes
+from dellk.training.passes import NETWORK, Passes
 from dellk.training.plan import read_facts, write_plan
 from dellk.training.systems import Trainer
 from dellk.workspace_files import workspace

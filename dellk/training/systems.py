@@ -1,6 +1,6 @@
 """From the chunks to finished verifiers: screen the extractors, augment for those that stay, choose, and fit."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,12 +18,13 @@ from dellk.scoring.calibration import Fusion
 from dellk.settings.base import Run
 from dellk.stage import AudioStage, Stage
 from dellk.training.back_ends import PLAIN, BackEnd, Fitted, back_ends_for, fit
-from dellk.training.cross_validation import Candidate, CrossValidation, Extractor
+from dellk.training.cross_validation import Candidate, CrossValidation
 from dellk.training.passes import DURATION, NETWORK, Passes
-from dellk.training.selection import Design, HeldOutTrials, System, choose, ensemble, finalists
+from dellk.training.selection import Design, HeldOutTrials, System, choose, cost, ensemble, finalists
 from dellk.training.vectors import read_norms
 
 _NETWORK_NAP_RANKS = (0, 10)
+_PILOT_SUBSYSTEMS, _PILOT_DIVISOR = 3, 3  # the pilot augments a third of the chunks
 _CALIBRATION_SPEAKERS = 45  # in all the folds
 
 
@@ -44,6 +45,7 @@ class Trainer:
         if NETWORK in tables:
             norms = read_norms(tables[NETWORK])
             usable &= norms.keys()
+        self._chunk_count = len(seconds)
         self._tables = {name: [table] for name, table in tables.items()}
         self._folds = folds = CrossValidation(plan, usable)
         self.trials = HeldOutTrials(folds.is_target, folds.speakers, folds.folds, folds.sides.measures(seconds, norms))
@@ -51,22 +53,26 @@ class Trainer:
 
     def choose(self) -> dict[str, Choice]:
         """`best`; `discrete`, from the counts alone; and `network`, the plain cosine of its embeddings."""
-        candidates = self._candidates(self._names, augmented=False)
-        self.screened = finalists(candidates, self.trials.is_target)
-        useful = [*ensemble(self.screened, self.trials), *ensemble(_discrete(self.screened), self.trials)]
-        kept = [name for name in self._names if any(candidate.extractor == name for candidate in useful)]
-        log.info("of %d extractors, these add to the others: %s", len(self._names), " ".join(kept))
+        is_target, ranks = self.trials.is_target, self._passes.settings.nap_ranks
+        candidates = self._candidates(
+            {name: self._tables[name] for name in self._names}, lambda _, dim: back_ends_for(dim, ranks)
+        )
+        self.screened = finalists(candidates, is_target)
+        weights = ensemble(self.screened, self.trials)
+        useful = [*weights, *ensemble(_discrete(self.screened), self.trials)]
+        kept = {candidate.extractor for candidate in useful}
+        log.info("of %d extractors, these add to the others: %s", len(self._names), " ".join(sorted(kept)))
         candidates = [candidate for candidate in candidates if candidate.extractor in kept]
-        for tables in self._passes.augmented(kept, f"{self._plan}/all"):
-            for name, table in tables.items():
-                self._tables[name].append(table)
-        if len(self._tables[kept[0]]) > 1:
-            candidates += self._candidates(kept, augmented=True)
-        extractors = finalists(candidates, self.trials.is_target)
+        leaders = sorted(weights, key=lambda member: -weights[member] * member.scores.std())[:_PILOT_SUBSYSTEMS]
+        if self._augmentation_helps(leaders, candidates):
+            tables, augmented = self._augmented(useful, 0)
+            self._tables |= tables
+            candidates += augmented
+        extractors = finalists(candidates, is_target)
 
         parts, choices = {"extractors": extractors}, {}
         if NETWORK in self._tables:
-            plain, *back_ends = self._candidates([NETWORK], augmented=False)
+            plain, *back_ends = self._candidates({NETWORK: self._tables[NETWORK]}, _network_back_ends)
             parts = {"network": [plain], "network's back ends": back_ends} | parts
             choices[NETWORK] = Choice(System([plain], Fusion([1.0])))
             self.screened += [plain, *back_ends]
@@ -76,18 +82,43 @@ class Trainer:
             choices = {"discrete": Choice(*choose({"codebooks": counts}, trials))} | choices
         return {"best": Choice(*choose(parts, self.trials))} | choices
 
-    def _candidates(self, names: Sequence[str], augmented: bool) -> list[Candidate]:
-        def extractors() -> Iterator[Extractor]:
-            for name in names:
-                data = self._folds.training_vectors(self._tables[name][: None if augmented else 1])
-                dim = data.vectors.shape[1]
-                if name == NETWORK:
-                    centred = BackEnd("cosine")
-                    yield name, data, [PLAIN, centred, *back_ends_for(dim, _NETWORK_NAP_RANKS)]
-                else:
-                    yield name, data, back_ends_for(dim, self._passes.settings.nap_ranks, augmented)
+    def _augmentation_helps(self, leaders: list[Candidate], candidates: list[Candidate]) -> bool:
+        """By a pilot with the leading subsystems and some of the chunks, as the whole pass takes long."""
+        if not self._passes.settings.copies.split():
+            return False
+        families = {(leader.extractor, leader.back_end.scorer) for leader in leaders}
+        rivals = [other for other in candidates if (other.extractor, other.back_end.scorer) in families]
+        _, augmented = self._augmented(leaders, self._chunk_count // _PILOT_DIVISOR)
+        plain_cost, augmented_cost = (
+            cost(
+                np.sum([each.scores / each.scores.std() for each in finalists(group, self.trials.is_target)], axis=0),
+                self.trials.is_target,
+            )
+            for group in (rivals, augmented)
+        )
+        log.info("in a pilot, augmentation takes the cost from %.3f to %.3f", plain_cost, augmented_cost)
+        return augmented_cost < plain_cost
 
-        return self._folds.candidates(extractors(), self._run.threads)
+    def _augmented(self, members: list[Candidate], limit: int) -> tuple[dict[str, list[str]], list[Candidate]]:
+        """Their extractors' tables with those of `limit` augmented chunks (0 for all), and their scorers on these."""
+        families = {(member.extractor, member.back_end.scorer) for member in members}
+        names = [name for name in self._names if any(member.extractor == name for member in members)]
+        passes = list(self._passes.augmented(names, f"{self._plan}/all", limit))
+        tables = {name: [self._tables[name][0], *(found[name] for found in passes)] for name in names}
+
+        def back_ends(name: str, dim: int) -> list[BackEnd]:
+            possible = back_ends_for(dim, self._passes.settings.nap_ranks, augmented=True)
+            return [back_end for back_end in possible if (name, back_end.scorer) in families]
+
+        return tables, self._candidates(tables, back_ends)
+
+    def _candidates(
+        self, tables: dict[str, list[str]], back_ends: Callable[[str, int], list[BackEnd]]
+    ) -> list[Candidate]:
+        """`back_ends` gives those to try, from an extractor's name and dimension."""
+        loaded = ((name, self._folds.training_vectors(paths)) for name, paths in tables.items())
+        extractors = ((name, data, back_ends(name, data.vectors.shape[1])) for name, data in loaded)
+        return self._folds.candidates(extractors, self._run.threads)
 
     def verifier(self, system: System, calibrated: bool, lists: str | None = None) -> Verifier:
         """Trained on all speakers. With `lists`, its decisions are calibrated on the folds' speakers there."""
@@ -130,3 +161,8 @@ class Trainer:
 
 def _discrete(candidates: Sequence[Candidate]) -> list[Candidate]:
     return [candidate for candidate in candidates if candidate.extractor.endswith("_eslr")]
+
+
+def _network_back_ends(_: str, dim: int) -> list[BackEnd]:
+    centred = BackEnd("cosine")
+    return [PLAIN, centred, *back_ends_for(dim, _NETWORK_NAP_RANKS)]
