@@ -23,6 +23,7 @@ from scipy.signal import oaconvolve, resample_poly
 import dellk
 from dellk.corpus.protocol import grouped
 from dellk.frontend import features
+from dellk.frontend.band import bandwidth
 from dellk.io.audio import open_recording
 from dellk.io.lists.parts import optional_map, read_part
 
@@ -146,9 +147,11 @@ def adapted(verifier, data):
 
 def rows_for(name, is_network, is_home):
     """Each row's title, with the arguments of `rates`."""
-    rows = {"6 s on each side": {"condition": "clean", "cuts": 3 if is_home else 1}}
+    cuts = 3 if name == "voice16k" else 1  # few of its speakers say enough
+    rows = {"6 s on each side": {"condition": "clean", "cuts": 3 if is_home else cuts}}
     if is_network or is_home:
-        rows |= {"a shared room": {"condition": "room"}, "noise at 10 dB": {"condition": "noise"}}
+        rows["a shared room"] = {"condition": "room", "cuts": cuts}
+        rows["noise at 10 dB"] = {"condition": "noise", "cuts": cuts}
         rows["2 s on each side"] = {"condition": "clean", "enrolment": (1, 2), "test": 2}
     if name != "voice16k":  # its speakers say too little
         rows["18 s on each side"] = {"condition": "clean", "enrolment": (1, 18), "test": 18}
@@ -168,9 +171,21 @@ def report(path, verifier, home, corpora, alter):
             if home:
                 continue  # it refuses telephone audio
             model = taking_any_band(path)
+        elif corpus.rate > 8000:
+            corpus = wideband_part(corpus)
         for title, arguments in rows_for(name, not home, name == home).items():
             targets, impostors, accepted, missed = rates(model, corpus, alter, **arguments)
             row(name, title, targets, impostors, f"{accepted:.1f}", f"{missed:.0f}")
+
+
+def wideband_part(corpus):
+    """A few of voice16k's speakers were recorded at 8 kHz, and wideband models refuse them."""
+    kept = {
+        name: sides
+        for name, sides in corpus.sides.items()
+        if all(bandwidth([side.samples[: 8 * corpus.rate]], corpus.rate) > 4500 for side in sides)
+    }
+    return Corpus(corpus.rate, kept, corpus.groups)
 
 
 def taking_any_band(path):

@@ -10,7 +10,7 @@ from dellk.stage import State
 
 _SHRINKAGE = 0.05
 _FOLDS = 5
-_MAX_SECONDS = 20  # longer files are measured no better
+_MAX_SECONDS = 8  # longer files are measured no better, and longer chunks may mix sessions
 _ONSET, _FULL = 0.3, 1.3  # standard deviations of in-domain files' distances: where the margin starts, and is the rise
 _MAX_RISES = 2.0
 
@@ -27,6 +27,8 @@ class Domain:
     @classmethod
     def fit(cls, measures: np.ndarray, speakers: np.ndarray, rise: float) -> Self:
         """The usual distances are those of speakers whom the Gaussian did not see."""
+        is_short = measures[:, SECONDS] <= max(_MAX_SECONDS, np.median(measures[:, SECONDS]))
+        measures, speakers = measures[is_short], speakers[is_short]
         distances = np.zeros(len(measures))
         for fold in range(_FOLDS):
             held_out = speakers % _FOLDS == fold

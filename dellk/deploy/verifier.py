@@ -25,7 +25,7 @@ from dellk.settings.deploy import FALSE_ACCEPTS, SpeechSettings
 from dellk.stage import Stage, State
 
 _MIN_SECONDS, _MIN_UNCALIBRATED_SECONDS = 1.0, 3.0
-_MAX_NETWORK_LIKENESS, _MAX_SUSPECT_LIKENESS = 0.58, 0.7  # of two groups of a file's windows, for two voices
+_MAX_NETWORK_LIKENESS, _MAX_SUSPECT_LIKENESS = 0.6, 0.7  # of two groups of a file's windows, for two voices
 _OTHER_VOICE_LLR = -1.0
 
 
@@ -127,10 +127,10 @@ class Verifier:
         rate = self.sample_rate
         if network := self.network:
             speech = np.concatenate(list(resampled([speech], rate, network.sample_rate)))
-            windows = voices.windows(speech, network.sample_rate, min_seconds=1.0)
+            windows = voices.windows(speech, network.sample_rate, min_seconds=1.0, max_seconds=1.5)
             cosines = _cosines([network.embed(window) for window in windows])
             return bool(windows) and voices.widest_split(cosines)[0] < _MAX_NETWORK_LIKENESS
-        if not (self.calibration and (windows := voices.windows(speech, rate, min_seconds=1.5))):
+        if not (self.calibration and (windows := voices.windows(speech, rate, min_seconds=1.5, max_seconds=2.0))):
             return False
         # Other models are too weak on windows, so these only suggest two parts, which are then tried as two files.
         with suppress(DellkError):  # a window may be unusable, and an SVM may have been loaded without its background

@@ -6,14 +6,13 @@ import numpy as np
 
 Groups = tuple[np.ndarray, np.ndarray]
 
-_WINDOW_SECONDS = 2.0
-_MIN_WINDOWS, _MAX_WINDOWS = 4, 30
-_MIN_FRACTION = 0.1  # of the windows, for a second voice; a laugh or a cough is less
+_MIN_WINDOWS, _MAX_WINDOWS = 4, 40
+_MIN_FRACTION = 0.07  # of the windows, for a second voice; a laugh or a cough is less
 
 
-def windows(speech: np.ndarray, rate: float, min_seconds: float) -> list[np.ndarray]:
+def windows(speech: np.ndarray, rate: float, min_seconds: float, max_seconds: float) -> list[np.ndarray]:
     """Windows that are spread evenly over the speech. There are none if it is too short to hold two voices."""
-    length = min(int(_WINDOW_SECONDS * rate), len(speech) // _MIN_WINDOWS)
+    length = min(int(max_seconds * rate), len(speech) // _MIN_WINDOWS)
     if length < min_seconds * rate:
         return []
     count = min(len(speech) // length, _MAX_WINDOWS)

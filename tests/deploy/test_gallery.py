@@ -110,7 +110,7 @@ def test_a_gallery_corrects_a_shifted_threshold_and_allows_for_its_size(adapted,
         thresholds = []
         for name in list(embedded)[:8]:
             gallery.enroll(name, embedded[name])
-            thresholds.append(gallery.identify(embedded["200"][0], false_accepts=0.01).threshold)
+            thresholds.append(gallery.identify(embedded["200"][0], false_accepts=0.001).threshold)
         assert (np.diff(thresholds) > 0).all()
 
 

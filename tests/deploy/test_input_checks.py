@@ -26,7 +26,7 @@ def music(seconds, rate):
 
 
 def test_shared_music_is_not_speech(adapted, take):
-    hold = music(15, take(200, 0)[1])
+    hold = joined(music(15, 8000), (np.zeros(4000, "f4"), 8000))
     first, same, other = (adapted.embed(joined(hold, take(*who))) for who in ((200, 0), (200, 1), (201, 0)))
     assert first.speech[0] < 12.5
     assert adapted.compare(first, same) and not adapted.compare(first, other)
@@ -54,7 +54,7 @@ def test_a_second_voice_is_found_in_any_order_but_a_laugh_is_none(random, odd, f
     speakers = np.isin(np.arange(30), list(odd)).astype(int)
     vectors = random.standard_normal((2, 200))[speakers] + noise * random.standard_normal((30, 200))
     units = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
-    assert (voices.widest_split(units @ units.T)[0] < 0.58) == found
+    assert (voices.widest_split(units @ units.T)[0] < 0.6) == found
 
 
 def test_a_call_with_a_little_of_an_enrolled_voice_is_undecided(adapted, take):
