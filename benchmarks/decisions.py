@@ -10,6 +10,7 @@ adapted. Only the rooms and noise clips that tools/calibrate_network.py leaves o
 
 import itertools
 import os
+import random
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -58,8 +59,8 @@ def side_of(samples, rate):
 def read_corpus(data, seconds, max_speakers=None):
     ages, languages = (optional_map(str(data), name, "SPEAKER VALUE") for name in ("spk2age", "spk2lang"))
     clips = [clip for clip, _ in read_part(str(data)) if not clip.recording.startswith(MISLABELLED)]
-    sides, groups = {}, {}
-    for name, spoken in grouped(clips, lambda clip: clip.speaker).items():
+    speakers, sides, groups = list(grouped(clips, lambda clip: clip.speaker).items()), {}, {}
+    for name, spoken in random.Random(0).sample(speakers, len(speakers)):
         sessions = list(grouped(spoken, lambda clip: clip.recording).values())
         if len(sessions) < 2 or len(sides) == max_speakers:
             continue

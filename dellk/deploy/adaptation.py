@@ -78,7 +78,7 @@ def adapt_labelled(
     _require_speakers(len(embedded), "there is usable speech of {} speakers")
     trials = score_speakers(verifier, embedded)
     _require_speakers(_distinct_speakers(trials), f"to this model, the {len(embedded)} speakers sound like {{}}")
-    adapted = replace(verifier, calibration=trials.fit().after(earlier), familiar=True)
+    adapted = replace(verifier, calibration=trials.fit(earlier).after(earlier), familiar=True)
     knows_targets = trials.has_cross_session_targets and not guessed
     return Adaptation(adapted, len(embedded), held_out_rates(trials.fair_trials(), earlier, knows_targets))
 

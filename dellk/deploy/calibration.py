@@ -7,7 +7,9 @@ from typing import Self
 import numpy as np
 
 from dellk.deploy.domain import Domain
+from dellk.deploy.measures import quality_of
 from dellk.errors import DellkError
+from dellk.io.store.container import prefixed
 from dellk.scoring.calibration import Fusion, Quality, train_fusion
 from dellk.settings.deploy import FALSE_ACCEPTS
 from dellk.stage import State
@@ -16,6 +18,7 @@ RATES = (0.05, FALSE_ACCEPTS)  # thresholds for other rates lie on the line thro
 _MAX_SECONDS, _MAX_FILES = 45, 12  # of a side, beyond which no threshold changes
 _HALF_SECONDS = 10.0
 _TREND_RATE, _REWEIGHTINGS, _RIDGE = 0.02, 30, 2e-5
+_MARGIN_SECONDS, _MARGIN_GROWTH = 6.0, 1.5
 _MIN_TRIALS = 20  # of each kind
 _RESAMPLINGS = 100
 _CONFIDENCE = 0.9
@@ -119,16 +122,27 @@ class Calibration:
         """No ratio that favours the impostor passes."""
         return np.maximum(self.impostor_llr(enrolment, test, rate), 0)
 
+    def margin(self, enrolled: np.ndarray, tested: np.ndarray) -> float:
+        """What an accept needs beyond the threshold, from both sides' measures. It is 0 for audio of a known domain."""
+        if not self.domain:
+            return 0.0
+        margin = self.domain.margin(enrolled, tested)
+        if self.origin and self.origin.domain and not self.origin.domain.knows_only_echo:
+            margin = min(margin, self.origin.domain.margin(enrolled, tested))
+        # What both sides share counts for more, the more speech they have.
+        both = duration_measures(quality_of(enrolled), quality_of(tested))["both"]
+        return margin * float(both / saturation(_MARGIN_SECONDS) ** 2) ** _MARGIN_GROWTH
+
     def after(self, earlier: "Calibration | None") -> "Calibration":
         """As the adaptation of a model that had the `earlier` calibration."""
-        origin = earlier and replace(earlier.origin or earlier, domain=None)
+        origin = earlier and (earlier.origin or earlier)
         return replace(self, adapted=True, origin=origin, domain=None if origin and origin.portable else self.domain)
 
     def state(self) -> State:
-        domain = self.domain.state() if self.domain else State()
+        domain, origin = (part.state() if part else State() for part in (self.domain, self.origin))
         settings = {"regression": asdict(self.regression), "impostors": asdict(self.trend), "quantiles": self.quantiles}
         settings |= {"domain": domain.settings, "portable": self.portable, "adapted": self.adapted}
-        return State(settings | {"origin": self.origin and self.origin.state().settings}, domain.arrays)
+        return State(settings | {"origin": origin.settings or None}, domain.arrays | prefixed("origin/", origin.arrays))
 
     @classmethod
     def from_state(cls, state: State) -> Self:
@@ -136,7 +150,8 @@ class Calibration:
         planes = Fusion(**stored["regression"]), Fusion(**stored["impostors"])
         quantiles = State({}, {"quantiles": np.array(stored["quantiles"])}).array("quantiles", len(RATES), dtype=float)
         domain = Domain.from_state(State(stored["domain"], state.arrays)) if stored["domain"] else None
-        origin = cls.from_state(State(stored["origin"])) if stored["origin"] else None
+        arrays = {name.removeprefix("origin/"): array for name, array in state.arrays.items() if "/" in name}
+        origin = cls.from_state(State(stored["origin"], arrays)) if stored["origin"] else None
         return cls(*planes, quantiles.tolist(), domain, bool(stored["portable"]), bool(stored["adapted"]), origin)
 
 

@@ -74,8 +74,8 @@ class CalibrationTrials:
             return self.trials
         return self.trials[~self.trials.is_target | self.cross_session[self.trials.speakers[:, 0]]]
 
-    def fit(self) -> Calibration:
-        calibration = Calibration.fit(self.fair_trials())
+    def fit(self, earlier: Calibration | None = None) -> Calibration:
+        calibration = replace(Calibration.fit(self.fair_trials()), origin=earlier and (earlier.origin or earlier))
         if not len(self.degraded.scores):
             return calibration
         # Few speakers give few degraded trials, so the rise is that of the quantile that they can show.

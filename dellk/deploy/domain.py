@@ -11,7 +11,7 @@ from dellk.stage import State
 _SHRINKAGE = 0.05
 _FOLDS = 5
 _MAX_SECONDS = 8  # longer files are measured no better, and longer chunks may mix sessions
-_ONSET, _FULL = 0.3, 1.3  # standard deviations of in-domain files' distances: where the margin starts, and is the rise
+_ONSET, _SLOPE = -0.1, 6.0  # the margin starts at this novelty, and grows by this log-likelihood ratio for each unit
 _MAX_RISES = 2.0
 
 
@@ -37,15 +37,15 @@ class Domain:
         line = np.linalg.lstsq(design, distances)[0]
         return cls(*_gaussian(measures), np.append(line, (distances - design @ line).std() + 1e-3), rise)
 
-    def margin(self, *sides: np.ndarray) -> float:
-        """What an accept needs beyond the threshold, from the measures (files, COLUMNS) of each side.
+    @property
+    def knows_only_echo(self) -> bool:
+        """As that of a version 2 model does."""
+        return bool(self.whitening.shape[1] < ACOUSTIC_DIM)
 
-        Impostors rise only with what both sides share, so the less novel side decides.
-        """
+    def margin(self, *sides: np.ndarray) -> float:
+        """What an accept needs beyond the threshold, at 6 s of speech, from each side's measures (files, COLUMNS)."""
         novelties = [self.novelty(side) for side in sides if side[:, ACOUSTICS].any(axis=1).all()]
-        if not novelties:
-            return 0.0
-        return self.rise * float(np.clip((min(novelties) - _ONSET) / (_FULL - _ONSET), 0, _MAX_RISES))
+        return float(np.clip(_SLOPE * (np.mean(novelties or _ONSET) - _ONSET), 0, _MAX_RISES * self.rise))
 
     def novelty(self, measures: np.ndarray) -> float:
         """In standard deviations above the usual distance."""

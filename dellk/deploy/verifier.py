@@ -236,8 +236,8 @@ class Verifier:
         """Why a score that is `lead` above the threshold might be an impostor's, if there is a reason."""
         if not (self.familiar or vouched):
             return decision.NOT_ADAPTED
-        domain = self.calibration and self.calibration.domain
-        return decision.OUT_OF_DOMAIN if domain and 0 <= lead < domain.margin(enrolled, test.speech[None]) else ""
+        is_close = self.calibration and 0 <= lead < self.calibration.margin(enrolled, test.speech[None])
+        return decision.OUT_OF_DOMAIN if is_close else ""
 
     def shortage(self, seconds: float, speech: SpeechSettings | None) -> str:
         """Why this is too little speech, if it is. Less than the user has asked for is refused."""

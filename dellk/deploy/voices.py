@@ -23,13 +23,14 @@ def widest_split(cosines: np.ndarray) -> tuple[float, Groups]:
     """From the cosines between a file's windows: the two groups of windows that differ most, after their likeness.
 
     That is the mean cosine between the groups over the mean within them: about 1 for one voice, and much less for two.
-    The division takes out what short windows, noise and the model's scale do to every cosine.
+    The division takes out what short windows, noise and the model's scale do to every cosine. It also spares odd
+    windows, such as laughter, that are no more like each other than like the rest.
     """
     count = len(cosines)
 
     def likeness(groups: Groups) -> float:
-        within = sum(len(group) * _within(cosines, group) for group in groups) / count
-        return float(cosines[np.ix_(*groups)].mean() / max(within, 1e-6))
+        within = np.sqrt(np.prod([max(_within(cosines, group), 1e-6) for group in groups]))
+        return float(cosines[np.ix_(*groups)].mean() / within)
 
     groups = min(_splits(cosines, max(2, round(_MIN_FRACTION * count))), key=likeness)
     return likeness(groups), groups
