@@ -30,8 +30,9 @@ _LEVEL_REACH = 32  # steps on each side
 _CONTEXT = _LEVEL_REACH + 1 + int(DILATIONS.sum())  # the steps on each side that one decision depends on
 _CHUNK = 2048  # steps that go through the network at once
 
-# Speech is a run of steps whose logits stay above the first of these and somewhere pass the second.
-_LIKELY, _CERTAIN = -1.0, 1.5
+# Speech is a run of steps whose logits stay above _LIKELY and somewhere pass _CERTAIN. If no run does, the best one
+# need only pass _PLAUSIBLE, as the audio may hold a single unclear word.
+_LIKELY, _PLAUSIBLE, _CERTAIN = -1.0, 0.5, 1.5
 _BANG = 10 ** (18 / 10)  # a power this far above loud speech is no speech
 
 
@@ -77,7 +78,8 @@ class Detector:
         if not self._logits:
             return speech
         steps_a_second, scores = self._rate / self._spectra.shift, np.concatenate(self._logits)
-        if not _mark_speech(scores, _LIKELY, _CERTAIN, first * steps_a_second, shift * steps_a_second, speech):
+        certain = min(_CERTAIN, max(float(scores.max()) - 1e-3, _PLAUSIBLE))
+        if not _mark_speech(scores, _LIKELY, certain, first * steps_a_second, shift * steps_a_second, speech):
             return speech
         levels = energies[speech]
         levels.sort()

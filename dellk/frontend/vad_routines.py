@@ -6,6 +6,8 @@ from dellk.native.compiler import compiled
 from dellk.native.simd import add_to_tile, load, load_pair, log, maximum, splat, start_tile, store
 from dellk.native.target import LANES, TILE_ROWS
 
+_MIN_RUN = 4  # steps; no word is shorter
+
 
 @compiled
 def relative_levels(powers: ndarray, steps: int, reach: int, out: ndarray, padding: int, totals: ndarray) -> int:
@@ -90,11 +92,12 @@ def mark_speech(logits: ndarray, likely: float, certain: float, first: float, sh
     for frame in range(len(out)):
         step = min(int(first + frame * shift), len(logits) - 1)
         while end <= step:
-            is_speech = logits[end] > certain
+            start, is_speech = end, logits[end] > certain
             end += 1
             while end < len(logits) and logits[end - 1] > likely and logits[end] > likely:
                 is_speech |= logits[end] > certain
                 end += 1
+            is_speech &= end - start >= _MIN_RUN
         out[frame] = is_speech
         count += is_speech
     return count

@@ -57,7 +57,7 @@ PAUSES = {
 def test_pauses_are_left_out(name, random):
     pause = PAUSES[name](clock(10), random)
     kept = decisions(np.concatenate([pause, talk(5, random), pause]))
-    assert kept[1000:1500].mean() > 0.9 and not kept[:950].any() and not kept[1550:].any()
+    assert kept[1000:1500].mean() > 0.85 and not kept[:950].any() and not kept[1550:].any()
 
 
 @pytest.mark.parametrize(("start", "seconds"), [(0, 0.3), (3, 0.002), (3, 0.5), (7.5, 0.5)])
