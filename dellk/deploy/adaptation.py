@@ -52,7 +52,7 @@ def adapt(
 
     def read(audio: Audio) -> np.ndarray:
         with opened(audio, verifier.sample_rate) as (blocks, rate):
-            return session_samples(verifier, blocks, rate, check=speakers is not None)
+            return session_samples(verifier, blocks, rate, check=True)
 
     if speakers is None:
         spread = recordings[:: len(recordings) // (MAX_UNLABELLED_FILES + 1) + 1]

@@ -140,9 +140,16 @@ class Calibration:
 
     def state(self) -> State:
         domain, origin = (part.state() if part else State() for part in (self.domain, self.origin))
-        settings = {"regression": asdict(self.regression), "impostors": asdict(self.trend), "quantiles": self.quantiles}
-        settings |= {"domain": domain.settings, "portable": self.portable, "adapted": self.adapted}
-        return State(settings | {"origin": origin.settings or None}, domain.arrays | prefixed("origin/", origin.arrays))
+        settings = {
+            "regression": asdict(self.regression),
+            "impostors": asdict(self.trend),
+            "quantiles": self.quantiles,
+            "domain": domain.settings,
+            "portable": self.portable,
+            "adapted": self.adapted,
+            "origin": origin.settings or None,
+        }
+        return State(settings, domain.arrays | prefixed("origin/", origin.arrays))
 
     @classmethod
     def from_state(cls, state: State) -> Self:

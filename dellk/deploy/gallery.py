@@ -165,7 +165,7 @@ class Gallery:
         add: bool,
         trust: bool,
     ) -> None:
-        files = {}
+        files: dict[bytes, Embedding] = {}
         for digest, row in store.execute("SELECT digest, arrays FROM recordings WHERE name = ? ORDER BY rowid", [name]):
             measures, *vectors = unpacked(name, row)
             files[digest] = Embedding(vectors, upgraded_measures(measures), source=f"enrolled file {len(files) + 1}")
@@ -223,7 +223,7 @@ class Gallery:
     def _transaction(self, write: bool = False, create: bool = False) -> Iterator[sqlite3.Connection]:
         with self._lock, naming(self.path):
             store = self._connection = self._connection or gallery_file.connect(self.path, create)
-            with gallery_file.transaction(store, self.path, self._verifier and self._verifier.id, write):
+            with gallery_file.transaction(store, self.path, self._verifier.id if self._verifier else None, write):
                 if write:
                     self._search = None
                 yield store

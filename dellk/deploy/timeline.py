@@ -94,13 +94,13 @@ class Timeline:
     def _decided(self, samples: np.ndarray, rate: float, runs: list[Span], offset: float) -> Iterator[Turn]:
         def identified(run: Span) -> Identification | None:
             cut = _cut(samples, rate, run)
-            has_speech = speech_frames([cut], rate).any()
+            has_speech = speech_frames([cut], rate).sum() >= _MIN_WINDOW_FRAMES
             return self.identify(self.verifier.embed_samples(cut, rate)) if has_speech else None
 
         for (start, end), found in zip(runs, ordered_map(identified, runs, self.threads), strict=True):
             if found is not None and found.threshold is not None and found.ranking[0][1] >= found.threshold:
-                seconds = (round(offset + frame / FRAMES_PER_SECOND, 2) for frame in (start, end))
-                yield Turn(*seconds, found.name, found.ranking[0][1], found.reason)  # type: ignore[call-arg, arg-type]
+                first, last = (round(offset + frame / FRAMES_PER_SECOND, 2) for frame in (start, end))
+                yield Turn(first, last, found.name, found.ranking[0][1], found.reason)
 
 
 def _cut(samples: np.ndarray, rate: float, span: Span, padding: int = 0) -> np.ndarray:

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from weakref import WeakKeyDictionary
 
@@ -14,19 +13,16 @@ from dellk.deploy.calibration import Calibration
 from dellk.deploy.decision import Verdict
 from dellk.deploy.measures import SECONDS, acoustics, bare_measures, clipping, is_clipped, quality_of, stacked
 from dellk.deploy.subsystem import BothMoments, Subsystem
-from dellk.errors import DellkError, some
+from dellk.errors import DellkError
 from dellk.extractors.network import Network
 from dellk.frontend.audio import Audio as Blocks
 from dellk.frontend.audio import SharedAudio
 from dellk.frontend.features import features_of_all, speech_frames
-from dellk.frontend.resample import resampled
 from dellk.scoring.calibration import Fusion, quality_measures
 from dellk.settings.deploy import FALSE_ACCEPTS, SpeechSettings
 from dellk.stage import Stage, State
 
 _MIN_SECONDS, _MIN_UNCALIBRATED_SECONDS = 1.0, 3.0
-_MAX_NETWORK_LIKENESS, _MAX_SUSPECT_LIKENESS = 0.6, 0.7  # of two groups of a file's windows, for two voices
-_OTHER_VOICE_LLR = -1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,7 +109,7 @@ class Verifier:
         speech = speech_samples(full_band, self.sample_rate, is_speech)
         seconds = is_speech.sum() / FRAMES_PER_SECOND
         measures = np.append([seconds, norm, clipping(speech)], acoustics(full_band, self.sample_rate, is_speech))
-        return Embedding(vectors, measures, count_voices and bool(self._has_several_voices(speech)))
+        return Embedding(vectors, measures, count_voices and bool(voices.has_several(self, speech)))
 
     def _vectors(self, blocks: Iterable[np.ndarray], rate: float) -> tuple[list[np.ndarray], float]:
         """Each subsystem's vector, and the norm of the network's embedding."""
@@ -121,36 +117,6 @@ class Verifier:
         outputs = dict(zip(stages, features_of_all(stages, blocks, rate), strict=True))
         vectors = [subsystem.represent([outputs[subsystem.audio]])[0] for subsystem in self.subsystems]
         return vectors, float(np.linalg.norm(outputs[self.network])) if self.network else 1.0
-
-    def _has_several_voices(self, speech: np.ndarray) -> bool:
-        """Of speech without pauses, at the verifier's rate. A network judges alone, as it is best at short windows."""
-        rate = self.sample_rate
-        if network := self.network:
-            speech = np.concatenate(list(resampled([speech], rate, network.sample_rate)))
-            windows = voices.windows(speech, network.sample_rate, min_seconds=1.0, max_seconds=1.5)
-            cosines = _cosines([network.embed(window) for window in windows])
-            return bool(windows) and voices.widest_split(cosines)[0] < _MAX_NETWORK_LIKENESS
-        if not (self.calibration and (windows := voices.windows(speech, rate, min_seconds=1.5, max_seconds=2.0))):
-            return False
-        # Other models are too weak on windows, so these only suggest two parts, which are then tried as two files.
-        with suppress(DellkError):  # a window may be unusable, and an SVM may have been loaded without its background
-            embeddings, cosines = [self.embed_window(window, rate) for window in windows], np.zeros((len(windows),) * 2)
-            for number, (subsystem, weight) in enumerate(zip(self.subsystems, self.fusion.weights, strict=True)):
-                vectors = subsystem.in_speaker_space([embedding.vectors[number] for embedding in embeddings])
-                cosines += abs(weight) * _cosines(vectors)
-            likeness, groups = voices.widest_split(cosines)
-            if likeness < _MAX_SUSPECT_LIKENESS:
-                parts = [np.concatenate([windows[number] for number in np.sort(group)]) for group in groups]
-                return self._pair_ratios([self.embed_window(part, rate) for part in parts])[0, 1] < _OTHER_VOICE_LLR
-        return False
-
-    def _pair_ratios(self, embeddings: Sequence[Embedding]) -> np.ndarray:
-        """The symmetric log-likelihood ratios of each file against each."""
-        assert self.calibration
-        scores = self.scores([[embedding] for embedding in embeddings], embeddings)
-        qualities = [quality_of(embedding.speech[None]) for embedding in embeddings]
-        ratios = self.calibration.llr(scores, stacked(qualities, True), stacked(qualities))
-        return np.asarray((ratios + ratios.T) / 2)
 
     def enroll(
         self, recordings: Sequence[Audio | Embedding], speech: SpeechSettings | None = None, *, trust: bool = False
@@ -161,22 +127,8 @@ class Verifier:
         if shortage := self.shortage(measures[:, SECONDS].sum(), speech):
             raise DellkError(shortage)
         if not trust:
-            self._require_one_voice(embeddings)
+            voices.require_one(self, embeddings)
         return Speaker(self.id, [models[0] for models in self.models([embeddings])], measures)
-
-    def _require_one_voice(self, embeddings: Sequence[Embedding]) -> None:
-        names = [embedding.source or f"file {number}" for number, embedding in enumerate(embeddings, 1)]
-        for name, embedding in zip(names, embeddings, strict=True):
-            if embedding.several_voices:
-                raise DellkError(f"{name}: {decision.SEVERAL_VOICES}")
-        if len(embeddings) > 1 and self.calibration:
-            odd, ratio = voices.odd_files(self._pair_ratios(embeddings))
-            if ratio < _OTHER_VOICE_LLR - np.log(len(embeddings) - 1):  # of many files, one is odd by chance
-                rest = [name for number, name in enumerate(names) if number not in odd]
-                raise DellkError(
-                    f"the voice in {some([names[number] for number in odd])} differs from that in {some(rest)}; "
-                    "enrol one person's files at a time or, if they are all one person's, enrol with --trust"
-                )
 
     def verify(
         self,
@@ -197,7 +149,8 @@ class Verifier:
         enrolled = bare_measures(1.0)[None] if speaker.speech is None else speaker.speech
         sides = quality_of(enrolled), quality_of(test.speech[None])
 
-        parts = zip(self.subsystems, speaker.models, test.vectors, *map(self.moments, (speaker, test)), strict=True)
+        moments = self.moments(speaker), self.moments(test)
+        parts = zip(self.subsystems, speaker.models, test.vectors, *moments, strict=True)
         plain, without_self = zip(*(subsystem.trial(*trial) for subsystem, *trial in parts), strict=True)
         measures = quality_measures(*sides)
         system_score = self.fusion.floored(self.fusion(plain, measures))
@@ -286,8 +239,3 @@ class Verifier:
         of_enrolments = [quality_of(np.array([embedding.speech for embedding in files])) for files in enrolments]
         of_tests = [quality_of(test.speech[None]) for test in tests]
         return self.fusion(parts, quality_measures(stacked(of_enrolments, True), stacked(of_tests)))
-
-
-def _cosines(vectors: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:
-    units = np.array([vector / max(np.linalg.norm(vector), 1e-30) for vector in vectors], np.float64, ndmin=2)
-    return np.asarray(units @ units.T)

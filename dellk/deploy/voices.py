@@ -1,16 +1,77 @@
 """Tell one voice from several, within a file and among the files of an enrolment."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING
 
 import numpy as np
+
+from dellk.deploy.decision import SEVERAL_VOICES
+from dellk.deploy.measures import quality_of, stacked
+from dellk.errors import DellkError, some
+from dellk.frontend.resample import resampled
+
+if TYPE_CHECKING:
+    from dellk.deploy.verifier import Embedding, Verifier
 
 Groups = tuple[np.ndarray, np.ndarray]
 
 _MIN_WINDOWS, _MAX_WINDOWS = 4, 40
 _MIN_FRACTION = 0.07  # of the windows, for a second voice; a laugh or a cough is less
+_MAX_NETWORK_LIKENESS, _MAX_SUSPECT_LIKENESS = 0.6, 0.7  # of two groups of a file's windows, for two voices
+_OTHER_VOICE_LLR = -1.0
 
 
-def windows(speech: np.ndarray, rate: float, min_seconds: float, max_seconds: float) -> list[np.ndarray]:
+def has_several(verifier: "Verifier", speech: np.ndarray) -> bool:
+    """Of speech without pauses, at the verifier's rate. A network judges alone, as it is best at short windows."""
+    rate = verifier.sample_rate
+    if network := verifier.network:
+        speech = np.concatenate(list(resampled([speech], rate, network.sample_rate)))
+        windows = _windows(speech, network.sample_rate, min_seconds=1.0, max_seconds=1.5)
+        cosines = _cosines([network.embed(window) for window in windows])
+        return bool(windows) and widest_split(cosines)[0] < _MAX_NETWORK_LIKENESS
+    if not (verifier.calibration and (windows := _windows(speech, rate, min_seconds=1.5, max_seconds=2.0))):
+        return False
+    # Other models are too weak on windows, so these only suggest two parts, which are then tried as two files.
+    with suppress(DellkError):  # a window may be unusable, and an SVM may have been loaded without its background
+        embeddings, cosines = [verifier.embed_window(window, rate) for window in windows], np.zeros((len(windows),) * 2)
+        for number, (subsystem, weight) in enumerate(zip(verifier.subsystems, verifier.fusion.weights, strict=True)):
+            vectors = subsystem.in_speaker_space([embedding.vectors[number] for embedding in embeddings])
+            cosines += abs(weight) * _cosines(vectors)
+        likeness, groups = widest_split(cosines)
+        if likeness < _MAX_SUSPECT_LIKENESS:
+            parts = [np.concatenate([windows[number] for number in np.sort(group)]) for group in groups]
+            return (
+                _pair_ratios(verifier, [verifier.embed_window(part, rate) for part in parts])[0, 1] < _OTHER_VOICE_LLR
+            )
+    return False
+
+
+def _pair_ratios(verifier: "Verifier", embeddings: Sequence["Embedding"]) -> np.ndarray:
+    """The symmetric log-likelihood ratios of each file against each."""
+    assert verifier.calibration
+    scores = verifier.scores([[embedding] for embedding in embeddings], embeddings)
+    qualities = [quality_of(embedding.speech[None]) for embedding in embeddings]
+    ratios = verifier.calibration.llr(scores, stacked(qualities, True), stacked(qualities))
+    return np.asarray((ratios + ratios.T) / 2)
+
+
+def require_one(verifier: "Verifier", embeddings: Sequence["Embedding"]) -> None:
+    names = [embedding.source or f"file {number}" for number, embedding in enumerate(embeddings, 1)]
+    for name, embedding in zip(names, embeddings, strict=True):
+        if embedding.several_voices:
+            raise DellkError(f"{name}: {SEVERAL_VOICES} (enroll --trust skips this check)")
+    if len(embeddings) > 1 and verifier.calibration:
+        odd, ratio = _odd_files(_pair_ratios(verifier, embeddings))
+        if ratio < _OTHER_VOICE_LLR - np.log(len(embeddings) - 1):  # of many files, one is odd by chance
+            rest = [name for number, name in enumerate(names) if number not in odd]
+            raise DellkError(
+                f"the voice in {some([names[number] for number in odd])} differs from that in {some(rest)}; "
+                "enrol one person's files at a time or, if they are all one person's, enrol with --trust"
+            )
+
+
+def _windows(speech: np.ndarray, rate: float, min_seconds: float, max_seconds: float) -> list[np.ndarray]:
     """Windows that are spread evenly over the speech. There are none if it is too short to hold two voices."""
     length = min(int(max_seconds * rate), len(speech) // _MIN_WINDOWS)
     if length < min_seconds * rate:
@@ -36,7 +97,7 @@ def widest_split(cosines: np.ndarray) -> tuple[float, Groups]:
     return likeness(groups), groups
 
 
-def odd_files(scores: np.ndarray) -> tuple[np.ndarray, float]:
+def _odd_files(scores: np.ndarray) -> tuple[np.ndarray, float]:
     """From symmetric scores: the files that differ most from the rest, and their mean score against the rest."""
     groups = min(_splits(scores, 1), key=lambda groups: scores[np.ix_(*groups)].mean())
     fewer_or_later = min(groups, key=lambda group: (len(group), 0 in group))
@@ -55,3 +116,8 @@ def _splits(similarities: np.ndarray, min_size: int) -> Iterator[Groups]:
 def _within(cosines: np.ndarray, group: np.ndarray) -> float:
     block = cosines[np.ix_(group, group)]
     return float(block.sum() - block.trace()) / (len(group) * (len(group) - 1))
+
+
+def _cosines(vectors: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:
+    units = np.array([vector / max(np.linalg.norm(vector), 1e-30) for vector in vectors], np.float64, ndmin=2)
+    return np.asarray(units @ units.T)

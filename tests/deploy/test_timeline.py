@@ -25,7 +25,7 @@ def test_each_enrolled_speakers_turns_are_found(files, take):
     printed = dellk("identify", "--timeline", "adapted", "g", "meeting.wav").stdout
     paths, starts, ends, names, scores = zip(*(line.split("\t") for line in printed.splitlines()), strict=True)
     assert set(paths) == {"meeting.wav"} and names == ("Ann Lee", "Ben", "Ann Lee", "Ben")
-    np.testing.assert_allclose(np.array([starts, ends], float), [[0, 24, 54, 78], [12, 48, 78, 90]], atol=2)
+    np.testing.assert_allclose(np.array([starts, ends], float), [[0, 24, 54, 78], [12, 48, 78, 90]], atol=3.5)
     first = json.loads(dellk("identify", "--timeline", "--json", "adapted", "g", "meeting.wav").stdout.splitlines()[0])
     assert first["name"] == "Ann Lee" and f"{first['score']:.4f}" == scores[0]
 

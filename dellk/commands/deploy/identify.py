@@ -104,9 +104,11 @@ def _print_turns(
     """The file's outcome, which is an accept if it has any turn."""
     doubted: dict[str, float] = {}
     has_turns = False
-    options = {"false_accepts": asked.false_accepts, "channel": channel, "threads": run.threads}
+    turns = gallery.timeline(
+        path, asked.threshold, false_accepts=asked.false_accepts, channel=channel, threads=run.threads
+    )
     try:
-        for turn in gallery.timeline(path, asked.threshold, **options):  # type: ignore[arg-type]
+        for turn in turns:
             if turn.name is None:
                 doubted[turn.reason] = doubted.get(turn.reason, 0) + turn.end - turn.start
                 continue
