@@ -31,8 +31,9 @@ _CONTEXT = _LEVEL_REACH + 1 + int(DILATIONS.sum())  # the steps on each side tha
 _CHUNK = 2048  # steps that go through the network at once
 
 # Speech is a run of steps whose logits stay above _LIKELY and somewhere pass _CERTAIN. If no run does, the best one
-# need only pass _PLAUSIBLE, as the audio may hold a single unclear word.
-_LIKELY, _PLAUSIBLE, _CERTAIN = -1.0, 0.5, 1.5
+# need only pass _PLAUSIBLE, or _POSSIBLE where all the loud sound is as brief as a few words, which may be whispered.
+_POSSIBLE, _LIKELY, _PLAUSIBLE, _CERTAIN = -2.0, -1.0, 0.5, 1.5
+_BRIEF, _HALF_WORD = 40, 5  # steps
 _BANG = 10 ** (18 / 10)  # a power this far above loud speech is no speech
 
 
@@ -77,8 +78,7 @@ class Detector:
         speech = np.zeros(len(energies), bool)
         if not self._logits:
             return speech
-        steps_a_second, scores = self._rate / self._spectra.shift, np.concatenate(self._logits)
-        certain = min(_CERTAIN, max(float(scores.max()) - 1e-3, _PLAUSIBLE))
+        steps_a_second, (scores, certain) = self._rate / self._spectra.shift, self._evidence()
         if not _mark_speech(scores, _LIKELY, certain, first * steps_a_second, shift * steps_a_second, speech):
             return speech
         levels = energies[speech]
@@ -86,6 +86,14 @@ class Detector:
         bang = float(levels[int(0.9 * (len(levels) - 1))]) * _BANG
         loudest = min(float(levels[int(0.99 * (levels.searchsorted(bang, "right") - 1))]), bang / _BANG**0.5)
         return speech & (energies <= bang) & (energies > loudest * 10 ** (-decibels / 10))
+
+    def _evidence(self) -> tuple[np.ndarray, float]:
+        """The logits, and the one that a run must pass. A refusal stops a batch, so an unclear word gets through."""
+        scores, energies = np.concatenate(self._logits), np.concatenate(self._energies)
+        best, loud = int(scores.argmax()), np.count_nonzero(energies > energies.max() / 30)
+        if scores[best] > _POSSIBLE and 0 < loud <= min(_BRIEF, len(energies) / 2):
+            scores[max(best - _HALF_WORD, 0) : best + _HALF_WORD] = _CERTAIN + 1
+        return scores, min(max(float(scores[best]) - 1e-3, _PLAUSIBLE), _CERTAIN)
 
     def speech_frames(self, decibels: float) -> np.ndarray:
         """`speech_at` for each 10 ms of the signal."""

@@ -36,6 +36,9 @@ def decisions(samples, rate=RATE, cuts=()):
 @pytest.mark.parametrize("hiss", [0, 0.03, 0.1])
 def test_other_sounds_are_not_speech(name, hiss, random):
     samples = SOUNDS[name](clock(8), random) + hiss * noise(clock(8), random, 0.8)
+    if name == "bangs":  # so little sound gets the benefit of the doubt
+        assert decisions(samples).sum() <= 30
+        return
     with pytest.raises(DellkError, match="no speech"):
         FrontEnd(MfccSettings(frame_length=20), VadSettings(vad_range=45))(samples, RATE)
 
@@ -135,6 +138,14 @@ def test_front_ends_share_one_search_for_speech(random, monkeypatch):
     for ours, expected in zip(features_of_all(stages, iter([samples]), 16000), alone, strict=True):
         np.testing.assert_array_equal(ours, expected)
     assert len(searches) == 1
+
+
+@pytest.mark.parametrize(
+    ("logit", "loud_seconds", "frames"), [(-1.5, 0.6, 30), (-2.5, 0.6, 0), (-1.5, 3, 0), (0.7, 3, 15), (0.3, 3, 0)]
+)
+def test_the_evidence_needed_where_nothing_is_certain(logit, loud_seconds, frames, random, monkeypatch):
+    monkeypatch.setattr(vad, "logits", lambda _, steps: np.where(np.arange(steps) // 5 == 2, logit, -9).astype("f4"))
+    assert decisions(noise(clock(4), random) * np.where(clock(4) < loud_seconds, 1, 0.01)).sum() == frames
 
 
 @pytest.mark.parametrize("length", [0, 10, 200, 300, 1000, 8000])
