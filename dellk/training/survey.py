@@ -26,7 +26,7 @@ from dellk.settings.base import Run
 _SAMPLE = 300  # of the models, of the tests, and of the recordings whose band is measured
 _BAND_SECONDS = 10
 _RATES = (8000, 11025, 16000)  # above 8 kHz, speech says little more about its speaker
-_MAX_CHANCE_AGREEMENT = 0.5  # of the nontargets that would differ in an attribute by chance, this many at most do
+_MAX_DISAGREEMENT = 0.5  # on a shared attribute, relative to that of speakers who are paired by chance
 
 
 @dataclass(frozen=True)
@@ -117,12 +117,26 @@ def shared_attributes(data: str, lists: str) -> list[Attribute]:
         by_model = {model: of_models.get(model) or by_test.get(utterance, "") for model, utterance in enrolled}
         first, second = _values(key.models, by_model)[~is_target], _values(key.tests, by_test)[~is_target]
         known = (first != "") & (second != "")
-        first, second = first[known], second[known]
-        by_chance = np.count_nonzero(first != np.random.default_rng(0).permutation(second))
-        if known.mean() > 0.5 and np.count_nonzero(first != second) < _MAX_CHANCE_AGREEMENT * by_chance:
-            is_unseen = np.isin(second, list(set(of_training.values()))).mean() < 0.5
-            shared.append(Attribute(name, of_training, bool(is_unseen)))
+        if known.mean() <= 0.5:
+            continue
+        first, second = first[known].tolist(), second[known].tolist()
+        for groups in ({}, _linked_values(first, second)):
+            left, right = (np.array([groups.get(value, value) for value in side]) for side in (first, second))
+            by_chance = np.count_nonzero(left != np.random.default_rng(0).permutation(right))
+            if np.count_nonzero(left != right) < _MAX_DISAGREEMENT * by_chance:
+                values = {speaker: groups.get(value, value) for speaker, value in of_training.items()}
+                shared.append(Attribute(name, values, bool(np.isin(right, list(values.values())).mean() < 0.5)))
+                break
     return shared
+
+
+def _linked_values(first: list[str], second: list[str]) -> dict[str, str]:
+    """One name for each set of values that the trials link, such as the ages of an age group."""
+    groups = {value: value for value in sorted({*first, *second})}
+    for left, right in sorted(set(zip(first, second, strict=True))):
+        if (kept := groups[left]) != (merged := groups[right]):
+            groups = {value: kept if group == merged else group for value, group in groups.items()}
+    return groups
 
 
 def _attribute_map(folder: str, name: str) -> dict[str, str]:

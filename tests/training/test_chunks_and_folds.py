@@ -61,8 +61,11 @@ def test_only_the_attributes_that_real_impostors_share_are_found():
         write(f"data/{part}/utt2spk", "".join(f"u{s}-{i} s{s}\n" for s in speakers for i in range(2)))
         write(f"data/{part}/spk2lang", "".join(f"s{s} language{s // 4}\n" for s in speakers))
         write(f"data/{part}/spk2gender", "".join(f"s{s} {'mf'[s % 2]}\n" for s in speakers))
+        write(f"data/{part}/spk2age", "".join(f"s{s} {s % 4 + (6 if s % 100 < 12 else 30)}\n" for s in speakers))
         write(f"data/{part}/spk2notes", "".join(f"s{s} any free text\n" for s in speakers))
     pairs = [(a, b) for a in speakers for b in speakers if a // 4 == b // 4]
     write("data/trials", "".join(f"{int(a == b)} u{a}-0 u{b}-1\n" for a, b in pairs))
     write_experiment_lists("data", "lists")
-    assert [(found.name, found.is_unseen) for found in shared_attributes("data", "lists")] == [("spk2lang", True)]
+    age, language = shared_attributes("data", "lists")
+    assert (age.name, age.is_unseen, language.name, language.is_unseen) == ("spk2age", False, "spk2lang", True)
+    assert list(age.values.values()) == [age.values["s0"]] * 12 + [age.values["s23"]] * 12 != [age.values["s0"]] * 24

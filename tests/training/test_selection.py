@@ -13,7 +13,9 @@ COUNT = 12_000
 @pytest.fixture
 def trials(random):
     speakers = random.integers(90, size=COUNT)
-    return HeldOutTrials(random.random(COUNT) < 0.3, speakers, speakers % 3, {"test_seconds": random.normal(size=COUNT)})
+    return HeldOutTrials(
+        random.random(COUNT) < 0.3, speakers, speakers % 3, {"test_seconds": random.normal(size=COUNT)}
+    )
 
 
 def candidate(name, scores, rank=0):
