@@ -18,7 +18,8 @@ from dellk.training.cross_validation import Candidate
 _PRIOR = CalibrationSettings(prior=0.1)  # about the effective prior of the default detection cost
 _OUTLIER_ROUNDS = 3
 _MAX_BYTES = 45e6  # of the back ends in a model file
-_NEGLIGIBLE_LOSS = 1.01  # subsystems go while the loss stays within this factor of what all of them give
+_RIDGE = 0.1  # against one target trial for each speaker
+_NEGLIGIBLE_LOSS = 1.002  # subsystems go while the loss stays within this factor of what all of them give
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,7 +101,7 @@ def ensemble(
     rows = np.arange(len(trials.is_target)) if rows is None else rows
     trials = trials[rows]
     scores = {candidate: candidate.scores[rows] for candidate in candidates}
-    ridge = trials.is_target.sum() / len(np.unique(trials.speakers))
+    ridge = _RIDGE * trials.is_target.sum() / len(np.unique(trials.speakers))
     members, chosen, best_loss = list(candidates), {}, np.inf
     while members:
         fusion = train_fusion([scores[member] for member in members], trials.is_target, _PRIOR, ridge=ridge)
