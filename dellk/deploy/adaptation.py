@@ -22,6 +22,7 @@ MIN_SPEAKERS = 15
 MAX_SPEAKERS, MAX_UNLABELLED_FILES = 100, 300  # more would cost time, and hardly move the threshold
 
 _SAME_SPEAKER = 2.5  # standard deviations above the usual impostor
+_NEARLY = 0.7  # of the way from the usual score between speakers to a speaker's own
 _BANDS = ((0, 5), (5, 15), (15, None))  # seconds of speech on a trial's shorter side
 _SPLITS = 12
 _MIN_PAIRS = 5  # of speakers, for a rate to be reported
@@ -118,10 +119,11 @@ def _guessed_speakers(verifier: Verifier, files: list[np.ndarray], threads: int)
 
 
 def _distinct_speakers(trials: CalibrationTrials) -> int:
-    """Speakers count once if they score against each other as speakers do against themselves."""
+    """Speakers count once if they score against each other nearly as speakers do against themselves."""
     means = trials.pair_means
     assert means is not None
-    return int(_clusters(means, float(np.quantile(means.diagonal(), 0.25))).max())
+    same, usual = np.median(means.diagonal()), np.median(means)
+    return int(_clusters(means, float(usual + _NEARLY * (same - usual))).max())
 
 
 def held_out_rates(trials: ScoredTrials, earlier: Calibration | None, knows_targets: bool) -> list[ErrorRates]:

@@ -109,7 +109,7 @@ class Verifier:
         speech = speech_samples(full_band, self.sample_rate, is_speech)
         seconds = is_speech.sum() / FRAMES_PER_SECOND
         measures = np.append([seconds, norm, clipping(speech)], acoustics(full_band, self.sample_rate, is_speech))
-        return Embedding(vectors, measures, count_voices and bool(voices.has_several(self, speech)))
+        return Embedding(vectors, measures, count_voices and voices.has_several(self, speech))
 
     def _vectors(self, blocks: Iterable[np.ndarray], rate: float) -> tuple[list[np.ndarray], float]:
         """Each subsystem's vector, and the norm of the network's embedding."""

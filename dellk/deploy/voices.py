@@ -1,5 +1,6 @@
 """Tell one voice from several, within a file and among the files of an enrolment."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
@@ -18,8 +19,8 @@ Groups = tuple[np.ndarray, np.ndarray]
 
 _MIN_WINDOWS, _MAX_WINDOWS = 4, 40
 _MIN_FRACTION = 0.07  # of the windows, for a second voice; a laugh or a cough is less
-_MAX_NETWORK_LIKENESS, _MAX_SUSPECT_LIKENESS = 0.6, 0.7  # of two groups of a file's windows, for two voices
-_OTHER_VOICE_LLR = -1.0
+_MAX_NETWORK_LIKENESS, _MAX_SUSPECT_LIKENESS = 0.6, 0.65  # of two groups of a file's windows, for two voices
+_OTHER_PART_LLR, _OTHER_FILE_LLR = 1.0, -1.0  # the parts of one person's file share a session, and score higher
 
 
 def has_several(verifier: "Verifier", speech: np.ndarray) -> bool:
@@ -38,12 +39,11 @@ def has_several(verifier: "Verifier", speech: np.ndarray) -> bool:
         for number, (subsystem, weight) in enumerate(zip(verifier.subsystems, verifier.fusion.weights, strict=True)):
             vectors = subsystem.in_speaker_space([embedding.vectors[number] for embedding in embeddings])
             cosines += abs(weight) * _cosines(vectors)
-        likeness, groups = widest_split(cosines)
+        likeness, groups = widest_split(cosines, contiguous=True)  # any other split would follow the words
         if likeness < _MAX_SUSPECT_LIKENESS:
             parts = [np.concatenate([windows[number] for number in np.sort(group)]) for group in groups]
-            return (
-                _pair_ratios(verifier, [verifier.embed_window(part, rate) for part in parts])[0, 1] < _OTHER_VOICE_LLR
-            )
+            ratios = _pair_ratios(verifier, [verifier.embed_window(part, rate) for part in parts])
+            return bool(ratios[0, 1] < _OTHER_PART_LLR)
     return False
 
 
@@ -63,7 +63,7 @@ def require_one(verifier: "Verifier", embeddings: Sequence["Embedding"]) -> None
             raise DellkError(f"{name}: {SEVERAL_VOICES} (enroll --trust skips this check)")
     if len(embeddings) > 1 and verifier.calibration:
         odd, ratio = _odd_files(_pair_ratios(verifier, embeddings))
-        if ratio < _OTHER_VOICE_LLR - np.log(len(embeddings) - 1):  # of many files, one is odd by chance
+        if ratio < _OTHER_FILE_LLR - np.log(len(embeddings) - 1):  # of many files, one is odd by chance
             rest = [name for number, name in enumerate(names) if number not in odd]
             raise DellkError(
                 f"the voice in {some([names[number] for number in odd])} differs from that in {some(rest)}; "
@@ -80,7 +80,7 @@ def _windows(speech: np.ndarray, rate: float, min_seconds: float, max_seconds: f
     return [speech[start : start + length] for start in np.linspace(0, len(speech) - length, count, dtype=int)]
 
 
-def widest_split(cosines: np.ndarray) -> tuple[float, Groups]:
+def widest_split(cosines: np.ndarray, contiguous: bool = False) -> tuple[float, Groups]:
     """From the cosines between a file's windows: the two groups of windows that differ most, after their likeness.
 
     That is the mean cosine between the groups over the mean within them: about 1 for one voice, and much less for two.
@@ -93,7 +93,8 @@ def widest_split(cosines: np.ndarray) -> tuple[float, Groups]:
         within = np.sqrt(np.prod([max(_within(cosines, group), 1e-6) for group in groups]))
         return float(cosines[np.ix_(*groups)].mean() / within)
 
-    groups = min(_splits(cosines, max(2, round(_MIN_FRACTION * count))), key=likeness)
+    min_size = max(2, round(_MIN_FRACTION * count))
+    groups = min(_runs(count, min_size) if contiguous else _splits(cosines, min_size), key=likeness)
     return likeness(groups), groups
 
 
@@ -111,6 +112,14 @@ def _splits(similarities: np.ndarray, min_size: int) -> Iterator[Groups]:
     order = np.argsort(np.linalg.eigh(centred)[1][:, -1])
     for cut in range(min_size, len(order) - min_size + 1):
         yield order[:cut], order[cut:]
+
+
+def _runs(count: int, min_size: int) -> Iterator[Groups]:
+    """Each run of consecutive items, and the rest."""
+    items = np.arange(count)
+    for start, end in itertools.combinations(range(count), 2):
+        if min_size <= end - start <= count - min_size:
+            yield items[start:end], np.delete(items, items[start:end])
 
 
 def _within(cosines: np.ndarray, group: np.ndarray) -> float:

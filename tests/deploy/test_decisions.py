@@ -115,6 +115,8 @@ def test_adapt_takes_speakers_files_and_data_directories(systems, take):
 @pytest.mark.parametrize(("people", "takes"), [(1, 32), (4, 2), (6, 6)])
 def test_many_files_of_few_people_are_refused(systems, take, people, takes, labelled):
     files = [take(100 + number % people, number // people % takes) for number in range(32)]
+    if people == 1:
+        files = [(part, 8000) for part in np.array_split(take(100, 0, 200)[0], 32)]
     labels = [str(number % 16) for number in range(32)] if labelled and 16 % people == 0 else None
     with pytest.raises(api.DellkError, match=r"sound like .* at least 15"):
         api.adapt(systems["cosine"], files, labels)
