@@ -1,44 +1,45 @@
 import re
+import shlex
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+import dellk
 from dellk import __version__
-from support import ROOT, sh, write
+from support import ROOT, need, sh, toy_network, write
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-def blocks(page, language):
-    return "".join(re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL))
+def blocks(text, language):
+    return "".join(re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE))
+
+
+def page(name):
+    return (ROOT / name).read_text()
+
+
+def released(name):
+    shown = sh(f"git -C {shlex.quote(str(ROOT))} show dc3c371:{name}", check=False)
+    need(not shown.returncode, "the repository's history is not here")
+    return shown.stdout
 
 
 # What each page's examples take for granted, made from what the tutorial leaves in $work.
-PEOPLE = """
-    take=$work/people/synthetic000/take
-    cp ${take}0.wav monday.wav; cp ${take}1.wav friday.flac; cp ${take}3.wav today.wav
-    mkdir exp calls; cp today.wav calls
-    ln -s $work/exp/best exp/best; ln -s $work/people $work/lobby .; ln -s lobby front_desk
-"""
-VECTORS = "ln -s $work/data .; for part in train enroll test; do dellk copy $work/$part.ark $part.scp; done"
-SETTINGS = {
-    "README.md": PEOPLE,
-    "docs/decisions.md": PEOPLE,
-    "docs/report.md": "ln -s $work/data .; ln -s $work/exp/paper exp",
-    "docs/baselines.md": """
-        ln -s $work/data $work/feats/{enroll,test}.scp .
-        for path in $work/lobby/*/*.wav; do echo "${path#*lobby/} $path"; done >wav.scp
-        dellk extract-mfcc wav.scp train.scp
+DATA = 'cp -r "$work"/{data,recipes,conf} .; ln -s "$work"/{recordings,people,lobby} .\n'
+VECTORS = 'for part in train enroll test; do dellk copy "$work/$part.ark" $part.scp; done\n'
+SET_UP = {
+    "decisions.md": """
+        take=$work/people/synthetic000/take
+        cp "${take}0.wav" monday.wav; cp "${take}1.wav" friday.flac; cp "${take}3.wav" today.wav
+        mkdir exp calls; cp today.wav calls; ln -s "$work/exp/best" exp/best; ln -s lobby front_desk
     """,
-    "docs/backends.md": f"""{VECTORS}; cp $work/data/trials pairs; rm data; cp -r $work/data .; mv pairs data
+    "backends.md": f"""{VECTORS}ln -s "$work/feats" .; cp data/trials data/pairs
         ln -s test.projected.scp unlabelled.projected.scp
     """,
-    "docs/scores.md": f"""{VECTORS}; cp data/trials .
-        dellk train-projection --pca-dim 20 train.scp data/train/utt2spk pca
-        dellk transform pca train.scp cohort.scp; dellk transform pca test.scp x.scp
-        dellk train-plda cohort.scp data/train/utt2spk plda
-    """,
+    "scores.md": 'ln -s "$work"/{exp,raw.txt,cohort.txt,models.ark,cohort_models.ark,test.ark} .',
+    "recipes.md": 'dellk merge "$work"/{train,test}.ark xvectors.scp',
 }
 
 
@@ -46,21 +47,22 @@ SETTINGS = {
 def tutorial(tmp_path_factory):
     """The folder that it leaves, and what it printed."""
     folder = tmp_path_factory.mktemp("tutorial")
-    return folder / "work", sh(blocks("docs/tutorial.md", "sh"), cwd=folder).stdout
+    return folder / "work", sh(blocks(page("docs/tutorial.md"), "sh"), cwd=folder).stdout
 
 
 @pytest.mark.xdist_group("tutorial")
-@pytest.mark.parametrize("page", SETTINGS)
-def test_a_pages_commands_run(tutorial, page):
-    commands = blocks(page, "sh")
-    if page == "README.md":  # CI runs its first commands itself, and the tutorial its recipes
-        commands = commands[commands.index("dellk export") :]
-    printed = sh(f"work={tutorial[0]}\n{SETTINGS[page]}\n{commands}").stdout
+@pytest.mark.parametrize(
+    "name", [path.name for path in PAGES[1:] if blocks(path.read_text(), "sh") and path.name != "tutorial.md"]
+)
+def test_a_pages_commands_run(tutorial, name):
+    """.ci/package.sh runs those of the README."""
+    commands = blocks(page(f"docs/{name}"), "sh")
+    printed = sh(f"work={shlex.quote(str(tutorial[0]))}\n{DATA}{SET_UP.get(name, '')}\n{commands}").stdout
     assert "dellk verify" not in commands or re.search(r"^[\d.]+ accept$", printed, re.MULTILINE)
 
 
 @pytest.mark.xdist_group("tutorial")
-def test_the_tutorial_and_the_api_page_run(tutorial):
+def test_the_tutorial_gives_what_it_says(tutorial):
     Path("work").symlink_to(tutorial[0])
     printed = tutorial[1]
     rows = Path("work/exp/paper/results.txt").read_text().splitlines()[1:7]
@@ -70,9 +72,26 @@ def test_the_tutorial_and_the_api_page_run(tutorial):
     found = [line.split("\t") for line in printed.splitlines() if line.startswith("people/")]
     assert [fields[2] if fields[1] == "accept" else fields[1] for fields in found] == ["Ann", "Ben", "none"]
     assert scores_agree("work/scores.txt", "work/exp/paper/scores/eslr.txt")
-    printed = sh(f"cd work; python {Path(write('page.py', blocks('docs/api.md', 'python'))).resolve()}").stdout
-    assert float(re.search(r"'eer': ([\d.]+)", printed)[1]) < 12
-    assert "verdict: accept" in printed and "found: Ann accept" in printed
+
+
+def test_the_released_tutorial_has_the_same_commands():
+    assert blocks(released("docs/tutorial.md"), "sh") == blocks(page("docs/tutorial.md"), "sh")
+
+
+@pytest.mark.xdist_group("tutorial")
+@pytest.mark.parametrize("version", [page, released])
+def test_the_api_page_runs(tutorial, version):
+    for name in ("data", "recordings", "lobby", "people", "voices.dellk"):
+        Path(name).symlink_to(tutorial[0] / name)
+    toy_network("campplus.onnx")
+    printed = sh(f"python {write('page.py', blocks(version('docs/api.md'), 'python'))}").stdout
+    assert float(re.findall(r"'eer': ([\d.]+)", printed)[-1]) < 12
+    assert "verdict: accept" in printed and "found: Ann accept" in printed and "the same speaker" not in printed
+
+
+def test_dir_lists_the_api():
+    assert {"train", "import_network", "read_data", "plot_det", "Verifier"} < set(dir(dellk))
+    assert all(callable(getattr(dellk, name)) for name in dir(dellk))
 
 
 def scores_agree(one, other):
@@ -83,10 +102,10 @@ def test_the_command_page_is_current():
     assert sh(f"python '{ROOT}/docs/make_commands.py'").stdout == (ROOT / "docs/commands.md").read_text()
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
-        target = page.parent / (path or page.name)
+@pytest.mark.parametrize("linking", PAGES, ids=lambda path: path.name)
+def test_links_lead_somewhere(linking):
+    for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", linking.read_text()):
+        target = linking.parent / (path or linking.name)
         assert target.exists()
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)

@@ -184,8 +184,8 @@ class Recipe:
         systems, variant = self._members(), self._experiment.variant()
         used = {member["extractor"] for members in systems.values() for member in members}
         extractors = [name for name in self._settings.extractor_names if name in used]
-        options = ["--skip-failed"] * self._run.skip_failed
-        options += ["--allow-upsample"] * bool(read_facts(self._plan).narrow_recordings)
+        # The sample rate suits all but a few recordings, and those few are scored as they are.
+        options = ["--allow-upsample", f"--skip-failed={self._run.skip_failed}"]
         tables = self._passes.of_evaluation(extractors, f"{self._lists}/evaluated", options)
 
         def score() -> None:
