@@ -26,8 +26,8 @@ class ListeningSettings(Settings):
     chunk_seconds: float = setting(30.0, "Run longer audio in chunks of at most this length.", low=2, high=3600)
     max_pause: float | None = setting(
         None,
-        f"Cut out stretches without speech that last more seconds than this. [default: {MAX_PAUSE:g}, or 0 for a "
-        "network that gives frames]",
+        "Cut out stretches without speech that last more seconds than this, in audio over three times as long. "
+        f"[default: {MAX_PAUSE:g}, or 0 for a network that gives frames]",
         low=0,
         high=30,
     )

@@ -518,7 +518,7 @@ def test_only_long_stretches_without_speech_are_cut(random):
 
     clip = with_pauses(2)
     np.testing.assert_array_equal(network(clip, 8000), network.embed(clip))
-    assert len(next(without_pauses([clip[:8000]], 8000, network.listening.max_pause))) == 8000
+    assert len(next(without_pauses([with_pauses(9)[:64000]], 8000, network.listening.max_pause))) == 64000
     kept = np.concatenate(list(without_pauses([with_pauses(5)], 8000, network.listening.max_pause)))
     assert 5.5 < len(kept) / 8000 < 7.2
 
@@ -526,7 +526,7 @@ def test_only_long_stretches_without_speech_are_cut(random):
 @pytest.mark.parametrize("sound", ["silence", "nothing", "busy tone", "slowly swelling noise"])
 def test_audio_without_speech_is_refused(sound, random):
     plain = {"silence": np.zeros(40000), "nothing": np.zeros(0)}
-    samples = plain[sound] if sound in plain else 0.1 * SOUNDS[sound](np.arange(40000) / 8000, random)
+    samples = plain[sound] if sound in plain else 0.1 * SOUNDS[sound](np.arange(80000) / 8000, random)
     with pytest.raises(DellkError, match="no speech"):
         imported(model(metadata=TELEPHONE), keep_pauses=False)(samples, 8000)
 

@@ -10,13 +10,14 @@ from dellk.frontend.features import speech_frames
 
 _VAD_SECONDS = 60  # held at once
 _FRAMES_PER_SECOND = 100
+_SHORT_CLIP_PAUSES = 3  # a short clip is no longer than this many of the longest pauses
 _MARGIN_FRAMES = 20  # stay on each side of speech
 
 
 def without_pauses(blocks: Iterable[np.ndarray], rate: float, max_pause: float | None) -> Iterator[np.ndarray]:
     """The audio without the pauses that last over `max_pause` seconds; None keeps them all. Some audio always stays.
 
-    A clip that is shorter than that stays whole, even if the detector misses its one word.
+    A short clip stays whole: the detector can miss a single word or a faint voice, and little else would be left.
     """
     found = False
     for samples in chunks(blocks, round(_VAD_SECONDS * rate)):
@@ -33,6 +34,8 @@ def without_pauses(blocks: Iterable[np.ndarray], rate: float, max_pause: float |
 
 
 def _cut(samples: np.ndarray, rate: float, max_pause: float) -> np.ndarray:
+    if len(samples) <= _SHORT_CLIP_PAUSES * max_pause * rate:
+        return samples
     speech = speech_frames([samples], rate)
     if not len(speech):
         return samples[:0]
