@@ -2,7 +2,7 @@ PYTHON ?= python3
 DATA ?= ../shared/libri8k/data
 export PATH := $(CURDIR)/.venv/bin:$(PATH):$(CURDIR)/.tools/kaldi/bin
 
-.PHONY: install demo test lint docs lock bench bench-scale
+.PHONY: install demo test lint docs lock bench bench-quick bench-scale
 
 install: .venv/installed
 
@@ -30,7 +30,7 @@ lint: .venv/dev-installed
 	.venv/bin/ruff format --check
 	.venv/bin/mypy
 	.venv/bin/lint-imports
-	.venv/bin/shellcheck --external-sources --source-path=recipes --source-path=recipes/paper .ci/run $(wildcard .ci/*.sh tests/*.sh recipes/*.sh recipes/*/*.sh)
+	.venv/bin/shellcheck --external-sources --source-path=recipes --source-path=recipes/paper .ci/run $(wildcard .ci/*.sh benchmarks/*.sh tests/*.sh recipes/*.sh recipes/*/*.sh)
 
 docs: .venv/installed
 	.venv/bin/python docs/make_commands.py >docs/commands.md
@@ -42,6 +42,9 @@ bench: .venv/dev-installed .tools/kaldi
 	.venv/bin/python benchmarks/compare.py "$(DATA)" exp/bench
 	.venv/bin/python benchmarks/baselines_plda.py exp/bench
 	.venv/bin/python benchmarks/sweep.py exp/bench
+
+bench-quick: .venv/dev-installed .tools/kaldi
+	benchmarks/quick.sh
 
 bench-scale: .venv/installed
 	.venv/bin/python benchmarks/scale.py exp/scale

@@ -1,7 +1,7 @@
 """Start-up, throughput at other shapes, and the other systems' steps, through the command line and the API.
 
-usage: sweep.py WORK [startup|shapes|chain ...]. `shapes` needs the speech that compare.py has left in WORK.
-DELLK_CPU=haswell gives AVX2.
+usage: sweep.py [--quick] WORK [startup|shapes|chain ...]. `shapes` needs the speech that compare.py has left in WORK.
+DELLK_CPU=haswell gives AVX2. --quick runs the chain once on its small input, and checks the result.
 """
 
 import os
@@ -19,6 +19,7 @@ from harness import CORES, HERE, enter, heading, row, timed
 
 import dellk
 
+QUICK = "--quick" in sys.argv
 TINY = """
 --help
 validate data
@@ -56,9 +57,9 @@ def startup():
         "rm -rf tiny; mkdir tiny; cd tiny;"
         "dellk synthesize --speakers 10 --recordings 3 --seconds 2 audio; dellk prepare-data audio data"
     )
-    owners = dict(map(str.split, Path("tiny/data/test/utt2spk").read_text().splitlines()))
+    speaker_of = dict(map(str.split, Path("tiny/data/test/utt2spk").read_text().splitlines()))
     Path("tiny/key").write_text(
-        "".join(f"{m} {t} {int(m == own)}\n" for m in set(owners.values()) for t, own in owners.items())
+        "".join(f"{m} {t} {int(m == own)}\n" for m in set(speaker_of.values()) for t, own in speaker_of.items())
     )
     Path("tiny/key.text").write_text("a some words\nb some more words\n")
     heading("tiny input, warm cache", "seconds")
@@ -76,7 +77,7 @@ def warm_rate(amount, function):
     return amount / (time.perf_counter() - started)
 
 
-def hear_all(front_end, parts, rate):
+def features_of_all(front_end, parts, rate):
     for part in parts:
         with suppress(dellk.DellkError):  # a short part may be one pause
             front_end(part, rate)
@@ -86,15 +87,15 @@ def shapes():
     paths = [line.split()[1] for line in Path("test.wav.scp").read_text().splitlines()]
     speech = np.concatenate([dellk.read_audio(path)[0] for path in paths[:360]])
     heading("front end, API", "x real time")
-    for name, rate, pieces, settings in (
+    for name, rate, count, settings in (
         ("1 s utterances", 8000, 7200, {}),
         ("20 s utterances", 8000, 360, {}),
         ("1 h utterances", 8000, 2, {}),
         ("44.1 kHz to 8 kHz", 44100, 60, {}),
         ("16 kHz, D = 60", 16000, 180, {"sample_frequency": 16000, "num_ceps": 20, "num_mel_bins": 40}),
     ):
-        front_end, parts = dellk.FrontEnd(dellk.MfccSettings(**settings)), np.array_split(speech, pieces)
-        row(name, f"{warm_rate(len(speech) / rate, partial(hear_all, front_end, parts, rate)):,.0f}")
+        front_end, parts = dellk.FrontEnd(dellk.MfccSettings(**settings)), np.array_split(speech, count)
+        row(name, f"{warm_rate(len(speech) / rate, partial(features_of_all, front_end, parts, rate)):,.0f}")
     heading(
         "M", "D", "covariance", "train-ubm s", "counts, k frames/s: API", "1 s utterances, command", "first order, API"
     )
@@ -133,14 +134,13 @@ CHAIN = """
 read-settings --defaults {root}/conf/common.conf --defaults {root}/conf/paper.conf -- data exp
 make-lists data lists
 measure-band data/train band
-cut-pieces lists pieces
 extract-mfcc --kaldi: extract-mfcc --kaldi --sample-frequency 8000 lists/all kaldi.ark
-+extract-mfcc pieces/all pieces.ark
++extract-mfcc data/train train.ark
 +extract-mfcc lists/all feats.ark
 +train-ubm --num-gauss {gaussians} --covariance diag feats.ark ubm
 +accumulate-stats --first-order ubm feats.ark stats.ark
-train-extractor, GSV: train-extractor --kind gsv --num-gauss {gaussians} pieces.ark gsv
-train-extractor, codebooks: train-extractor --kind codebooks --num-gauss {gaussians} pieces.ark books
+train-extractor, GSV: train-extractor --kind gsv --num-gauss {gaussians} train.ark gsv
+train-extractor, codebooks: train-extractor --kind codebooks --num-gauss {gaussians} train.ark books
 train-ivector --ivector-dim {dim} ubm stats.ark extractor
 accumulate-ivector extractor stats.ark acc
 sum-ivector-accs acc sum
@@ -148,23 +148,31 @@ update-ivector extractor sum next
 extract-vectors, statistics: extract-vectors extractor stats.ark ivectors.ark
 extract-vectors, pooled: extract-vectors pooled feats.ark pooled.ark
 extract-vectors, codebooks: extract-vectors books feats.ark books.ark
-extract-vectors, GSV from audio: extract-vectors gsv pieces/all gsv.ark
+extract-vectors, GSV from audio: extract-vectors gsv data/train gsv.ark
 import-network --maker waveform --sample-frequency 8000 ../net.onnx network
 extract-vectors, network: extract-vectors network lists/evaluated network.ark
-try-back-ends pieces gsv.ark gsv.tryouts
-choose-systems pieces gsv.tryouts choice
 train-projection --lda-dim {dim} --at-most ivectors.ark lists/train/utt2spk lda
 transform lda ivectors.ark short.ark
 train-plda short.ark lists/train/utt2spk plda
-adapt-plda plda short.ark adapted
+adapt-plda plda short.ark adapted_plda
 make-models, GMM-UBM: make-models ubm feats.ark lists/enroll/utt2spk gmms.ark
 score, GMM-UBM: score --trials lists/trials gmms.ark feats.ark gmm.txt
 make-models, PLDA: make-models plda short.ark lists/enroll/utt2spk models.ark
-score, PLDA and S-norm: score --cohort short.ark --impostors short.ark --trials lists/trials models.ark short.ark s.txt
++copy --keys lists/train/utt2spk short.ark others.ark
+score, S-norm: score --cohort others.ark --impostors others.ark --trials lists/trials models.ark short.ark s.txt
 make-manifest s.txt system.json
+train, two extractors: train --extractors 'warped_gsv mel_eslr' --folds 2 data best
+export best model
+adapt model audio adapted
+enroll, one speaker: enroll --overwrite adapted audio/synthetic000/take0.wav speaker
+verify adapted speaker audio/synthetic000/take1.wav
+compare adapted audio/synthetic000/take0.wav audio/synthetic001/take0.wav
++enroll --name first adapted audio/synthetic000/take0.wav gallery
+identify, every file: identify adapted gallery audio
+report --exp best best/scores/best.txt data/trials report.html
 """
 SIZES = {  # speakers, recordings of each, seconds, Gaussians, dimension of the i-vectors
-    "3 minutes": (16, 4, 3, 16, 10),
+    "4 minutes": (16, 4, 4, 16, 10),
     "2 hours": (150, 6, 8, 256, 100),
 }
 NETWORK = """<ir_version: 8, opset_import: ["": 13]> net (float[B,T] x) => (float[] y) {
@@ -197,8 +205,8 @@ def call_times(gaussians, dim):
     ubm, times = dellk.load_ubm("ubm"), {}
     features, statistics = ([value for _, value in dellk.read_table(name)] for name in ("feats.ark", "stats.ark"))
     lines = (line for part in ("train", "test") for line in Path(f"lists/{part}/utt2spk").read_text().splitlines())
-    owners = dict(map(str.split, lines))
-    speakers = [owners[key] for key, _ in dellk.read_table("feats.ark")]
+    speaker_of = dict(map(str.split, lines))
+    speakers = [speaker_of[key] for key, _ in dellk.read_table("feats.ark")]
     audio = [dellk.read_audio(path) for path in Path("audio").glob("*/*.wav")]
 
     def call(name, function, *arguments):
@@ -231,6 +239,15 @@ def call_times(gaussians, dim):
     call("Normaliser", dellk.Normaliser(vectors, vectors, dellk.CohortSettings(top=20)), plda, vectors, vectors)
     subsystem = dellk.Subsystem.of([dellk.FrontEnd(), extractor, plda])
     call("Subsystem.represent", subsystem.represent, features)
+    key = call("read_trials", dellk.read_trials, "data/trials")
+    scored = call("read_scores", dellk.read_scores, "best/scores/best.txt", key)
+    assert call("evaluate", dellk.evaluate, scored.scores, scored.is_target)["eer"] < 35
+    call("plot_det", dellk.plot_det, scored.scores, scored.is_target)
+    call("read_data", dellk.read_data, "data/train")
+    call("import_network", lambda: dellk.import_network("../net.onnx", "waveform", sample_frequency=8000))
+    verifier = call("load_verifier", dellk.load_verifier, "adapted")
+    call("Verifier.embed", lambda: [verifier.embed(samples) for samples in audio])
+    call("Verifier.compare", verifier.compare, audio[0], audio[1])
     return times
 
 
@@ -238,20 +255,24 @@ def chain():
     """The small input goes first and twice, which compiles the routines."""
     write_network("net.onnx")
     commands, calls = [], []
-    for repeats, (speakers, recordings, seconds, *sizes) in zip((2, 1), SIZES.values(), strict=True):
+    names = list(SIZES)[: 1 if QUICK else None]
+    for name in names:
+        speakers, recordings, seconds, *sizes = SIZES[name]
+        repeats = 2 if name == names[0] and not QUICK else 1
         with tempfile.TemporaryDirectory(dir=os.getcwd()) as folder, chdir(folder):
             voices = f"--speakers {speakers} --recordings {recordings} --seconds {seconds}"
             timed(f"dellk synthesize {voices} audio; dellk prepare-data audio data", len(CORES))
             commands.append(command_times(*sizes, repeats))
             calls.append([call_times(*sizes) for _ in range(repeats)][-1])
     for title, columns, digits in (("command", commands, 2), ("call", calls, 3)):
-        heading(f"{title}, seconds on one core", *(f"{size} of speech" for size in SIZES))
+        heading(f"{title}, seconds on one core", *(f"{size} of speech" for size in names))
         for name in columns[0]:
             row(name, *(f"{column[name]:.{digits}f}" for column in columns))
 
 
 if __name__ == "__main__":
-    enter(sys.argv[1])
-    for part in (startup, shapes, chain):
-        if part.__name__ in sys.argv[2:] or not sys.argv[2:]:
+    work, *wanted = [word for word in sys.argv[1:] if word != "--quick"]
+    enter(work)
+    for part in (chain,) if QUICK else (startup, shapes, chain):
+        if part.__name__ in wanted or not wanted:
             part()

@@ -6,20 +6,18 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-import dellk
 from dellk.commands.command import arguments, command
 from dellk.corpus.voices import RATE, Voice
 from dellk.errors import DellkError, log, some
 from dellk.io.store.atomic import new_folder
 from dellk.settings.corpus import SynthesisSettings
+from dellk.workspace_files import workspace
 
 
 @command("init", output=None, example="dellk init my-experiments")
 @arguments("DIR")
 def init(dir: str) -> None:
-    # A wheel carries the recipes inside the package; a checkout has them beside it.
-    package = Path(dellk.__file__).parent
-    origin = package / "workspace" if (package / "workspace").is_dir() else package.parent
+    origin = workspace()
     files = [path for name in ("recipes", "conf") for path in sorted((origin / name).rglob("*")) if path.is_file()]
     copies = {Path(dir, path.relative_to(origin)): path.read_bytes() for path in files if path.suffix != ".pyc"}
     if changed := [copy for copy, content in copies.items() if copy.exists() and copy.read_bytes() != content]:
