@@ -60,7 +60,7 @@ def read_corpus(data, seconds, max_speakers=None):
     ages, languages = (optional_map(str(data), name, "SPEAKER VALUE") for name in ("spk2age", "spk2lang"))
     clips = [clip for clip, _ in read_part(str(data)) if not clip.recording.startswith(MISLABELLED)]
     speakers, sides, groups = list(grouped(clips, lambda clip: clip.speaker).items()), {}, {}
-    for name, spoken in random.Random(0).sample(speakers, len(speakers)):
+    for name, spoken in random.Random(0).sample(speakers, len(speakers)) if max_speakers else speakers:
         sessions = list(grouped(spoken, lambda clip: clip.recording).values())
         if len(sessions) < 2 or len(sides) == max_speakers:
             continue
@@ -159,7 +159,8 @@ def rows_for(name, is_network, is_home):
     if name != "voice16k" and is_home:
         rows["6 files of 3 s, and a test of 3 s"] = {"condition": "clean", "enrolment": (6, 3), "test": 3}
     if is_home or (is_network and name == "ocean16k"):
-        for condition in ("music", "prompt", "clipping", "faint"):
+        rows |= {f"shared: {condition}": {"condition": condition} for condition in ("music", "faint")}
+        for condition in ("prompt", "clipping"):  # the checks of the input stop these, so fewer trials do
             rows[f"shared: {condition}"] = {"condition": condition, "speakers": DISTURBED_SPEAKERS}
     return rows
 

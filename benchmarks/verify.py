@@ -31,8 +31,8 @@ def time_verify(verifier, enrolment, test, repeats):
     speaker, embedding = verifier.enroll([enrolment]), verifier.embed(test)
     report("enroll, 60 s", lambda: verifier.enroll([enrolment]), repeats)
     report("verify, 20 s", lambda: verifier.verify(speaker, test), repeats)
-    report("verify of an embedding, its first trial", lambda: verifier.verify(speaker, replace(embedding)), repeats)
-    report("verify of an embedding, a later trial", lambda: verifier.verify(speaker, embedding), repeats)
+    report("verify of an embedding", lambda: verifier.verify(speaker, embedding), repeats)
+    report("the same, as a speaker's first trial", lambda: verifier.verify(replace(speaker), embedding), repeats)
     assert verifier.verify(speaker, embedding) == verifier.verify(speaker, test)
 
 

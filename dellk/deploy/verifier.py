@@ -85,7 +85,9 @@ class Verifier:
         if isinstance(audio, Embedding):
             return audio
         with opened(audio, self.sample_rate, channel) as (blocks, rate):
-            return replace(self.embed_samples(excerpt(blocks, rate), rate, True), source=name_of(audio))
+            embedding = replace(self.embed_samples(excerpt(blocks, rate), rate, True), source=name_of(audio))
+        self.moments(embedding)  # these are costly too
+        return embedding
 
     hear = embed
 
