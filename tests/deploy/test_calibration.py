@@ -10,7 +10,11 @@ import dellk as api
 from dellk.deploy import version2
 from dellk.deploy.adaptation import held_out_rates
 from dellk.deploy.calibration import Calibration, ScoredTrials
+from dellk.deploy.files import load_evidence
+from dellk.deploy.measures import ACOUSTICS, bare_measures
+from dellk.io.store.container import Container, open_container, write_container
 from dellk.scoring.calibration import Quality
+from support import ROOT
 
 
 def drawn_trials(random, speakers, longest=40, count=30_000, shift=0.0):
@@ -96,3 +100,31 @@ def test_a_version_2_calibration_keeps_its_thresholds(durations, score):
     sides = Quality(*durations[:2]), Quality(durations[2])
     below, above = calibration.llr(np.array([score - 0.2, score + 0.2]), *sides)
     assert below < calibration.threshold(*sides) < above
+
+
+def test_version_2_models_and_experiments_keep_their_calibration_and_their_caution_in_a_room():
+    with open_container(str(ROOT / "tests/fixtures/v2/model")) as stored:
+        header = stored.header | {"evidence": VERSION_2}
+        write_container("model", replace(stored, header=header | {"familiar": True}))
+    write_container(
+        "evidence", Container("evidence", {"model_id": header["id"], **header, "format": "dellk-evidence"}, {})
+    )
+    verifier = api.load_verifier("model")
+    api.save_verifier("again", verifier)
+    assert verifier.familiar and verifier.calibration.adapted
+
+    def measures(decay, lulls):
+        row = bare_measures(8.0)
+        row[ACOUSTICS][:2] = decay, lulls
+        return row[None]
+
+    for calibration in (
+        verifier.calibration,
+        api.load_verifier("again").calibration,
+        load_evidence("evidence", verifier),
+    ):
+        assert calibration.trend == version2.upgraded_calibration(VERSION_2).trend
+        usual, room = measures(19.5, 41), measures(11, 30)
+        assert calibration.margin(usual, usual) == 0 and calibration.margin(room, room) > 20
+        assert calibration.margin(bare_measures(8.0)[None], room) > 20
+    assert load_evidence("evidence", replace(verifier, id="another")) is None

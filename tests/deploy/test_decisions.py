@@ -16,7 +16,8 @@ from support import dellk, refused, sh, write
 
 def decisions(verifier, enrolments, tests):
     """(enrolments, tests)."""
-    speakers, embedded = list(map(verifier.enroll, enrolments)), list(map(verifier.embed, tests))
+    speakers = [verifier.enroll(files, trust=True) for files in enrolments]
+    embedded = list(map(verifier.embed, tests))
     return np.array([[verifier.verify(speaker, test).decision for test in embedded] for speaker in speakers])
 
 
