@@ -211,7 +211,7 @@ def main(shared, music, prompt, *models):
 def quick():
     from synthetic_verifier import RATE, small_verifier, take
 
-    sides = {speaker: [side_of(*take(speaker, side, 8)) for side in (0, 1)] for speaker in range(200, 212)}
+    sides = {speaker: [side_of(*take(speaker, side, 10)) for side in (0, 1)] for speaker in range(200, 212)}
     verifier, corpus = small_verifier(), Corpus(RATE, sides, dict.fromkeys(sides, "all"))
     clean, faint = (rates(verifier, corpus, distorted, condition) for condition in ("clean", "faint"))
     assert clean[:2] == (12, 132) and clean[2] <= 2 and clean[3] <= 50 and faint == clean, (clean, faint)
@@ -219,7 +219,7 @@ def quick():
         0,
         100,
     )
-    row("synthetic voices", *clean)
+    row("synthetic voices", *np.round(clean, 1))
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ Item = TypeVar("Item")
 MIN_SPEAKERS = 15
 MAX_SPEAKERS, MAX_UNLABELLED_FILES = 100, 300  # more would cost time, and hardly move the threshold
 
-_SAME_SPEAKER = 2.5  # standard deviations above the usual impostor
+_SAME_SPEAKER = 3.1  # standard deviations above the usual impostor; any lower would merge the impostors who matter
 _NEARLY = 0.7  # of the way from the usual score between speakers to a speaker's own
 _BANDS = ((0, 5), (5, 15), (15, None))  # seconds of speech on a trial's shorter side
 _SPLITS = 12
@@ -78,10 +78,12 @@ def adapt_labelled(
     embedded = embed_speakers(verifier, speakers, SIDE_SECONDS, threads, cautious=not is_portable)
     _require_speakers(len(embedded), "there is usable speech of {} speakers")
     trials = score_speakers(verifier, embedded)
-    _require_speakers(_distinct_speakers(trials), f"to this model, the {len(embedded)} speakers sound like {{}}")
+    distinct = _distinct_speakers(trials)
+    _require_speakers(distinct, f"to this model, the {len(embedded)} speakers sound like {{}}")
     adapted = replace(verifier, calibration=trials.fit(earlier).after(earlier), familiar=True)
     knows_targets = trials.has_cross_session_targets and not guessed
-    return Adaptation(adapted, len(embedded), held_out_rates(trials.fair_trials(), earlier, knows_targets))
+    rates = held_out_rates(trials.fair_trials(), earlier, knows_targets)
+    return Adaptation(adapted, distinct if guessed else len(embedded), rates)
 
 
 def _grouped(items: Iterable[Item], labels: Iterable[object]) -> dict[object, list[Item]]:

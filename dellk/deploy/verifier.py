@@ -151,9 +151,9 @@ class Verifier:
         enrolled = bare_measures(1.0)[None] if speaker.speech is None else speaker.speech
         sides = quality_of(enrolled), quality_of(test.speech[None])
 
-        moments = self.moments(speaker), self.moments(test)
-        parts = zip(self.subsystems, speaker.models, test.vectors, *moments, strict=True)
-        plain, without_self = zip(*(subsystem.trial(*trial) for subsystem, *trial in parts), strict=True)
+        by_model, by_test = self.moments(speaker), self.moments(test)
+        trials = map(Subsystem.trial, self.subsystems, speaker.models, test.vectors, by_model, by_test)
+        plain, without_self = zip(*trials, strict=True)
         measures = quality_measures(*sides)
         system_score = self.fusion.floored(self.fusion(plain, measures))
         score = self.fusion(plain if speaker.speech is None else without_self, measures)
