@@ -58,10 +58,10 @@ def side_of(samples, rate):
 
 def read_corpus(data, seconds, max_speakers=None):
     ages, languages = (optional_map(str(data), name, "SPEAKER VALUE") for name in ("spk2age", "spk2lang"))
-    clips = [clip for clip, _ in read_part(str(data)) if not clip.recording.startswith(MISLABELLED)]
+    clips = [clip for clip, _ in read_part(str(data)) if not clip.session.startswith(MISLABELLED)]
     speakers, sides, groups = list(grouped(clips, lambda clip: clip.speaker).items()), {}, {}
     for name, spoken in random.Random(0).sample(speakers, len(speakers)) if max_speakers else speakers:
-        sessions = list(grouped(spoken, lambda clip: clip.recording).values())
+        sessions = list(grouped(spoken, lambda clip: clip.session).values())
         if len(sessions) < 2 or len(sides) == max_speakers:
             continue
         sides[name], groups[name] = [], (spoken[0].sex, int(ages.get(name, 18)) < 18, languages.get(name))

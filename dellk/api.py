@@ -16,7 +16,8 @@ from dellk.deploy.files import load_speaker, load_verifier, save_speaker, save_v
 from dellk.deploy.gallery import Gallery
 from dellk.deploy.identification import Identification
 from dellk.deploy.subsystem import Subsystem
-from dellk.deploy.verifier import Embedding, Heard, Speaker, Verifier
+from dellk.deploy.system import Embedding
+from dellk.deploy.verifier import Heard, Speaker, Verifier
 from dellk.errors import DellkError
 from dellk.extractors.codebooks import Codebooks, train_codebooks
 from dellk.extractors.ivector_training import train_ivectors

@@ -22,14 +22,16 @@ vad_option = click.option("--vad", "vad_table", metavar="TABLE", help="Take deci
 
 output_option = click.option("--output", default="-", metavar="FILE", help="Write here, not to standard output.")
 data_option = click.option(
-    "--data", metavar="DATA", help="Explain the errors with the speakers, recordings and files of DATA or EXP/lists."
+    "--data", metavar="DATA", help="Explain the errors with the speakers, sessions and files of DATA or EXP/lists."
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 
 
 def condition_options(function: Callable[..., None]) -> Any:
     by = click.option("--by", multiple=True, metavar="COLUMN", help="Add results for each value of this key column.")
-    sex = click.option("--spk2gender", metavar="FILE", help="Add results for each sex, from lines of MODEL m|f.")
+    sex = click.option(
+        "--spk2gender", metavar="FILE", help="Add results for each sex, from a spk2gender of models or speakers."
+    )
     return by(sex(function))
 
 

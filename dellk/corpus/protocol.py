@@ -19,7 +19,7 @@ _MAX_COHORT_MODELS = 1000
 class Clip:
     key: str
     speaker: str
-    recording: str  # its session, whose clips share a channel and a day
+    session: str  # whose clips share a channel and a day
     source: str
     sex: str | None = None
     start: float = 0.0
@@ -45,7 +45,7 @@ def grouped(clips: Iterable[Clip], by: Callable[[Clip], str]) -> dict[str, list[
 def split_speakers(clips: list[Clip], settings: ProtocolSettings) -> Protocol:
     rng = random.Random(settings.seed)
     speakers = grouped(clips, lambda clip: clip.speaker)
-    eligible = [name for name, spoken in speakers.items() if len({clip.recording for clip in spoken}) > 1]
+    eligible = [name for name, spoken in speakers.items() if len({clip.session for clip in spoken}) > 1]
     # NAP needs speakers with several sessions too, so evaluation never takes more than half of them.
     count = max(min(round(settings.eval_share * len(speakers)), len(eligible) // 2), 2)
     if len(eligible) < count or len(speakers) < count + MIN_TRAINING_SPEAKERS:
@@ -54,7 +54,7 @@ def split_speakers(clips: list[Clip], settings: ProtocolSettings) -> Protocol:
             f"an experiment needs at least {MIN_SPEAKERS} speakers, 2 of them with two or more sessions"
         )
     chosen = set(rng.sample(eligible, count))
-    enrolled, trials = cross_recording_trials([clip for clip in clips if clip.speaker in chosen], settings)
+    enrolled, trials = cross_session_trials([clip for clip in clips if clip.speaker in chosen], settings)
     tests = [(clip, clip.speaker) for clip in clips if clip.speaker in chosen]
     training = training_parts([clip for clip in clips if clip.speaker not in chosen], settings)
     return Protocol(training | {"enroll": enrolled, "test": tests}, trials)
@@ -77,7 +77,7 @@ def training_parts(clips: list[Clip], settings: ProtocolSettings) -> dict[str, l
     }
 
 
-def cross_recording_trials(clips: list[Clip], settings: ProtocolSettings) -> tuple[list[tuple[Clip, str]], list[Trial]]:
+def cross_session_trials(clips: list[Clip], settings: ProtocolSettings) -> tuple[list[tuple[Clip, str]], list[Trial]]:
     """Enrolments, and every clip against its speaker's other sessions and against others of the same sex."""
     rng = random.Random(settings.seed)
     models = _models(clips, settings, rng)
@@ -92,7 +92,7 @@ def cross_recording_trials(clips: list[Clip], settings: ProtocolSettings) -> tup
         pool = pool if len(pool) > len(targets) else list(models)
         drawn = rng.sample(pool, min(len(pool), settings.nontargets + len(targets)))
         others = [model for model in drawn if model not in targets]
-        trials += [(model, clip.key, True) for model in targets if model != clip.recording]
+        trials += [(model, clip.key, True) for model in targets if model != clip.session]
         trials += [(model, clip.key, False) for model in others[: settings.nontargets]]
     return [(clip, model) for model, enrolled in models.items() for clip in enrolled], sorted(trials)
 
@@ -101,7 +101,7 @@ def _models(clips: list[Clip], settings: ProtocolSettings, rng: random.Random) -
     """A few sessions of each speaker. A model has its session's name."""
     models = {}
     for spoken in grouped(clips, lambda clip: clip.speaker).values():
-        sessions = grouped(spoken, lambda clip: clip.recording)
+        sessions = grouped(spoken, lambda clip: clip.session)
         for name in rng.sample(list(sessions), min(len(sessions), settings.models_per_speaker)):
             models[name] = sessions[name]
     return models

@@ -18,7 +18,7 @@ def speaker_samples(clips: Iterable[Clip], side_seconds: float) -> list[list[Cli
     """For each speaker, enough clips to fill two sides of that length from different sessions, if there are any."""
     samples = []
     for spoken in grouped(clips, lambda clip: clip.speaker).values():
-        sessions = list(grouped(spoken, lambda clip: clip.recording).values())[:_MAX_CLIPS]
+        sessions = list(grouped(spoken, lambda clip: clip.session).values())[:_MAX_CLIPS]
         if all(clip.end is not None for clip in spoken):  # decoding costs most, so few files are opened
             while len(sessions) > 2 and all(
                 sum(seconds(clip) for some in sessions[:-1][side::2] for clip in some) >= side_seconds

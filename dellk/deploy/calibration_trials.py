@@ -11,7 +11,8 @@ from dellk.deploy.calibration import RATES, Calibration, ScoredTrials
 from dellk.deploy.domain import Domain
 from dellk.deploy.measures import SECONDS
 from dellk.deploy.speaker_audio import SpeakerAudio, by_speaker, chosen_clips, read_clips
-from dellk.deploy.verifier import Embedding, Verifier
+from dellk.deploy.system import Embedding
+from dellk.deploy.verifier import Verifier
 from dellk.errors import DellkError
 from dellk.io.store.records import Record
 from dellk.parallel import ordered_map

@@ -49,9 +49,9 @@ class Domain:
 
     def novelty(self, measures: np.ndarray) -> float:
         """In standard deviations above the usual distance."""
-        slope, intercept, deviation = self.usual
+        slope, intercept, std = self.usual
         excess = _log_distances(measures, self.mean, self.whitening) - slope * _log_seconds(measures) - intercept
-        return float(excess @ measures[:, SECONDS] / measures[:, SECONDS].sum() / deviation)
+        return float(excess @ measures[:, SECONDS] / measures[:, SECONDS].sum() / std)
 
     def state(self) -> State:
         return State({"rise": self.rise}, {"mean": self.mean, "whitening": self.whitening, "usual": self.usual})
@@ -65,9 +65,9 @@ class Domain:
 
 def _gaussian(measures: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     values = measures[:, ACOUSTICS]
-    deviations = values.std(axis=0) + 0.01
-    correlations = np.cov(values / deviations, rowvar=False) + _SHRINKAGE * np.eye(ACOUSTIC_DIM)
-    return values.mean(axis=0), np.linalg.cholesky(np.linalg.inv(correlations)) / deviations[:, None]
+    stds = values.std(axis=0) + 0.01
+    correlations = np.cov(values / stds, rowvar=False) + _SHRINKAGE * np.eye(ACOUSTIC_DIM)
+    return values.mean(axis=0), np.linalg.cholesky(np.linalg.inv(correlations)) / stds[:, None]
 
 
 def _log_distances(measures: np.ndarray, mean: np.ndarray, whitening: np.ndarray) -> np.ndarray:

@@ -17,8 +17,9 @@ from dellk.deploy.audio import Audio, opened
 from dellk.deploy.gallery_file import packed, unpacked
 from dellk.deploy.identification import Identification, Search, SpeakerSummary
 from dellk.deploy.measures import SECONDS
+from dellk.deploy.system import Embedding
 from dellk.deploy.timeline import Timeline, Turn
-from dellk.deploy.verifier import Embedding, Verifier
+from dellk.deploy.verifier import Verifier
 from dellk.deploy.version2 import upgraded_measures
 from dellk.errors import DellkError, naming
 from dellk.settings.deploy import SpeechSettings

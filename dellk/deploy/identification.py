@@ -12,7 +12,8 @@ from dellk.deploy.adaptation import MIN_SPEAKERS
 from dellk.deploy.calibration import RATES
 from dellk.deploy.measures import quality_of, stacked
 from dellk.deploy.sketches import SketchIndex, sketches_of
-from dellk.deploy.verifier import Embedding, Speaker, Verifier
+from dellk.deploy.system import Embedding
+from dellk.deploy.verifier import Speaker, Verifier
 from dellk.scoring.calibration import Quality, quality_measures
 from dellk.scoring.normalise import CohortMoments
 from dellk.settings.deploy import FALSE_ACCEPTS, SpeechSettings
@@ -50,7 +51,7 @@ class SpeakerSummary:
     def of(cls, verifier: Verifier, speaker: Speaker) -> "SpeakerSummary":
         assert speaker.speech is not None
         found = [without_self for _, without_self in verifier.moments(speaker)]
-        moments = np.array([(cohort.means[0], cohort.deviations[0]) if cohort else (0.0, 1.0) for cohort in found])
+        moments = np.array([(cohort.means[0], cohort.stds[0]) if cohort else (0.0, 1.0) for cohort in found])
         scorers = [subsystem.scorer for subsystem in verifier.subsystems]
         return cls(speaker.speech, moments, sketches_of(scorers, speaker.models))
 

@@ -67,7 +67,7 @@ def chosen_clips(clips: Sequence[Clip], max_speakers: int, side_seconds: float) 
     """Speaker after speaker. Those with several sessions are preferred."""
     speakers = speaker_samples(clips, side_seconds)
     random.Random(0).shuffle(speakers)
-    speakers.sort(key=lambda spoken: len({clip.recording for clip in spoken}) < 2)
+    speakers.sort(key=lambda spoken: len({clip.session for clip in spoken}) < 2)
     return [clip for spoken in speakers[:max_speakers] for clip in spoken]
 
 
@@ -76,5 +76,5 @@ def by_speaker(read: Iterable[tuple[Clip, np.ndarray]]) -> Iterator[SpeakerAudio
     for _, spoken in itertools.groupby(read, lambda item: item[0].speaker):
         sessions: dict[str, list[np.ndarray]] = {}
         for clip, samples in spoken:
-            sessions.setdefault(clip.recording, []).append(samples)
+            sessions.setdefault(clip.session, []).append(samples)
         yield SpeakerAudio([np.concatenate(parts) for parts in sessions.values()], clip.sex and clip.sex[0].lower())

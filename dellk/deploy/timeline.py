@@ -8,7 +8,8 @@ import numpy as np
 
 from dellk.deploy.audio import FRAMES_PER_SECOND, at_usable_level
 from dellk.deploy.identification import Identification
-from dellk.deploy.verifier import Embedding, Verifier
+from dellk.deploy.system import Embedding
+from dellk.deploy.verifier import Verifier
 from dellk.errors import DellkError
 from dellk.extractors.network.inputs import chunks
 from dellk.frontend.features import speech_frames

@@ -1,7 +1,7 @@
-"""A trained system in use: it embeds audio, enrols speakers, and verifies audio against them."""
+"""A trained system in use: it checks audio, enrols speakers, and decides trials."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from weakref import WeakKeyDictionary
 
@@ -9,30 +9,20 @@ import numpy as np
 
 from dellk.deploy import decision, voices
 from dellk.deploy.audio import FRAMES_PER_SECOND, Audio, excerpt, name_of, opened, speech_samples
-from dellk.deploy.calibration import Calibration
 from dellk.deploy.decision import Verdict
-from dellk.deploy.measures import SECONDS, acoustics, bare_measures, clipping, is_clipped, quality_of, stacked
+from dellk.deploy.measures import SECONDS, acoustics, bare_measures, clipping, is_clipped, quality_of
 from dellk.deploy.subsystem import BothMoments, Subsystem
+from dellk.deploy.system import Embedding, System
 from dellk.errors import DellkError
 from dellk.extractors.network import Network
 from dellk.frontend.audio import Audio as Blocks
 from dellk.frontend.audio import SharedAudio
-from dellk.frontend.features import features_of_all, speech_frames
+from dellk.frontend.features import speech_frames
 from dellk.scoring.calibration import Fusion, quality_measures
 from dellk.settings.deploy import FALSE_ACCEPTS, SpeechSettings
 from dellk.stage import Stage, State
 
 _MIN_SECONDS, _MIN_UNCALIBRATED_SECONDS = 1.0, 3.0
-
-
-@dataclass(frozen=True, eq=False)
-class Embedding:
-    """All that a verifier needs of one file."""
-
-    vectors: list[np.ndarray]  # one for each subsystem
-    speech: np.ndarray  # (COLUMNS,), as in measures.py
-    several_voices: bool = False
-    source: str = ""  # the file's name, for messages
 
 
 Heard = Embedding
@@ -50,12 +40,7 @@ _cohort_moments: WeakKeyDictionary[Speaker | Embedding, tuple[list[Subsystem], l
 
 
 @dataclass(frozen=True, eq=False)
-class Verifier:
-    id: str  # of its stages, so speakers and galleries outlive an adaptation
-    subsystems: list[Subsystem]
-    fusion: Fusion
-    calibrated: bool  # whether the fusion by itself gives log-likelihood ratios
-    calibration: Calibration | None = None
+class Verifier(System):
     familiar: bool = False  # it was adapted or needs no adapting, or the user says that the audio is in-domain
 
     @classmethod
@@ -69,16 +54,6 @@ class Verifier:
 
         chains = [Subsystem.of([shared(stage) for stage in subsystem.stages]) for subsystem in subsystems]
         return cls(State({"stages": list(distinct)}).fingerprint, chains, fusion, calibrated)
-
-    @property
-    def sample_rate(self) -> float:
-        return max(subsystem.audio.sample_rate for subsystem in self.subsystems)
-
-    @property
-    def network(self) -> Network | None:
-        """Its first network that gives embeddings."""
-        stages = (subsystem.audio for subsystem in self.subsystems)
-        return next((stage for stage in stages if isinstance(stage, Network) and stage.gives_vectors), None)
 
     def embed(self, audio: Audio | Embedding, channel: int | None = None) -> Embedding:
         """The costly part, whose result stands for the audio in every other call. Audio with no speech is refused."""
@@ -96,11 +71,6 @@ class Verifier:
             raise DellkError("give a list of one or more files to enrol")
         return [self.embed(audio) for audio in recordings]
 
-    def embed_window(self, samples: np.ndarray, rate: float) -> Embedding:
-        """Of a second or two that is known to be speech. Nothing else is measured."""
-        vectors, norm = self._vectors([samples], rate)
-        return Embedding(vectors, bare_measures(len(samples) / rate, norm))
-
     def embed_samples(self, samples: np.ndarray, rate: float, count_voices: bool = False) -> Embedding:
         shared = SharedAudio(Blocks([samples], rate))
         is_speech = speech_frames(shared, rate)
@@ -112,13 +82,6 @@ class Verifier:
         seconds = is_speech.sum() / FRAMES_PER_SECOND
         measures = np.append([seconds, norm, clipping(speech)], acoustics(full_band, self.sample_rate, is_speech))
         return Embedding(vectors, measures, count_voices and voices.has_several(self, speech))
-
-    def _vectors(self, blocks: Iterable[np.ndarray], rate: float) -> tuple[list[np.ndarray], float]:
-        """Each subsystem's vector, and the norm of the network's embedding."""
-        stages = list(dict.fromkeys(subsystem.audio for subsystem in self.subsystems))
-        outputs = dict(zip(stages, features_of_all(stages, blocks, rate), strict=True))
-        vectors = [subsystem.represent([outputs[subsystem.audio]])[0] for subsystem in self.subsystems]
-        return vectors, float(np.linalg.norm(outputs[self.network])) if self.network else 1.0
 
     def enroll(
         self, recordings: Sequence[Audio | Embedding], speech: SpeechSettings | None = None, *, trust: bool = False
@@ -219,25 +182,3 @@ class Verifier:
                 moments = list(map(Subsystem.test_moments, self.subsystems, side.vectors))
             _cohort_moments[side] = self.subsystems, moments
         return moments
-
-    def models(self, enrolments: Sequence[Sequence[Embedding]]) -> list[np.ndarray]:
-        """(enrolments, width) for each subsystem."""
-        return [
-            subsystem.enroll([[embedding.vectors[number] for embedding in files] for files in enrolments])
-            for number, subsystem in enumerate(self.subsystems)
-        ]
-
-    def scores(
-        self,
-        enrolments: Sequence[Sequence[Embedding]],
-        tests: Sequence[Embedding],
-        speakers: tuple[np.ndarray, np.ndarray] | None = None,
-    ) -> np.ndarray:
-        """Fused (enrolments, tests) scores. `speakers` numbers those of both, if several rows have one speaker."""
-        enrolled, tested = speakers or (np.arange(len(enrolments)), np.arange(len(tests)))
-        parts = []
-        for number, (subsystem, models) in enumerate(zip(self.subsystems, self.models(enrolments), strict=True)):
-            parts.append(subsystem.scores(models, [test.vectors[number] for test in tests], enrolled, tested))
-        of_enrolments = [quality_of(np.array([embedding.speech for embedding in files])) for files in enrolments]
-        of_tests = [quality_of(test.speech[None]) for test in tests]
-        return self.fusion(parts, quality_measures(stacked(of_enrolments, True), stacked(of_tests)))

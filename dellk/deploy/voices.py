@@ -3,17 +3,14 @@
 import itertools
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from dellk.deploy.decision import SEVERAL_VOICES
 from dellk.deploy.measures import quality_of, stacked
+from dellk.deploy.system import Embedding, System
 from dellk.errors import DellkError, some
 from dellk.frontend.resample import resampled
-
-if TYPE_CHECKING:
-    from dellk.deploy.verifier import Embedding, Verifier
 
 Groups = tuple[np.ndarray, np.ndarray]
 
@@ -23,46 +20,46 @@ _MAX_NETWORK_LIKENESS, _MAX_SUSPECT_LIKENESS = 0.6, 0.65  # of two groups of a f
 _OTHER_PART_LLR, _OTHER_FILE_LLR = 1.0, -1.0  # the parts of one person's file share a session, and score higher
 
 
-def has_several(verifier: "Verifier", speech: np.ndarray) -> bool:
-    """Of speech without pauses, at the verifier's rate. A network judges alone, as it is best at short windows."""
-    rate = verifier.sample_rate
-    if network := verifier.network:
+def has_several(system: System, speech: np.ndarray) -> bool:
+    """Of speech without pauses, at the system's rate. A network judges alone, as it is best at short windows."""
+    rate = system.sample_rate
+    if network := system.network:
         speech = np.concatenate(list(resampled([speech], rate, network.sample_rate)))
         windows = _windows(speech, network.sample_rate, min_seconds=1.0, max_seconds=1.5)
         cosines = _cosines([network.embed(window) for window in windows])
         return bool(windows) and widest_split(cosines)[0] < _MAX_NETWORK_LIKENESS
-    if not (verifier.calibration and (windows := _windows(speech, rate, min_seconds=1.5, max_seconds=2.0))):
+    if not (system.calibration and (windows := _windows(speech, rate, min_seconds=1.5, max_seconds=2.0))):
         return False
     # Other models are too weak on windows, so these only suggest two parts, which are then tried as two files.
     with suppress(DellkError):  # a window may be unusable, and an SVM may have been loaded without its background
-        embeddings, cosines = [verifier.embed_window(window, rate) for window in windows], np.zeros((len(windows),) * 2)
-        for number, (subsystem, weight) in enumerate(zip(verifier.subsystems, verifier.fusion.weights, strict=True)):
+        embeddings, cosines = [system.embed_window(window, rate) for window in windows], np.zeros((len(windows),) * 2)
+        for number, (subsystem, weight) in enumerate(zip(system.subsystems, system.fusion.weights, strict=True)):
             vectors = subsystem.in_speaker_space([embedding.vectors[number] for embedding in embeddings])
             cosines += abs(weight) * _cosines(vectors)
         likeness, groups = widest_split(cosines, contiguous=True)  # any other split would follow the words
         if likeness < _MAX_SUSPECT_LIKENESS:
             parts = [np.concatenate([windows[number] for number in np.sort(group)]) for group in groups]
-            ratios = _pair_ratios(verifier, [verifier.embed_window(part, rate) for part in parts])
+            ratios = _pair_ratios(system, [system.embed_window(part, rate) for part in parts])
             return bool(ratios[0, 1] < _OTHER_PART_LLR)
     return False
 
 
-def _pair_ratios(verifier: "Verifier", embeddings: Sequence["Embedding"]) -> np.ndarray:
+def _pair_ratios(system: System, embeddings: Sequence[Embedding]) -> np.ndarray:
     """The symmetric log-likelihood ratios of each file against each."""
-    assert verifier.calibration
-    scores = verifier.scores([[embedding] for embedding in embeddings], embeddings)
+    assert system.calibration
+    scores = system.scores([[embedding] for embedding in embeddings], embeddings)
     qualities = [quality_of(embedding.speech[None]) for embedding in embeddings]
-    ratios = verifier.calibration.llr(scores, stacked(qualities, True), stacked(qualities))
+    ratios = system.calibration.llr(scores, stacked(qualities, True), stacked(qualities))
     return np.asarray((ratios + ratios.T) / 2)
 
 
-def require_one(verifier: "Verifier", embeddings: Sequence["Embedding"]) -> None:
+def require_one(system: System, embeddings: Sequence[Embedding]) -> None:
     names = [embedding.source or f"file {number}" for number, embedding in enumerate(embeddings, 1)]
     for name, embedding in zip(names, embeddings, strict=True):
         if embedding.several_voices:
             raise DellkError(f"{name}: {SEVERAL_VOICES} (enroll --trust skips this check)")
-    if len(embeddings) > 1 and verifier.calibration:
-        odd, ratio = _odd_files(_pair_ratios(verifier, embeddings))
+    if len(embeddings) > 1 and system.calibration:
+        odd, ratio = _odd_files(_pair_ratios(system, embeddings))
         if ratio < _OTHER_FILE_LLR - np.log(len(embeddings) - 1):  # of many files, one is odd by chance
             rest = [name for number, name in enumerate(names) if number not in odd]
             raise DellkError(

@@ -162,5 +162,5 @@ class BlockScorer:
         """The moments are those of all tests, by place."""
         for batch, tests in self.tests.blocks(places, _TEST_BYTES, _MAX_TESTS_AT_ONCE):
             if np.isnan(self._by_test.means[batch]).any() and (new := self.normaliser.of_tests(self.scorer, tests)):
-                self._by_test.means[batch], self._by_test.deviations[batch] = new.means, new.deviations
+                self._by_test.means[batch], self._by_test.stds[batch] = new.means, new.stds
             yield batch, tests, None if self.normaliser.cohort is None else self._by_test

@@ -81,10 +81,10 @@ def train_fusion(
     require_both_classes(is_target)
     varying = {name: values for name, values in (measures or {}).items() if np.ptp(values) > 1e-6}
     columns = np.array([*systems, *varying.values()], np.float64)
-    means, deviations = columns.mean(axis=1), np.maximum(columns.std(axis=1), 1e-30)
-    design = np.vstack([(columns - means[:, None]) / deviations[:, None], np.ones(len(is_target))])
+    means, stds = columns.mean(axis=1), np.maximum(columns.std(axis=1), 1e-30)
+    design = np.vstack([(columns - means[:, None]) / stds[:, None], np.ones(len(is_target))])
     *standard_weights, bias = _logistic_regression(design, is_target, (settings or CalibrationSettings()).prior, ridge)
-    weights = standard_weights / deviations
+    weights = standard_weights / stds
     quality = {
         name: [float(weight), float(values.min()), float(values.max())]
         for weight, (name, values) in zip(weights[len(systems) :], varying.items(), strict=True)

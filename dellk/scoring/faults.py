@@ -63,12 +63,12 @@ def mislabelled(groups: Grouping, scores: np.ndarray, ceiling: float) -> list[in
     counts = groups.totals()
     means = groups.totals(scores)[counts > 0] / counts[counts > 0]
     centre, between, single = np.median(means), _spread(means), _spread(scores)
-    deviations = -ndtri(_CHANCE / len(means))
+    min_z = -ndtri(_CHANCE / len(means))
     found: list[int] = []
     while len(found) < MAX_SUSPECTS and len(scores):
         counts = groups.totals()
         means = groups.totals(scores) / np.maximum(counts, 1)
-        lowest = centre - deviations * np.maximum(between, single / np.sqrt(np.maximum(counts, 1)))
+        lowest = centre - min_z * np.maximum(between, single / np.sqrt(np.maximum(counts, 1)))
         low = (counts > 0) & (means < np.minimum(lowest, ceiling))
         if not low.any():
             break
@@ -107,8 +107,8 @@ def duplicate_speakers(speakers: Grouping, scores: np.ndarray, floor: float) -> 
     counts = np.bincount(places)
     means = np.bincount(places, scores[rows]) / counts
     # Trials of one pair are far from independent, so many count for no more than a few.
-    deviations = -ndtri(_CHANCE / min(len(speakers.names) ** 2, len(scores))) / _MIN_TRIALS**0.5
-    floor = max(floor, scores.mean() + deviations * scores.std())
+    min_z = -ndtri(_CHANCE / min(len(speakers.names) ** 2, len(scores))) / _MIN_TRIALS**0.5
+    floor = max(floor, scores.mean() + min_z * scores.std())
     chosen = [i for i in np.argsort(-means) if counts[i] >= _MIN_TRIALS and means[i] > floor]
     return [(*divmod(int(candidates[i]), len(speakers.names)), int(counts[i]), float(means[i])) for i in chosen]
 

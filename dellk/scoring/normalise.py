@@ -26,7 +26,7 @@ class CohortMoments:
     """The mean and standard deviation of the cohort scores of each model, or of each test."""
 
     means: np.ndarray
-    deviations: np.ndarray
+    stds: np.ndarray
 
     @classmethod
     def of_rows(cls, scores: np.ndarray, top: int = 0) -> "CohortMoments":
@@ -44,26 +44,26 @@ class CohortMoments:
         """Of a list of scores, each in one of the numbered groups. A group without scores gets zeros."""
         sizes = np.bincount(groups, minlength=group_count)
         by_group, starts = scores[np.argsort(groups, kind="stable")], np.cumsum(sizes) - sizes
-        means, deviations = np.zeros(group_count), np.zeros(group_count)
+        means, stds = np.zeros(group_count), np.zeros(group_count)
         for size in np.unique(sizes[sizes > 0]):
             alike = np.flatnonzero(sizes == size)
             for chosen in np.array_split(alike, len(alike) * size // (_SCORES_AT_ONCE // 8) + 1):
                 moments = cls.of_rows(by_group[starts[chosen, None] + np.arange(size)], top)
-                means[chosen], deviations[chosen] = moments.means, moments.deviations
-        return cls(means, deviations)
+                means[chosen], stds[chosen] = moments.means, moments.stds
+        return cls(means, stds)
 
     @classmethod
     def joined(cls, parts: Iterable["CohortMoments"]) -> "CohortMoments":
-        return cls(*map(np.concatenate, zip(*((part.means, part.deviations) for part in parts), strict=True)))
+        return cls(*map(np.concatenate, zip(*((part.means, part.stds) for part in parts), strict=True)))
 
     @property
     def usable(self) -> np.ndarray:
-        return self.deviations > 1e-7 * np.abs(self.means)
+        return self.stds > 1e-7 * np.abs(self.means)
 
     def normalised(self, scores: np.ndarray, groups: np.ndarray) -> np.ndarray:
         """`groups` gives each score's model or test, and may broadcast."""
         result = scores - self.means[groups]
-        result /= self.deviations[groups]
+        result /= self.stds[groups]
         return result
 
 
@@ -94,10 +94,10 @@ def t_norm(scores: np.ndarray, cohort_scores: np.ndarray, top: int = 0) -> np.nd
     return CohortMoments.of_rows(cohort_scores.T, top).normalised(scores, np.arange(scores.shape[1]))
 
 
-def stand_out(scores: np.ndarray, deviations: float) -> np.ndarray:
+def stand_out(scores: np.ndarray, min_z: float) -> np.ndarray:
     """Which scores lie that far above the others in their row. Quartiles judge, as those scores cannot move them."""
     median, upper = np.quantile(scores, [0.5, 0.75], axis=1, keepdims=True)
-    far = scores - median > deviations * (upper - median) / 0.6745
+    far = scores - median > min_z * (upper - median) / 0.6745
     return np.asarray(far & (upper > median) & (scores.shape[1] >= _MIN_SCORES_TO_JUDGE))
 
 

@@ -22,11 +22,11 @@ def require_one_scale(systems: Mapping[str, np.ndarray], vouched: bool) -> None:
     if vouched or table.shape[1] < _MIN_TRIALS:
         return
     table = table / max(np.abs(table).max(), 1e-300)  # so that huge scores have finite squares
-    deviations, tails = table.std(axis=1), np.ptp(np.quantile(table, [0.03, 0.33], axis=1), axis=0)
+    stds, tails = table.std(axis=1), np.ptp(np.quantile(table, [0.03, 0.33], axis=1), axis=0)
     for wide, narrow in np.ndindex(len(names), len(names)):
-        if not deviations[narrow] or not deviations[wide]:
+        if not stds[narrow] or not stds[wide]:
             continue
-        ratio = deviations[wide] / deviations[narrow]
+        ratio = stds[wide] / stds[narrow]
         if ratio > _MAX_DEVIATION_RATIO and tails[wide] >= _MAX_TAIL_RATIO * tails[narrow]:
             raise DellkError(
                 f"the scores have unlike scales: those of {names[wide]} vary {ratio:.1f} times as much as those of "

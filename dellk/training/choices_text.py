@@ -50,7 +50,8 @@ def choices_text(
         weights |= {f"log {measure.replace('_', ' ')}": weight for measure, (weight, _, _) in fusion.quality.items()}
         rows = [{"input": label, "weight": weight} for label, weight in weights.items()]
         tables.append(ResultTable(f"The {name} system", {"input": ("input", "s"), "weight": ("weight", ".3f")}, rows))
-    rows = sorted(({"name": str(each)} | figures(each.scores) for each in screened), key=lambda row: row["min_cllr"])
+    alone = {str(candidate): figures(candidate.scores) for candidate in screened}
+    rows = [{"name": name, **alone[name]} for name in sorted(alone, key=lambda name: alone[name]["min_cllr"])]
     tables.append(
         ResultTable("Each extractor alone, before augmentation", {"name": ("extractor", "s")} | _FIGURES, rows)
     )

@@ -34,7 +34,7 @@ def varied_sample(clips: Sequence[Clip], limit: int) -> list[Clip]:
     speakers = []
     for spoken in grouped(clips, lambda clip: clip.speaker).values():
         speakers.append(
-            [chance.sample(some, len(some)) for some in grouped(spoken, lambda clip: clip.recording).values()]
+            [chance.sample(some, len(some)) for some in grouped(spoken, lambda clip: clip.session).values()]
         )
     if len(clips) > limit:
         chance.shuffle(speakers)
@@ -56,9 +56,7 @@ def in_halves(clips: list[Clip]) -> list[Clip]:
                 _chunk(spoken[0], spoken[0].start, middle),
                 _chunk(spoken[0], middle, middle + seconds(spoken[0]) / 2),
             ]
-        halves += [
-            replace(clip, recording=f"{speaker}/{2 * place // len(spoken)}") for place, clip in enumerate(spoken)
-        ]
+        halves += [replace(clip, session=f"{speaker}/{2 * place // len(spoken)}") for place, clip in enumerate(spoken)]
     return halves
 
 
@@ -90,7 +88,7 @@ def enrolments(clips: list[Clip], shape: TrialShape) -> dict[str, list[Clip]]:
     chance = random.Random(0)
     models: dict[str, list[Clip]] = {}
     for speaker, spoken in grouped(clips, lambda clip: clip.speaker).items():
-        sessions = list(grouped(spoken, lambda clip: clip.recording).values())
+        sessions = list(grouped(spoken, lambda clip: clip.session).values())
         chance.shuffle(sessions)
         distinct: dict[tuple[str, ...], list[Clip]] = {}
         for first in range(_MODELS_PER_SPEAKER):

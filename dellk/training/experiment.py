@@ -39,7 +39,7 @@ class Experiment:
             yield
 
     def variant(self, *names: str) -> str:
-        """+name=value for each setting that differs. A stage's folder ends in this, so variants share earlier stages."""
+        """+name=value for each setting that differs. It ends a stage's folder, so variants share earlier stages."""
         suffix = ""
         for name in names or self._settings:
             if (value := self._settings[name]) != self._first_run[name]:

@@ -14,7 +14,7 @@ _MIN_IMPOSTORS = 5  # speakers; with fewer of its own kind, a test is tried agai
 def target_speakers(clips: Sequence[Clip]) -> list[str]:
     """Those who were recorded in several sessions."""
     speakers = grouped(clips, lambda clip: clip.speaker)
-    return [name for name, spoken in speakers.items() if len({clip.recording for clip in spoken}) > 1]
+    return [name for name, spoken in speakers.items() if len({clip.session for clip in spoken}) > 1]
 
 
 def assign_folds(clips: Sequence[Clip], folds: int, attributes: Sequence[Attribute] = ()) -> dict[str, int]:
@@ -60,7 +60,7 @@ def fold_trials(
         impostors = [name for other in _most_alike(speaker, others, attributes) for name in models_of[other]]
         for test in own_tests:
             for name in models_of.get(speaker, []):
-                if all(clip.recording != test.recording for clip in models[name]):
+                if all(clip.session != test.session for clip in models[name]):
                     trials.append((name, test.key, True))
             for name in chance.sample(impostors, min(len(impostors), _NONTARGETS_PER_TEST)):
                 trials.append((name, test.key, False))

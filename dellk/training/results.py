@@ -29,7 +29,7 @@ from dellk.training.vectors import TrialSides, read_norms, stacked
 def score_trials(
     model: str, members: Sequence[dict[str, str]], tables: dict[str, str], lists: str, outputs: Sequence[str]
 ) -> None:
-    """`members` names each subsystem's extractor, whose vectors are in `tables`. A trial that lacks one has no score."""
+    """`members` names each subsystem's extractor, whose vectors are in `tables`. Trials that lack one are left out."""
     verifier, seconds = load_verifier(model), read_norms(tables[DURATION])
     norms = read_norms(tables[NETWORK]) if NETWORK in tables else {}
     usable = seconds.keys() & (norms or seconds).keys()

@@ -43,7 +43,7 @@ class HeldOutTrials:
 
 
 @dataclass(frozen=True, eq=False)
-class System:
+class FusedCandidates:
     members: list[Candidate]
     fusion: Fusion
 
@@ -116,11 +116,12 @@ def ensemble(
     return chosen
 
 
-def choose(parts: dict[str, list[Candidate]], trials: HeldOutTrials) -> tuple[System, Design, list[Design]]:
+def choose(parts: dict[str, list[Candidate]], trials: HeldOutTrials) -> tuple[FusedCandidates, Design, list[Design]]:
     """The system, its design, and all the designs that were tried. Each part's candidates make one ensemble.
 
-    The first part alone is the starting point, and the last is only ever added to others. Every design is judged on each fold with the subsystems and weights
-    that the other folds give it. Of two designs, the one with more parts must win by more than a standard error.
+    The first part alone is the starting point, and the last is only ever added to others. Every design is judged
+    on each fold with the subsystems and weights that the other folds give it. Of two designs, the one with more parts
+    must win by more than a standard error.
     """
     in_folds = [trials.folds == fold for fold in np.unique(trials.folds)]
     part_scores = [
@@ -152,7 +153,7 @@ def choose(parts: dict[str, list[Candidate]], trials: HeldOutTrials) -> tuple[Sy
         for scale, members in zip(outer.weights, ensembles, strict=True)
         for member, weight in members.items()
     }
-    return System(list(weights), replace(outer, weights=list(weights.values()))), chosen, designs
+    return FusedCandidates(list(weights), replace(outer, weights=list(weights.values()))), chosen, designs
 
 
 def _summed(weights: dict[Candidate, float]) -> np.ndarray:

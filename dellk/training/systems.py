@@ -20,7 +20,7 @@ from dellk.stage import AudioStage, Stage
 from dellk.training.back_ends import PLAIN, BackEnd, Fitted, back_ends_for, fit
 from dellk.training.cross_validation import Candidate, CrossValidation
 from dellk.training.passes import DURATION, NETWORK, Passes
-from dellk.training.selection import Design, HeldOutTrials, System, choose, cost, ensemble, finalists
+from dellk.training.selection import Design, FusedCandidates, HeldOutTrials, choose, cost, ensemble, finalists
 from dellk.training.vectors import read_norms
 
 _NETWORK_NAP_RANKS = (0, 10)
@@ -30,7 +30,7 @@ _CALIBRATION_SPEAKERS = 45  # in all the folds
 
 @dataclass(frozen=True, eq=False)
 class Choice:
-    system: System
+    system: FusedCandidates
     design: Design | None = None
     alternatives: Sequence[Design] = ()
 
@@ -74,7 +74,7 @@ class Trainer:
         if NETWORK in self._tables:
             plain, *back_ends = self._candidates({NETWORK: self._tables[NETWORK]}, _network_back_ends)
             parts = {"network": [plain], "network's back ends": back_ends} | parts
-            choices[NETWORK] = Choice(System([plain], Fusion([1.0])))
+            choices[NETWORK] = Choice(FusedCandidates([plain], Fusion([1.0])))
             self.screened += [plain, *back_ends]
         if counts := _discrete(extractors):
             without_norms = {name: values for name, values in self.trials.measures.items() if "norm" not in name}
@@ -120,7 +120,7 @@ class Trainer:
         extractors = ((name, data, back_ends(name, data.vectors.shape[1])) for name, data in loaded)
         return self._folds.candidates(extractors, self._run.threads)
 
-    def verifier(self, system: System, calibrated: bool, lists: str | None = None) -> Verifier:
+    def verifier(self, system: FusedCandidates, calibrated: bool, lists: str | None = None) -> Verifier:
         """Trained on all speakers. With `lists`, its decisions are calibrated on the folds' speakers there."""
         held_out = [np.zeros(0, int), *(self._folds.held_out.values() if lists else ())]
         fitted = [self._fitted(member, held_out) for member in system.members]

@@ -57,7 +57,7 @@ class TrialSides:
 
 
 def _blocks(codes: np.ndarray, size: int) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """For each block of distinct codes: those codes, the rows that have them, and each such row's place in the block."""
+    """For each block of distinct codes: those codes, the rows that have them, and each row's place in the block."""
     distinct, places = np.unique(codes, return_inverse=True)
     blocks = []
     for start in range(0, len(distinct), size):

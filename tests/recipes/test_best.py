@@ -61,7 +61,11 @@ def test_python_gives_the_recipes_scores_and_resumes_and_keeps_variants(finished
     assert Path("exp/report.html").stat().st_size > 10_000
 
     def written():
-        return {path: path.stat().st_mtime_ns for kind in ("ark", "dellk", "html") for path in Path("exp").rglob(f"*.{kind}")}
+        return {
+            path: path.stat().st_mtime_ns
+            for kind in ("ark", "dellk", "html")
+            for path in Path("exp").rglob(f"*.{kind}")
+        }
 
     before = written()
     assert api.train(corpus / "data", "exp", settings=SETTINGS).id == verifier.id

@@ -11,7 +11,7 @@ from dellk.commands.command import arguments, command
 from dellk.commands.options import channel_option, json_option
 from dellk.deploy.files import load_verifier, save_speaker
 from dellk.deploy.gallery import Gallery
-from dellk.deploy.verifier import Embedding
+from dellk.deploy.system import Embedding
 from dellk.errors import DellkError, log
 from dellk.io.lists.corpora import audio_files
 from dellk.io.store.atomic import write_text

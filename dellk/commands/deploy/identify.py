@@ -15,7 +15,7 @@ from dellk.deploy.files import load_verifier
 from dellk.deploy.gallery import Gallery
 from dellk.deploy.identification import Identification
 from dellk.deploy.measures import SECONDS
-from dellk.deploy.verifier import Embedding
+from dellk.deploy.system import Embedding
 from dellk.errors import DellkError, log, naming
 from dellk.io.store.atomic import write_text
 from dellk.parallel import ordered_map

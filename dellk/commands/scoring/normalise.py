@@ -69,7 +69,7 @@ def _moments(items: Column, side: str, others: Trials, scores: np.ndarray, top: 
     moments = CohortMoments.of_groups(scores, groups.codes, len(groups.names), top)
     if flat := [name for name, usable in zip(items.names, moments.usable[places], strict=True) if not usable]:
         raise DellkError(f"{others.source}: the scores of {some(flat)} do not vary; use a cohort of two or more")
-    return CohortMoments(moments.means[places], moments.deviations[places])
+    return CohortMoments(moments.means[places], moments.stds[places])
 
 
 def _without_self(trials: Trials, scores: np.ndarray) -> tuple[Trials, np.ndarray]:

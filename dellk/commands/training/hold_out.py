@@ -3,7 +3,7 @@
 import statistics
 
 from dellk.commands.command import arguments, command
-from dellk.corpus.protocol import cross_recording_trials, grouped
+from dellk.corpus.protocol import cross_session_trials, grouped
 from dellk.errors import DellkError
 from dellk.io.lists.data_dir import pair_lines, read_utterances, trial_lines
 from dellk.io.lists.enrolments import read_enrolments
@@ -28,7 +28,7 @@ def hold_out(data: str, output: str, settings: FoldSettings) -> None:
     clips, background = [clip for clip, _ in read_part(f"{data}/train")], read_map(f"{data}/background/utt2spk")
     cohort_audio = {(utterance.source, utterance.channel) for utterance in read_utterances(f"{data}/cohort")}
     in_cohort = {clip.speaker for clip in clips if (clip.source, clip.channel) in cohort_audio}
-    recordings = grouped(clips, lambda clip: clip.recording)
+    recordings = grouped(clips, lambda clip: clip.session)
     speakers = set(target_speakers(clips)) - in_cohort
     if len(speakers) < 2 * settings.folds:
         raise DellkError(
@@ -46,8 +46,8 @@ def hold_out(data: str, output: str, settings: FoldSettings) -> None:
             if session[0].speaker in held
             for clip in session[:_TESTS_PER_RECORDING]
         ]
-        enrolled, trials = cross_recording_trials(tests, ProtocolSettings())
-        models = grouped((clip for clip, _ in enrolled), lambda clip: clip.recording)
+        enrolled, trials = cross_session_trials(tests, ProtocolSettings())
+        models = grouped((clip for clip, _ in enrolled), lambda clip: clip.session)
         for name, pairs in {
             "train": [(clip.key, clip.speaker) for clip in clips if clip.speaker not in held],
             "background": [(key, speaker) for key, speaker in background.items() if speaker not in held],

@@ -64,8 +64,8 @@ def part_files(labelled: list[tuple[Clip, str]]) -> dict[str, str]:
     """The text of each file of a data directory, sorted as Kaldi wants."""
     clips = {clip.key: clip for clip, _ in labelled}.values()
     lines = {"utt2spk": [f"{clip.key} {label}" for clip, label in labelled]}
-    if any(clip.recording != clip.key for clip in clips):
-        lines["utt2recording"] = [f"{clip.key} {clip.recording}" for clip in clips]
+    if any(clip.session != clip.key for clip in clips):
+        lines["utt2recording"] = [f"{clip.key} {clip.session}" for clip in clips]
     if all(clip.sex for clip in clips):
         lines["spk2gender"] = list({f"{label} {clip.sex}" for clip, label in labelled})
     if any(clip.start or clip.end or clip.channel is not None for clip in clips):

@@ -1,0 +1,76 @@
+"""Subsystems and their fusion: from samples to embeddings, and from embeddings to scores."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from dellk.deploy.calibration import Calibration
+from dellk.deploy.measures import bare_measures, quality_of, stacked
+from dellk.deploy.subsystem import Subsystem
+from dellk.extractors.network import Network
+from dellk.frontend.features import features_of_all
+from dellk.scoring.calibration import Fusion, quality_measures
+
+
+@dataclass(frozen=True, eq=False)
+class Embedding:
+    """All that a verifier needs of one file."""
+
+    vectors: list[np.ndarray]  # one for each subsystem
+    speech: np.ndarray  # (COLUMNS,), as in measures.py
+    several_voices: bool = False
+    source: str = ""  # the file's name, for messages
+
+
+@dataclass(frozen=True, eq=False)
+class System:
+    id: str  # of its stages, so speakers and galleries outlive an adaptation
+    subsystems: list[Subsystem]
+    fusion: Fusion
+    calibrated: bool  # whether the fusion by itself gives log-likelihood ratios
+    calibration: Calibration | None = None
+
+    @property
+    def sample_rate(self) -> float:
+        return max(subsystem.audio.sample_rate for subsystem in self.subsystems)
+
+    @property
+    def network(self) -> Network | None:
+        """Its first network that gives embeddings."""
+        stages = (subsystem.audio for subsystem in self.subsystems)
+        return next((stage for stage in stages if isinstance(stage, Network) and stage.gives_vectors), None)
+
+    def embed_window(self, samples: np.ndarray, rate: float) -> Embedding:
+        """Of a second or two that is known to be speech. Nothing else is measured."""
+        vectors, norm = self._vectors([samples], rate)
+        return Embedding(vectors, bare_measures(len(samples) / rate, norm))
+
+    def _vectors(self, blocks: Iterable[np.ndarray], rate: float) -> tuple[list[np.ndarray], float]:
+        """Each subsystem's vector, and the norm of the network's embedding."""
+        stages = list(dict.fromkeys(subsystem.audio for subsystem in self.subsystems))
+        outputs = dict(zip(stages, features_of_all(stages, blocks, rate), strict=True))
+        vectors = [subsystem.represent([outputs[subsystem.audio]])[0] for subsystem in self.subsystems]
+        return vectors, float(np.linalg.norm(outputs[self.network])) if self.network else 1.0
+
+    def models(self, enrolments: Sequence[Sequence[Embedding]]) -> list[np.ndarray]:
+        """(enrolments, width) for each subsystem."""
+        return [
+            subsystem.enroll([[embedding.vectors[number] for embedding in files] for files in enrolments])
+            for number, subsystem in enumerate(self.subsystems)
+        ]
+
+    def scores(
+        self,
+        enrolments: Sequence[Sequence[Embedding]],
+        tests: Sequence[Embedding],
+        speakers: tuple[np.ndarray, np.ndarray] | None = None,
+    ) -> np.ndarray:
+        """Fused (enrolments, tests) scores. `speakers` numbers those of both, if several rows have one speaker."""
+        enrolled, tested = speakers or (np.arange(len(enrolments)), np.arange(len(tests)))
+        parts = []
+        for number, (subsystem, models) in enumerate(zip(self.subsystems, self.models(enrolments), strict=True)):
+            parts.append(subsystem.scores(models, [test.vectors[number] for test in tests], enrolled, tested))
+        of_enrolments = [quality_of(np.array([embedding.speech for embedding in files])) for files in enrolments]
+        of_tests = [quality_of(test.speech[None]) for test in tests]
+        return self.fusion(parts, quality_measures(stacked(of_enrolments, True), stacked(of_tests)))
