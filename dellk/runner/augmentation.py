@@ -22,12 +22,17 @@ def perturbed(
     """New blocks, and the rate to take them at. Chance is seeded by the key, so it does not depend on the job."""
     if not settings.changes_audio:
         return blocks, rate
-    random = np.random.default_rng([settings.perturb_seed, zlib.crc32(key.encode())])
-    speed = 1 + settings.speed_change * random.choice([-1, 1])
+    speed, random = drawn_speed(key, settings)
     if settings.room or settings.rooms or settings.noises:
         samples = np.concatenate([np.zeros(0, np.float32), *blocks])
         blocks = [_in_a_room(samples, rate, settings, random) if len(samples) else samples]
     return blocks, rate * speed
+
+
+def drawn_speed(key: str, settings: PerturbSettings) -> tuple[float, np.random.Generator]:
+    """The factor by which an utterance is sped up, and the source of its other draws."""
+    random = np.random.default_rng([settings.perturb_seed, zlib.crc32(key.encode())])
+    return 1 + settings.speed_change * random.choice([-1, 1]), random
 
 
 def _in_a_room(samples: np.ndarray, rate: float, settings: PerturbSettings, random: np.random.Generator) -> np.ndarray:

@@ -103,7 +103,8 @@ def _logistic_regression(design: np.ndarray, is_target: np.ndarray, prior: float
     precisions = np.append(np.full(len(design) - 1, ridge), 1e-12)
 
     def losses(parameters: np.ndarray) -> tuple[float, np.ndarray]:
-        each = np.logaddexp(0, -(parameters @ signed + signed_prior))
+        margins = parameters @ signed + signed_prior
+        each = np.log1p(np.exp(-np.abs(margins))) - np.minimum(margins, 0)  # np.logaddexp takes several times as long
         return float(importance @ each + precisions @ parameters**2 / 2), each
 
     parameters = np.zeros(len(design))

@@ -1,5 +1,6 @@
 """Settings of the best system's training."""
 
+import os
 import re
 from dataclasses import dataclass
 
@@ -20,7 +21,7 @@ class TrainSettings(FoldSettings, RecordedConditions):
         "The candidates, each named FRONT_END_KIND. The kind is gsv, eslr or pooled.",
     )
     systems: str = setting("", "Keep only the extractors of these front ends. A front end that has none gets gsv.")
-    copies: str = setting("both", "The augmentations to try, each the name of a file in conf/copies.")
+    copies: str = setting("auto", "The augmentations to try, as names of files in conf/copies; auto picks one.")
     nap_rank: str = setting("0 20 40 80", "The NAP ranks to try before cosine scoring.")
     pieces: int = setting(2500, "Cut the training speech into at most this many chunks.", low=10, high=1e7)
     num_gauss: int = setting(0, "Gaussians in each GSV UBM; 0 sizes them to the speech.", low=0, high=1 << 16)
@@ -43,6 +44,15 @@ class TrainSettings(FoldSettings, RecordedConditions):
         for name in self.extractors.split():
             if not re.fullmatch(r"[\w-]+_(gsv|eslr|pooled)", name):
                 raise DellkError(f"the extractor {name} must be a front end's name and then _gsv, _eslr or _pooled")
+
+    def copy_names(self, scorer: str) -> list[str]:
+        """PLDA gains from more speakers, and NAP from more rooms and microphones."""
+        if self.copies != "auto":
+            return self.copies.split()
+        return ["speakers" if scorer == "plda" and not (self.rooms or self.noises) else "both"]
+
+    def copy_config(self, name: str) -> str:
+        return os.path.join(self.conf_dir, "copies", f"{name}.conf")
 
     @property
     def nap_ranks(self) -> list[int]:

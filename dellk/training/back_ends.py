@@ -1,7 +1,7 @@
 """The candidate back ends. One `fit` trains them for the folds and for the final model."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,13 +10,13 @@ from dellk.backend.nap import Nap, centred_within, estimate_nap
 from dellk.backend.plda_training import train_plda
 from dellk.backend.projection_training import train_projection
 from dellk.scoring.normalise import Normaliser
-from dellk.settings.plda import PldaSettings, ProjectionSettings
+from dellk.settings.plda import ProjectionSettings
 from dellk.settings.scoring import CohortSettings
 from dellk.stage import Scorer, Transform
 
-_PCA_DIM = 300
+_PCA_DIM, _AUGMENTED_PCA_DIM = 150, 300  # a higher one needs more speakers
 _TOP_COHORT_SCORES = 100
-_NAP_TOLERANCE, _PLDA = 0.1, PldaSettings(num_em_iters=4)  # closer fits take longer and score no better
+_NAP_TOLERANCE = 0.1  # a closer fit takes longer and scores no better
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,7 @@ class BackEnd:
 
 
 PLAIN = BackEnd("plain")
+Trained = dict[BackEnd, tuple[Transform, Scorer]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +47,7 @@ class TrainingVectors:
 
     vectors: np.ndarray
     speakers: np.ndarray  # each row's, as a number
+    labels: np.ndarray  # the speakers to train on: a large change of speed makes a new one
     row_of: dict[str, int]  # the chunks without augmentation, which are the first rows
     cohort: np.ndarray  # rows
 
@@ -65,25 +67,25 @@ class Fitted:
 def back_ends_for(dim: int, nap_ranks: Sequence[int], augmented: bool = False) -> list[BackEnd]:
     ranks = sorted({rank if rank <= dim // 2 else 0 for rank in nap_ranks})  # a higher one would leave too little
     found = [BackEnd("cosine", rank, True, augmented) for rank in ranks]
-    return found + [BackEnd("plda", min(_PCA_DIM, dim), s_norm, augmented) for s_norm in (False, True)]
+    pca_dim = min(_AUGMENTED_PCA_DIM if augmented else _PCA_DIM, dim)
+    return found + [BackEnd("plda", pca_dim, s_norm, augmented) for s_norm in (False, True)]
 
 
 def fit(
-    data: TrainingVectors, back_ends: Sequence[BackEnd], held_out: Sequence[int] | np.ndarray = ()
+    data: TrainingVectors, back_ends: Sequence[BackEnd], held_out: Sequence[int] | np.ndarray, trained: Trained
 ) -> Iterator[Fitted]:
-    """Each back end in turn, trained without the speakers who are held out. They share what they can."""
+    """Each back end in turn, trained without the speakers who are held out. They share what they can in `trained`."""
     is_training = ~np.isin(data.speakers, held_out)
     cohort = data.vectors[data.cohort[is_training[data.cohort]]]
-    trained: dict[tuple[str, bool], tuple[Transform, Scorer]] = {}
     for back_end in back_ends:
         if back_end == PLAIN:
             yield Fitted([], Cosine(), None)
             continue
-        if (family := (back_end.scorer, back_end.augmented)) not in trained:
+        size = max(other.size for other in back_ends if other.scorer == back_end.scorer)
+        if (family := replace(back_end, size=size, s_norm=False)) not in trained:
             rows = np.flatnonzero(is_training[: None if back_end.augmented else len(data.row_of)])
-            size = max(other.size for other in back_ends if (other.scorer, other.augmented) == family)
             train = _train_plda if back_end.scorer == "plda" else _train_nap
-            trained[family] = train(data.vectors[rows], data.speakers[rows], size)
+            trained[family] = train(data.vectors[rows], data.labels[rows], size)
         transform, scorer = trained[family]
         if isinstance(transform, Nap):
             transform = Nap(transform.directions[: back_end.size], transform.mean)
@@ -102,4 +104,4 @@ def _train_nap(vectors: np.ndarray, speakers: np.ndarray, rank: int) -> tuple[Tr
 def _train_plda(vectors: np.ndarray, speakers: np.ndarray, dim: int) -> tuple[Transform, Scorer]:
     labels = speakers.astype(str).tolist()
     projection = train_projection(vectors, labels, ProjectionSettings(pca_dim=dim, at_most=True))
-    return projection, train_plda(projection(vectors), labels, _PLDA)
+    return projection, train_plda(projection(vectors), labels)

@@ -15,7 +15,7 @@ from dellk.errors import DellkError, naming
 from dellk.extractors.training import train_extractor
 from dellk.frontend.features import FrontEnd, features_of_all
 from dellk.gmm.sampling import FrameSample
-from dellk.io.lists.config import Assignment, normal_name, parse_boolean, read_config
+from dellk.io.lists.config import Assignment, normal_name, read_config
 from dellk.io.lists.data_dir import read_utterances
 from dellk.io.store.lineage import FRONT_END_TOPICS
 from dellk.io.store.records import Record
@@ -53,19 +53,12 @@ def front_end_settings(name: str, rate: int, settings: TrainSettings) -> FrontEn
             if assignment.name not in fields:
                 raise DellkError(f"a front end has no option --{assignment.name}; see dellk extract-mfcc --help")
             kind, field = fields[assignment.name]
-            values[kind][field.name] = _parsed(assignment, type(field.default))
+            values[kind][field.name] = assignment.parsed(type(field.default))
     return (
         MfccSettings(**values[MfccSettings]),
         VadSettings(**values[VadSettings]),
         FinishSettings(**values[FinishSettings]),
     )
-
-
-def _parsed(assignment: Assignment, kind: type) -> Any:
-    try:
-        return parse_boolean(assignment.name, assignment.value) if kind is bool else kind(assignment.value)
-    except ValueError:
-        raise DellkError(f"--{assignment.name} is {assignment.value!r}; give a number") from None
 
 
 def train_extractors(

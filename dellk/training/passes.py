@@ -1,16 +1,19 @@
 """The passes over the audio. Each is a job array of extract-vectors, which writes a table for every extractor."""
 
-import os
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
 from pathlib import Path
 
-from dellk.io.lists.config import parse_boolean, read_config
+from dellk.errors import naming
+from dellk.io.lists.config import normal_name, read_config
+from dellk.settings.augmentation import PerturbSettings
 from dellk.settings.training import TrainSettings
 from dellk.training.experiment import Experiment
 
 DURATION = "duration"  # the seconds of speech, which extract-vectors measures as it would extract a vector
 NETWORK = "network"
+
+Augmented = tuple[str, PerturbSettings]  # a table, and what was done to its audio
 
 _LENIENT = ("--skip-failed", "--allow-upsample")  # a chunk may fall in a pause
 
@@ -54,14 +57,19 @@ class Passes:
             return {}
         return self.extract(f"{name}_{NETWORK}{self.experiment.variant(NETWORK)}", [NETWORK], data, *options)
 
-    def augmented(self, extractors: Sequence[str], data: str, limit: int) -> Iterator[dict[str, str]]:
-        """The tables of each augmentation. With a `limit`, only that many utterances are taken."""
-        settings = self.settings
-        recorded = [f"--{name}={getattr(settings, name)}" for name in ("rooms", "noises") if getattr(settings, name)]
-        for name in settings.copies.split():
-            config = os.path.join(settings.conf_dir, "copies", f"{name}.conf")
-            has_room = any(line.name == "room" and parse_boolean("--room", line.value) for line in read_config(config))
-            options = [*_LENIENT, f"--config={config}", f"--limit={limit}", *(recorded if has_room else ())]
-            yield self.extract(
-                name + "_pilot" * bool(limit) + self.experiment.variant("rooms", "noises"), extractors, data, *options
-            )
+    def augmented(self, name: str, extractors: Sequence[str], data: str) -> dict[str, Augmented]:
+        """Each extractor's table for the augmentation of that name."""
+        settings, config = self.settings, self.settings.copy_config(name)
+        perturbation = read_perturbation(config)
+        options = [*_LENIENT, f"--config={config}"]
+        if perturbation.room:
+            options += [f"--{kind}={folder}" for kind in ("rooms", "noises") if (folder := getattr(settings, kind))]
+        tables = self.extract(name + self.experiment.variant("rooms", "noises"), extractors, data, *options)
+        return {extractor: (table, perturbation) for extractor, table in tables.items()}
+
+
+def read_perturbation(config: str) -> PerturbSettings:
+    known = {normal_name(field.name): field for field in fields(PerturbSettings)}
+    given = [(known[line.name], line) for line in read_config(config) if line.name in known]
+    with naming(config):
+        return PerturbSettings(**{field.name: line.parsed(type(field.default)) for field, line in given})

@@ -13,7 +13,6 @@ from dellk.deploy.files import load_verifier, save_verifier
 from dellk.deploy.verifier import Verifier
 from dellk.errors import DellkError, log
 from dellk.extractors.network import Network
-from dellk.io.lists.config import read_config
 from dellk.io.lists.experiment import write_experiment_lists
 from dellk.io.lists.validation import validate_data
 from dellk.io.store.atomic import write_text
@@ -28,7 +27,7 @@ from dellk.training import results
 from dellk.training.choices_text import choices_text
 from dellk.training.experiment import Experiment
 from dellk.training.extractors import front_end_settings, train_extractors
-from dellk.training.passes import NETWORK, Passes
+from dellk.training.passes import NETWORK, Passes, read_perturbation
 from dellk.training.plan import read_facts, write_plan
 from dellk.training.systems import Trainer
 from dellk.workspace_files import workspace
@@ -80,8 +79,8 @@ class Recipe:
             raise DellkError("--extractors is empty; name some, such as mel_gsv")
         for name in settings.extractor_names:
             front_end_settings(name.rpartition("_")[0], 8000, settings)
-        for name in settings.copies.split():
-            read_config(os.path.join(settings.conf_dir, "copies", f"{name}.conf"))
+        for name in [*settings.copy_names("cosine"), *settings.copy_names("plda")]:
+            read_perturbation(settings.copy_config(name))
         if (settings.nj > 1 or settings.cmd != "dellk run") and "JOB" in self._exp:
             raise DellkError("EXP must not contain JOB, which job launchers replace by a number")
         if not re.match(r"(.*/)?dellk run( |$)", settings.cmd) and re.search(r"[^\w./+,=@-]", self._exp):

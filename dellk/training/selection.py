@@ -18,7 +18,7 @@ from dellk.training.cross_validation import Candidate
 _PRIOR = CalibrationSettings(prior=0.1)  # about the effective prior of the default detection cost
 _OUTLIER_ROUNDS = 3
 _MAX_BYTES = 45e6  # of the back ends in a model file
-_RIDGE = 0.1  # against one target trial for each speaker
+_RIDGE = 0.5  # against one target trial for each speaker
 _NEGLIGIBLE_LOSS = 1.002  # subsystems go while the loss stays within this factor of what all of them give
 
 
@@ -74,13 +74,13 @@ def cost(scores: np.ndarray, is_target: np.ndarray) -> float:
 
 
 def finalists(candidates: Sequence[Candidate], is_target: np.ndarray) -> list[Candidate]:
-    """One back end for each scorer and kind of extractor, by the cost of those extractors' summed scores.
+    """One back end for each scorer, which all supervectors share, by the cost of their summed scores.
 
     A high NAP rank adds noise to each extractor alone. That averages out in a fusion, and the nuisance does not.
     """
-    groups: dict[tuple[str, str], dict[BackEnd, list[Candidate]]] = {}
+    groups: dict[tuple[bool, str], dict[BackEnd, list[Candidate]]] = {}
     for candidate in candidates:
-        group = groups.setdefault((candidate.extractor.rpartition("_")[2], candidate.back_end.scorer), {})
+        group = groups.setdefault((candidate.extractor.endswith("_pooled"), candidate.back_end.scorer), {})
         group.setdefault(candidate.back_end, []).append(candidate)
 
     def rating(team: list[Candidate]) -> tuple[int, float]:
@@ -94,14 +94,18 @@ def ensemble(
 ) -> dict[Candidate, float]:
     """The subsystems that are worth having, by those rows of the trials, with their weights.
 
-    The ridge counts each speaker as one trial, which spreads the weight over subsystems that the folds cannot tell
-    apart. The one with the least weight goes until all weights are positive, the model is small enough, and the loss
-    would rise.
+    Targets that score like plain impostors are left out, as `_calibration` explains. The ridge counts each speaker as
+    one trial, which spreads the weight over subsystems that the folds cannot tell apart. The one with the least weight
+    goes until all weights are positive, the model is small enough, and the loss would rise.
     """
     rows = np.arange(len(trials.is_target)) if rows is None else rows
+    ridge = _RIDGE * trials.is_target[rows].sum() / len(np.unique(trials.speakers[rows]))
+    columns = [candidate.scores[rows] for candidate in candidates]
+    fused = train_fusion(columns, trials.is_target[rows], _PRIOR, ridge=ridge)(columns)
+    calibration = _calibration([fused], trials[rows], False)
+    rows = rows[~trials.is_target[rows] | (calibration([fused]) >= calibration.floor)]
     trials = trials[rows]
     scores = {candidate: candidate.scores[rows] for candidate in candidates}
-    ridge = _RIDGE * trials.is_target.sum() / len(np.unique(trials.speakers))
     members, chosen, best_loss = list(candidates), {}, np.inf
     while members:
         fusion = train_fusion([scores[member] for member in members], trials.is_target, _PRIOR, ridge=ridge)
@@ -116,12 +120,20 @@ def ensemble(
     return chosen
 
 
+def leading_scorer(weights: dict[Candidate, float]) -> str:
+    """The one with the larger part of an ensemble."""
+    parts: dict[str, float] = {}
+    for member, weight in weights.items():
+        parts[member.back_end.scorer] = parts.get(member.back_end.scorer, 0) + weight * member.scores.std()
+    return max(parts, key=lambda scorer: parts[scorer])
+
+
 def choose(parts: dict[str, list[Candidate]], trials: HeldOutTrials) -> tuple[FusedCandidates, Design, list[Design]]:
     """The system, its design, and all the designs that were tried. Each part's candidates make one ensemble.
 
     The first part alone is the starting point, and the last is only ever added to others. Every design is judged
     on each fold with the subsystems and weights that the other folds give it. Of two designs, the one with more parts
-    must win by more than a standard error.
+    must win by more than a standard error. With only one part, the lower loss decides on quality measures.
     """
     in_folds = [trials.folds == fold for fold in np.unique(trials.folds)]
     part_scores = [
@@ -143,7 +155,7 @@ def choose(parts: dict[str, list[Candidate]], trials: HeldOutTrials) -> tuple[Fu
     def is_justified(design: Design) -> bool:
         rivals = [other for other in designs if set(other.parts) < set(design.parts)]
         rivals = [other for other in rivals if other.has_quality == design.has_quality]
-        return design is designs[0] or all(design.beats(other) for other in [designs[0], *rivals])
+        return len(parts) == 1 or design is designs[0] or all(design.beats(other) for other in [designs[0], *rivals])
 
     chosen = min(filter(is_justified, designs), key=lambda design: design.losses.sum())
     ensembles = [ensemble(parts[name], trials) for name in chosen.parts]

@@ -3,8 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from dellk.deploy.calibration_trials import read_trials, with_calibration
 from dellk.deploy.subsystem import Subsystem
 from dellk.deploy.verifier import Verifier
@@ -17,14 +15,14 @@ from dellk.parallel import ordered_map
 from dellk.scoring.calibration import Fusion
 from dellk.settings.base import Run
 from dellk.stage import AudioStage, Stage
-from dellk.training.back_ends import PLAIN, BackEnd, Fitted, back_ends_for, fit
+from dellk.training.back_ends import PLAIN, BackEnd, Fitted, back_ends_for
 from dellk.training.cross_validation import Candidate, CrossValidation
-from dellk.training.passes import DURATION, NETWORK, Passes
-from dellk.training.selection import Design, FusedCandidates, HeldOutTrials, choose, cost, ensemble, finalists
+from dellk.training.passes import DURATION, NETWORK, Augmented, Passes
+from dellk.training.selection import Design, FusedCandidates, HeldOutTrials, choose, ensemble, finalists, leading_scorer
 from dellk.training.vectors import read_norms
 
 _NETWORK_NAP_RANKS = (0, 10)
-_PILOT_SUBSYSTEMS, _PILOT_DIVISOR = 3, 3  # the pilot augments a third of the chunks
+_MAX_LOADED = 3  # extractors whose vectors are in memory at once
 _CALIBRATION_SPEAKERS = 45  # in all the folds
 
 
@@ -45,34 +43,18 @@ class Trainer:
         if NETWORK in tables:
             norms = read_norms(tables[NETWORK])
             usable &= norms.keys()
-        self._chunk_count = len(seconds)
-        self._tables = {name: [table] for name, table in tables.items()}
+        self._tables = tables
+        self._augmented: dict[str, list[Augmented]] = {name: [] for name in tables}
         self._folds = folds = CrossValidation(plan, usable)
         self.trials = HeldOutTrials(folds.is_target, folds.speakers, folds.folds, folds.sides.measures(seconds, norms))
         self.screened: list[Candidate] = []  # every extractor's best back ends, without augmentation
 
     def choose(self) -> dict[str, Choice]:
         """`best`; `discrete`, from the counts alone; and `network`, the plain cosine of its embeddings."""
-        is_target, ranks = self.trials.is_target, self._passes.settings.nap_ranks
-        candidates = self._candidates(
-            {name: self._tables[name] for name in self._names}, lambda _, dim: back_ends_for(dim, ranks)
-        )
-        self.screened = finalists(candidates, is_target)
-        weights = ensemble(self.screened, self.trials)
-        useful = [*weights, *ensemble(_discrete(self.screened), self.trials)]
-        kept = {candidate.extractor for candidate in useful}
-        log.info("of %d extractors, these add to the others: %s", len(self._names), " ".join(sorted(kept)))
-        candidates = [candidate for candidate in candidates if candidate.extractor in kept]
-        leaders = sorted(weights, key=lambda member: -weights[member] * member.scores.std())[:_PILOT_SUBSYSTEMS]
-        if self._augmentation_helps(leaders, candidates):
-            tables, augmented = self._augmented(useful, 0)
-            self._tables |= tables
-            candidates += augmented
-        extractors = finalists(candidates, is_target)
-
+        extractors = self._extractor_finalists()
         parts, choices = {"extractors": extractors}, {}
         if NETWORK in self._tables:
-            plain, *back_ends = self._candidates({NETWORK: self._tables[NETWORK]}, _network_back_ends)
+            plain, *back_ends = self._candidates([NETWORK], _network_back_ends)
             parts = {"network": [plain], "network's back ends": back_ends} | parts
             choices[NETWORK] = Choice(FusedCandidates([plain], Fusion([1.0])))
             self.screened += [plain, *back_ends]
@@ -82,48 +64,41 @@ class Trainer:
             choices = {"discrete": Choice(*choose({"codebooks": counts}, trials))} | choices
         return {"best": Choice(*choose(parts, self.trials))} | choices
 
-    def _augmentation_helps(self, leaders: list[Candidate], candidates: list[Candidate]) -> bool:
-        """By a pilot with the leading subsystems and some of the chunks, as the whole pass takes long."""
-        if not self._passes.settings.copies.split():
-            return False
-        families = {(leader.extractor, leader.back_end.scorer) for leader in leaders}
-        rivals = [other for other in candidates if (other.extractor, other.back_end.scorer) in families]
-        _, augmented = self._augmented(leaders, self._chunk_count // _PILOT_DIVISOR)
-        plain_cost, augmented_cost = (
-            cost(
-                np.sum([each.scores / each.scores.std() for each in finalists(group, self.trials.is_target)], axis=0),
-                self.trials.is_target,
-            )
-            for group in (rivals, augmented)
-        )
-        log.info("in a pilot, augmentation takes the cost from %.3f to %.3f", plain_cost, augmented_cost)
-        return augmented_cost < plain_cost
+    def _extractor_finalists(self) -> list[Candidate]:
+        """Augmentation takes long, so it is only for the leading scorer, and not for extractors that add nothing."""
+        is_target, settings = self.trials.is_target, self._passes.settings
+        candidates = self._candidates(self._names, lambda dim: back_ends_for(dim, settings.nap_ranks))
+        self.screened = finalists(candidates, is_target)
+        scorer = leading_scorer(ensemble(self.screened, self.trials))
+        if scorer == "cosine":  # the channel is then a nuisance, which PLDA takes for a part of the voice
+            candidates = [candidate for candidate in candidates if candidate.back_end.scorer == scorer]
+        rivals = finalists(candidates, is_target)
+        useful = {member.extractor for member in [*ensemble(rivals, self.trials), *_discrete(rivals)]}
+        names = [name for name in self._names if name in useful]
+        log.info("%s scoring leads, and these extractors stay: %s", scorer, " ".join(names))
+        candidates = [candidate for candidate in candidates if candidate.extractor in useful]
 
-    def _augmented(self, members: list[Candidate], limit: int) -> tuple[dict[str, list[str]], list[Candidate]]:
-        """Their extractors' tables with those of `limit` augmented chunks (0 for all), and their scorers on these."""
-        families = {(member.extractor, member.back_end.scorer) for member in members}
-        names = [name for name in self._names if any(member.extractor == name for member in members)]
-        passes = list(self._passes.augmented(names, f"{self._plan}/all", limit))
-        tables = {name: [self._tables[name][0], *(found[name] for found in passes)] for name in names}
+        def augmented_back_ends(dim: int) -> list[BackEnd]:
+            return [each for each in back_ends_for(dim, settings.nap_ranks, True) if each.scorer == scorer]
 
-        def back_ends(name: str, dim: int) -> list[BackEnd]:
-            possible = back_ends_for(dim, self._passes.settings.nap_ranks, augmented=True)
-            return [back_end for back_end in possible if (name, back_end.scorer) in families]
+        if copies := settings.copy_names(scorer):
+            passes = [self._passes.augmented(copy, names, f"{self._plan}/all") for copy in copies]
+            self._augmented |= {name: [tables[name] for tables in passes] for name in names}
+            candidates += self._candidates(names, augmented_back_ends)
+        return finalists(candidates, is_target)
 
-        return tables, self._candidates(tables, back_ends)
-
-    def _candidates(
-        self, tables: dict[str, list[str]], back_ends: Callable[[str, int], list[BackEnd]]
-    ) -> list[Candidate]:
-        """`back_ends` gives those to try, from an extractor's name and dimension."""
-        loaded = ((name, self._folds.training_vectors(paths)) for name, paths in tables.items())
-        extractors = ((name, data, back_ends(name, data.vectors.shape[1])) for name, data in loaded)
+    def _candidates(self, names: Sequence[str], back_ends: Callable[[int], list[BackEnd]]) -> list[Candidate]:
+        """`back_ends` gives those to try, from an extractor's dimension."""
+        loaded = ((name, self._folds.training_vectors(self._tables[name], self._augmented[name])) for name in names)
+        extractors = ((name, data, back_ends(data.vectors.shape[1])) for name, data in loaded)
         return self._folds.candidates(extractors, self._run.threads)
 
     def verifier(self, system: FusedCandidates, calibrated: bool, lists: str | None = None) -> Verifier:
         """Trained on all speakers. With `lists`, its decisions are calibrated on the folds' speakers there."""
-        held_out = [np.zeros(0, int), *(self._folds.held_out.values() if lists else ())]
-        fitted = [self._fitted(member, held_out) for member in system.members]
+        folds = [None, *(self._folds.held_out if lists else ())]
+        fitted = list(
+            ordered_map(lambda member: self._fitted(member, folds), system.members, min(self._run.threads, _MAX_LOADED))
+        )
         fronts = {member.extractor: self._front(member.extractor) for member in system.members}
         verifiers = []
         for back_ends in zip(*fitted, strict=True):
@@ -135,9 +110,9 @@ class Trainer:
         if not lists:
             return verifiers[0]
         clips, trials = [clip for clip, _ in read_part(f"{lists}/train")], []
-        max_speakers = max(_CALIBRATION_SPEAKERS // len(held_out[1:]), 10)
+        max_speakers = max(_CALIBRATION_SPEAKERS // len(self._folds.held_out), 10)
         try:
-            for verifier, numbers in zip(verifiers[1:], held_out[1:], strict=True):
+            for verifier, numbers in zip(verifiers[1:], self._folds.held_out.values(), strict=True):
                 speakers = {self._folds.speaker_names[number] for number in numbers}
                 spoken = [clip for clip in clips if clip.speaker in speakers]
                 trials.append(read_trials(verifier, spoken, max_speakers, self._passes.channel, self._run))
@@ -146,10 +121,10 @@ class Trainer:
             log.warning("the model will need dellk adapt, as the training speakers cannot set its threshold: %s", error)
             return verifiers[0]
 
-    def _fitted(self, member: Candidate, held_out: list[np.ndarray]) -> list[Fitted]:
-        data = self._folds.training_vectors(self._tables[member.extractor][: None if member.back_end.augmented else 1])
-        threads = min(self._run.threads, len(held_out))
-        return list(ordered_map(lambda speakers: next(fit(data, [member.back_end], speakers)), held_out, threads))
+    def _fitted(self, member: Candidate, folds: Sequence[int | None]) -> list[Fitted]:
+        augmented = self._augmented[member.extractor] if member.back_end.augmented else []
+        data = self._folds.training_vectors(self._tables[member.extractor], augmented)
+        return [next(self._folds.fitted((member.extractor, data, [member.back_end]), fold)) for fold in folds]
 
     def _front(self, name: str) -> list[Stage]:
         """The stages from audio to an extractor's vectors."""
@@ -163,6 +138,6 @@ def _discrete(candidates: Sequence[Candidate]) -> list[Candidate]:
     return [candidate for candidate in candidates if candidate.extractor.endswith("_eslr")]
 
 
-def _network_back_ends(_: str, dim: int) -> list[BackEnd]:
+def _network_back_ends(dim: int) -> list[BackEnd]:
     centred = BackEnd("cosine")
     return [PLAIN, centred, *back_ends_for(dim, _NETWORK_NAP_RANKS)]

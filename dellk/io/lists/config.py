@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from typing import Any
 
 from dellk.errors import DellkError
 from dellk.io.lists.text import decode
@@ -20,6 +21,12 @@ class Assignment:
     where: str  # for messages
     name: str  # in lower case, with hyphens
     value: str
+
+    def parsed(self, kind: type) -> Any:
+        try:
+            return parse_boolean(self.name, self.value) if kind is bool else kind(self.value)
+        except ValueError:
+            raise DellkError(f"--{self.name} is {self.value!r}; give a number") from None
 
 
 def read_config(path: str) -> list[Assignment]:
