@@ -18,7 +18,7 @@ RATES = (0.05, FALSE_ACCEPTS)  # thresholds for other rates lie on the line thro
 _MAX_SECONDS, _MAX_FILES = 45, 12  # of a side, beyond which no threshold changes
 _HALF_SECONDS = 10.0
 _TREND_RATE, _REWEIGHTINGS, _RIDGE = 0.02, 30, 2e-5
-_MARGIN_SECONDS, _MARGIN_GROWTH = 6.0, 1.5
+_MARGIN_SECONDS = 6.0
 _MIN_TRIALS = 20  # of each kind
 _RESAMPLINGS = 100
 _CONFIDENCE = 0.9
@@ -126,12 +126,9 @@ class Calibration:
         """What an accept needs beyond the threshold, from both sides' measures. It is 0 for audio of a known domain."""
         if not self.domain:
             return 0.0
-        margin = self.domain.margin(enrolled, tested)
-        if self.origin and self.origin.domain and not self.origin.domain.knows_only_echo:
-            margin = min(margin, self.origin.domain.margin(enrolled, tested))
         # What both sides share counts for more, the more speech they have.
         both = duration_measures(quality_of(enrolled), quality_of(tested))["both"]
-        return margin * float(both / saturation(_MARGIN_SECONDS) ** 2) ** _MARGIN_GROWTH
+        return self.domain.margin(enrolled, tested) * float(np.sqrt(both) / saturation(_MARGIN_SECONDS))
 
     def after(self, earlier: "Calibration | None") -> "Calibration":
         """As the adaptation of a model that had the `earlier` calibration."""

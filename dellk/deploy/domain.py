@@ -8,11 +8,10 @@ import numpy as np
 from dellk.deploy.measures import ACOUSTIC_DIM, ACOUSTICS, SECONDS
 from dellk.stage import State
 
-_SHRINKAGE = 0.05
-_FOLDS = 5
+_SHRINKAGE = 0.02
 _MAX_SECONDS = 8  # longer files are measured no better, and longer chunks may mix sessions
-_ONSET, _SLOPE = -0.1, 6.0  # the margin starts at this novelty, and grows by this log-likelihood ratio for each unit
-_MAX_RISES = 2.0
+_ONSET, _SLOPE = -0.4, 5.0  # the margin starts at this novelty, and grows by this log-likelihood ratio for each unit
+_MAX_MARGIN = 6.5  # out-of-domain impostors seldom lead by more, and in-domain targets of a good model do
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,30 +21,28 @@ class Domain:
     mean: np.ndarray  # (ACOUSTIC_DIM,)
     whitening: np.ndarray  # (ACOUSTIC_DIM, any)
     usual: np.ndarray  # in-domain log distances: the slope and intercept over log seconds, and the standard deviation
-    rise: float  # of impostors' log-likelihood ratios, when both sides share a strange room, noise and microphone
+    max_margin: float
 
     @classmethod
     def fit(cls, measures: np.ndarray, speakers: np.ndarray, rise: float) -> Self:
-        """The usual distances are those of speakers whom the Gaussian did not see."""
+        """The usual distances are those of speakers whom the Gaussian did not see. `rise` is that of impostors'
+        log-likelihood ratios when both sides share a strange room, noise and microphone.
+        """
         is_short = measures[:, SECONDS] <= max(_MAX_SECONDS, np.median(measures[:, SECONDS]))
         measures, speakers = measures[is_short], speakers[is_short]
         distances = np.zeros(len(measures))
-        for fold in range(_FOLDS):
-            held_out = speakers % _FOLDS == fold
+        for speaker in np.unique(speakers):
+            held_out = speakers == speaker
             distances[held_out] = _log_distances(measures[held_out], *_gaussian(measures[~held_out]))
         design = np.column_stack([_log_seconds(measures), np.ones(len(measures))])
         line = np.linalg.lstsq(design, distances)[0]
-        return cls(*_gaussian(measures), np.append(line, (distances - design @ line).std() + 1e-3), rise)
-
-    @property
-    def knows_only_echo(self) -> bool:
-        """As that of a version 2 model does."""
-        return bool(self.whitening.shape[1] < ACOUSTIC_DIM)
+        usual = np.append(line, (distances - design @ line).std() + 1e-3)
+        return cls(*_gaussian(measures), usual, min(2 * rise, _MAX_MARGIN))
 
     def margin(self, *sides: np.ndarray) -> float:
         """What an accept needs beyond the threshold, at 6 s of speech, from each side's measures (files, COLUMNS)."""
         novelties = [self.novelty(side) for side in sides if side[:, ACOUSTICS].any(axis=1).all()]
-        return float(np.clip(_SLOPE * (np.mean(novelties or _ONSET) - _ONSET), 0, _MAX_RISES * self.rise))
+        return float(np.clip(_SLOPE * (np.mean(novelties or _ONSET) - _ONSET), 0, self.max_margin))
 
     def novelty(self, measures: np.ndarray) -> float:
         """In standard deviations above the usual distance."""
@@ -54,13 +51,15 @@ class Domain:
         return float(excess @ measures[:, SECONDS] / measures[:, SECONDS].sum() / std)
 
     def state(self) -> State:
-        return State({"rise": self.rise}, {"mean": self.mean, "whitening": self.whitening, "usual": self.usual})
+        return State(
+            {"max_margin": self.max_margin}, {"mean": self.mean, "whitening": self.whitening, "usual": self.usual}
+        )
 
     @classmethod
     def from_state(cls, state: State) -> Self:
         shapes = {"mean": (ACOUSTIC_DIM,), "whitening": (ACOUSTIC_DIM, None), "usual": (3,)}
         arrays = {name: state.array(name, *shape, dtype=float) for name, shape in shapes.items()}
-        return cls(**arrays, rise=float(state.settings["rise"]))
+        return cls(**arrays, max_margin=float(state.settings["max_margin"]))
 
 
 def _gaussian(measures: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -61,4 +61,4 @@ def _domain(sound: dict[str, Any]) -> Domain:
     lines, deviations = state.array("lines", 2, 2, dtype=float), state.array("deviations", 2, dtype=float)
     centre = lines[0] * saturation(8.0) + lines[1] + 2 * deviations  # values above the usual did no harm
     whitening = np.eye(ACOUSTIC_DIM, 2) / deviations
-    return Domain(np.pad(centre, (0, ACOUSTIC_DIM - 2)), whitening, np.array([0, np.log(4.6), 0.05]), 20.0)
+    return Domain(np.pad(centre, (0, ACOUSTIC_DIM - 2)), whitening, np.array([0, np.log(4.6), 0.05]), 40.0)

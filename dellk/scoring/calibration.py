@@ -26,12 +26,11 @@ class Quality:
 
 
 def quality_measures(enrolment: Quality, test: Quality) -> dict[str, np.ndarray]:
+    """Both sides share each weight. Few speakers cannot set two, and a pair's order should not matter."""
     return {
-        "enrolment_seconds": np.log(enrolment.seconds),
+        "durations": np.log(enrolment.seconds) + np.log(test.seconds),
+        "embedding_norms": np.log(enrolment.norm) + np.log(test.norm),
         "enrolment_files": np.log(enrolment.files),
-        "enrolment_norm": np.log(enrolment.norm),
-        "test_seconds": np.log(test.seconds),
-        "test_norm": np.log(test.norm),
     }
 
 

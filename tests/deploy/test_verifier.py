@@ -126,11 +126,11 @@ def test_a_calibration_is_stored_whole(adapted, take):
 
 def test_a_fusions_quality_measures_reach_verify_and_identify(systems, take):
     plain = systems["cosine"]
-    quality = {"enrolment_seconds": [1, -9, 9], "enrolment_files": [2, -9, 9], "test_seconds": [3, -9, 9]}
+    quality = {"durations": [3, -9, 9], "enrolment_files": [2, -9, 9]}
     aware = replace(plain, fusion=api.Fusion([1.0], 0.0, quality))
     *enrolment, test = (plain.embed(take(200, number)) for number in range(3))
     speaker = plain.enroll(enrolment)
-    expected = np.log(speaker.speech[:, 0].sum()) + 2 * np.log(2) + 3 * np.log(test.speech[0])
+    expected = 3 * np.log(speaker.speech[:, 0].sum() * test.speech[0]) + 2 * np.log(2)
     before, after = (verifier.verify(speaker, test, threshold=0) for verifier in (plain, aware))
     assert [after.score - before.score, after.system_score - before.system_score] == pytest.approx([expected] * 2)
     assert aware.scores([enrolment], [test]).item() == pytest.approx(after.score, abs=1e-3)
