@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from dellk.parallel import ordered_map
 from dellk.scoring.calibration import Fusion, Measures, train_fusion
 from dellk.scoring.curve import ErrorCurve, default_cost
 from dellk.settings.scoring import CalibrationSettings, CostSettings
@@ -128,7 +129,9 @@ def leading_scorer(weights: dict[Candidate, float]) -> str:
     return max(parts, key=lambda scorer: parts[scorer])
 
 
-def choose(parts: dict[str, list[Candidate]], trials: HeldOutTrials) -> tuple[FusedCandidates, Design, list[Design]]:
+def choose(
+    parts: dict[str, list[Candidate]], trials: HeldOutTrials, threads: int = 1
+) -> tuple[FusedCandidates, Design, list[Design]]:
     """The system, its design, and all the designs that were tried. Each part's candidates make one ensemble.
 
     The first part alone is the starting point, and the last is only ever added to others. Every design is judged
@@ -136,10 +139,11 @@ def choose(parts: dict[str, list[Candidate]], trials: HeldOutTrials) -> tuple[Fu
     must win by more than a standard error. With only one part, the lower loss decides on quality measures.
     """
     in_folds = [trials.folds == fold for fold in np.unique(trials.folds)]
-    part_scores = [
-        {name: _summed(ensemble(part, trials, np.flatnonzero(~held))) for name, part in parts.items()}
-        for held in in_folds
-    ]
+
+    def without(held: np.ndarray) -> dict[str, np.ndarray]:
+        return {name: _summed(ensemble(part, trials, np.flatnonzero(~held))) for name, part in parts.items()}
+
+    part_scores = list(ordered_map(without, in_folds, threads))
     designs = []
     for count in range(1, len(parts) + 1):
         for names, has_quality in itertools.product(itertools.combinations(parts, count), (False, True)):

@@ -61,8 +61,8 @@ class Trainer:
         if counts := _discrete(extractors):
             without_norms = {name: values for name, values in self.trials.measures.items() if "norm" not in name}
             trials = HeldOutTrials(self.trials.is_target, self.trials.speakers, self.trials.folds, without_norms)
-            choices = {"discrete": Choice(*choose({"codebooks": counts}, trials))} | choices
-        return {"best": Choice(*choose(parts, self.trials))} | choices
+            choices = {"discrete": Choice(*choose({"codebooks": counts}, trials, self._run.threads))} | choices
+        return {"best": Choice(*choose(parts, self.trials, self._run.threads))} | choices
 
     def _extractor_finalists(self) -> list[Candidate]:
         """Augmentation takes long, so it is only for the leading scorer, and not for extractors that add nothing."""
