@@ -129,12 +129,12 @@ def rates(verifier, corpus, alter, condition, enrolment=(1, 6), test=6, speakers
     for (name, (first, second)), cut in itertools.product(list(corpus.sides.items())[:speakers], range(cuts)):
         stretches = [first.cut(seconds, cut * files + number, corpus.rate) for number in range(files)]
         if stretches[-1] is not None:
-            enrolled.append((name, cut, attempt(verifier.enroll, [altered(samples, name) for samples in stretches])))
+            enrolled.append((name, attempt(verifier.enroll, [altered(samples, name) for samples in stretches])))
         if (samples := second.cut(test, cut, corpus.rate)) is not None:
-            tests.append((name, cut, attempt(verifier.hear, altered(samples, name))))
+            tests.append((name, attempt(verifier.hear, altered(samples, name))))
     accepts = {True: [], False: []}
-    for (name, cut, speaker), (tested, test_cut, embedding) in itertools.product(enrolled, tests):
-        if name == tested or (corpus.groups[name] == corpus.groups[tested] and cut == test_cut):
+    for (name, speaker), (tested, embedding) in itertools.product(enrolled, tests):
+        if corpus.groups[name] == corpus.groups[tested]:
             accepts[name == tested].append(bool(speaker and embedding and verifier.verify(speaker, embedding).accepted))
     targets, impostors = accepts[True], accepts[False]
     return len(targets), len(impostors), 100 * np.mean(impostors), 100 - 100 * np.mean(targets)

@@ -16,8 +16,8 @@ Groups = tuple[np.ndarray, np.ndarray]
 
 _MIN_WINDOWS, _MAX_WINDOWS = 4, 40
 _MIN_FRACTION = 0.07  # of the windows, for a second voice; a laugh or a cough is less
-_MAX_NETWORK_LIKENESS, _MAX_SUSPECT_LIKENESS = 0.6, 0.65  # of two groups of a file's windows, for two voices
-_OTHER_PART_LLR, _OTHER_FILE_LLR = 1.0, -1.0  # the parts of one person's file share a session, and score higher
+_MAX_NETWORK_LIKENESS, _MAX_SUSPECT_LIKENESS = 0.6, 0.8  # of two groups of a file's windows, for two voices
+_OTHER_PART_LLR, _OTHER_FILE_LLR = 0.0, -1.0  # the parts of one person's file share a session, and score higher
 
 
 def has_several(system: System, speech: np.ndarray) -> bool:

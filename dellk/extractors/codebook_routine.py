@@ -7,20 +7,9 @@ does, would cost more than it saves. Here every Gaussian gets its exact posterio
 import numpy as np
 from numpy import ndarray
 
+from dellk.gmm.posterior_routine import exponentiate
 from dellk.native.compiler import compiled, inlined
-from dellk.native.simd import (
-    add_to_tile,
-    exp,
-    lane_sum,
-    largest_lane,
-    load,
-    load_tile,
-    maximum,
-    splat,
-    start_tile,
-    store,
-    store_tile,
-)
+from dellk.native.simd import add_to_tile, largest_lane, load, load_tile, maximum, splat, start_tile, store, store_tile
 from dellk.native.target import LANES, TILE_LANES, TILE_ROWS
 
 
@@ -43,7 +32,7 @@ def count(
                 for row in range(TILE_ROWS):
                     work[row] = _peak(scores, row, size)
                 for row in range(TILE_ROWS):
-                    work[row] = 1 / _exponentiate(scores, row, size, work[row]) if first + row < end else 0
+                    work[row] = 1 / exponentiate(scores, row, size, work[row]) if first + row < end else 0
                 for column in range(0, size, LANES):
                     posteriors = splat(0)
                     for row in range(TILE_ROWS):
@@ -68,14 +57,3 @@ def _peak(scores: ndarray, row: int, size: int) -> float:
     for column in range(TILE_LANES, size, TILE_LANES):
         highest = maximum(highest, load_tile(scores, (row, column)))
     return largest_lane(highest)
-
-
-@inlined
-def _exponentiate(scores: ndarray, row: int, size: int, peak: float) -> float:
-    """Scores become likelihoods relative to the peak. Returns their sum."""
-    total = splat(0)
-    for column in range(0, size, LANES):
-        likelihoods = exp(load(scores, (row, column)) - peak)
-        store(scores, (row, column), likelihoods)
-        total += likelihoods
-    return lane_sum(total)

@@ -156,7 +156,7 @@ def _finish(scratch: Scratch, count: int, first: int, groups: ndarray, best_only
         if best_only:
             results.best_gaussians[position] = kept_ids[row, 0] if _prune(kept, kept_ids, row, survivors, peak) else 0
             continue
-        total = _exponentiate(kept, row, survivors, peak)
+        total = exponentiate(kept, row, survivors, peak)
         results.log_sums[position] = peak + math.log(total)
         _add(results.moments[groups[position]], scratch.rows[row], kept[row], kept_ids[row], survivors, total)
 
@@ -173,7 +173,7 @@ def _prune(kept: ndarray, kept_ids: ndarray, row: int, count: int, floor: float)
 
 
 @inlined
-def _exponentiate(kept: ndarray, row: int, count: int, peak: float) -> float:
+def exponentiate(kept: ndarray, row: int, count: int, peak: float) -> float:
     """Scores become likelihoods relative to the peak, which cannot overflow. Returns their sum, which is at least 1."""
     total = splat(0)
     for column in range(0, count, LANES):

@@ -46,6 +46,7 @@ def test_it_says_what_it_chose_and_the_discrete_system_holds_counts_alone(finish
     assert "8000 Hz" in choices and "one session" not in choices
     discrete = choices.partition("The discrete system")[2].partition("Each extractor")[0]
     assert "mel_eslr" in discrete and "gsv" not in discrete
+    assert "augmented" in choices.partition("The best system")[2].partition("Designs")[0]
 
 
 @pytest.mark.parametrize("system", ["best", "discrete"])

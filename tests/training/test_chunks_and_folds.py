@@ -34,7 +34,7 @@ def test_fold_trials_are_like_the_real_ones_and_never_within_a_session(sessions,
         first, clip = models[name][0], tests[key]
         assert (first.speaker == clip.speaker) == is_target
         assert (fold_of[first.speaker], first.sex) == (fold_of[clip.speaker], clip.sex)
-        assert clip.session not in {enrolled.recording for enrolled in models[name]}
+        assert clip.session not in {enrolled.session for enrolled in models[name]}
         assert 0 <= first.start < first.end <= 3 * length and seconds(first) <= 1.2 * enrol + 0.01
 
 
