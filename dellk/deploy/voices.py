@@ -14,10 +14,10 @@ from dellk.frontend.resample import resampled
 
 Groups = tuple[np.ndarray, np.ndarray]
 
-_MIN_WINDOWS, _MAX_WINDOWS = 4, 40
+_MIN_WINDOWS, _FEW_WINDOWS, _MAX_WINDOWS = 4, 6, 40
 _MIN_FRACTION = 0.07  # of the windows, for a second voice; a laugh or a cough is less
 _MAX_NETWORK_LIKENESS, _MAX_SUSPECT_LIKENESS = 0.6, 0.8  # of two groups of a file's windows, for two voices
-_OTHER_PART_LLR, _OTHER_FILE_LLR = 0.0, -1.0  # the parts of one person's file share a session, and score higher
+_OTHER_FILE_LLR = -1.0
 
 
 def has_several(system: System, speech: np.ndarray) -> bool:
@@ -40,7 +40,8 @@ def has_several(system: System, speech: np.ndarray) -> bool:
         if likeness < _MAX_SUSPECT_LIKENESS:
             parts = [np.concatenate([windows[number] for number in np.sort(group)]) for group in groups]
             ratios = _pair_ratios(system, [system.embed_window(part, rate) for part in parts])
-            return bool(ratios[0, 1] < _OTHER_PART_LLR)
+            # Of many windows, some run is odd by chance, and the number of runs grows with their square.
+            return bool(ratios[0, 1] < -2 * np.log(max(len(windows) / _FEW_WINDOWS, 1)))
     return False
 
 

@@ -1,11 +1,13 @@
 """Ordered work in forked processes, for tasks of many small steps that threads could only take turns at."""
 
 import os
+import pickle
 import signal
 import sys
+import tempfile
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, TypeVar
 
 from dellk.errors import DellkError
@@ -15,7 +17,7 @@ from dellk.parallel import ordered_map, submitted_in_order
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
-_inherited: list[Any] = []  # in a worker, the function and the tasks
+_inherited: list[Any] = []  # in a worker, the function, the tasks and the slots for their results
 
 
 @contextmanager
@@ -32,11 +34,17 @@ def forked_map(function: Callable[[Task], Result], tasks: Sequence[Task], worker
     from multiprocessing import get_context
 
     def results() -> Iterator[Result]:
-        for result, files_read in submitted_in_order(pool, _run, range(len(tasks)), 2 * workers):
+        for slot in submitted_in_order(pool, _run, range(len(tasks)), len(slots) - 1):
+            with open(slots[slot], "rb", closefd=False) as file:
+                file.seek(0)
+                result, files_read = pickle.load(file)
             ledger.absorb(files_read)
             yield result
 
-    pool = ProcessPoolExecutor(min(workers, len(tasks)), get_context("fork"), _start, (function, tasks))
+    # Results come back through files, one for each task under way, as a pipe would copy them three times more.
+    files = ExitStack()
+    slots = [files.enter_context(tempfile.TemporaryFile()).fileno() for _ in range(2 * workers + 1)]  # noqa: SIM115
+    pool = ProcessPoolExecutor(min(workers, len(tasks)), get_context("fork"), _start, (function, tasks, slots))
     try:
         pool.submit(int)
         yield results()
@@ -44,6 +52,7 @@ def forked_map(function: Callable[[Task], Result], tasks: Sequence[Task], worker
         raise DellkError("a worker process was killed, perhaps for lack of memory; try fewer --threads") from None
     finally:
         pool.shutdown(cancel_futures=True)
+        files.close()
 
 
 def _start(*work: Any) -> None:
@@ -64,7 +73,12 @@ def _end_with_parent() -> None:
         os._exit(1)
 
 
-def _run(number: int) -> tuple[Any, ledger.Ledger]:
-    function, tasks = _inherited
+def _run(number: int) -> int:
+    """The slot that holds the result."""
+    function, tasks, slots = _inherited
     with ledger.tracing() as files_read:
-        return function(tasks[number]), files_read
+        result = function(tasks[number])
+    with open(slots[number % len(slots)], "r+b", closefd=False) as file:
+        file.seek(0)
+        pickle.dump((result, files_read), file, protocol=5)
+    return number % len(slots)
