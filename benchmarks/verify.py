@@ -1,4 +1,4 @@
-"""Time enrolment, verification, identification and a timeline through the API, warm and on one core.
+"""Time enrolment, verification, identification and a timeline on one core; all but the last through the warm API.
 
 usage: verify.py MODEL AUDIO [SPEAKERS [HOURS]]
        verify.py --quick
@@ -12,13 +12,14 @@ import sys
 import tempfile
 import time
 import timeit
-import tracemalloc
+from contextlib import chdir
 from dataclasses import replace
 
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import numpy as np
 import soundfile
+from harness import timed
 
 import dellk
 
@@ -57,28 +58,27 @@ def time_gallery(gallery, enrolment, test, count, repeats):
     report(f"identify, 5 s among {count}", lambda: gallery.identify(short), repeats)
 
 
-def time_timeline(gallery, enrolment, test, path, hours):
-    gallery.enroll("the speaker", [enrolment])
-    with soundfile.SoundFile(path, "w", test[1], 1, "PCM_16") as file:
+def time_timeline(verifier, enrolment, test, hours):
+    """As a whole command, in the working folder."""
+    dellk.save_verifier("model", verifier)
+    with dellk.Gallery("one", verifier) as gallery:
+        gallery.enroll("the speaker", [enrolment])
+    with soundfile.SoundFile("long.wav", "w", test[1], 1, "PCM_16") as file:
         for _ in range(round(3600 * hours / 20)):
             file.write(test[0])
-    tracemalloc.start()
-    started = time.perf_counter()
-    found = sum(turn.end - turn.start for turn in gallery.timeline(path) if turn.name == "the speaker")
-    seconds, megabytes = time.perf_counter() - started, tracemalloc.get_traced_memory()[1] / 1e6
-    tracemalloc.stop()
-    print(f"timeline, {hours:.2g} hours: {seconds:.0f} s, with at most {megabytes:.0f} MB of arrays")
-    assert found > 0.8 * 3600 * hours, found
+    cost = timed("dellk identify --timeline --familiar model one long.wav")
+    print(f"timeline, {hours:.2g} hours: {cost.seconds:.0f} s, and {cost.megabytes:.0f} MB")
+    turns = [line.split("\t") for line in cost.output.splitlines()]
+    assert sum(float(end) - float(start) for _, start, end, *_ in turns) > 0.8 * 3600 * hours, turns
 
 
 def run(verifier, samples, rate, count, hours, repeats):
     enrolment, test = (samples[: 60 * rate], rate), (samples[60 * rate : 80 * rate], rate)
     time_verify(verifier, enrolment, test, repeats)
-    with tempfile.TemporaryDirectory() as folder:
-        with dellk.Gallery(f"{folder}/many", verifier) as gallery:
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        with dellk.Gallery("many", verifier) as gallery:
             time_gallery(gallery, enrolment, test, count, repeats)
-        with dellk.Gallery(f"{folder}/one", verifier) as gallery:
-            time_timeline(gallery, enrolment, test, f"{folder}/long.wav", hours)
+        time_timeline(verifier, enrolment, test, hours)
 
 
 def main(model, audio, count=10_000, hours=3):
