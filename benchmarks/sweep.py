@@ -172,7 +172,7 @@ identify, every file: identify adapted gallery audio
 report --exp best best/scores/best.txt data/trials report.html
 """
 SIZES = {  # speakers, recordings of each, seconds, Gaussians, dimension of the i-vectors
-    "4 minutes": (16, 4, 4, 16, 10),
+    "6 minutes": (24, 4, 4, 16, 10),
     "2 hours": (150, 6, 8, 256, 100),
 }
 NETWORK = """<ir_version: 8, opset_import: ["": 13]> net (float[B,T] x) => (float[] y) {
@@ -224,7 +224,7 @@ def call_times(gaussians, dim):
     call("Codebooks.extract", books.extract, features)
     call("Pooling.extract", dellk.Pooling().extract, features)
     means = call("Supervectors.extract", dellk.Supervectors(ubm, dellk.KernelSettings(kernel="gsv")).extract, features)
-    call("Network", lambda network: [network(*one) for one in audio], dellk.load_stage("network"))
+    call("Network", lambda network: [network(*pair) for pair in audio], dellk.load_stage("network"))
     call("Nap", dellk.Nap(dellk.train_nap(means, speakers, 10), means.mean(axis=0)), means)
     projection = call(
         "train_projection", dellk.train_projection, means, speakers, dellk.ProjectionSettings(pca_dim=dim)
@@ -234,7 +234,7 @@ def call_times(gaussians, dim):
     call("adapt_plda", dellk.adapt_plda, plda, vectors)
     scorers = {dellk.Svm(means[1::2]): means, dellk.GmmUbm(ubm): features, dellk.Cosine(): vectors, plda: vectors}
     for scorer, utterances in scorers.items():
-        models = call(f"{type(scorer).__name__}.enroll", scorer.enroll, [[one] for one in utterances[::30]])
+        models = call(f"{type(scorer).__name__}.enroll", scorer.enroll, [[first] for first in utterances[::30]])
         call(f"{type(scorer).__name__}.score", scorer.score, models, utterances)
     call("Normaliser", dellk.Normaliser(vectors, vectors, dellk.CohortSettings(top=20)), plda, vectors, vectors)
     subsystem = dellk.Subsystem.of([dellk.FrontEnd(), extractor, plda])
@@ -261,7 +261,7 @@ def chain():
         repeats = 2 if name == names[0] and not QUICK else 1
         with tempfile.TemporaryDirectory(dir=os.getcwd()) as folder, chdir(folder):
             voices = f"--speakers {speakers} --recordings {recordings} --seconds {seconds}"
-            timed(f"dellk synthesize {voices} audio; dellk prepare-data audio data", len(CORES))
+            timed(f"dellk synthesize --distinctness 2 {voices} audio; dellk prepare-data audio data", len(CORES))
             commands.append(command_times(*sizes, repeats))
             calls.append([call_times(*sizes) for _ in range(repeats)][-1])
     for title, columns, digits in (("command", commands, 2), ("call", calls, 3)):

@@ -107,7 +107,8 @@ def _clusters(scores: np.ndarray, limit: float) -> np.ndarray:
     from scipy.cluster.hierarchy import fcluster, linkage  # slow to import
 
     pairs = scores[np.triu_indices(len(scores), 1)]
-    return np.asarray(fcluster(linkage(pairs.max() - pairs, "average"), max(pairs.max() - limit, 0), "distance"))
+    top = max(pairs.max(), limit)  # distances must not be negative
+    return np.asarray(fcluster(linkage(top - pairs, "average"), top - limit, "distance"))
 
 
 def _guessed_speakers(verifier: Verifier, files: list[np.ndarray], threads: int) -> np.ndarray:

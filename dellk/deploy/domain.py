@@ -11,7 +11,6 @@ from dellk.stage import State
 _SHRINKAGE = 0.02
 _MAX_SECONDS = 8  # longer files are measured no better, and longer chunks may mix sessions
 _ONSET, _SLOPE = -0.4, 5.0  # the margin starts at this novelty, and grows by this log-likelihood ratio for each unit
-_MAX_MARGIN = 6.5  # out-of-domain impostors seldom lead by more, and in-domain targets of a good model do
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +36,7 @@ class Domain:
         design = np.column_stack([_log_seconds(measures), np.ones(len(measures))])
         line = np.linalg.lstsq(design, distances)[0]
         usual = np.append(line, (distances - design @ line).std() + 1e-3)
-        return cls(*_gaussian(measures), usual, min(2 * rise, _MAX_MARGIN))
+        return cls(*_gaussian(measures), usual, 2 * rise)
 
     def margin(self, *sides: np.ndarray) -> float:
         """What an accept needs beyond the threshold, at 6 s of speech, from each side's measures (files, COLUMNS)."""

@@ -17,6 +17,7 @@ Groups = tuple[np.ndarray, np.ndarray]
 _MIN_WINDOWS, _FEW_WINDOWS, _MAX_WINDOWS = 4, 6, 40
 _MIN_FRACTION = 0.07  # of the windows, for a second voice; a laugh or a cough is less
 _MAX_NETWORK_LIKENESS, _MAX_SUSPECT_LIKENESS = 0.6, 0.8  # of two groups of a file's windows, for two voices
+_EVEN_LIKENESS, _LIKENESS_WEIGHT = 0.7, 5.0  # its part in the log-likelihood ratio of one voice against two
 _OTHER_FILE_LLR = -1.0
 
 
@@ -41,7 +42,8 @@ def has_several(system: System, speech: np.ndarray) -> bool:
             parts = [np.concatenate([windows[number] for number in np.sort(group)]) for group in groups]
             ratios = _pair_ratios(system, [system.embed_window(part, rate) for part in parts])
             # Of many windows, some run is odd by chance, and the number of runs grows with their square.
-            return bool(ratios[0, 1] < -2 * np.log(max(len(windows) / _FEW_WINDOWS, 1)))
+            by_chance = 2 * np.log(max(len(windows) / _FEW_WINDOWS, 1))
+            return bool(ratios[0, 1] + _LIKENESS_WEIGHT * (likeness - _EVEN_LIKENESS) + by_chance < 0)
     return False
 
 

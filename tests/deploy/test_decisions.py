@@ -42,6 +42,12 @@ def test_adapting_needs_no_labels(systems, take, files_each):
     assert found.diagonal().sum() >= 11 and found.sum() - found.diagonal().sum() <= 4  # two similar pairs
 
 
+def test_the_fewest_people_that_the_manual_allows_are_enough(systems, take):
+    speakers = [speaker for speaker in range(100, 115) for _ in range(2)]
+    recordings = [take(speaker, number % 2, 24) for number, speaker in enumerate(speakers)]
+    assert api.adapt(systems["cosine"], recordings, list(map(str, speakers))).speakers == 15
+
+
 @pytest.mark.parametrize("place", ["room", "noise"])
 def test_no_stranger_passes_in_a_room_or_noise_that_the_model_does_not_know(adapted, take, random, place):
     response = np.append(1, 0.05 * random.standard_normal(4000) * 1e-3 ** np.linspace(0, 1, 4000))
