@@ -1,7 +1,7 @@
 """Start-up, throughput at other shapes, and the other systems' steps, through the command line and the API.
 
 usage: sweep.py [--quick] WORK [startup|shapes|chain ...]. `shapes` needs the speech that compare.py has left in WORK.
-DELLK_CPU=haswell gives AVX2. --quick runs the chain once on its small input, and checks the result.
+DELLK_CPU=haswell gives AVX2. --quick runs `startup` and `chain` once, on small input, and checks the result.
 """
 
 import os
@@ -34,9 +34,9 @@ extract-stats ubm data/test s.ark
 make-supervectors --kernel rank --background s.ark ubm s.ark v.ark
 train-nap --rank 2 v.ark data/test/utt2spk nap
 train-svm --nap nap v.ark v.ark data/test/utt2spk m.ark
-score m.ark v.ark all.txt
-tnorm all.txt all.txt t.txt
-fuse all.txt t.txt fused.txt
+score m.ark v.ark all.txt; sed s/^/other-/ all.txt >cohort.txt
+tnorm all.txt cohort.txt t.txt
+fuse --weights 0.5,0.5 all.txt t.txt fused.txt
 eval t.txt key
 eval --llr t.txt key
 eval --det det.png t.txt key
@@ -59,7 +59,7 @@ def startup():
     )
     speaker_of = dict(map(str.split, Path("tiny/data/test/utt2spk").read_text().splitlines()))
     Path("tiny/key").write_text(
-        "".join(f"{m} {t} {int(m == own)}\n" for m in set(speaker_of.values()) for t, own in speaker_of.items())
+        "".join(f"{m} {t} {int(m == name)}\n" for m in set(speaker_of.values()) for t, name in speaker_of.items())
     )
     Path("tiny/key.text").write_text("a some words\nb some more words\n")
     heading("tiny input, warm cache", "seconds")
@@ -67,7 +67,7 @@ def startup():
         name = " ".join(
             word for word in command.split()[:2] if word == command.split()[0] or word in ("--llr", "--det")
         )
-        row(name, f"{timed(f'cd tiny; dellk {command}', repeats=5).seconds:.2f}")
+        row(name, f"{timed(f'cd tiny; dellk {command}', repeats=1 if QUICK else 5).seconds:.2f}")
 
 
 def warm_rate(amount, function):
@@ -273,6 +273,6 @@ def chain():
 if __name__ == "__main__":
     work, *wanted = [word for word in sys.argv[1:] if word != "--quick"]
     enter(work)
-    for part in (chain,) if QUICK else (startup, shapes, chain):
+    for part in (startup, chain) if QUICK else (startup, shapes, chain):
         if part.__name__ in wanted or not wanted:
             part()
