@@ -168,7 +168,7 @@ def million():
     measured["million"] = run(
         f"{len(keys):,} short utterances",
         {
-            "validate": "validate data",
+            "validate": "validate --skip-failed data",
             "make-lists": "make-lists data lists",
             "merge": "merge feats.*.ark feats.scp",
             "accumulate-stats, one task of 100": "accumulate-stats --first-order --job 50/100 ubm feats.scp task.ark",
