@@ -5,6 +5,7 @@ DELLK_CPU=haswell gives AVX2. --quick runs `startup` and `chain` once, on small 
 """
 
 import os
+import shlex
 import sys
 import tempfile
 import time
@@ -191,7 +192,7 @@ def write_network(path):
 
 def command_times(gaussians, dim, repeats):
     times = {}
-    for line in CHAIN.format(root=HERE.parent, gaussians=gaussians, dim=dim).strip().splitlines():
+    for line in CHAIN.format(root=shlex.quote(str(HERE.parent)), gaussians=gaussians, dim=dim).strip().splitlines():
         name, _, command = line.rpartition(": ")
         if command.startswith("+"):
             timed(f"dellk {command[1:]}", len(CORES))
