@@ -290,7 +290,7 @@ def trials():
     write_model_trials(*np.divmod(np.arange(10_000_000), 5000), 2000)
     for part, models in (("enroll", "models"), ("cohort", "cohort_models")):
         prepare(f"dellk train-svm background.ark {part}.ark {part}.map {models}.ark")
-    run("10 million trials, dimension 512", SCORING | {"fuse": "fuse raw.txt normed.txt fused.txt"})
+    run("10 million trials, dimension 512", SCORING | {"fuse": "fuse --weights 1,0.1 raw.txt normed.txt fused.txt"})
 
 
 if __name__ == "__main__":
