@@ -1,5 +1,6 @@
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -38,7 +39,17 @@ SET_UP = {
     "backends.md": f"""{VECTORS}ln -s "$work/feats" .; cp data/trials data/pairs
         ln -s test.projected.scp unlabelled.projected.scp
     """,
-    "scores.md": 'ln -s "$work"/{exp,raw.txt,cohort.txt,models.ark,cohort_models.ark,test.ark} .',
+    "scores.md": """ln -s "$work"/{exp,raw.txt,cohort.txt,models.ark,cohort_models.ark,test.ark} .
+        mkdir dev; cp data/trials dev; cp exp/paper/scores/eslr.txt cosine.txt; cp exp/paper/scores/gsv.txt plda.txt
+        cp cosine.txt plda.txt dev
+    """,
+    "kaldi.md": """echo --sample-frequency=8000 >conf/mfcc.conf; echo --vad-energy-threshold=5.5 >conf/vad.conf
+        compute-mfcc-feats --config=conf/mfcc.conf scp:data/test/wav.scp ark,scp:raw.ark,data/test/feats.scp
+        compute-vad --config=conf/vad.conf ark:raw.ark ark,scp:vad.ark,data/test/vad.scp
+        add-deltas --delta-window=3 ark:raw.ark ark:- | apply-cmvn-sliding --center=true --cmn-window=300 ark:- ark:- |
+            select-voiced-frames ark:- ark:vad.ark ark:voiced.ark
+        gmm-global-init-from-feats --num-gauss=8 --num-iters=4 ark:voiced.ark final.dubm
+    """,
     "recipes.md": 'dellk merge "$work"/{train,test}.ark xvectors.scp',
 }
 
@@ -56,6 +67,7 @@ def tutorial(tmp_path_factory):
 )
 def test_a_pages_commands_run(tutorial, name):
     """.ci/package.sh runs those of the README."""
+    need(name != "kaldi.md" or shutil.which("compute-vad"), "Kaldi is not installed")
     commands = blocks(page(f"docs/{name}"), "sh")
     printed = sh(f"work={shlex.quote(str(tutorial[0]))}\n{DATA}{SET_UP.get(name, '')}\n{commands}").stdout
     assert "dellk verify" not in commands or re.search(r"^[\d.]+ accept$", printed, re.MULTILINE)
