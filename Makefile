@@ -36,7 +36,7 @@ docs: .venv/installed
 	.venv/bin/python docs/make_commands.py >docs/commands.md
 
 lock: .venv/dev-installed
-	.venv/bin/uv pip compile --quiet --universal --python-version=3.11 --all-extras --no-header --no-annotate pyproject.toml >requirements.lock
+	.venv/bin/uv pip compile --quiet --universal --python-version=3.14 --all-extras --no-header --no-annotate pyproject.toml >requirements.lock
 
 bench: .venv/dev-installed .tools/kaldi
 	.venv/bin/python benchmarks/compare.py "$(DATA)" exp/bench

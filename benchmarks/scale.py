@@ -67,7 +67,7 @@ def write_vectors(name, speakers, dim, keys=None):
             yield from zip(keys[start : start + 500], block, strict=True)
 
     dellk.write_table(f"{name}.scp", entries())
-    write_lines(f"{name}.map", map("{} s{}".format, keys, speakers.tolist()))
+    write_lines(f"{name}.map", map("{} s{}".format, keys, speakers.tolist(), strict=True))
 
 
 def write_trials(path, models, tests, same):
@@ -153,7 +153,7 @@ def million():
     keys, speakers = voxceleb_ids(int(1_000_000 * FRACTION), VOXCELEB_SPEAKERS)
     tests = voxceleb_ids(5000, 40, 10_000)
     for part, (part_keys, labels) in (("train", (keys, speakers)), ("test", tests)):
-        write_lines(f"data/{part}/utt2spk", map("{} id{:05d}".format, part_keys, labels.tolist()))
+        write_lines(f"data/{part}/utt2spk", map("{} id{:05d}".format, part_keys, labels.tolist(), strict=True))
         pipes = (f"{key} ffmpeg -i voxceleb/dev/aac/{key.replace('-', '/')}.m4a -f wav - |" for key in part_keys)
         write_lines(f"data/{part}/wav.scp", pipes)
     write_pairs("data/trials", *tests, 40_000)

@@ -4,11 +4,6 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from typing import TypeVar
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
 
 _GRANTS = ("OMP_NUM_THREADS", "SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE", "NSLOTS")
 
@@ -20,7 +15,9 @@ def granted_cores(unless_stated: int | None = None) -> int:
     return min([usable, *(stated or [unless_stated or usable])])
 
 
-def ordered_map(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
+def ordered_map[Item, Result](
+    function: Callable[[Item], Result], items: Iterable[Item], threads: int
+) -> Iterator[Result]:
     """Like `map`. Unlike `Executor.map` it reads `items` lazily, so a corpus never piles up in memory."""
     if threads == 1:
         yield from map(function, items)
@@ -32,7 +29,7 @@ def ordered_map(function: Callable[[Item], Result], items: Iterable[Item], threa
         pool.shutdown(cancel_futures=True)
 
 
-def submitted_in_order(
+def submitted_in_order[Item, Result](
     pool: Executor, function: Callable[[Item], Result], items: Iterable[Item], max_ahead: int
 ) -> Iterator[Result]:
     pending: deque[Future[Result]] = deque()
@@ -44,7 +41,7 @@ def submitted_in_order(
         yield pending.popleft().result()
 
 
-def batched_by_cost(items: Iterable[Item], cost: Callable[[Item], float], budget: float) -> Iterator[list[Item]]:
+def batched_by_cost[Item](items: Iterable[Item], cost: Callable[[Item], float], budget: float) -> Iterator[list[Item]]:
     """Consecutive items, in lists that end once their costs reach the budget."""
     batch: list[Item] = []
     spent = 0.0

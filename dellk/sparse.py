@@ -57,7 +57,7 @@ def unstack(matrix: Matrix) -> list[Value]:
     if isinstance(matrix, np.ndarray):
         return list(matrix)
     matrix = matrix.tocsr().sorted_indices()
-    spans = map(slice, matrix.indptr[:-1], matrix.indptr[1:])
+    spans = map(slice, matrix.indptr[:-1], matrix.indptr[1:], strict=True)
     return [SparseVector(matrix.shape[1], matrix.indices[span], matrix.data[span]) for span in spans]
 
 

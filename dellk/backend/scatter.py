@@ -87,7 +87,7 @@ class Scatter:
     def covariance(self) -> np.ndarray:
         return (self.within + self.between) / self.size
 
-    def projected(self, matrix: np.ndarray) -> "Scatter":
+    def projected(self, matrix: np.ndarray) -> Scatter:
         return Scatter(self.counts, self.centres @ matrix.T, matrix @ self.within @ matrix.T)
 
     def within_covariance(self, shrinkage: float) -> np.ndarray:

@@ -77,7 +77,7 @@ class Svm(LinearScorer):
         excluded_rows = [
             [row for vector in vectors for row in background.rows_equal_to(vector)] for vectors in enrolments
         ]
-        models: np.ndarray = self.solver.train(list(map(Enrolment, enrolments, excluded_rows)))
+        models: np.ndarray = self.solver.train(list(map(Enrolment, enrolments, excluded_rows, strict=True)))
         return models
 
     def prepared(self, models: np.ndarray, dim: int) -> tuple[np.ndarray, TestMap]:

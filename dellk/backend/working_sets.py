@@ -25,7 +25,7 @@ class WorkingSetSolver:
     def train(self, enrolments: Sequence[Enrolment]) -> np.ndarray:
         """One row [w, b] for each enrolment."""
         parts = np.array_split(np.arange(len(enrolments)), -(-len(enrolments) // _MODELS_AT_ONCE))
-        return np.vstack([self._together([enrolments[number] for number in part]) for part in parts])
+        return np.vstack([self._together([enrolments[number] for number in part.tolist()]) for part in parts])
 
     def rough_solution(self, positives: Matrix, negatives: np.ndarray) -> tuple[np.ndarray, float]:
         """A direction (D,) and a bias that pick the first set, for centred positives and a mask (N,) of rows."""

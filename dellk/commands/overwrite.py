@@ -101,7 +101,7 @@ class Outputs:
             files = filter(os.path.isfile, self.inputs)
             if kind == _SPEAKER and not any(matches(source, mark) for source in files for mark in note["inputs"]):
                 raise DellkError(f"{path} is a speaker who was enrolled from other audio files; {_REMEDY}")
-        except (OSError, ValueError, TypeError, KeyError, AttributeError):
+        except OSError, ValueError, TypeError, KeyError, AttributeError:
             return False
         return True
 

@@ -21,7 +21,7 @@ class Voice:
     softness: float  # the pole that tilts the source's spectrum
 
     @classmethod
-    def draw(cls, random: np.random.Generator, distinctness: float = 1.0) -> "Voice":
+    def draw(cls, random: np.random.Generator, distinctness: float = 1.0) -> Voice:
         tract, accent = random.uniform(0.94, 1.06), 1 + 0.028 * distinctness * random.standard_normal(_FORMANTS.shape)
         return cls(random.uniform(95, 220), _FORMANTS * tract * accent, random.uniform(0.6, 0.9))
 

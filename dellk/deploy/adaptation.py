@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import TypeVar
 
 import numpy as np
 
@@ -15,8 +14,6 @@ from dellk.deploy.speaker_audio import SIDE_SECONDS, SpeakerAudio, session_sampl
 from dellk.deploy.verifier import Verifier
 from dellk.errors import DellkError
 from dellk.parallel import ordered_map
-
-Item = TypeVar("Item")
 
 MIN_SPEAKERS = 15
 MAX_SPEAKERS, MAX_UNLABELLED_FILES = 100, 300  # more would cost time, and hardly move the threshold
@@ -86,7 +83,7 @@ def adapt_labelled(
     return Adaptation(adapted, distinct if guessed else len(embedded), rates)
 
 
-def _grouped(items: Iterable[Item], labels: Iterable[object]) -> dict[object, list[Item]]:
+def _grouped[Item](items: Iterable[Item], labels: Iterable[object]) -> dict[object, list[Item]]:
     groups: dict[object, list[Item]] = {}
     for item, label in zip(items, labels, strict=True):
         groups.setdefault(label, []).append(item)

@@ -57,11 +57,11 @@ class ScoredTrials:
     def sides(self) -> tuple[Quality, Quality]:
         return Quality(self.durations[:, 0], self.durations[:, 1]), Quality(self.durations[:, 2])
 
-    def __getitem__(self, rows: np.ndarray) -> "ScoredTrials":
+    def __getitem__(self, rows: np.ndarray) -> ScoredTrials:
         return ScoredTrials(self.scores[rows], self.durations[rows], self.speakers[rows])
 
     @classmethod
-    def joined(cls, parts: Sequence["ScoredTrials"]) -> "ScoredTrials":
+    def joined(cls, parts: Sequence[ScoredTrials]) -> ScoredTrials:
         return cls(*(np.concatenate([getattr(part, name) for part in parts]) for name in cls.__annotations__))
 
     def resampled_weights(self) -> list[np.ndarray]:
@@ -81,7 +81,7 @@ class Calibration:
     domain: Domain | None = None
     portable: bool = False  # it was fitted on several corpora, and holds without adaptation
     adapted: bool = False
-    origin: "Calibration | None" = None  # the model's calibration before it was adapted
+    origin: Calibration | None = None  # the model's calibration before it was adapted
 
     @classmethod
     def fit(cls, trials: ScoredTrials) -> Self:
@@ -130,7 +130,7 @@ class Calibration:
         both = duration_measures(quality_of(enrolled), quality_of(tested))["both"]
         return self.domain.margin(enrolled, tested) * float(np.sqrt(both) / saturation(_MARGIN_SECONDS))
 
-    def after(self, earlier: "Calibration | None") -> "Calibration":
+    def after(self, earlier: Calibration | None) -> Calibration:
         """As the adaptation of a model that had the `earlier` calibration."""
         origin = earlier and (earlier.origin or earlier)
         return replace(self, adapted=True, origin=origin, domain=None if origin and origin.portable else self.domain)

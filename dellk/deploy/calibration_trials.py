@@ -49,7 +49,7 @@ class CalibrationTrials:
     pair_means: np.ndarray | None = None  # (speakers, speakers) scores; joined sets have none
 
     @classmethod
-    def joined(cls, sets: Sequence["CalibrationTrials"]) -> "CalibrationTrials":
+    def joined(cls, sets: Sequence[CalibrationTrials]) -> CalibrationTrials:
         """Each set has its own speakers."""
         trials, degraded, test_speakers, first = [], [], [], 0
         for part in sets:

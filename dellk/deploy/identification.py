@@ -48,7 +48,7 @@ class SpeakerSummary:
     sketches: list[np.ndarray]
 
     @classmethod
-    def of(cls, verifier: Verifier, speaker: Speaker) -> "SpeakerSummary":
+    def of(cls, verifier: Verifier, speaker: Speaker) -> SpeakerSummary:
         assert speaker.speech is not None
         found = [without_self for _, without_self in verifier.moments(speaker)]
         moments = np.array([(cohort.means[0], cohort.stds[0]) if cohort else (0.0, 1.0) for cohort in found])

@@ -29,7 +29,7 @@ class Subsystem:
     normaliser: Normaliser | None = None
 
     @classmethod
-    def of(cls, stages: Sequence[Stage]) -> "Subsystem":
+    def of(cls, stages: Sequence[Stage]) -> Subsystem:
         """From stages in the order that they run."""
         waiting = list(stages)
 

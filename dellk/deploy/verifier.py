@@ -44,7 +44,7 @@ class Verifier(System):
     familiar: bool = False  # it was adapted or needs no adapting, or the user says that the audio is in-domain
 
     @classmethod
-    def of(cls, subsystems: Sequence[Subsystem], fusion: Fusion, calibrated: bool = False) -> "Verifier":
+    def of(cls, subsystems: Sequence[Subsystem], fusion: Fusion, calibrated: bool = False) -> Verifier:
         """With its id. A stage that is the same in several subsystems is run and stored once."""
         distinct: dict[tuple[str, str], Stage] = {}
 
@@ -115,7 +115,7 @@ class Verifier(System):
         sides = quality_of(enrolled), quality_of(test.speech[None])
 
         by_model, by_test = self.moments(speaker), self.moments(test)
-        trials = map(Subsystem.trial, self.subsystems, speaker.models, test.vectors, by_model, by_test)
+        trials = map(Subsystem.trial, self.subsystems, speaker.models, test.vectors, by_model, by_test, strict=True)
         plain, without_self = zip(*trials, strict=True)
         measures = quality_measures(*sides)
         system_score = self.fusion.floored(self.fusion(plain, measures))
@@ -177,8 +177,8 @@ class Verifier(System):
         owner, moments = _cohort_moments.get(side, (None, []))
         if owner is not self.subsystems:
             if isinstance(side, Speaker):
-                moments = list(map(Subsystem.model_moments, self.subsystems, side.models))
+                moments = list(map(Subsystem.model_moments, self.subsystems, side.models, strict=True))
             else:
-                moments = list(map(Subsystem.test_moments, self.subsystems, side.vectors))
+                moments = list(map(Subsystem.test_moments, self.subsystems, side.vectors, strict=True))
             _cohort_moments[side] = self.subsystems, moments
         return moments

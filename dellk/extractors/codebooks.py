@@ -49,7 +49,7 @@ class Codebooks(Extractor):
         weights = state.array("weights", len(columns), None, dtype=np.float64)
         means = state.array("means", *weights.shape, columns.shape[1], dtype=np.float64)
         variances = state.array("variances", *columns.shape, dtype=np.float64)
-        return cls(dim, columns, list(map(Gmm, weights, means, variances)))
+        return cls(dim, columns, list(map(Gmm, weights, means, variances, strict=True)))
 
     def check_features(self, frames: np.ndarray) -> None:
         if frames.ndim != 2 or frames.shape[1] != self.dim:

@@ -19,7 +19,7 @@ def ngrams(text: str, settings: VocabularySettings) -> Counter[str]:
     symbols, joiner = (" ".join(tokens), "") if settings.unit == "char" else (tokens, " ")
     counts: Counter[str] = Counter()
     for order in range(settings.min_order, settings.order + 1):
-        counts.update(map(joiner.join, zip(*(symbols[shift:] for shift in range(order)), strict=False)))
+        counts.update(map(joiner.join, zip(*(symbols[shift:] for shift in range(order)), strict=True)))
     return counts
 
 
@@ -32,7 +32,7 @@ class Vocabulary:
     settings: VocabularySettings | None = None
 
     @classmethod
-    def from_texts(cls, texts: Iterable[str], settings: VocabularySettings) -> "Vocabulary":
+    def from_texts(cls, texts: Iterable[str], settings: VocabularySettings) -> Vocabulary:
         totals: Counter[str] = Counter()
         for text in texts:
             totals.update(ngrams(text, settings))
@@ -43,7 +43,7 @@ class Vocabulary:
         return cls(np.array(counts) / sum(counts), list(events), settings)
 
     @classmethod
-    def from_posteriors(cls, sums: Iterable[SparseVector]) -> "Vocabulary":
+    def from_posteriors(cls, sums: Iterable[SparseVector]) -> Vocabulary:
         totals = np.zeros(0)
         for counts in sums:
             totals = np.pad(totals, (0, counts.dim - len(totals))) if counts.dim > len(totals) else totals

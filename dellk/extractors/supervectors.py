@@ -64,7 +64,7 @@ class RankTable:
     vector_count: int
 
     @classmethod
-    def from_batches(cls, batches: Iterable[Matrix], vector_count: int, dim: int) -> "RankTable":
+    def from_batches(cls, batches: Iterable[Matrix], vector_count: int, dim: int) -> RankTable:
         table, filled, sparse_batches = np.empty((0, 0), np.float32), 0, []
         for batch in batches:
             if not isinstance(batch, np.ndarray):

@@ -2,15 +2,13 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from dellk.frontend.band import BandMeter
 from dellk.frontend.resample import check_rate, resampled
 from dellk.frontend.vad import Detector
-
-Watcher = TypeVar("Watcher", BandMeter, Detector)
 
 
 class Audio:
@@ -21,13 +19,13 @@ class Audio:
         self.blocks, self.rate, self.key = blocks, rate, key
 
     @staticmethod
-    def of(blocks: Iterable[np.ndarray], rate: float) -> "Audio":
+    def of(blocks: Iterable[np.ndarray], rate: float) -> Audio:
         return blocks if isinstance(blocks, Audio) else Audio(blocks, rate)
 
     def __iter__(self) -> Iterator[np.ndarray]:
         return iter(self.blocks)
 
-    def watch(self, kind: type[Watcher]) -> Watcher:
+    def watch[Watcher: (BandMeter, Detector)](self, kind: type[Watcher]) -> Watcher:
         """A meter or detector that will have seen every block once the audio has been read."""
         watcher = kind(self.rate)
         self.blocks = watcher.watching(self.blocks)
@@ -44,7 +42,7 @@ class SharedAudio(Audio):
         super().__init__(list(audio), audio.rate, audio.key)
         self._results: dict[object, Any] = {}
 
-    def watch(self, kind: type[Watcher]) -> Watcher:
+    def watch[Watcher: (BandMeter, Detector)](self, kind: type[Watcher]) -> Watcher:
         if kind not in self._results:
             self._results[kind] = kind(self.rate)
             deque(self._results[kind].watching(self.blocks), maxlen=0)

@@ -23,7 +23,7 @@ class Accumulator:
     log_likelihood: float
     frame_count: int
 
-    def __add__(self, other: "Accumulator") -> "Accumulator":
+    def __add__(self, other: Accumulator) -> Accumulator:
         return Accumulator(
             np.add(self.moments, other.moments, dtype=np.float64),
             self.squares + other.squares,

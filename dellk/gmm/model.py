@@ -97,12 +97,12 @@ class Shortlists:
     A large hash model has shortlists of its own, and a frame's cell is then the best on its coarse cell's list.
     """
 
-    hash_model: "Ubm"
+    hash_model: Ubm
     starts: np.ndarray
     gaussians: np.ndarray
 
     @classmethod
-    def from_lists(cls, hash_model: "Ubm", lists: list[np.ndarray]) -> "Shortlists":
+    def from_lists(cls, hash_model: Ubm, lists: list[np.ndarray]) -> Shortlists:
         return cls(hash_model, np.cumsum([0, *map(len, lists)]), np.concatenate(lists).astype(np.int32))
 
 
@@ -138,7 +138,7 @@ class Ubm:
         return arrays
 
     @classmethod
-    def from_arrays(cls, arrays: dict[str, np.ndarray]) -> "Ubm":
+    def from_arrays(cls, arrays: dict[str, np.ndarray]) -> Ubm:
         gmm = Gmm(*(np.ascontiguousarray(arrays[name], np.float64) for name in _GMM_PARTS))
         if "hash_weights" not in arrays:
             return cls(gmm)

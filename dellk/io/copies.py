@@ -20,7 +20,7 @@ def find_copies(paths: Iterable[str], matters: Callable[[list[str]], bool] = boo
                 try:
                     if mark := describe(path):
                         alike.setdefault((number, mark), []).append(path)
-                except (OSError, ValueError):
+                except OSError, ValueError:
                     continue  # whatever decodes it will say why
         groups = [group for group in alike.values() if len(group) > 1 and matters(group)]
     return groups

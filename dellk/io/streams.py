@@ -14,12 +14,12 @@ from dellk.errors import DellkError
 from dellk.io.store import ledger
 
 
-def shell(command: str, **streams: Any) -> "subprocess.Popen[bytes]":
+def shell(command: str, **streams: Any) -> subprocess.Popen[bytes]:
     """With pipefail, so that a dead first stage is not taken for a short input."""
     return subprocess.Popen(["bash", "-o", "pipefail", "-c", command], **streams)
 
 
-def check_exit(command: str, process: "subprocess.Popen[bytes]", remarks: str = "") -> None:
+def check_exit(command: str, process: subprocess.Popen[bytes], remarks: str = "") -> None:
     # SIGPIPE only says that a later stage, such as `sox trim`, had read all it wanted.
     if (status := process.wait()) not in (0, 128 + signal.SIGPIPE):
         said = f" ({remarks})" if remarks else ""

@@ -24,7 +24,7 @@ class Group(NamedTuple):
 
     name: str
     fields: tuple[str, ...]
-    kinds: "Signature"
+    kinds: Signature
 
 
 Signature = tuple[Plain | Group, ...]

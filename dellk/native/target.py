@@ -60,7 +60,7 @@ def address(array: np.ndarray) -> int:
     """Of a contiguous array's data. The buffer protocol is five times as fast as `ctypes.data`, but needs to write."""
     if not array.flags.writeable:
         return array.ctypes.data
-    return ctypes.addressof(_NO_BYTES.from_buffer(array))  # type: ignore[arg-type]
+    return ctypes.addressof(_NO_BYTES.from_buffer(array))
 
 
 def aligned_zeros(*shape: int, dtype: type = np.float32) -> np.ndarray:

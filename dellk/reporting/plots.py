@@ -23,14 +23,14 @@ _MARKERS = "os^Dvx+"
 _BLUE, _ORANGE = _COLOURS[1:3]
 
 
-def plot_det(scores: Mapping[str, ArrayLike] | ArrayLike, is_target: ArrayLike, axes: "Axes | None" = None) -> "Axes":
+def plot_det(scores: Mapping[str, ArrayLike] | ArrayLike, is_target: ArrayLike, axes: Axes | None = None) -> Axes:
     """The DET curve of one system's scores, or of several systems' by name, on the same trials."""
     systems = scores if isinstance(scores, Mapping) else {"scores": scores}
     curves = {name: ErrorCurve.from_scores(values, is_target) for name, values in systems.items()}
     return draw_det({name: (curve, 100 * curve.eer()) for name, curve in curves.items()}, axes or _new_axes())
 
 
-def draw_det(curves: Mapping[str, tuple[ErrorCurve, float]], axes: "Axes") -> "Axes":
+def draw_det(curves: Mapping[str, tuple[ErrorCurve, float]], axes: Axes) -> Axes:
     """Each curve comes with the EER (%) that its legend states."""
     eers = [eer for _, eer in curves.values()]
     lowest = float(np.clip(10 ** np.floor(np.log10(max(min(eers), 0.01) / 10)), 0.001, 1))
@@ -82,7 +82,7 @@ def _det_points(curve: ErrorCurve, ends: np.ndarray) -> np.ndarray:
     return np.asarray(points[:, np.append(True, np.diff(cells).any(axis=0))])
 
 
-def plot_histograms(scores: ArrayLike, is_target: ArrayLike, axes: "Axes | None" = None) -> "Axes":
+def plot_histograms(scores: ArrayLike, is_target: ArrayLike, axes: Axes | None = None) -> Axes:
     """The target and the nontarget scores, each as a percentage of its class, and the threshold of the EER."""
     scores, is_target = checked_trials(scores, is_target)
     axes = axes or _new_axes()
@@ -98,7 +98,7 @@ def plot_histograms(scores: ArrayLike, is_target: ArrayLike, axes: "Axes | None"
     return axes
 
 
-def plot_calibration(llrs: ArrayLike, is_target: ArrayLike, axes: "Axes | None" = None) -> "Axes":
+def plot_calibration(llrs: ArrayLike, is_target: ArrayLike, axes: Axes | None = None) -> Axes:
     """The log-likelihood ratio that the labels bear out, against the stated one, in bins with enough trials."""
     llrs, is_target = checked_trials(llrs, is_target)
     axes = axes or _new_axes()
@@ -118,8 +118,8 @@ def plot_calibration(llrs: ArrayLike, is_target: ArrayLike, axes: "Axes | None" 
 
 
 def plot_bayes_error(
-    llrs: ArrayLike, is_target: ArrayLike, axes: "Axes | None" = None, costs: CostSettings | None = None
-) -> "Axes":
+    llrs: ArrayLike, is_target: ArrayLike, axes: Axes | None = None, costs: CostSettings | None = None
+) -> Axes:
     """The normalised cost of Bayes decisions at each prior, beside the lowest cost that any threshold gives."""
     axes = axes or _new_axes()
     marks = [-bayes_threshold(point) for point in (costs or CostSettings()).operating_points]
@@ -133,7 +133,7 @@ def plot_bayes_error(
     return axes
 
 
-def _new_axes() -> "Axes":
+def _new_axes() -> Axes:
     """Through pyplot, so that a notebook shows the figure."""
     from matplotlib import pyplot
 

@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TypeVar
 
 import numpy as np
 
@@ -19,7 +18,6 @@ from dellk.scoring.trials import Trials, join, match_names, require_names
 from dellk.sparse import SparseVector, Value, stack
 from dellk.stage import Scorer
 
-Item = TypeVar("Item")
 Path = str | os.PathLike[str]
 Utterances = Mapping[str, Value] | Iterable[tuple[str, Value]]
 
@@ -79,7 +77,7 @@ def score_trials(
     return replace(trials, scores=scores.astype(np.float32))
 
 
-def _looked_up(names: Sequence[str], available: Mapping[str, Item], what: str, source: str) -> list[Item]:
+def _looked_up[Item](names: Sequence[str], available: Mapping[str, Item], what: str, source: str) -> list[Item]:
     places, values = match_names(names, list(available)), list(available.values())
     require_names(names, places, what, source, "add them, or leave out their trials")
     return [values[place] for place in places]

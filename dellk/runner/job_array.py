@@ -20,7 +20,7 @@ class JobArray:
     command: Sequence[str]
 
     @classmethod
-    def parse(cls, words: Sequence[str]) -> "JobArray":
+    def parse(cls, words: Sequence[str]) -> JobArray:
         # BSD's wc pads its count, so scripts give `JOB=1:   8`.
         span = re.fullmatch(r"([A-Za-z_]\w*)=(\d{1,9})(?:: *(\d{1,9}))?", words[0]) if words else None
         rest = words[bool(span) :]

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from contextlib import ExitStack
 from itertools import islice
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from dellk.errors import BadEntry, DellkError, naming, some
 from dellk.io.kaldi.entries import Entry, Index
@@ -17,12 +17,11 @@ from dellk.settings.base import Run
 from dellk.sparse import Value
 
 log = logging.getLogger("dellk")
-Item = TypeVar("Item")
 
 _GIVE_UP_AFTER = 100  # failures; by then the cause is a general one
 
 
-def shard(items: Iterable[Item], job: tuple[int, int] | None) -> Iterable[Item]:
+def shard[Item](items: Iterable[Item], job: tuple[int, int] | None) -> Iterable[Item]:
     """Contiguous, with one extra item in each of the first shards, as Kaldi's split_scp.pl cuts them."""
     if job is None:
         return items
@@ -99,7 +98,7 @@ class Loop:
         if self._must_stop:
             raise self._failure()
 
-    def progress(self, items: Iterable[Item], total: int | None = None) -> Iterator[Item]:
+    def progress[Item](self, items: Iterable[Item], total: int | None = None) -> Iterator[Item]:
         """A bar on a terminal, for the outermost loop only."""
         if self._shows_bar or not sys.stderr.isatty():
             yield from items

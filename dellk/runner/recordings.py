@@ -126,7 +126,7 @@ def _file_bytes(group: list[Utterance]) -> int:
     """A pipe's size is unknown, so it gets a task to itself."""
     try:
         return os.path.getsize(group[0].source) or _TASK_BYTES
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return _TASK_BYTES
 
 

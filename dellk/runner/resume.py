@@ -75,7 +75,7 @@ def _stamp_path(output: str) -> str | None:
 def _parsed(text: str) -> dict[str, Any]:
     try:
         return dict(json.loads(text))
-    except (ValueError, TypeError):  # the step was killed while it wrote the stamp
+    except ValueError, TypeError:  # the step was killed while it wrote the stamp
         return {}
 
 

@@ -56,7 +56,7 @@ exit "$status"
         job = Job.submit([*_options(array, settings, threads), *extra], script)
         try:
             return _Follower(array, job, folder).wait()
-        except (KeyboardInterrupt, SystemExit):
+        except KeyboardInterrupt, SystemExit:
             job.cancel()
             raise
     finally:

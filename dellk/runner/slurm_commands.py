@@ -35,7 +35,7 @@ class Job:
     cluster: str | None
 
     @classmethod
-    def submit(cls, options: Sequence[str], script: str) -> "Job":
+    def submit(cls, options: Sequence[str], script: str) -> Job:
         for program in ("sbatch", "squeue"):
             if not shutil.which(program):
                 raise DellkError(f"{program} is not on the PATH; run this on a Slurm submit host, or without --slurm")

@@ -1,15 +1,12 @@
 """Check that a table's entries are what a command needs, and gather vectors into a matrix."""
 
 from collections.abc import Callable, Iterable
-from typing import TypeVar
 
 import numpy as np
 
 from dellk.errors import BadEntry, DellkError
 from dellk.sparse import Matrix, SparseVector, Value, stack, stored_values
 from dellk.stage import Extractor, Scorer
-
-Key = TypeVar("Key")
 
 _LARGEST = 1e15  # its square still fits float32
 
@@ -93,7 +90,7 @@ class StatisticsCheck:
         return rows.ndim == 3
 
 
-def gather(items: Iterable[tuple[Key, Value]], max_count: int) -> tuple[list[Key], Matrix]:
+def gather[Key](items: Iterable[tuple[Key, Value]], max_count: int) -> tuple[list[Key], Matrix]:
     """Keys and a float32 matrix, without holding dense vectors twice. `max_count` bounds their number."""
     keys: list[Key] = []
     sparse: list[Value] = []

@@ -8,20 +8,19 @@ import tempfile
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from typing import Any, TypeVar
+from typing import Any
 
 from dellk.errors import DellkError
 from dellk.io.store import ledger
 from dellk.parallel import ordered_map, submitted_in_order
 
-Task = TypeVar("Task")
-Result = TypeVar("Result")
-
 _inherited: list[Any] = []  # in a worker, the function, the tasks and the slots for their results
 
 
 @contextmanager
-def forked_map(function: Callable[[Task], Result], tasks: Sequence[Task], workers: int) -> Iterator[Iterator[Result]]:
+def forked_map[Task, Result](
+    function: Callable[[Task], Result], tasks: Sequence[Task], workers: int
+) -> Iterator[Iterator[Result]]:
     """`ordered_map` in copies of this process. Only the results are pickled, and any other effect in memory is lost.
 
     The workers start at once, before the caller starts a thread whose locks they would inherit. macOS's libraries do

@@ -22,7 +22,7 @@ class ErrorCurve:
     nontargets: np.ndarray
 
     @classmethod
-    def from_scores(cls, scores: ArrayLike, is_target: ArrayLike) -> "ErrorCurve":
+    def from_scores(cls, scores: ArrayLike, is_target: ArrayLike) -> ErrorCurve:
         scores, is_target = checked_trials(scores, is_target)
         levels, counts = np.unique(scores[is_target], return_counts=True)
         others = scores[~is_target]
@@ -48,7 +48,7 @@ class ErrorCurve:
         return np.append(np.cumsum(self.nontargets[::-1])[::-1], 0) / self.nontargets.sum()
 
     @cached_property
-    def hull(self) -> "ErrorCurve":
+    def hull(self) -> ErrorCurve:
         """The convex hull of the curve: bins pooled until their proportion of targets ascends."""
         from scipy.optimize import isotonic_regression
 

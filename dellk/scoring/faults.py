@@ -22,7 +22,7 @@ class Grouping:
     of_model: np.ndarray
     of_test: np.ndarray
 
-    def __getitem__(self, rows: np.ndarray) -> "Grouping":
+    def __getitem__(self, rows: np.ndarray) -> Grouping:
         return Grouping(self.names, self.of_model[rows], self.of_test[rows])
 
     def holds(self, group: int) -> np.ndarray:
@@ -81,7 +81,7 @@ def mislabelled(groups: Grouping, scores: np.ndarray, ceiling: float) -> list[in
 def closest_speaker(speakers: np.ndarray, scores: np.ndarray) -> tuple[int, float]:
     """Of the speakers that some nontarget trials meet, the one with the highest mean score, and that mean."""
     counts = np.bincount(speakers)
-    enough = counts >= min(_MIN_TRIALS, counts.max())
+    enough = counts >= min(_MIN_TRIALS, int(counts.max()))
     means = np.where(enough, np.bincount(speakers, scores) / np.maximum(counts, 1), -np.inf)
     return int(means.argmax()), float(means.max())
 

@@ -29,7 +29,7 @@ class CohortMoments:
     stds: np.ndarray
 
     @classmethod
-    def of_rows(cls, scores: np.ndarray, top: int = 0) -> "CohortMoments":
+    def of_rows(cls, scores: np.ndarray, top: int = 0) -> CohortMoments:
         """Of each row, or of its `top` highest scores. Minus infinity stands for a score that is left out."""
         if 0 < top < scores.shape[1]:
             scores = np.partition(scores, -top, axis=1)[:, -top:]
@@ -40,7 +40,7 @@ class CohortMoments:
         )
 
     @classmethod
-    def of_groups(cls, scores: np.ndarray, groups: np.ndarray, group_count: int, top: int = 0) -> "CohortMoments":
+    def of_groups(cls, scores: np.ndarray, groups: np.ndarray, group_count: int, top: int = 0) -> CohortMoments:
         """Of a list of scores, each in one of the numbered groups. A group without scores gets zeros."""
         sizes = np.bincount(groups, minlength=group_count)
         by_group, starts = scores[np.argsort(groups, kind="stable")], np.cumsum(sizes) - sizes
@@ -53,7 +53,7 @@ class CohortMoments:
         return cls(means, stds)
 
     @classmethod
-    def joined(cls, parts: Iterable["CohortMoments"]) -> "CohortMoments":
+    def joined(cls, parts: Iterable[CohortMoments]) -> CohortMoments:
         return cls(*map(np.concatenate, zip(*((part.means, part.stds) for part in parts), strict=True)))
 
     @property
@@ -201,7 +201,7 @@ class Normaliser(Stage):
                 if len(copies):
                     raise DellkError("the cohort holds utterances of the trials; make it from speakers in no trial")
 
-    def prepared_for(self, scorer: Scorer) -> "PreparedCohort":
+    def prepared_for(self, scorer: Scorer) -> PreparedCohort:
         """Threads need no lock: each works on the object that it got, and at worst two prepare the same one."""
         prepared = self._prepared
         if prepared is None or prepared.scorer is not scorer:

@@ -22,14 +22,14 @@ class Column:
     names: list[str]
     codes: np.ndarray
 
-    def __getitem__(self, rows: np.ndarray | slice) -> "Column":
+    def __getitem__(self, rows: np.ndarray | slice) -> Column:
         return Column(self.names, self.codes[rows])
 
     def ids(self) -> list[str]:
         """Each row's name."""
         return [self.names[code] for code in self.codes.tolist()]
 
-    def without_unused(self) -> "Column":
+    def without_unused(self) -> Column:
         used = np.zeros(len(self.names), bool)
         used[self.codes] = True
         if used.all():

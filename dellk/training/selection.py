@@ -30,7 +30,7 @@ class HeldOutTrials:
     folds: np.ndarray
     measures: Measures
 
-    def __getitem__(self, rows: np.ndarray) -> "HeldOutTrials":
+    def __getitem__(self, rows: np.ndarray) -> HeldOutTrials:
         measures = {name: values[rows] for name, values in self.measures.items()}
         return HeldOutTrials(self.is_target[rows], self.speakers[rows], self.folds[rows], measures)
 
@@ -58,12 +58,12 @@ class Design:
     llrs: np.ndarray
     losses: np.ndarray  # for each speaker
 
-    def gain_over(self, other: "Design") -> tuple[float, float]:
+    def gain_over(self, other: Design) -> tuple[float, float]:
         """The fall in loss and its standard error, both as fractions of the other's loss."""
         gains = (other.losses - self.losses) / other.losses.sum()
         return float(gains.sum()), float(gains.std() * len(gains) ** 0.5)
 
-    def beats(self, other: "Design") -> bool:
+    def beats(self, other: Design) -> bool:
         gain, standard_error = self.gain_over(other)
         return gain > standard_error
 

@@ -24,7 +24,7 @@ class TrialSides:
     models: np.ndarray  # each trial's place in `enrolments`
     tests: np.ndarray  # and in `test_keys`
 
-    def part(self, chosen: np.ndarray) -> "TrialSides":
+    def part(self, chosen: np.ndarray) -> TrialSides:
         return replace(self, models=self.models[chosen], tests=self.tests[chosen])
 
     def scores(self, vectors_of: Callable[[Sequence[str]], np.ndarray], back_end: Fitted) -> np.ndarray:

@@ -5,7 +5,7 @@ import dataclasses
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -15,8 +15,6 @@ from dellk.io.store.atomic import is_output_stream
 from dellk.io.store.container import Container, open_container, write_container
 from dellk.io.store.lineage import Lineage, common_lineage
 from dellk.runner.loop import check_shards
-
-Sums = TypeVar("Sums")
 
 
 class Checkpoint:
@@ -49,7 +47,7 @@ class Checkpoint:
 
 
 @dataclass(frozen=True)
-class AccumulatorFiles(Generic[Sums]):
+class AccumulatorFiles[Sums]:
     """`sums_type` is a dataclass of arrays and numbers that can be added."""
 
     kind: str

@@ -82,7 +82,7 @@ def _made_by(stored: StoredStage[Any]) -> dict[str, str]:
     return {"extractor": stored.identity, "transform": "none"}
 
 
-def _from_audio(name: str, stored: StoredStage[Any]) -> "Output":
+def _from_audio(name: str, stored: StoredStage[Any]) -> Output:
     """An extractor brings the front end that it was trained on."""
     from dellk.runner.one_pass import Output
 

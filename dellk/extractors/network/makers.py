@@ -86,7 +86,7 @@ def _with_metadata(settings: InputSettings, metadata: dict[str, str]) -> InputSe
                 settings = replace(settings, window_type=value)
             elif key == "feat_dim" and settings.bands:
                 settings = replace(settings, bands=int(value))
-        except (KeyError, ValueError, DellkError):
+        except KeyError, ValueError, DellkError:
             raise DellkError(f"dellk cannot follow the file's metadata {key}={value!r}; correct or remove it") from None
     return settings
 

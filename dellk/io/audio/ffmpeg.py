@@ -28,7 +28,7 @@ _MAX_LOST = 0.01  # of the packets
 def start(fd: int, framing: Framing, decoders: ExitStack) -> Recording:
     try:
         container = decoders.enter_context(_open(fd, os.fstat(fd).st_size, ignore_length=framing is Framing.UNSIZED))
-    except (av.FFmpegError, OSError):
+    except av.FFmpegError, OSError:
         raise DellkError("cannot decode this as audio: its format is unknown, or it is damaged or truncated") from None
     tracks = [track for track in container.streams.audio if track.codec_context]
     if not tracks:
@@ -62,7 +62,7 @@ def _open(fd: int, size: int, ignore_length: bool = False) -> InputContainer:
 
     file: Any = SimpleNamespace(read=read, seek=seek, tell=lambda: position)
     options = {"format_whitelist": _DEMUXERS, "protocol_whitelist": "none", "ignore_length": str(int(ignore_length))}
-    return av.open(file, "r", container_options=options, metadata_errors="ignore")
+    return av.open(file, "r", container_options=options)
 
 
 def _frames(fd: int, container: InputContainer, track: av.AudioStream) -> Iterator[av.AudioFrame]:

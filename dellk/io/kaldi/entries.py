@@ -67,12 +67,12 @@ class Index:
     parser: Parser
 
     @classmethod
-    def of_file(cls, keys: Sequence[str], path: str, offsets: Sequence[int] | np.ndarray, parser: Parser) -> "Index":
+    def of_file(cls, keys: Sequence[str], path: str, offsets: Sequence[int] | np.ndarray, parser: Parser) -> Index:
         numbers = np.zeros(len(keys), np.int32)
         return cls(np.array(keys, object), [(path, None)], numbers, np.asarray(offsets, np.int64), parser)
 
     @classmethod
-    def joined(cls, parts: Sequence["Index"]) -> "Index":
+    def joined(cls, parts: Sequence[Index]) -> Index:
         firsts = itertools.accumulate((len(part.sources) for part in parts), initial=0)
         return cls(
             np.concatenate([part.keys for part in parts]),
@@ -85,7 +85,7 @@ class Index:
     def __len__(self) -> int:
         return len(self.keys)
 
-    def __getitem__(self, places: np.ndarray | slice) -> "Index":
+    def __getitem__(self, places: np.ndarray | slice) -> Index:
         return Index(self.keys[places], self.sources, self.source_numbers[places], self.offsets[places], self.parser)
 
     def __iter__(self) -> Iterator[Entry]:
@@ -119,7 +119,7 @@ class Index:
                         return None
                     if not read_plain_arrays(file.fileno(), self.offsets[start:end], stack[start:end]):
                         return None
-            except (DellkError, OSError, MemoryError):
+            except DellkError, OSError, MemoryError:
                 return None
         return stack
 

@@ -159,7 +159,7 @@ def read_text_object(stream: IO[bytes], start: bytes = b"", skip: bool = False) 
 def _numbers(text: bytes, dtype: type) -> np.ndarray:
     try:
         return np.array(text.split(), dtype)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         shown = text.strip()[:40].decode(errors="replace")
         raise DellkError(f"expected numbers but found {shown!r}; if this is a list of files, read it as scp:") from None
 

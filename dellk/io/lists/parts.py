@@ -26,7 +26,7 @@ class LabelledUtterance(Utterance):
     sex: str | None = None
     seconds: float | None = None  # where segments or utt2dur state it
 
-    def read_audio(self) -> tuple["np.ndarray", int]:
+    def read_audio(self) -> tuple[np.ndarray, int]:
         """Its samples, on a full scale of 1, and their rate. A command in wav.scp is run."""
         import numpy as np
 

@@ -100,7 +100,7 @@ def _agree(left: Any, right: Any) -> bool:
     if isinstance(left, dict) and isinstance(right, dict):
         return left.keys() == right.keys() and all(_agree(left[key], right[key]) for key in left)
     if isinstance(left, list) and isinstance(right, list):
-        return len(left) == len(right) and all(map(_agree, left, right))
+        return len(left) == len(right) and all(map(_agree, left, right, strict=True))
     if not (isinstance(left, str) and isinstance(right, str)):
         return bool(left == right)
     if _IDENTITY.sub("", left) != _IDENTITY.sub("", right):

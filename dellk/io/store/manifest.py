@@ -30,7 +30,7 @@ class Manifest:
     calibrated: bool = False
 
     @classmethod
-    def of_scores(cls, path: str) -> "Manifest":
+    def of_scores(cls, path: str) -> Manifest:
         """From the record of a score file and, if it is fused, from those of its parts."""
         record = read_record(path, editable=True)
         if record.kind == "scores" and record.stages:
@@ -42,7 +42,7 @@ class Manifest:
             fusion = flattened(stored_fusion(record.settings), [part.fusion for part in parts])
         return cls([chain for part in parts for chain in part.chains], fusion, record.settings["calibrated"])
 
-    def with_calibration(self, name: str, fusion: Fusion, lineages: list[Lineage], trusted: bool) -> "Manifest":
+    def with_calibration(self, name: str, fusion: Fusion, lineages: list[Lineage], trusted: bool) -> Manifest:
         """The calibration must be of these subsystems in this order, each alone or already fused."""
         if lineages == [{}] and not self.calibrated:  # all that it can be of is the whole system
             lineages = [fused_lineage(self.fusion, [{} for _ in self.chains])]
@@ -95,5 +95,5 @@ def _parsing(path: str) -> Iterator[tuple[dict[str, Any], str]]:
             body = json.load(file)
         check_version(path, body["version"])
         yield body, os.path.dirname(os.path.realpath(path))
-    except (ValueError, KeyError, TypeError, AttributeError):
+    except ValueError, KeyError, TypeError, AttributeError:
         raise DellkError(f"{path} is damaged or is no manifest; run the recipe again") from None

@@ -26,7 +26,7 @@ class Record:
     stages: list[StageRef] = field(default_factory=list)  # what made it, in order
     files: dict[str, FileRef] = field(default_factory=dict)  # other files that it depends on, by their role
 
-    def derived(self, kind: str, job: tuple[int, int] | None = None, **lineage: Any) -> "Record":
+    def derived(self, kind: str, job: tuple[int, int] | None = None, **lineage: Any) -> Record:
         """The record of an output made from this input. What is made from a whole shard is a shard too."""
         shard = list(job) if job else self.job
         return Record(kind, self.lineage | lineage, {}, shard, dict(self.failed), list(self.stages))
@@ -37,7 +37,7 @@ class Record:
         return vars(self) | {"stages": stages, "files": files}
 
     @classmethod
-    def from_json(cls, body: dict[str, Any], folder: str) -> "Record":
+    def from_json(cls, body: dict[str, Any], folder: str) -> Record:
         """Version 1 has no stages and no files."""
         stages = [StageRef.from_json(stage, folder) for stage in body.get("stages", [])]
         files = {role: FileRef.from_json(file, folder) for role, file in body.get("files", {}).items()}
@@ -92,7 +92,7 @@ def find_record(path: str, editable: bool = False) -> Record | None:
         found = old_marks.ends(path)
         # Another tool's file would have another start.
         is_damaged = found["bytes"] <= recorded["bytes"] and (found["head"] == recorded["head"] or not found["bytes"])
-    except (ValueError, KeyError, TypeError, AttributeError):
+    except ValueError, KeyError, TypeError, AttributeError:
         raise DellkError(f"{sidecar} is damaged; make {path} again, or delete the record to use it unchecked") from None
     if is_damaged and not editable:
         problem = f"has {found['bytes']} bytes but was written with {recorded['bytes']}; it is truncated"

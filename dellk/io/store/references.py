@@ -27,7 +27,7 @@ class FileRef:
     is_scp: bool = False
 
     @classmethod
-    def to(cls, specifier: str) -> "FileRef":
+    def to(cls, specifier: str) -> FileRef:
         spec = parse_read(specifier)
         if is_stream(spec.source):
             return cls("")
@@ -35,7 +35,7 @@ class FileRef:
         return cls(os.path.realpath(spec.source), mark_of(spec.source) | behind, spec.is_scp)
 
     @classmethod
-    def from_json(cls, stored: dict[str, Any], folder: str) -> "FileRef":
+    def from_json(cls, stored: dict[str, Any], folder: str) -> FileRef:
         path = stored["path"] and os.path.normpath(os.path.join(folder, stored["path"]))
         return cls(path, dict(stored["content"]), stored.get("is_scp", False))
 
@@ -75,11 +75,11 @@ class StageRef:
     files: dict[str, FileRef] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, kind: str, settings: dict[str, Any], **files: str | None) -> "StageRef":
+    def of(cls, kind: str, settings: dict[str, Any], **files: str | None) -> StageRef:
         return cls(kind, settings, {role: FileRef.to(path) for role, path in files.items() if path})
 
     @classmethod
-    def from_json(cls, stored: dict[str, Any], folder: str) -> "StageRef":
+    def from_json(cls, stored: dict[str, Any], folder: str) -> StageRef:
         files = {name: FileRef.from_json(file, folder) for name, file in stored["files"].items()}
         return cls(stored["kind"], dict(stored["settings"]), files)
 

@@ -2,7 +2,6 @@
 
 import os
 from dataclasses import dataclass
-from typing import Generic, TypeVar
 
 import numpy as np
 
@@ -19,11 +18,9 @@ from dellk.scoring.normalise import id_numbers
 from dellk.sparse import SparseVector
 from dellk.stage import Stage, State, stored_utterances
 
-Role = TypeVar("Role", bound=Stage)
-
 
 @dataclass(frozen=True)
-class StoredStage(Generic[Role]):
+class StoredStage[Role: Stage]:
     stage: Role
     lineage: Lineage  # what its input must agree with
     reference: StageRef
@@ -52,7 +49,7 @@ def load_stage(path: str | os.PathLike[str]) -> Stage:
     return open_stage(os.fspath(path), Stage).stage  # type: ignore[type-abstract]
 
 
-def open_stage(source: str, role: type[Role]) -> StoredStage[Role]:
+def open_stage[Role: Stage](source: str, role: type[Role]) -> StoredStage[Role]:
     """`source` is a file, or a kind that needs no training. `role` is the class that the caller needs."""
     stage: Stage | None
     lineage: Lineage
