@@ -3,7 +3,7 @@
 import click
 
 from dellk.commands.command import command
-from dellk.runner.launch import launch
+from dellk.launch.run import launch
 from dellk.settings.launch import LaunchSettings
 
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from dellk.errors import DellkError, some
-from dellk.runner.job_array import JobArray
-from dellk.runner.local import run_locally
-from dellk.runner.slurm import run_on_slurm
+from dellk.launch.job_array import JobArray
+from dellk.launch.local import run_locally
+from dellk.launch.slurm import run_on_slurm
 from dellk.settings.launch import LaunchSettings
 
 _LOG_LINES, _LOGS_SHOWN = 12, 3

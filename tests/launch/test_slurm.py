@@ -11,7 +11,7 @@ from click.testing import CliRunner
 
 from bsd_tools import bsd_environment
 from dellk.commands.main import program
-from dellk.runner import slurm
+from dellk.launch import slurm
 from slurm_support import on_slurm
 from support import dellk, write
 

@@ -4,8 +4,8 @@ import os
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
+from dellk.launch.job_array import JobArray
 from dellk.parallel import granted_cores
-from dellk.runner.job_array import JobArray
 from dellk.settings.launch import LaunchSettings
 
 

@@ -15,8 +15,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dellk.errors import DellkError, log
-from dellk.runner.job_array import JobArray
-from dellk.runner.slurm_commands import Job, QueuedTask
+from dellk.launch.job_array import JobArray
+from dellk.launch.slurm_commands import Job, QueuedTask
 from dellk.settings.launch import LaunchSettings
 
 _RESERVED = re.compile(r"--(array|output|chdir|wrap|wait|test-only|quiet|hold)(=|$)|-[aoDWQH]")

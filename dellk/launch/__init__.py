@@ -1,0 +1,1 @@
+"""Job arrays, run on this machine or on Slurm."""
