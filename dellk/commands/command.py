@@ -6,7 +6,7 @@ import inspect
 import logging
 import re
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import click
@@ -49,11 +49,15 @@ class Command(click.Command):
         skips: bool = False,
         blas: bool = False,
         output: str | None = "output",
+        writes: str | Collection[str] | Callable[[Mapping[str, Any]], Collection[str]] = (),
+        files: Callable[[str], list[str | None]] | None = None,
+        has_record: bool = False,
         **keywords: Any,
     ) -> None:
         super().__init__(name, epilog=f"\b\nExample:\n  {example}", **keywords)
         assert self.callback
         self.blas, self.output = blas, output
+        self.writes, self.files, self.has_record = writes, files, has_record
         self.hints = {
             name: parameter.annotation for name, parameter in inspect.signature(self.callback).parameters.items()
         }
@@ -134,8 +138,7 @@ class Command(click.Command):
         from dellk.runner.resume import has_started, resumable
 
         name, output = str(self.name), given["output"]
-        several = next((given[str(param.name)] for param in self.params if param.nargs == -1), ())
-        outputs = Outputs(name, given, several)
+        outputs = Outputs(self, given)
         if not given["overwrite"]:
             outputs.check(is_rerun=given["resume"] and has_started(name, output))
 
@@ -154,7 +157,12 @@ class Command(click.Command):
 
 
 def command(name: str, **keywords: Any) -> Callable[[Callable[..., None]], Command]:
-    """`shards` adds --job, `skips` --skip-failed, and `blas` gives the threads to matrix products."""
+    """`shards` adds --job, `skips` --skip-failed, and `blas` gives the threads to matrix products.
+
+    `writes` names the kinds of file that the output may replace, or finds them from the arguments. A command that takes
+    any number of inputs like its output names none, as a forgotten output would cost the last input. `files` lists the
+    files that an unusual output stands for. `has_record` says that it has a record, as tables and scores always do.
+    """
     return typing.cast(Any, click.command(name, cls=Command, no_args_is_help=True, **keywords))
 
 

@@ -9,69 +9,50 @@ import json
 import os
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dellk.errors import DellkError
 from dellk.io.kaldi.specifiers import parse_write
 from dellk.io.store.atomic import hidden_beside, is_output_stream, write_text
 from dellk.io.store.fingerprints import mark_of, matches
 from dellk.io.store.kinds import (
-    DATABASE,
-    KALDI_OBJECT,
     LIST,
     LISTS,
     PICTURE,
     SCORES,
     TABLE,
-    TEXT,
     file_kind,
-    source_kind,
 )
 from dellk.io.store.records import find_record, record_path
 
+if TYPE_CHECKING:
+    from dellk.commands.command import Command
+
 _SPEAKER = "speaker"  # the audio may be gone, so only a new enrolment from some of it replaces a speaker
 
-# Other commands replace only their own output. They include those that take any number of inputs like their output,
-# such as fuse and merge, where a forgotten output would cost the last input.
-_WRITERS = {
-    TABLE: "extract-mfcc finish-feats accumulate-stats extract-stats count-symbols make-supervectors extract-vectors "
-    "transform train-svm make-models",
-    SCORES: "score tnorm znorm snorm ztnorm format-scores",
-    TEXT: "eval eval-classes format-scores",
-    LIST: "format-scores measure-band",
-    "web page": "report",
-    "ubm": "train-ubm update-ubm",
-    "accumulator": "accumulate-ubm",
-    "ivector": "train-ivector update-ivector",
-    "ivector-accumulator": "accumulate-ivector",
-    "codebooks": "train-extractor",
-    "supervector": "train-extractor",
-    "pooled": "train-extractor",
-    "vocabulary": "train-vocab",
-    "network": "import-network",
-    "nap": "train-nap",
-    "projection": "train-projection",
-    "plda": "train-plda adapt-plda",
-    "calibration": "train-calibration",
-    "manifest": "make-manifest",
-    "model": "export adapt",
-}
 _OPTIONS = {"det": PICTURE, "decisions": LIST}  # those that name a further output
-_CONVERTIBLE = {"nap", "projection", KALDI_OBJECT}  # copy turns these into each other
 _REMEDY = "end with the name of the output, or pass --overwrite to replace this file"
 
 
 class Outputs:
     """The files that a command line names as outputs, each with the kinds that it may replace."""
 
-    def __init__(self, command: str, given: Mapping[str, Any], inputs: Sequence[str]) -> None:
-        """`inputs` are the arguments of which the command takes any number."""
-        self.command, self.inputs = command, inputs
-        kinds = _kinds_written(command, given)
-        self.main = dict.fromkeys(_main_files(command, given["output"], TABLE in kinds, inputs), kinds)
+    def __init__(self, command: Command, given: Mapping[str, Any]) -> None:
+        self.command = command.name
+        # The arguments of which the command takes any number.
+        self.inputs = next((given[str(param.name)] for param in command.params if param.nargs == -1), ())
+        kinds = command.writes(given) if callable(command.writes) else command.writes
+        if isinstance(kinds, str):
+            kinds = {kinds}
+        paths = [given["output"]]
+        if command.files:
+            paths = command.files(given["output"])
+        elif TABLE in kinds:
+            paths = _table_files(given["output"], self.inputs)
+        self.main = dict.fromkeys(filter(None, paths), kinds)
         self.further = {given[option]: {kind} for option, kind in _OPTIONS.items() if given.get(option)}
-        self.has_records = command in ("merge", "fuse") or bool(kinds & {TABLE, SCORES})
-        self.other_words = [*inputs, *(word for name, word in given.items() if name not in ("output", *_OPTIONS))]
+        self.has_records = command.has_record or TABLE in kinds or SCORES in kinds
+        self.other_words = [*self.inputs, *(word for name, word in given.items() if name not in ("output", *_OPTIONS))]
 
     def check(self, is_rerun: bool) -> None:
         """In a rerun of a --resume step the main output is known to be that step's."""
@@ -106,25 +87,10 @@ class Outputs:
         return True
 
 
-def _kinds_written(command: str, given: Mapping[str, Any]) -> set[str]:
-    if command == "enroll" and (given["name"] is not None or os.path.isdir(given["audio"][0])):
-        return {DATABASE}
-    if command == "copy":
-        kind = source_kind(given["source"])
-        if kind == TABLE and given["form"]:  # a UBM from a pipe
-            return {"ubm"}
-        return {SCORES} if kind in LISTS else _CONVERTIBLE if kind in _CONVERTIBLE else {kind}
-    return {kind for kind, commands in _WRITERS.items() if command in commands.split()}
-
-
-def _main_files(command: str, output: str, is_table: bool, inputs: Sequence[str]) -> list[str]:
-    if command == "merge":  # a plain scp points into the shards, and has no archive
-        spec = parse_write(output)
-        return [path for path in (spec.scp, not spec.ark_is_implied and spec.ark) if path]
-    if not is_table:
-        return [output]
+def _table_files(output: str, inputs: Sequence[str]) -> list[str | None]:
+    """{} in the output stands for the name of each input."""
     targets = [output.replace("{}", Path(source).stem) for source in inputs] or [output]
-    return [path for spec in map(parse_write, targets) for path in (spec.scp, spec.ark) if path]
+    return [path for spec in map(parse_write, targets) for path in (spec.scp, spec.ark)]
 
 
 def _unexpected_kind(path: str, expected: Collection[str]) -> str | None:

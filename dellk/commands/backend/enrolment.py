@@ -13,6 +13,7 @@ from dellk.errors import DellkError, naming
 from dellk.io.kaldi.table_reader import Table, open_table
 from dellk.io.kaldi.table_writer import table_writer
 from dellk.io.lists.enrolments import read_enrolments
+from dellk.io.store.kinds import TABLE
 from dellk.io.store.lineage import common_lineage
 from dellk.io.store.records import Record
 from dellk.io.store.references import FileRef, StageRef
@@ -96,6 +97,7 @@ def _enrolments(
 
 @command(
     "train-svm",
+    writes=TABLE,
     shards=True,
     blas=True,
     example="dellk train-svm --nap nap background.scp enroll.scp data/enroll/utt2spk models.ark",
@@ -130,7 +132,9 @@ def train_svm(
     _write_models(scorer, table.name, enroll_vectors, utt2model, output, check, 4 * sum(vectors.shape), run)
 
 
-@command("make-models", shards=True, example="dellk make-models plda enroll.scp data/enroll/utt2spk models.ark")
+@command(
+    "make-models", writes=TABLE, shards=True, example="dellk make-models plda enroll.scp data/enroll/utt2spk models.ark"
+)
 @arguments("SCORER", "UTTERANCES", "UTT2MODEL", "MODELS>")
 def make_models(scorer: str, utterances: str, utt2model: str, output: str, settings: MapSettings, run: Run) -> None:
     """SCORER is the word `cosine` or a PLDA, with a table of vectors; or a UBM, with a table of features."""

@@ -20,7 +20,13 @@ _BATCH_BYTES = 32 << 20
 _ALWAYS_TOGETHER = 256  # a speaker with up to this many vectors is never split
 
 
-@command("train-nap", skips=True, blas=True, example="dellk train-nap --rank 40 train.scp data/train/utt2spk nap")
+@command(
+    "train-nap",
+    writes="nap",
+    skips=True,
+    blas=True,
+    example="dellk train-nap --rank 40 train.scp data/train/utt2spk nap",
+)
 @arguments("VECTORS", "UTT2SPK", "NAP>")
 @click.option(
     "--copies", multiple=True, metavar="VECTORS", help="Augmented copies of the utterances, with the same keys."

@@ -24,6 +24,7 @@ from dellk.sparse import stored_values
 
 @command(
     "train-projection",
+    writes="projection",
     skips=True,
     blas=True,
     example="dellk train-projection --lda-dim 200 xvectors.scp data/train/utt2spk projection",
@@ -46,7 +47,9 @@ def train_projection(
     save_stage(output, projection, data.lineage)
 
 
-@command("train-plda", skips=True, blas=True, example="dellk train-plda projected.scp data/train/utt2spk plda")
+@command(
+    "train-plda", writes="plda", skips=True, blas=True, example="dellk train-plda projected.scp data/train/utt2spk plda"
+)
 @arguments("VECTORS", "UTT2SPK", "PLDA>")
 @copies_option
 def train_plda(
@@ -62,7 +65,9 @@ def train_plda(
     save_stage(output, plda, data.lineage)
 
 
-@command("adapt-plda", skips=True, blas=True, example="dellk adapt-plda plda unlabelled.scp adapted_plda")
+@command(
+    "adapt-plda", writes="plda", skips=True, blas=True, example="dellk adapt-plda plda unlabelled.scp adapted_plda"
+)
 @arguments("PLDA", "VECTORS", "NEW_PLDA>")
 def adapt_plda(plda: str, vectors: str, output: str, settings: PldaAdaptationSettings, run: Run) -> None:
     """The method and the options are those of Kaldi's ivector-adapt-plda. PLDA may be Kaldi's."""

@@ -15,6 +15,7 @@ from dellk.io.kaldi.table_reader import Table, open_table
 from dellk.io.kaldi.table_writer import recorded_output
 from dellk.io.lists.declared import ListSettings
 from dellk.io.lists.trial_files import read_trials, write_columns
+from dellk.io.store.kinds import SCORES
 from dellk.io.store.lineage import NORMALISATION, common_lineage
 from dellk.io.store.records import Record
 from dellk.io.store.references import FileRef, StageRef
@@ -33,7 +34,13 @@ _MAX_PAIRS = 250_000_000  # for one job without a trial list: about 6 GB of text
 _LINES_AT_ONCE = 1 << 20
 
 
-@command("score", shards=True, blas=True, example="dellk score --trials data/trials models.ark test.scp scores.txt")
+@command(
+    "score",
+    writes=SCORES,
+    shards=True,
+    blas=True,
+    example="dellk score --trials data/trials models.ark test.scp scores.txt",
+)
 @arguments("MODELS", "TEST_VECTORS", "SCORES>")
 @click.option("--trials", metavar="TRIALS", help="Score these trials. [default: every pair]")
 @click.option(

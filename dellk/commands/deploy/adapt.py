@@ -21,7 +21,7 @@ from dellk.runner.loop import Loop
 from dellk.settings.base import Run
 
 
-@command("adapt", skips=True, example="dellk adapt voices.dellk front_desk/ front_desk.dellk")
+@command("adapt", writes="model", skips=True, example="dellk adapt voices.dellk front_desk/ front_desk.dellk")
 @arguments("MODEL", "AUDIO", "NEW_MODEL>")
 @channel_option
 @json_option

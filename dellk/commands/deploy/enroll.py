@@ -2,8 +2,9 @@
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -15,12 +16,18 @@ from dellk.deploy.system import Embedding
 from dellk.errors import DellkError, log
 from dellk.io.lists.corpora import audio_files
 from dellk.io.store.atomic import write_text
+from dellk.io.store.kinds import DATABASE
 from dellk.parallel import ordered_map
 from dellk.settings.base import Run
 from dellk.settings.deploy import SpeechSettings
 
 
-@command("enroll", example="dellk enroll voices.dellk monday.wav friday.flac caller.speaker")
+def _kinds_written(given: Mapping[str, Any]) -> set[str]:
+    is_gallery = given["name"] is not None or os.path.isdir(given["audio"][0])
+    return {DATABASE} if is_gallery else set()
+
+
+@command("enroll", writes=_kinds_written, example="dellk enroll voices.dellk monday.wav friday.flac caller.speaker")
 @arguments("MODEL", "AUDIO...", "SPEAKER|GALLERY>")
 @click.option("--name", metavar="TEXT", help="Enrol into a gallery, under this name.")
 @click.option("--add", is_flag=True, help="Add the audio to a speaker who is in the gallery already.")

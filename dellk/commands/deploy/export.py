@@ -31,13 +31,13 @@ _EVIDENCE_NAME = "evidence"  # in an experiment of version 2
 _COHORT_SPEAKERS = 60
 
 
-@command("make-manifest", example="dellk make-manifest exp/scores/eslr+gsv.txt exp/system.json")
+@command("make-manifest", writes="manifest", example="dellk make-manifest exp/scores/eslr+gsv.txt exp/system.json")
 @arguments("SCORES", "MANIFEST>")
 def make_manifest(scores: str, output: str) -> None:
     write_manifest(output, Manifest.of_scores(scores))
 
 
-@command("export", example="dellk export exp/best voices.dellk")
+@command("export", writes="model", example="dellk export exp/best voices.dellk")
 @arguments("EXP", "MODEL>")
 @click.option("--calibration", metavar="FILE", help="From train-calibration. [default: the experiment's own]")
 @click.option("--trust-calibration", is_flag=True, help="Take a calibration that does not say which system it is of.")

@@ -33,7 +33,12 @@ _ACCUMULATORS = AccumulatorFiles("ivector-accumulator", IvectorSums, {"gain": "g
 _TOPIC = "i-vector extractor"
 
 
-@command("train-ivector", skips=True, example="dellk train-ivector --ivector-dim 200 ubm stats.scp extractor")
+@command(
+    "train-ivector",
+    writes="ivector",
+    skips=True,
+    example="dellk train-ivector --ivector-dim 200 ubm stats.scp extractor",
+)
 @arguments("UBM", "STATS", "EXTRACTOR>")
 @keys_option
 def train_ivector(ubm: str, stats: str, output: str, keys: str | None, settings: IvectorSettings, run: Run) -> None:
@@ -63,7 +68,12 @@ def train_ivector(ubm: str, stats: str, output: str, keys: str | None, settings:
     checkpoint.remove()
 
 
-@command("accumulate-ivector", shards=True, example="dellk accumulate-ivector --job 2/8 extractor stats.scp acc.2")
+@command(
+    "accumulate-ivector",
+    writes="ivector-accumulator",
+    shards=True,
+    example="dellk accumulate-ivector --job 2/8 extractor stats.scp acc.2",
+)
 @arguments("EXTRACTOR", "STATS", "ACC>")
 @keys_option
 def accumulate_ivector(extractor: str, stats: str, output: str, keys: str | None, run: Run) -> None:
@@ -83,7 +93,7 @@ def sum_ivector_accs(accs: tuple[str, ...], output: str) -> None:
     _ACCUMULATORS.save(output, *_ACCUMULATORS.summed(accs), None)
 
 
-@command("update-ivector", example="dellk update-ivector extractor acc.1 acc.2 extractor.next")
+@command("update-ivector", writes="ivector", example="dellk update-ivector extractor acc.1 acc.2 extractor.next")
 @arguments("EXTRACTOR", "ACCS...", "NEW_EXTRACTOR>")
 def update_ivector(extractor: str, accs: tuple[str, ...], output: str, run: Run) -> None:
     """ACCS is the output of sum-ivector-accs, or all the shards."""

@@ -11,6 +11,7 @@ from dellk.gmm.fit import fitting
 from dellk.gmm.posteriors import check_frames, utterance_statistics
 from dellk.io.kaldi.table_reader import open_table
 from dellk.io.kaldi.table_writer import table_writer
+from dellk.io.store.kinds import TABLE
 from dellk.io.store.lineage import common_lineage
 from dellk.io.store.records import Record
 from dellk.io.store.trained import load_ubm_with_lineage
@@ -25,7 +26,7 @@ from dellk.sparse import Value
 _BATCH_BYTES = {True: 24 << 20, False: 4 << 20}
 
 
-@command("accumulate-stats", shards=True, example="dellk accumulate-stats ubm feats.scp counts.scp")
+@command("accumulate-stats", writes=TABLE, shards=True, example="dellk accumulate-stats ubm feats.scp counts.scp")
 @arguments("UBM", "FEATS", "STATS>")
 @first_order_option
 @click.option("--exact", is_flag=True, help="Score every Gaussian, even if the UBM has shortlists.")
@@ -55,7 +56,10 @@ def accumulate_stats(ubm: str, feats: str, output: str, first_order: bool, exact
 
 
 @command(
-    "extract-stats", shards=True, example="dellk extract-stats --first-order mel.ubm linear.ubm data/test {}/test.ark"
+    "extract-stats",
+    writes=TABLE,
+    shards=True,
+    example="dellk extract-stats --first-order mel.ubm linear.ubm data/test {}/test.ark",
 )
 @arguments("UBMS...", "DATA_DIR|WAV_SCP", "STATS>")
 @channel_option

@@ -13,6 +13,7 @@ from dellk.errors import BadEntry, DellkError
 from dellk.extractors.supervectors import FeatureMap, RankTable, Supervectors, map_estimate, rank_sample
 from dellk.io.kaldi.table_reader import open_table
 from dellk.io.kaldi.table_writer import table_writer
+from dellk.io.store.kinds import TABLE
 from dellk.io.store.lineage import Lineage, common_lineage
 from dellk.io.store.records import Record
 from dellk.io.store.references import StageRef
@@ -28,7 +29,12 @@ _BATCH_BYTES = 1 << 19  # stays in the cache
 _RANK_BATCH_BYTES = 7 << 20  # a batch shares one pass over the table of ranks
 
 
-@command("make-supervectors", shards=True, example="dellk make-supervectors --kernel eslr ubm counts.scp vectors.scp")
+@command(
+    "make-supervectors",
+    writes=TABLE,
+    shards=True,
+    example="dellk make-supervectors --kernel eslr ubm counts.scp vectors.scp",
+)
 @arguments("UBM", "STATS", "VECTORS>")
 @click.option("--background", metavar="STATS", help="The counts that --kernel rank ranks against.")
 def make_supervectors(

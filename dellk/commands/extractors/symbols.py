@@ -13,6 +13,7 @@ from dellk.io.kaldi.objects import read_posteriors
 from dellk.io.kaldi.table_reader import Table, open_table
 from dellk.io.kaldi.table_writer import table_writer
 from dellk.io.lists.symbols import open_sequences
+from dellk.io.store.kinds import TABLE
 from dellk.io.store.records import Record
 from dellk.io.store.trained import load_quantizer, save_vocabulary
 from dellk.runner.loop import Loop, log
@@ -24,7 +25,9 @@ from dellk.sparse import SparseVector
 _MAX_EVENTS = 100_000_000
 
 
-@command("train-vocab", skips=True, example="dellk train-vocab --unit char --order 4 train/text vocab")
+@command(
+    "train-vocab", writes="vocabulary", skips=True, example="dellk train-vocab --unit char --order 4 train/text vocab"
+)
 @arguments("SYMBOLS", "VOCAB>")
 @click.option("--posteriors", is_flag=True, help="SYMBOLS is a table of Kaldi posteriors.")
 def train_vocab(symbols: str, output: str, posteriors: bool, settings: VocabularySettings, run: Run) -> None:
@@ -43,7 +46,7 @@ def train_vocab(symbols: str, output: str, posteriors: bool, settings: Vocabular
     save_vocabulary(output, vocabulary)
 
 
-@command("count-symbols", shards=True, example="dellk count-symbols vocab test/text counts.ark")
+@command("count-symbols", writes=TABLE, shards=True, example="dellk count-symbols vocab test/text counts.ark")
 @arguments("VOCAB", "SYMBOLS", "STATS>")
 def count_symbols(vocab: str, symbols: str, output: str, run: Run) -> None:
     vocabulary, lineage = load_quantizer(vocab, "vocabulary")

@@ -10,7 +10,10 @@ from dellk.settings.extractors import ExtractorSettings
 
 
 @command(
-    "train-extractor", skips=True, example="dellk train-extractor --kind codebooks --num-gauss 1024 feats.scp books"
+    "train-extractor",
+    writes={"codebooks", "supervector", "pooled"},
+    skips=True,
+    example="dellk train-extractor --kind codebooks --num-gauss 1024 feats.scp books",
 )
 @arguments("FEATS", "EXTRACTOR>")
 def train_extractor(feats: str, output: str, settings: ExtractorSettings, run: Run) -> None:

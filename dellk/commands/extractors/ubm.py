@@ -43,6 +43,7 @@ def sample_frames(feats: str, settings: UbmSettings, run: Run) -> tuple[np.ndarr
 
 @command(
     "train-ubm",
+    writes="ubm",
     skips=True,
     example="dellk train-ubm --num-gauss 16384 --hash-size 512 --shortlist-size 2048 feats.scp ubm",
 )
@@ -74,7 +75,9 @@ def train_ubm(feats: str, output: str, settings: UbmSettings, run: Run) -> None:
     checkpoint.remove()
 
 
-@command("accumulate-ubm", shards=True, example="dellk accumulate-ubm --job 2/8 ubm feats.scp acc.2")
+@command(
+    "accumulate-ubm", writes="accumulator", shards=True, example="dellk accumulate-ubm --job 2/8 ubm feats.scp acc.2"
+)
 @arguments("UBM", "FEATS", "ACC>")
 def accumulate_ubm(ubm: str, feats: str, output: str, run: Run) -> None:
     model, ubm_lineage = load_ubm_with_lineage(ubm)
@@ -108,7 +111,7 @@ def sum_ubm_accs(accs: tuple[str, ...], output: str) -> None:
     _ACCUMULATORS.save(output, *_ACCUMULATORS.summed(accs), None)
 
 
-@command("update-ubm", example="dellk update-ubm ubm acc.1 acc.2 ubm.next")
+@command("update-ubm", writes="ubm", example="dellk update-ubm ubm acc.1 acc.2 ubm.next")
 @arguments("UBM", "ACCS...", "NEW_UBM>")
 def update_ubm(ubm: str, accs: tuple[str, ...], output: str) -> None:
     """ACCS is the output of sum-ubm-accs, or all the shards. The shortlists are kept."""

@@ -13,6 +13,7 @@ from dellk.commands.options import channel_option
 from dellk.errors import DellkError, naming
 from dellk.io.kaldi.table_reader import Table, open_table
 from dellk.io.kaldi.table_writer import table_writer
+from dellk.io.store.kinds import TABLE
 from dellk.io.store.lineage import common_lineage
 from dellk.io.store.records import Record
 from dellk.io.store.stages import StoredStage, open_stage
@@ -31,7 +32,7 @@ if TYPE_CHECKING:
 _BATCH_BYTES = 16 << 20
 
 
-@command("extract-vectors", shards=True, example="dellk extract-vectors extractor stats.scp ivectors.scp")
+@command("extract-vectors", writes=TABLE, shards=True, example="dellk extract-vectors extractor stats.scp ivectors.scp")
 @arguments("EXTRACTORS...", "SOURCE", "VECTORS>")
 @channel_option
 @click.option("--compress", is_flag=True, help="Store 16 bits a value, as Kaldi's compressed matrices of one row.")
@@ -110,7 +111,7 @@ def _from_table(extractor: Extractor, table: Table) -> Callable[[Loop], Iterator
     return from_features
 
 
-@command("transform", shards=True, example="dellk transform projection ivectors.scp projected.scp")
+@command("transform", writes=TABLE, shards=True, example="dellk transform projection ivectors.scp projected.scp")
 @arguments("TRANSFORM", "VECTORS", "OUT>")
 def transform(transform: str, vectors: str, output: str, run: Run) -> None:
     """TRANSFORM may also be Kaldi's transform.mat or mean.vec, or the word `length` to normalise length alone."""

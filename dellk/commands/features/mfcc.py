@@ -19,6 +19,7 @@ from dellk.frontend.finish import finish_features
 from dellk.frontend.kaldi import energy_vad
 from dellk.io.kaldi.table_reader import open_table
 from dellk.io.kaldi.table_writer import table_writer
+from dellk.io.store.kinds import TABLE
 from dellk.io.store.lineage import FRONT_END_TOPICS
 from dellk.io.store.records import Record
 from dellk.runner.loop import Loop
@@ -41,6 +42,7 @@ _SLIDING_SETTINGS = ("cmn_window", "min_cmn_window", "center", "norm_vars")
 
 @click.command(
     "extract-mfcc",
+    writes=TABLE,
     cls=MfccCommand,
     no_args_is_help=True,
     shards=True,
@@ -112,6 +114,7 @@ def _decisions(specifier: str | None) -> Iterator[Callable[[str], np.ndarray | N
 
 @click.command(
     "finish-feats",
+    writes=TABLE,
     cls=FrontEndCommand,
     no_args_is_help=True,
     shards=True,

@@ -10,7 +10,12 @@ from dellk.io.store.stages import save_stage
 from dellk.settings.network import ImportSettings, ListeningSettings
 
 
-@command("import-network", blas=True, example="dellk import-network --maker wespeaker resnet34.onnx resnet34.network")
+@command(
+    "import-network",
+    writes="network",
+    blas=True,
+    example="dellk import-network --maker wespeaker resnet34.onnx resnet34.network",
+)
 @arguments("SOURCE", "NETWORK>")
 def import_network(source: str, output: str, asked: ImportSettings, listening: ListeningSettings) -> None:
     """SOURCE is an .onnx file, or hf://OWNER/NAME[@REVISION][/FILE] on the Hugging Face hub. In every command, the

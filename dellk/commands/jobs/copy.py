@@ -1,7 +1,9 @@
 """copy: tables, scores and model files, in dellk's forms and Kaldi's."""
 
 import shutil
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import click
 
@@ -16,7 +18,7 @@ from dellk.io.lists.text import read_first_column
 from dellk.io.store import trained
 from dellk.io.store.atomic import open_output, write_bytes
 from dellk.io.store.container import is_container, parsing
-from dellk.io.store.kinds import KALDI_OBJECT, LISTS, TABLE, source_kind
+from dellk.io.store.kinds import KALDI_OBJECT, LISTS, SCORES, TABLE, source_kind
 from dellk.io.store.records import Record, read_record
 from dellk.io.streams import is_stream, open_input, seekable_input
 from dellk.runner.loop import Loop, log
@@ -25,7 +27,19 @@ from dellk.settings.base import Run
 _KALDI_SUFFIXES = (".dubm", ".mdl", ".mat", ".vec")
 
 
-@command("copy", shards=True, example="dellk copy scp:feats.scp ark,t:-\n  dellk copy ubm final.dubm")
+def _kinds_written(given: Mapping[str, Any]) -> set[str]:
+    kind = source_kind(given["source"])
+    if kind == TABLE and given["form"]:  # a UBM from a pipe
+        return {"ubm"}
+    if kind in LISTS:
+        return {SCORES}
+    convertible = {"nap", "projection", KALDI_OBJECT}
+    return convertible if kind in convertible else {kind}
+
+
+@command(
+    "copy", writes=_kinds_written, shards=True, example="dellk copy scp:feats.scp ark,t:-\n  dellk copy ubm final.dubm"
+)
 @arguments("SOURCE", "TARGET>")
 @click.option(
     "--format",

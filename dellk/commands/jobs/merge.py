@@ -26,7 +26,13 @@ from dellk.runner.loop import check_shards, log
 from dellk.settings.base import Run
 
 
-@command("merge", skips=True, example="dellk merge feats.*.ark feats.scp")
+def _files_written(output: str) -> list[str | None]:
+    """A plain scp points into the shards, and has no archive."""
+    spec = parse_write(output)
+    return [spec.scp] if spec.ark_is_implied else [spec.scp, spec.ark]
+
+
+@command("merge", has_record=True, files=_files_written, skips=True, example="dellk merge feats.*.ark feats.scp")
 @arguments("SHARDS...", "MERGED>")
 @click.option("--keys", metavar="FILE", help="Keep only the entries named in this file's first column.")
 @click.option("--folds", is_flag=True, help="Join the scores of held-out folds, whose back ends differ.")

@@ -12,6 +12,7 @@ from dellk.io.lists.declared import ListSettings
 from dellk.io.lists.text import read_map
 from dellk.io.lists.trial_files import read_recorded_scores
 from dellk.io.store.atomic import write_bytes, write_text
+from dellk.io.store.kinds import TEXT
 from dellk.reporting.evaluation import evaluate_systems
 from dellk.reporting.results import method_notes, result_tables
 from dellk.scoring.classification import classification_figures
@@ -19,7 +20,7 @@ from dellk.scoring.trials import match_names, require_names
 from dellk.settings.scoring import CostSettings, EvalSettings
 
 
-@command("eval", example="dellk eval --det det.png eslr.txt gsv.txt data/trials")
+@command("eval", writes=TEXT, example="dellk eval --det det.png eslr.txt gsv.txt data/trials")
 @arguments("SCORES...", "TRIALS")
 @json_option
 @output_option
@@ -63,7 +64,7 @@ def evaluate(
     write_text(output, (json.dumps(whole) if as_json else "\n".join(lines).rstrip()) + "\n")
 
 
-@command("eval-classes", example="dellk eval-classes scores.txt test/utt2class")
+@command("eval-classes", writes=TEXT, example="dellk eval-classes scores.txt test/utt2class")
 @arguments("SCORES", "UTT2CLASS")
 @json_option
 @output_option

@@ -8,6 +8,7 @@ from dellk.errors import DellkError, log
 from dellk.io.lists.declared import ListSettings
 from dellk.io.lists.trial_files import read_trials, split_side, write_columns
 from dellk.io.store.atomic import open_output
+from dellk.io.store.kinds import LIST, SCORES, TEXT
 from dellk.reporting.joined import scores_for
 from dellk.scoring.trials import Column, kaldi_spelling
 
@@ -15,7 +16,11 @@ from dellk.scoring.trials import Column, kaldi_spelling
 _CORE_TESTS = {"sre06": "1conv4w n 1conv4w", "sre08": "short2 n short3", "sre10": "core core"}
 
 
-@command("format-scores", example="dellk format-scores --layout sre18 llrs.txt trials.tsv submission.tsv")
+@command(
+    "format-scores",
+    writes={SCORES, TEXT, LIST},
+    example="dellk format-scores --layout sre18 llrs.txt trials.tsv submission.tsv",
+)
 @arguments("SCORES", "TRIALS", "OUT>")
 @click.option("--layout", required=True, type=click.Choice([*_CORE_TESTS, "sre16", "sre18", "sre21", "voxsrc"]))
 @click.option("--threshold", type=float, help="For sre06 to sre10: scores from here up get the decision t.")

@@ -25,7 +25,10 @@ _COMPARED_TRIALS = 100_000
 
 
 @command(
-    "train-calibration", skips=True, example="dellk train-calibration dev_eslr.txt dev_gsv.txt dev/trials calibration"
+    "train-calibration",
+    writes="calibration",
+    skips=True,
+    example="dellk train-calibration dev_eslr.txt dev_gsv.txt dev/trials calibration",
 )
 @arguments("SCORES...", "TRIALS", "CALIBRATION>")
 def train_calibration(
@@ -46,7 +49,7 @@ def train_calibration(
     save_calibration(output, fusion, [record.lineage for record in records])
 
 
-@command("fuse", example="dellk fuse eslr.txt gsv.txt fused.txt")
+@command("fuse", has_record=True, example="dellk fuse eslr.txt gsv.txt fused.txt")
 @arguments("SCORES...", "OUT>")
 @click.option("--weights", metavar="W1,W2", help="Take a weighted sum in place of the mean.")
 @click.option("--calibration", metavar="FILE", help="Apply the output of train-calibration.")

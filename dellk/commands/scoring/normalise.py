@@ -8,6 +8,7 @@ from dellk.commands.command import arguments, command
 from dellk.errors import DellkError, log, some
 from dellk.io.lists.declared import ListSettings
 from dellk.io.lists.trial_files import read_recorded_scores, write_scores
+from dellk.io.store.kinds import SCORES
 from dellk.io.store.lineage import NORMALISATION, common_lineage
 from dellk.io.store.references import FileRef, StageRef
 from dellk.runner.cohorts import members_of_file, refuse_shared
@@ -78,21 +79,23 @@ def _without_self(trials: Trials, scores: np.ndarray) -> tuple[Trials, np.ndarra
     return replace(trials, models=trials.models[other], tests=trials.tests[other]), scores[other]
 
 
-@command("tnorm", example="dellk tnorm scores.txt cohort_scores.txt tnormed.txt")
+@command("tnorm", writes=SCORES, example="dellk tnorm scores.txt cohort_scores.txt tnormed.txt")
 @arguments("SCORES", "COHORT_SCORES", "OUT>")
 def tnorm(scores: str, cohort_scores: str, output: str, settings: NormSettings, columns: ListSettings) -> None:
     """COHORT_SCORES holds the cohort's models scored on the tests."""
     normalise(scores, output, settings, cohort=cohort_scores, columns=columns)
 
 
-@command("znorm", example="dellk znorm scores.txt impostor_scores.txt znormed.txt")
+@command("znorm", writes=SCORES, example="dellk znorm scores.txt impostor_scores.txt znormed.txt")
 @arguments("SCORES", "IMPOSTOR_SCORES", "OUT>")
 def znorm(scores: str, impostor_scores: str, output: str, settings: NormSettings, columns: ListSettings) -> None:
     """IMPOSTOR_SCORES holds the models scored on impostors' utterances."""
     normalise(scores, output, settings, impostors=impostor_scores, columns=columns)
 
 
-@command("snorm", example="dellk snorm --top 100 scores.txt cohort_scores.txt impostor_scores.txt snormed.txt")
+@command(
+    "snorm", writes=SCORES, example="dellk snorm --top 100 scores.txt cohort_scores.txt impostor_scores.txt snormed.txt"
+)
 @arguments("SCORES", "COHORT_SCORES", "IMPOSTOR_SCORES", "OUT>")
 def snorm(
     scores: str, cohort_scores: str, impostor_scores: str, output: str, settings: NormSettings, columns: ListSettings
@@ -101,7 +104,11 @@ def snorm(
     normalise(scores, output, settings, cohort=cohort_scores, impostors=impostor_scores, columns=columns)
 
 
-@command("ztnorm", example="dellk ztnorm scores.txt cohort_scores.txt impostor_scores.txt cohort_impostor.txt out.txt")
+@command(
+    "ztnorm",
+    writes=SCORES,
+    example="dellk ztnorm scores.txt cohort_scores.txt impostor_scores.txt cohort_impostor.txt out.txt",
+)
 @arguments("SCORES", "COHORT_SCORES", "IMPOSTOR_SCORES", "COHORT_IMPOSTOR_SCORES", "OUT>")
 def ztnorm(
     scores: str,

@@ -9,7 +9,11 @@ from dellk.reporting.evaluation import evaluate_systems
 from dellk.settings.scoring import CostSettings, EvalSettings
 
 
-@command("report", example="dellk report --bootstrap 1000 --exp exp exp/scores/*.txt data/trials report.html")
+@command(
+    "report",
+    writes="web page",
+    example="dellk report --bootstrap 1000 --exp exp exp/scores/*.txt data/trials report.html",
+)
 @arguments("SCORES...", "TRIALS", "HTML>")
 @click.option("--exp", metavar="DIR", help="Add the lists, choices, settings and run times of this experiment.")
 @data_option

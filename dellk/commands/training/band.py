@@ -4,11 +4,12 @@ from dellk.commands.command import arguments, command
 from dellk.commands.options import channel_option
 from dellk.io.lists.data_dir import read_utterances
 from dellk.io.store.atomic import write_text
+from dellk.io.store.kinds import LIST
 from dellk.settings.base import Run
 from dellk.training.survey import bandwidths, sample_rate_for
 
 
-@command("measure-band", example="dellk measure-band data/train -")
+@command("measure-band", writes=LIST, example="dellk measure-band data/train -")
 @arguments("DATA_DIR|WAV_SCP", "OUT>")
 @channel_option
 def measure_band(data_dir: str, output: str, channel: int | None, run: Run) -> None:
