@@ -1,8 +1,11 @@
 """Find files that hold the same bytes, reading as little as possible."""
 
-import hashlib
 import os
 from collections.abc import Callable, Iterable
+
+import xxhash
+
+from dellk.io.store.fingerprints import hash_file
 
 _SAMPLE_BYTES = 4096
 
@@ -13,7 +16,7 @@ def find_copies(paths: Iterable[str], matters: Callable[[list[str]], bool] = boo
     A group of suspects is given up as soon as `matters` says no.
     """
     groups = [list(paths)]
-    for describe in (os.path.getsize, _middle, _digest):
+    for describe in (os.path.getsize, _middle, hash_file):
         alike: dict[tuple[int, object], list[str]] = {}
         for number, group in enumerate(groups):
             for path in group:
@@ -29,9 +32,4 @@ def find_copies(paths: Iterable[str], matters: Callable[[list[str]], bool] = boo
 def _middle(path: str) -> bytes:
     with open(path, "rb", buffering=0) as file:
         file.seek(file.seek(0, os.SEEK_END) // 2)
-        return hashlib.sha256(file.read(_SAMPLE_BYTES)).digest()
-
-
-def _digest(path: str) -> bytes:
-    with open(path, "rb") as file:
-        return hashlib.file_digest(file, "sha256").digest()
+        return xxhash.xxh3_128_digest(file.read(_SAMPLE_BYTES))

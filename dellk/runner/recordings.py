@@ -28,6 +28,7 @@ Outcome = tuple[str, list[np.ndarray] | DellkError]
 _TASK_BYTES, _TASK_FILES = 1 << 21, 64  # of audio files
 _MIN_TASKS = 16  # for each worker, so that they all end at about the same time
 _BATCH_BYTES = 1 << 22
+_HELD_BYTES = 1 << 26  # of results that come early; more wait on disk
 
 
 def map_utterances(
@@ -75,9 +76,14 @@ def map_listed(
             outcomes = (outcome for batch in batches for outcome in _finished(finish, batch))
         return sorted(dict(outcomes).items(), key=lambda outcome: places[outcome[0]])
 
-    threads, groups = loop.run.threads, _by_source(utterances)
+    threads = loop.run.threads
+    groups = _by_source(utterances)
     max_files = max(min(_TASK_FILES, len(groups) // (_MIN_TASKS * threads)), 1)
-    tasks = list(batched_by_cost(groups, lambda group: max(_file_bytes(group) / _TASK_BYTES, 1 / max_files), 1))
+
+    def share_of_task(group: list[Utterance]) -> float:
+        return max(_file_bytes(group) / _TASK_BYTES, 1 / max_files)
+
+    tasks = list(batched_by_cost(groups, share_of_task, 1))
     with forked_map(run_task, tasks, threads) if fork else nullcontext(ordered_map(run_task, tasks, threads)) as done:
         for key, result in loop.progress(_in_order(chain.from_iterable(done), list(places)), len(places)):
             if isinstance(result, DellkError):
@@ -96,7 +102,8 @@ def _computed(
     try:
         with open_recording(group[0].source) as recording:
             for utterance, next_start in zip(by_start, next_starts, strict=True):
-                key, chosen = utterance.key, channel if utterance.channel is None else utterance.channel
+                key = utterance.key
+                chosen = channel if utterance.channel is None else utterance.channel
                 blocks = recording.stretch(utterance.start, utterance.end, chosen, next_start)
                 try:
                     with naming(utterance.source):
@@ -108,18 +115,20 @@ def _computed(
 
 
 def _finished(finish: Finish, batch: list[Outcome]) -> list[Outcome]:
+    """A batch that fails is done again one by one, to find which utterance is to blame."""
     good = {key: result for key, result in batch if not isinstance(result, DellkError)}
     try:
-        finished = list(zip(good, finish(list(good.values())), strict=True)) if good else []
+        finished = dict(zip(good, finish(list(good.values())), strict=True)) if good else {}
     except DellkError as error:
         if len(batch) == 1:
-            return [(batch[0][0], error)]
-        return [outcome for single in batch for outcome in _finished(finish, [single])]  # to find which one fails
-    return [*finished, *((key, result) for key, result in batch if isinstance(result, DellkError))]
+            return [(key, error) for key in good]
+        return [outcome for single in batch for outcome in _finished(finish, [single])]
+    return [(key, finished.get(key, result)) for key, result in batch]
 
 
 def _bytes_of(outcome: Outcome) -> int:
-    return 0 if isinstance(outcome[1], DellkError) else sum(array.nbytes for array in outcome[1])
+    _, result = outcome
+    return 0 if isinstance(result, DellkError) else sum(array.nbytes for array in result)
 
 
 def _file_bytes(group: list[Utterance]) -> int:
@@ -151,17 +160,17 @@ def _spread(utterances: list[Utterance], limit: int) -> list[Utterance]:
 
 
 def _in_order(outcomes: Iterable[Outcome], keys: list[str]) -> Iterator[Outcome]:
-    """A recording's segments may lie far apart in the list. Results that come early wait on disk."""
+    """A recording's segments may lie far apart in the list. Results that come early wait their turn."""
     offsets: dict[str, int] = {}
     turn = 0
-    with tempfile.TemporaryFile() as spool:
-        for outcome in outcomes:
-            if outcome[0] == keys[turn]:
-                yield outcome
+    with tempfile.SpooledTemporaryFile(_HELD_BYTES) as spool:
+        for key, result in outcomes:
+            if key == keys[turn]:
+                yield key, result
                 turn += 1
             else:
-                offsets[outcome[0]] = spool.seek(0, os.SEEK_END)
-                pickle.dump(outcome, spool)
+                offsets[key] = spool.seek(0, os.SEEK_END)
+                pickle.dump((key, result), spool)
             while turn < len(keys) and keys[turn] in offsets:
                 spool.seek(offsets.pop(keys[turn]))
                 yield pickle.load(spool)

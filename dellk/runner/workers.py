@@ -1,20 +1,18 @@
 """Ordered work in forked processes, for tasks of many small steps that threads could only take turns at."""
 
 import os
-import pickle
 import signal
 import sys
-import tempfile
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from dellk.errors import DellkError
 from dellk.io.store import ledger
-from dellk.parallel import ordered_map, submitted_in_order
+from dellk.parallel import ordered_map
 
-_inherited: list[Any] = []  # in a worker, the function, the tasks and the slots for their results
+_inherited: list[Any] = []  # in a worker, the function and the tasks
 
 
 @contextmanager
@@ -23,61 +21,73 @@ def forked_map[Task, Result](
 ) -> Iterator[Iterator[Result]]:
     """`ordered_map` in copies of this process. Only the results are pickled, and any other effect in memory is lost.
 
-    The workers start at once, before the caller starts a thread whose locks they would inherit. macOS's libraries do
-    not survive a fork, so there the workers are threads.
+    The workers start at once, before the caller starts a thread whose locks they would inherit. They are threads where
+    this process cannot fork, and on macOS, whose libraries do not survive a fork.
     """
-    if min(workers, len(tasks)) < 2 or sys.platform != "linux":
+    workers = min(workers, len(tasks)) or 1
+    if workers == 1 or sys.platform != "linux" or not (pool := _forked_pool(function, tasks, workers)):
         yield ordered_map(function, tasks, workers)
         return
-    from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
-    from multiprocessing import get_context
+    from concurrent.futures.process import BrokenProcessPool
 
     def results() -> Iterator[Result]:
-        for slot in submitted_in_order(pool, _run, range(len(tasks)), len(slots) - 1):
-            with open(slots[slot], "rb", closefd=False) as file:
-                file.seek(0)
-                result, files_read = pickle.load(file)
+        for result, files_read in pool.map(_run, range(len(tasks)), buffersize=2 * workers):
             ledger.absorb(files_read)
             yield result
 
-    # Results come back through files, one for each task under way, as a pipe would copy them three times more.
-    files = ExitStack()
-    slots = [files.enter_context(tempfile.TemporaryFile()).fileno() for _ in range(2 * workers + 1)]  # noqa: SIM115
-    pool = ProcessPoolExecutor(min(workers, len(tasks)), get_context("fork"), _start, (function, tasks, slots))
     try:
-        pool.submit(int)
         yield results()
     except BrokenProcessPool:
         raise DellkError("a worker process was killed, perhaps for lack of memory; try fewer --threads") from None
     finally:
         pool.shutdown(cancel_futures=True)
-        files.close()
+
+
+def _forked_pool(function: Callable[..., Any], tasks: Sequence[Any], workers: int) -> Any:
+    """None without /dev/shm, without enough descriptors, or in a daemonic process, which may have no children."""
+    from concurrent.futures import ProcessPoolExecutor
+    from multiprocessing import get_context
+
+    pool: Any = None
+    try:
+        pool = ProcessPoolExecutor(workers, get_context("fork"), _start, (function, tasks))
+        pool.submit(int)
+    except OSError, AssertionError:
+        if pool:
+            pool.kill_workers()
+        return None
+    # The executor would wait for ever for the rest of a result whose sender was killed. So that its pipe ends, this
+    # process lets go of the writing end, and the workers end together.
+    pool._result_queue._writer.close()
+    processes = list(pool._processes.values())
+    _kill_when_one_ends(processes, [process.kill for process in processes])
+    return pool
+
+
+def _kill_when_one_ends(processes: list[Any], kills: list[Callable[[], None]]) -> None:
+    from multiprocessing.connection import wait
+
+    def watch() -> None:
+        wait([process.sentinel for process in processes])
+        for kill in kills:
+            kill()
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def _start(*work: Any) -> None:
+    from multiprocessing import parent_process
+
     _inherited[:] = work
     for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):  # the parent does the cleaning up
         if signal.getsignal(stop) is not signal.SIG_IGN:
             signal.signal(stop, signal.SIG_DFL)
     with suppress(OSError):  # multiprocessing has closed it, and a wav.scp may name it
         sys.stdin = open(0, closefd=False)  # noqa: SIM115
-    threading.Thread(target=_end_with_parent, daemon=True).start()
+    _kill_when_one_ends([parent_process()], [lambda: os._exit(1)])
 
 
-def _end_with_parent() -> None:
-    from multiprocessing import parent_process
-
-    if parent := parent_process():
-        parent.join()
-        os._exit(1)
-
-
-def _run(number: int) -> int:
-    """The slot that holds the result."""
-    function, tasks, slots = _inherited
+def _run(number: int) -> tuple[Any, ledger.Ledger]:
+    function, tasks = _inherited
     with ledger.tracing() as files_read:
-        result = function(tasks[number])
-    with open(slots[number % len(slots)], "r+b", closefd=False) as file:
-        file.seek(0)
-        pickle.dump((result, files_read), file, protocol=5)
-    return number % len(slots)
+        return function(tasks[number]), files_read

@@ -104,3 +104,46 @@ with forked_map(time.sleep, [0, 600, 600], 2) as results:
 """
     # The pipes close, and so the call returns, only when the workers have gone too.
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, timeout=60).returncode == -9
+
+
+def run_program(program):
+    program = "import os, signal\nfrom dellk.runner.workers import forked_map\n" + program
+    return subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=60)
+
+
+@forks
+def test_a_worker_that_is_killed_while_it_sends_its_result_is_an_error():
+    done = run_program("""
+from multiprocessing.connection import Connection
+
+def die_halfway(connection, content):
+    os.write(connection.fileno(), (1000).to_bytes(4) + bytes(500))
+    os.kill(os.getpid(), signal.SIGKILL)
+
+def work(task):
+    if task == 2:
+        Connection._send_bytes = die_halfway
+
+with forked_map(work, range(8), 2) as results:
+    list(results)
+""")
+    assert "worker process was killed" in done.stderr.splitlines()[-1]
+
+
+@forks
+@pytest.mark.parametrize(
+    "obstacle",
+    [
+        "import multiprocessing; multiprocessing.current_process().daemon = True",
+        "import multiprocessing.synchronize as s; s.SemLock.__init__ = lambda *_, **__: open('/no/shm')",
+        "import resource; resource.setrlimit(resource.RLIMIT_NOFILE, (24, 24))",
+    ],
+    ids=["daemonic", "no semaphores", "few descriptors"],
+)
+def test_workers_are_threads_where_the_process_cannot_fork(obstacle):
+    done = run_program(f"""
+{obstacle}
+with forked_map(lambda task: (task, os.getpid()), range(32), 16) as results:
+    assert list(results) == [(task, os.getpid()) for task in range(32)]
+""")
+    assert (done.returncode, done.stderr) == (0, "")

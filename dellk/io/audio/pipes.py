@@ -1,11 +1,11 @@
-"""Run the command of a wav.scp line, and tell the ledger which files it reads if that can be known."""
+"""The command of a wav.scp line: what its words tell without running it, and running it."""
 
 import os
 import re
-import shlex
+import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import IO
 
@@ -13,46 +13,78 @@ from dellk.io.audio.suffixes import AUDIO_SUFFIXES
 from dellk.io.store import ledger
 from dellk.io.streams import check_exit, shell
 
+_WORD = re.compile(r"""(?:[^\s'"\\|<>&;()]+|\\.|'[^']*'|"[^"]*")+|\S""")
+_QUOTING = re.compile(r"""\\(.)|'([^']*)'|"([^"]*)["]""")
+_NOT_PLAIN = re.compile(r"""[$`*?\[{~|]|^[&;()'"\\]$|^#""")  # the shell, or sox, would do more than pass the word on
+_PROGRAM = re.compile(r"(?!(command|exec|time)$)[\w./+@-]+")  # and not a word of the shell's own
 # Programs that read only the files that their arguments name. A script may read anything.
-_CONVERTERS = re.compile(
-    "bzcat|cat|faad|ffmpeg|flac|gunzip|gzip|lame|mpg123|oggdec|opusdec|shorten|sox|sph2pipe|x?zcat"
+_CONVERTER = re.compile(
+    "(.*/)?(bzcat|cat|faad|ffmpeg|flac|gunzip|gzip|lame|mpg123|oggdec|opusdec|shorten|sox|sph2pipe|x?zcat)"
 )
-_PACKED_SUFFIXES = {".bz2", ".gz", ".xz", ".raw", ".pcm", ".shn"}
-_EXPANDED = re.compile(r"[$`*?\[{~|]")  # by the shell, or by sox
-_NAMES_NO_FILE = re.compile(r"[\w.+=,-]+|-[\w:]+|\d[\w:.]*|pipe:\d?|[<>]|/dev/(null|stdin|stdout)")
-_OPENS_OTHER_FILES = re.compile(r"concat|hls|dash|lavfi|.*movie=.*")  # in ffmpeg
+_SUFFIXES = (*AUDIO_SUFFIXES, ".bz2", ".gz", ".xz", ".raw", ".pcm", ".shn")
+# The words that it rules out make ffmpeg open other files.
+_NAMES_NO_FILE = re.compile(
+    r"(?!(concat|hls|dash|lavfi|.*movie=.*)$)([\w.+=,-]+|-[\w:]+|\d[\w:.]*|pipe:\d?|[<>]|/dev/(null|stdin|stdout))"
+)
 
 
 @contextmanager
 def piped(command: str) -> Iterator[IO[bytes]]:
-    if not _note_inputs(command):
-        ledger.note_stream()
+    _note_inputs(command)
     with tempfile.TemporaryFile(buffering=0) as audio, tempfile.TemporaryFile() as remarks:
         process = shell(command, stdin=subprocess.DEVNULL, stdout=audio, stderr=remarks)
         process.wait()
         remarks.seek(0)
-        check_exit(command, process, remarks.read().decode(errors="replace").strip().rpartition("\n")[2][-200:])
+        last_remark = remarks.read().decode(errors="replace").strip().rpartition("\n")[2]
+        check_exit(command, process, last_remark[-200:])
         yield audio
 
 
-def _note_inputs(command: str) -> bool:
-    """Whether those were all: the command is a pipeline of converters whose other words are options or audio files."""
-    lexer = shlex.shlex(command, posix=True, punctuation_chars=True)
-    lexer.whitespace_split, lexer.commenters = True, ""
-    try:
-        words = list(lexer)
-    except ValueError:
-        return False
-    known, has_audio = True, False
-    for before, word in zip(["|", *words], words, strict=False):
-        is_audio = os.path.splitext(word)[1].lower() in AUDIO_SUFFIXES | _PACKED_SUFFIXES
-        if is_file := os.path.isfile(word):
-            ledger.note_input(word)
-        if before == "|":
-            known &= bool(_CONVERTERS.fullmatch(os.path.basename(word))) and not _EXPANDED.search(word)
-        elif is_file or is_audio:
-            known &= is_file and is_audio and not _EXPANDED.search(word)
-            has_audio = True
-        elif word != "|":
-            known &= bool(_NAMES_NO_FILE.fullmatch(word)) and not _OPENS_OTHER_FILES.fullmatch(word)
-    return known and has_audio
+def absent_from_commands(commands: Iterable[str]) -> set[str]:
+    """The programs and audio files that plain pipelines name and that do not exist. No command is run."""
+    programs, absent = set(), set()
+    for command in commands:
+        stages, is_plain = _stages(command.removesuffix("|"))
+        if not is_plain:
+            continue
+        programs.update(program for program, *_ in stages)
+        program, *words = stages[0]
+        paths = [word for word in words if _is_audio(word) and ":" not in word]
+        # Another program may look for its files elsewhere, as ssh does.
+        if _CONVERTER.fullmatch(program) and paths and not os.path.exists(paths[0]):
+            absent.add(paths[0])
+    return absent | {name for name in programs if _PROGRAM.fullmatch(name) and not shutil.which(name)}
+
+
+def _stages(command: str) -> tuple[list[list[str]], bool]:
+    """The words between its bars, and whether it is a plain pipeline, which the shell runs just as they stand."""
+    stages: list[list[str]] = [[]]
+    is_plain = True
+    for word in _WORD.findall(command):  # shlex would take minutes over VoxCeleb's million lines
+        if word == "|":
+            stages.append([])
+        else:
+            stages[-1].append(_QUOTING.sub(r"\1\2\3", word))
+            is_plain &= not _NOT_PLAIN.search(word)
+    return stages, is_plain and all(stages)
+
+
+def _note_inputs(command: str) -> None:
+    """They are all known only if it is a pipeline of converters whose other words are options or audio files."""
+    stages, is_plain = _stages(command)
+    files = [word for stage in stages for word in stage if os.path.isfile(word)]
+    for path in files:
+        ledger.note_input(path)
+    named = {
+        word
+        for stage in stages
+        for word in stage[1:]
+        if word in files or _is_audio(word) or not _NAMES_NO_FILE.fullmatch(word)
+    }
+    only_converts = is_plain and all(_CONVERTER.fullmatch(program) for program, *_ in stages)
+    if not (only_converts and named and named <= set(filter(_is_audio, files))):
+        ledger.note_stream()
+
+
+def _is_audio(word: str) -> bool:
+    return word.lower().endswith(_SUFFIXES)

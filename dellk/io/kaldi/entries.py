@@ -12,6 +12,7 @@ import numpy as np
 from dellk.errors import BadEntry, DellkError, naming
 from dellk.io.kaldi.htk import read_htk
 from dellk.io.kaldi.plain_arrays import plain_shape, read_plain_arrays
+from dellk.io.kaldi.scp import WHOLE_FILE, Source
 from dellk.io.store import ledger
 from dellk.io.store.kinds import AUDIO, TABLE, file_kind
 from dellk.io.streams import open_file, seekable_input
@@ -19,7 +20,6 @@ from dellk.sparse import SparseVector, Value
 
 Parser = Callable[[IO[bytes], bool], Value]
 
-WHOLE_FILE = -1  # in place of an offset
 _ROW_SLACK = 3  # Kaldi lets a row range run this far past the last row
 
 
@@ -61,7 +61,7 @@ class Index:
     """The entries of a table in files, as arrays: an object for each of a million would cost seconds."""
 
     keys: np.ndarray  # of str objects
-    sources: list[tuple[str, str | None]]  # paths, each with the ranges to take from it
+    sources: list[Source]
     source_numbers: np.ndarray
     offsets: np.ndarray
     parser: Parser
@@ -107,7 +107,8 @@ class Index:
         """All its values, quickly; None unless they are binary float32 arrays of one shape, in archives."""
         if not len(self) or (self.offsets == WHOLE_FILE).any():
             return None
-        stack, starts = None, np.flatnonzero(np.diff(self.source_numbers, prepend=-1, append=-1))
+        stack = None
+        starts = np.flatnonzero(np.diff(self.source_numbers, prepend=-1, append=-1))
         for start, end in itertools.pairwise(starts.tolist()):
             path, ranges = self.sources[self.source_numbers[start]]
             ledger.note_input(path)

@@ -2,7 +2,6 @@
 
 import itertools
 import os
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -13,24 +12,21 @@ from typing import IO
 import numpy as np
 
 from dellk.errors import DellkError, naming
-from dellk.io.kaldi.entries import WHOLE_FILE, Index, Parser
 from dellk.io.kaldi.entries import Entry as Entry
+from dellk.io.kaldi.entries import Index, Parser
 from dellk.io.kaldi.htk import read_htk
 from dellk.io.kaldi.index_check import index_record
 from dellk.io.kaldi.objects import read_object
 from dellk.io.kaldi.plain_arrays import index_plain_arrays
+from dellk.io.kaldi.scp import WHOLE_FILE, parse_scp
 from dellk.io.kaldi.specifiers import parse_read
-from dellk.io.lists.text import decode, parse_rows, unique
+from dellk.io.store.lineage import Lineage, common_lineage
 from dellk.io.store.records import Record, read_record
 from dellk.io.streams import is_stream, open_input, seekable_input
 from dellk.scoring.trials import match_names
 from dellk.sparse import Value
 
-Columns = tuple[list[str], list[tuple[str, str | None]], list[int]]  # keys, paths with their ranges, and offsets
-
 _MAX_KEY_BYTES = 4096
-_PLAIN_SCP = re.compile(rb"(?:[\w./+@-]++ [\w./+@=-]++:\d{1,18}\n)*+")
-_LOCATION = re.compile(r"(?P<path>.*?)(?::(?P<offset>\d{1,18}))?(?:\[(?P<ranges>[\d:, -]*)\])?", re.ASCII | re.DOTALL)
 
 
 @dataclass
@@ -56,6 +52,10 @@ class Table:
     def find(self, names: Sequence[str]) -> np.ndarray:
         """The place of each id as a list spells it, or -1."""
         return match_names(names, self.keys, self._place_of)
+
+    def lineage_with(self, name: str, lineage: Lineage) -> Lineage:
+        """Its lineage and that of the file `name` in one. They must agree."""
+        return common_lineage((name, lineage), (self.name, self.record.lineage))
 
     def by_key(self) -> dict[str, Entry]:
         return {entry.key: entry for entry in self.entries}
@@ -125,7 +125,8 @@ def _index_ark(file: IO[bytes], name: str, parser: Parser) -> Index:
     if read_htk(file) is not None:
         return Index.of_file([Path(path).stem], path, [WHOLE_FILE], parser)
     if parser is read_object and (plain := index_plain_arrays(file.fileno())):
-        return Index.of_file(plain[0], path, plain[1], parser)
+        plain_keys, plain_offsets = plain
+        return Index.of_file(plain_keys, path, plain_offsets, parser)
     keys, offsets = [], []
     for key in _keys(file, name):
         keys.append(key)
@@ -139,33 +140,8 @@ def _index_ark(file: IO[bytes], name: str, parser: Parser) -> Index:
 
 def _read_scp(source: str, parser: Parser) -> tuple[Index, Record]:
     with open_input(source, by_content=True) as stream:
-        raw = stream.read()
-    keys, sources, offsets = _plain_scp(raw) or _any_scp(raw, source)
+        keys, sources, offsets = parse_scp(stream.read(), source)
     number_of = dict(zip(dict.fromkeys(sources), itertools.count()))
     numbers = np.fromiter(map(number_of.__getitem__, sources), np.int32, len(keys))
     index = Index(np.array(keys, object), list(number_of), numbers, np.array(offsets, np.int64), parser)
     return index, index_record(source, index.archives())
-
-
-def _plain_scp(raw: bytes) -> Columns | None:
-    """An scp as programs write it, with nothing that could be a heading, a comment, a quote or another separator."""
-    if not _PLAIN_SCP.fullmatch(raw):
-        return None
-    words = raw.replace(b":", b" ").decode().split()
-    keys, paths = words[::3], words[1::3]
-    source_of = {path: (path, None) for path in set(paths)}
-    if len(set(keys)) < len(keys):
-        return None
-    return keys, list(map(source_of.__getitem__, paths)), list(map(int, words[2::3]))
-
-
-def _any_scp(raw: bytes, source: str) -> Columns:
-    columns: Columns = [], [], []
-    keys, sources, offsets = columns
-    for row in unique(parse_rows(decode(raw, source), source, "KEY LOCATION", rest=True)):
-        match = _LOCATION.fullmatch(row.fields[1])
-        assert match
-        keys.append(row.fields[0])
-        sources.append((match["path"], match["ranges"]))
-        offsets.append(int(match["offset"] or WHOLE_FILE))
-    return columns

@@ -31,8 +31,9 @@ def open_output(target: str, pipes: bool = False, private: bool = False) -> Iter
     """
     if target.startswith("|") and not pipes:
         raise DellkError(f"`{target}` is not run, as only a table can be written to a pipe; write to - instead")
+    mode = 0o600 if private else 0o666
     try:
-        with _stream(target) if is_output_stream(target) else _replacement(target, 0o600 if private else 0o666) as file:
+        with _stream(target) if is_output_stream(target) else _replacement(target, mode) as file:
             yield file
     except BrokenPipeError:
         raise
@@ -64,7 +65,8 @@ def refuse_input(target: str) -> None:
 
 @contextmanager
 def _replacement(target: str, mode: int) -> Iterator[IO[bytes]]:
-    if os.path.isdir(path := os.path.realpath(target)):
+    path = os.path.realpath(target)
+    if os.path.isdir(path):
         raise DellkError(f"the output {target} is a folder; give a file name")
     refuse_input(target)
     os.makedirs(os.path.dirname(path), exist_ok=True)
@@ -78,7 +80,8 @@ def _replacement(target: str, mode: int) -> Iterator[IO[bytes]]:
             refuse_input(target)
             os.close(os.dup(file.fileno()))  # NFS reports a full disk only on a close
             is_retry = any(step.is_retry for step in ledger.current())
-            if exists := os.path.exists(path):
+            exists = os.path.exists(path)
+            if exists:
                 shutil.copymode(path, partial)
             if not (is_retry and exists and filecmp.cmp(path, partial, shallow=False)):
                 os.replace(partial, path)

@@ -3,6 +3,8 @@
 import os
 import re
 
+from dellk.io.kaldi.htk import read_htk
+from dellk.io.kaldi.scp import LOCATION
 from dellk.io.kaldi.specifiers import parse_read
 from dellk.io.lists.cells import is_number
 from dellk.io.streams import is_stream, open_file
@@ -28,7 +30,6 @@ _SIGNATURES = {
     KALDI_OBJECT: rb"\0B|\s*\[\s+[-\d\]]",
     TABLE: rb"(\xef\xbb\xbf)?\s*[^\0- ]+[ \t](\0B|\s*(dim=\d+ )?\[\s)",
 }
-_SCP_LINE = re.compile(rb"\S+\s.*:\d+(\[[\d:, ]*\])?\s*$", re.MULTILINE)
 
 
 def source_kind(specifier: str) -> str:
@@ -46,21 +47,20 @@ def file_kind(path: str) -> str:
     for kind, signature in _SIGNATURES.items():
         if re.match(signature, head, re.DOTALL):
             return kind
-    if path.lower().endswith(".ark") or _SCP_LINE.match(head):
+    lines = head.decode("utf-8-sig", "replace").splitlines()
+    if path.lower().endswith(".ark") or (lines and _has_offset(lines[0])):
         return TABLE
     if b"\0" in head:
-        return TABLE if _is_htk(path) else "binary data"
-    lines = head.decode("utf-8-sig", "replace").splitlines()
+        with open_file(path) as file:
+            return "binary data" if read_htk(file) is None else TABLE
     if os.path.getsize(path) > len(head):
         lines = lines[:-1]  # it is cut short
     return LIST if path.lower().endswith(".scp") else _text_kind(lines)
 
 
-def _is_htk(path: str) -> bool:
-    from dellk.io.kaldi.htk import read_htk
-
-    with open_file(path) as file:
-        return read_htk(file) is not None
+def _has_offset(line: str) -> bool:
+    _, *words = line.split() or [""]
+    return bool(LOCATION.fullmatch(" ".join(words))["offset"])  # type: ignore[index]
 
 
 def _text_kind(lines: list[str]) -> str:

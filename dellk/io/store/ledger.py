@@ -6,7 +6,6 @@ from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
-from dellk.io.store import old_marks
 from dellk.io.store.fingerprints import fingerprint, signature
 
 
@@ -28,15 +27,15 @@ def tracing(ledger: Ledger | None = None) -> Iterator[Ledger]:
     ledger = ledger or Ledger()
     _running.append(ledger)
     try:
-        with _using((*current(), ledger)):
+        with _of_this_thread.set((*current(), ledger)):
             yield ledger
     finally:
         _running.remove(ledger)
 
 
-def untraced() -> AbstractContextManager[None]:
+def untraced() -> AbstractContextManager[object]:
     """For a step's working files."""
-    return _using(())
+    return _of_this_thread.set(())
 
 
 def current() -> tuple[Ledger, ...]:
@@ -71,8 +70,6 @@ def absorb(other: Ledger) -> None:
 
 
 def unchanged(path: str, earlier: str) -> bool:
-    if earlier.startswith("sha256:"):
-        return os.path.isfile(path) and old_marks.stamp_signature(path) == earlier
     return earlier == (_content_signature(path) if earlier.startswith("xxh3:") else signature(path))
 
 
@@ -90,15 +87,6 @@ def is_input(path: str) -> bool:
 def _served() -> tuple[Ledger, ...]:
     """A worker thread does not know whose it is, so it reports to every step. An input too many only costs a rerun."""
     return _of_this_thread.get(tuple(_running))
-
-
-@contextmanager
-def _using(ledgers: tuple[Ledger, ...]) -> Iterator[None]:
-    token = _of_this_thread.set(ledgers)
-    try:
-        yield
-    finally:
-        _of_this_thread.reset(token)
 
 
 def _content_signature(path: str) -> str:

@@ -22,11 +22,6 @@ def matches(path: str, mark: dict[str, Any]) -> bool:
     return ends(path).items() <= mark.items() and ("crc" not in mark or _sampled_checksum(path) == mark["crc"])
 
 
-def stamp_signature(path: str) -> str:
-    with open(path, "rb") as file:
-        return "sha256:" + hashlib.file_digest(file, "sha256").hexdigest()
-
-
 def _sampled_checksum(path: str) -> int:
     checksum = 0
     with open(path, "rb", buffering=0) as file:

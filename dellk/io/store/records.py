@@ -77,7 +77,8 @@ def find_record(path: str, editable: bool = False) -> Record | None:
 
     A file that was cut short or changed within is refused, unless it is an `editable` list, which people do change.
     """
-    ledger.note_input(sidecar := record_path(path), by_content=True)
+    sidecar = record_path(path)
+    ledger.note_input(sidecar, by_content=True)
     if not (os.path.isfile(sidecar) and os.path.isfile(path)):
         return None
     try:

@@ -1,7 +1,6 @@
 """How one stored file points to another, so that a later change of that file is noticed."""
 
 import os
-import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -9,13 +8,10 @@ from typing import Any
 import xxhash
 
 from dellk.errors import DellkError
+from dellk.io.kaldi.scp import parse_scp
 from dellk.io.kaldi.specifiers import parse_read
 from dellk.io.store.fingerprints import Mark, fingerprint, mark_of, matches
 from dellk.io.streams import is_stream
-
-# The first takes off plain offsets, which leaves few distinct locations for the slower second.
-_SCP_LOCATION = re.compile(rb"^[ \t]*\S+[ \t]+(.*(?=:\d+$)|.*)", re.MULTILINE)
-_AROUND_PATH = re.compile(rb"""^["']|(:\d+)?(\[[\d:, -]*\])?["']?\s*$""")
 
 
 @dataclass(frozen=True)
@@ -61,8 +57,8 @@ class FileRef:
 
 def _archives_fingerprint(scp: str) -> str:
     """Of all the files that an scp lists. Its own text stays the same when they get other values."""
-    locations = dict.fromkeys(_SCP_LOCATION.findall(Path(scp).read_bytes()))
-    paths = dict.fromkeys(os.fsdecode(_AROUND_PATH.sub(b"", location)) for location in locations)
+    _, sources, _ = parse_scp(Path(scp).read_bytes(), scp)
+    paths = dict.fromkeys(path for path, _ in sources)
     return xxhash.xxh3_128_hexdigest("".join(fingerprint(path) for path in paths if os.path.isfile(path)).encode())
 
 
