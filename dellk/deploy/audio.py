@@ -11,6 +11,7 @@ from dellk.errors import DellkError, naming
 from dellk.extractors.network.inputs import chunks
 from dellk.frontend.features import mono, speech_frames
 from dellk.frontend.resample import resampled
+from dellk.frontend.samples import at_usable_level, finite
 from dellk.io.audio import AudioSource, open_recording, source_name
 from dellk.io.audio.recording import BLOCK_SAMPLES
 
@@ -19,7 +20,6 @@ Audio = tuple[np.ndarray, float] | AudioSource  # mono samples and their rate; o
 FRAMES_PER_SECOND = 100  # of `speech_frames`
 MAX_SECONDS = 360
 _CHUNK_SECONDS = 10
-_USABLE_LEVELS, _NOMINAL_LEVEL = (0.001, 1.0), 0.05  # standard deviations, on a full scale of 1
 
 
 def name_of(audio: Audio) -> str:
@@ -32,43 +32,33 @@ def opened(audio: Audio, max_rate: float, channel: int | None = None) -> Iterato
     if isinstance(audio, np.ndarray):
         raise DellkError("samples need their rate; pass the pair (samples, rate), as read_audio returns it")
     if isinstance(audio, tuple | list):
-        samples, rate = audio[0], min(audio[1], max_rate)
+        samples, own_rate = audio
+        rate = min(own_rate, max_rate)
         blocks = (mono(samples[start : start + BLOCK_SAMPLES]) for start in range(0, len(samples), BLOCK_SAMPLES))
-        yield resampled(_finite(blocks), audio[1], rate), rate
+        yield resampled(finite(blocks), own_rate, rate), rate
         return
     with open_recording(audio, pipes=False) as recording, naming(source_name(audio)):
         rate = min(recording.rate, max_rate)
-        yield resampled(_finite(recording.stretch(channel=channel)), recording.rate, rate), rate
-
-
-def _finite(blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
-    for block in blocks:
-        if not np.isfinite(block).all():
-            raise DellkError("the audio holds NaN or infinite samples; convert it again")
-        yield block
+        yield resampled(finite(recording.stretch(channel=channel)), recording.rate, rate), rate
 
 
 def excerpt(blocks: Iterable[np.ndarray], rate: float, max_seconds: float = MAX_SECONDS) -> np.ndarray:
     """All of short audio. Of longer audio, chunks that hold speech, spread evenly from its start to its end."""
-    remaining, limit = chunks(blocks, round(_CHUNK_SECONDS * rate)), round(max_seconds / _CHUNK_SECONDS)
+    remaining = chunks(blocks, round(_CHUNK_SECONDS * rate))
+    limit = round(max_seconds / _CHUNK_SECONDS)
     kept = list(itertools.islice(remaining, limit + 1))
     if len(kept) > limit:
-        everything, kept, stride = itertools.chain(kept, remaining), [], 1
+        everything = itertools.chain(kept, remaining)
+        kept = []
+        stride = 1
         spoken = (chunk for chunk in everything if speech_frames([at_usable_level(chunk)], rate).any())
         for number, chunk in enumerate(spoken):
             if number % stride == 0:
                 kept.append(chunk.copy())  # a view would hold on to its whole block
             if len(kept) > limit:
-                kept, stride = kept[::2], 2 * stride
+                kept = kept[::2]
+                stride *= 2
     return at_usable_level(np.concatenate(kept)) if kept else np.zeros(0, np.float32)
-
-
-def at_usable_level(samples: np.ndarray) -> np.ndarray:
-    """Features have floors, under which all voices are alike. Other audio is left as the recipes would see it."""
-    level = samples.std(dtype=np.float64)
-    if not level or _USABLE_LEVELS[0] <= level <= _USABLE_LEVELS[1]:
-        return samples
-    return np.asarray(samples.astype(np.float64) * (_NOMINAL_LEVEL / level), np.float32)
 
 
 def speech_samples(samples: np.ndarray, rate: float, is_speech: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from dellk.augmentation import in_a_fixed_room
 from dellk.corpus.protocol import Clip
 from dellk.deploy.calibration import RATES, Calibration, ScoredTrials
 from dellk.deploy.domain import Domain
@@ -129,7 +130,9 @@ def _embed_speaker(verifier: Verifier, audio: SpeakerAudio, side_seconds: float,
     enrolments += [(1, [chunk]) for chunk in embedded([*chunks, second])]
     if cautious and len(first) + len(second) <= 1.5 * side_seconds * rate:  # impostors need no second side
         enrolments += [(_BOTH_SIDES, [whole]) for whole in embedded([np.concatenate([first, second])])]
-    degraded = embedded([_degraded(first[: int(_DEGRADED_SECONDS * rate)], rate)] if cautious and first.any() else [])
+    degraded = embedded(
+        [in_a_fixed_room(first[: int(_DEGRADED_SECONDS * rate)], rate)] if cautious and first.any() else []
+    )
     return EmbeddedSpeaker(enrolments, degraded, audio.sex, cross_session)
 
 
@@ -138,17 +141,6 @@ def _joined(sessions: Sequence[np.ndarray], max_length: int) -> np.ndarray:
     part = max(max_length // len(sessions), max_length // 4)
     samples = np.concatenate([session[:part] for session in sessions])
     return (samples if len(samples) >= 0.8 * max_length else np.concatenate(sessions))[:max_length]
-
-
-def _degraded(samples: np.ndarray, rate: float) -> np.ndarray:
-    """In one made-up room, with a reverberation time of 0.4 s, and with noise at 15 dB."""
-    random, length = np.random.default_rng(0), int(0.4 * rate)
-    echo = random.standard_normal(length) * 1e-3 ** (np.arange(length) / length)
-    size = 1 << (len(samples) + length).bit_length()
-    spectrum = np.fft.rfft(samples, size) * np.fft.rfft(np.append(1, 0.7 * echo / np.linalg.norm(echo)), size)
-    reverberant = np.fft.irfft(spectrum)[: len(samples)]
-    noise = np.convolve(np.random.default_rng(len(samples)).standard_normal(len(samples)), 0.8 ** np.arange(20), "same")
-    return np.asarray(reverberant + noise * 10 ** (-15 / 20) * reverberant.std() / noise.std(), np.float32)
 
 
 def score_speakers(verifier: Verifier, speakers: Sequence[EmbeddedSpeaker]) -> CalibrationTrials:

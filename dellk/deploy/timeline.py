@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dellk.deploy.audio import FRAMES_PER_SECOND, at_usable_level
+from dellk.deploy.audio import FRAMES_PER_SECOND
 from dellk.deploy.identification import Identification
 from dellk.deploy.system import Embedding
 from dellk.deploy.verifier import Verifier
 from dellk.errors import DellkError
 from dellk.extractors.network.inputs import chunks
 from dellk.frontend.features import speech_frames
+from dellk.frontend.samples import at_usable_level
 from dellk.parallel import ordered_map
 
 Span = tuple[int, int]  # frames

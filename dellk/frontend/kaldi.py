@@ -14,12 +14,17 @@ class KaldiMfcc(Mfcc):
 
     def _bank(self) -> np.ndarray:
         settings = self.settings
-        edges = np.linspace(_mels(settings.low_freq), _mels(settings.top_frequency), settings.num_mel_bins + 2)
-        lines = _mels(np.fft.rfftfreq(settings.fft_size, 1 / settings.sample_frequency))
-        return triangles(edges, lines)
+        lines = np.fft.rfftfreq(settings.fft_size, 1 / settings.sample_frequency)
+        return mel_triangles(settings.low_freq, settings.top_frequency, settings.num_mel_bins, lines)
 
     def _floor(self, parts: list[np.ndarray]) -> float:
         return float(np.finfo(np.float32).eps) / FULL_SCALE**2
+
+
+def mel_triangles(low: float, high: float, bands: int, lines: np.ndarray) -> np.ndarray:
+    """Kaldi's filter bank, (bands, lines). All frequencies are in Hz."""
+    edges = np.linspace(_mels(low), _mels(high), bands + 2)
+    return triangles(edges, _mels(lines))
 
 
 def _mels(hertz: float | np.ndarray) -> np.ndarray:

@@ -31,6 +31,7 @@ def band_energies(
     shift: int,
     preemphasis: float,
     kaldi: int,
+    remove_dc: int,
     window: ndarray,
     bit_reversal: ndarray,
     twiddles: ndarray,
@@ -42,7 +43,7 @@ def band_energies(
     """Write a column of `out` for each frame: its band energies, and then its energy about its mean.
 
     Each lane carries one frame. Frame t starts at `samples[t * shift + 1]`; the sample before feeds pre-emphasis.
-    A `kaldi` frame stands alone: it loses its mean, and its first sample serves as the one before.
+    A `kaldi` frame stands alone: its first sample serves as the one before, and with `remove_dc` it loses its mean.
     `scratch` is (2 * FFT size + 1, LANES). The result is 1 if a frame's energy is not finite or absurdly large.
     """
     length, size = len(window), 2 * len(bit_reversal)
@@ -59,7 +60,7 @@ def band_energies(
         offset = splat(0)
         if kaldi:
             store(raw, (0, 0), load(raw, (1, 0)))
-            offset = mean * (1 - preemphasis)
+            offset = mean * (remove_dc * (1 - preemphasis))
         # Even and odd samples become the real and imaginary parts of a transform of half the size.
         previous = load(raw, (0, 0))
         for sample in range(length):

@@ -1,4 +1,4 @@
-"""The band energies of frames, for the cepstra and for the speech detector."""
+"""The band energies of frames, for the cepstra, the speech detector and the networks."""
 
 from collections.abc import Callable, Iterable, Iterator
 
@@ -23,12 +23,22 @@ WINDOWS: dict[str, Callable[[int], np.ndarray]] = {
 
 class Spectra:
     def __init__(
-        self, window: np.ndarray, shift: int, bank: np.ndarray, preemphasis: float = 0.0, kaldi: bool = False
+        self,
+        window: np.ndarray,
+        shift: int,
+        bank: np.ndarray,
+        preemphasis: float = 0.0,
+        kaldi: bool = False,
+        remove_dc: bool = True,
     ) -> None:
-        """`bank` is (bands, FFT size / 2 + 1). A `kaldi` frame loses its mean, and is pre-emphasised by itself."""
+        """`bank` is (bands, FFT size / 2 + 1).
+
+        A `kaldi` frame is pre-emphasised by itself and, with `remove_dc`, loses its mean.
+        """
         self.length, self.shift = len(window), shift
         self._window, self._bank = window.astype(np.float32), bank.astype(np.float32)
         self._preemphasis, self._kaldi = float(preemphasis), kaldi
+        self._remove_dc = remove_dc
         half = bank.shape[1] - 1
         self._bit_reversal = np.arange(half).reshape([2] * (half.bit_length() - 1)).T.ravel()
         self._twiddles = np.exp(-1j * np.pi * np.arange(half + 1) / half).astype(np.complex64)[:, None].view(np.float32)
@@ -57,6 +67,7 @@ class Spectra:
             self.shift,
             self._preemphasis,
             int(self._kaldi),
+            int(self._remove_dc),
             self._window,
             self._bit_reversal,
             self._twiddles,

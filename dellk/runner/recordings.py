@@ -10,12 +10,12 @@ from itertools import chain
 
 import numpy as np
 
+from dellk.augmentation import perturbed
 from dellk.errors import DellkError, naming
 from dellk.io.audio import open_recording
 from dellk.io.kaldi.specifiers import parse_read
 from dellk.io.lists.data_dir import Utterance, read_utterances
 from dellk.parallel import batched_by_cost, ordered_map
-from dellk.runner.augmentation import perturbed
 from dellk.runner.loop import Loop, shard
 from dellk.runner.workers import forked_map
 from dellk.settings.augmentation import PerturbSettings

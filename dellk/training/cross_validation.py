@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dellk.augmentation import drawn_speed
 from dellk.errors import naming
 from dellk.io.lists.enrolments import read_enrolments
 from dellk.io.lists.text import read_map
 from dellk.io.lists.trial_files import read_key
 from dellk.parallel import ordered_map
-from dellk.runner.augmentation import drawn_speed
 from dellk.scoring.curve import require_both_classes
 from dellk.training.back_ends import BackEnd, Fitted, Trained, TrainingVectors, fit
 from dellk.training.passes import Augmented

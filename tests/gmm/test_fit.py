@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
+from dellk.augmentation import perturbed
 from dellk.corpus.voices import Voice
 from dellk.errors import DellkError
 from dellk.frontend.features import FrontEnd
 from dellk.gmm.fit import fitting, require_fit
 from dellk.io.store.trained import load_ubm
-from dellk.runner.augmentation import perturbed
 from dellk.settings.augmentation import PerturbSettings
 from support import sh
 

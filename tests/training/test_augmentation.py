@@ -4,7 +4,7 @@ import numpy as np
 import soundfile
 
 import dellk
-from dellk.runner.augmentation import perturbed
+from dellk.augmentation import perturbed
 from dellk.settings.augmentation import PerturbSettings
 from dellk.settings.training import TrainSettings
 from dellk.training.cross_validation import CrossValidation

@@ -7,6 +7,7 @@ import numpy as np
 from dellk.errors import DellkError
 from dellk.extractors.network.inputs import chunks
 from dellk.frontend.features import speech_frames
+from dellk.frontend.samples import finite
 
 _VAD_SECONDS = 60  # held at once
 _FRAMES_PER_SECOND = 100
@@ -20,9 +21,7 @@ def without_pauses(blocks: Iterable[np.ndarray], rate: float, max_pause: float |
     A short clip stays whole: the detector can miss a single word or a faint voice, and little else would be left.
     """
     found = False
-    for samples in chunks(blocks, round(_VAD_SECONDS * rate)):
-        if not np.isfinite(samples).all():
-            raise DellkError("the audio holds NaN or infinite samples; convert it again")
+    for samples in chunks(finite(blocks), round(_VAD_SECONDS * rate)):
         kept = samples if max_pause is None else _cut(samples, rate, max_pause)
         found = found or bool(kept.any())
         yield kept

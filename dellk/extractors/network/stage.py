@@ -9,17 +9,19 @@ import numpy as np
 
 from dellk.errors import DellkError
 from dellk.extractors.network.graph import Graph
-from dellk.extractors.network.inputs import at_ordinary_level, chunks, features, normalised
+from dellk.extractors.network.inputs import chunks, features, normalised
 from dellk.extractors.network.makers import input_of, maker_of
 from dellk.extractors.network.probe import distance, fastest, max_steps, output_of, probe_samples, run_on
 from dellk.extractors.network.speech import without_pauses
 from dellk.frontend.band import requiring_band
 from dellk.frontend.features import mono
 from dellk.frontend.resample import resampled
+from dellk.frontend.samples import at_usable_level
 from dellk.settings.network import MAX_PAUSE, ImportSettings, InputSettings, ListeningSettings, OutputSettings
 from dellk.stage import AudioStage, State
 
 _MAX_PROBE_DISTANCE = 0.03  # a cosine of 0.9995, which leaves room for a GPU's rounding
+_LOWEST_LEVEL = 0.02  # -34 dBFS; the floor of a network's filter banks does not follow the gain
 _NARROWBAND_REMEDY = "or import the network again with --allow-upsample"
 
 
@@ -125,7 +127,7 @@ class Network(AudioStage):
     def _embed(self, blocks: Iterable[np.ndarray]) -> np.ndarray:
         results, weights = [], []
         for chunk in chunks(blocks, round(self.listening.chunk_seconds * self.sample_rate)):
-            values = features(at_ordinary_level(chunk), self.input)
+            values = features(at_usable_level(chunk, _LOWEST_LEVEL), self.input)
             # A network that cannot take the whole chunk gets windows of its own length, spread evenly over it.
             length = min(self.input.max_steps or len(values), len(values))
             starts = np.linspace(0, len(values) - length, -(-len(values) // length), dtype=int)

@@ -35,31 +35,54 @@ def drawn_speed(key: str, settings: PerturbSettings) -> tuple[float, np.random.G
     return 1 + settings.speed_change * random.choice([-1, 1]), random
 
 
-def _in_a_room(samples: np.ndarray, rate: float, settings: PerturbSettings, random: np.random.Generator) -> np.ndarray:
-    from scipy.signal import oaconvolve
+def in_a_fixed_room(samples: np.ndarray, rate: float) -> np.ndarray:
+    """In one made-up room, with a reverberation time of 0.4 s, and with noise at 15 dB."""
+    echo = _echo(int(0.4 * rate), np.random.default_rng(0))
+    reverberant = _filtered(samples, np.append(1, 0.7 * echo))
+    white = np.random.default_rng(len(samples)).standard_normal(len(samples))
+    noise = np.convolve(white, 0.8 ** np.arange(20), "same")
+    return _with_noise(reverberant, noise, snr=15)
 
+
+def _in_a_room(samples: np.ndarray, rate: float, settings: PerturbSettings, random: np.random.Generator) -> np.ndarray:
     response = np.ones(1)
     if random.random() < _REVERB_CHANCE:
         response = _impulse_response(settings.rooms, rate, random)
     if random.random() < _MICROPHONE_CHANCE:
         response = np.convolve(response, _colouring(random))
-    if len(response) > 1:
-        samples = oaconvolve(samples, response.astype(np.float32))[: len(samples)]
+    samples = _filtered(samples, response)
     if random.random() < _NOISE_CHANCE:
         noise = _noise(settings.noises, rate, len(samples), random)
-        samples = samples + noise * (samples.std() / max(noise.std(), 1e-30) * 10 ** (-random.uniform(15, 35) / 20))
-    return samples.astype(np.float32)
+        samples = _with_noise(samples, noise, snr=random.uniform(15, 35))
+    return samples
+
+
+def _filtered(samples: np.ndarray, response: np.ndarray) -> np.ndarray:
+    from scipy.signal import oaconvolve
+
+    return oaconvolve(samples, response.astype(np.float32))[: len(samples)]
+
+
+def _with_noise(samples: np.ndarray, noise: np.ndarray, snr: float) -> np.ndarray:
+    gain = samples.std() / max(noise.std(), 1e-30) * 10 ** (-snr / 20)
+    return np.asarray(samples + gain * noise, np.float32)
+
+
+def _echo(length: int, random: np.random.Generator) -> np.ndarray:
+    """Reverberation of unit energy that falls by 60 dB over `length` samples."""
+    echo = random.standard_normal(length) * np.logspace(0, -3, length, endpoint=False)
+    return echo / np.linalg.norm(echo)
 
 
 def _impulse_response(folder: str, rate: float, random: np.random.Generator) -> np.ndarray:
     if folder:
         response = _recording(folder, rate, _MAX_RESPONSE_SECONDS, random)
-        response = response[max(np.abs(response).argmax() - int(rate / 1000), 0) :]  # without the sound's travel time
+        arrival = max(np.abs(response).argmax() - int(rate / 1000), 0)
+        response = response[arrival:]
         return response / np.linalg.norm(response)
-    length = int(rate * random.uniform(0.1, 0.5))  # the time to fall by 60 dB
-    response = random.standard_normal(length) * 1e-3 ** (np.arange(length) / length)
-    response *= 10 ** (random.uniform(-15, 3) / 20) / np.linalg.norm(response)
-    response[0] = 1
+    response = _echo(int(rate * random.uniform(0.1, 0.5)), random)
+    response *= 10 ** (random.uniform(-15, 3) / 20)
+    response[0] = 1  # the direct sound
     return response
 
 
@@ -69,7 +92,9 @@ def _noise(folder: str, rate: float, length: int, random: np.random.Generator) -
     if folder:
         noise = _recording(folder, rate, _MAX_NOISE_SECONDS, random)
         return np.resize(np.roll(noise, random.integers(len(noise))), length)
-    return np.asarray(lfilter(_colouring(random), [1, -random.uniform(0, 0.98)], random.standard_normal(length)))
+    colouring = _colouring(random)
+    pole = random.uniform(0, 0.98)
+    return np.asarray(lfilter(colouring, [1, -pole], random.standard_normal(length)))
 
 
 def _colouring(random: np.random.Generator) -> np.ndarray:
@@ -96,6 +121,7 @@ def _beginning(path: str, rate: float, max_seconds: float) -> np.ndarray:
             blocks.append(block)
             if sum(map(len, blocks)) > max_seconds * rate:
                 break
-        if not (samples := np.concatenate(blocks)[: int(max_seconds * rate)]).any():
+        samples = np.concatenate(blocks)[: int(max_seconds * rate)]
+        if not samples.any():
             raise DellkError("it is silent, so it cannot serve for augmentation; remove it from its folder")
     return samples
