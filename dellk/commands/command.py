@@ -11,10 +11,9 @@ from typing import Any
 
 import click
 
-from dellk.commands.kaldi_options import named_options, plain_arguments
+from dellk.commands.kaldi_options import CommandLine, read_command_line
 from dellk.commands.pipes import refuse_stray_pipes
 from dellk.commands.process import Process
-from dellk.commands.sbatch_options import gather_sbatch_options
 from dellk.errors import DellkError
 from dellk.io.store import ledger
 from dellk.parallel import granted_cores
@@ -23,7 +22,6 @@ from dellk.settings.base import Run, Settings, flag_name
 Decorator = Callable[[Callable[..., None]], Any]
 
 _MAX_DEFAULT_THREADS = 16  # each holds a batch in memory
-_CHECK = "--check-options"
 _NOT_RESULTS = ("config", "threads", "resume", "overwrite", "check_options")  # these do not change what is written
 
 
@@ -81,30 +79,29 @@ class Command(click.Command):
         self._add(
             "--config --conf", "Read options from this file's name=value lines first.", multiple=True, metavar="FILE"
         )
-        self._add(_CHECK, "Check the options, and stop.", is_flag=True, hidden=True)
+        self._add("--check-options", "Check the options, and stop.", is_flag=True, hidden=True)
 
     def _add(self, names: str, help: str, **keywords: Any) -> None:
         self.params.append(click.Option(names.split(), help=help, **keywords))
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        if not ctx.resilient_parsing:
-            named = named_options(self)
-            if "--sbatch" in named:
-                args = gather_sbatch_options(args, named)
-            args = plain_arguments(args, named, ctx.allow_interspersed_args)
-            if _CHECK in args:
-                self._check_options(ctx, args)
-        return super().parse_args(ctx, args)
-
-    def _check_options(self, ctx: click.Context, args: list[str]) -> None:
-        """Lets a recipe refuse a bad option of its last step before it starts the first."""
-        settings = {"allow_extra_args": True, "allow_interspersed_args": ctx.allow_interspersed_args}
-        options: list[click.Parameter] = [param for param in self.params if isinstance(param, click.Option)]
-        bare = click.Command(self.name, settings, params=options)
-        given = bare.make_context(ctx.info_name, list(args), ctx.parent).params
-        if given["check_options"]:  # and not a word of the command that `run` is given
-            self._built_settings(given)
+        if ctx.resilient_parsing:
+            return super().parse_args(ctx, args)
+        if not args:
+            raise click.exceptions.NoArgsIsHelpError(ctx)
+        line = read_command_line(args, self)
+        ctx.default_map = self.implied_defaults(line) | line.values
+        if line.values.get("check_options"):  # a recipe refuses a bad option of its last step before the first starts
+            ctx.allow_extra_args = True
+            options: list[click.Parameter] = [param for param in self.params if isinstance(param, click.Option)]
+            click.Command(self.name, params=options).parse_args(ctx, line.others)
+            self._built_settings(ctx.params)
             ctx.exit()
+        return super().parse_args(ctx, line.others)
+
+    def implied_defaults(self, line: CommandLine) -> dict[str, Any]:
+        """The defaults that other options change."""
+        return {}
 
     def _built_settings(self, given: dict[str, Any]) -> dict[str, Settings]:
         return {
@@ -138,7 +135,9 @@ class Command(click.Command):
         from dellk.runner.resume import has_started, resumable
 
         name, output = str(self.name), given["output"]
-        outputs = Outputs(self, given)
+        several = next((given[param.name] for param in self.params if param.nargs == -1), ())
+        kinds = self.writes(given) if callable(self.writes) else self.writes
+        outputs = Outputs(name, given, several, kinds, self.files, self.has_record)
         if not given["overwrite"]:
             outputs.check(is_rerun=given["resume"] and has_started(name, output))
 
@@ -156,14 +155,14 @@ class Command(click.Command):
                 noted_action()
 
 
-def command(name: str, **keywords: Any) -> Callable[[Callable[..., None]], Command]:
+def command(name: str, cls: type[Command] = Command, **keywords: Any) -> Callable[[Callable[..., None]], Command]:
     """`shards` adds --job, `skips` --skip-failed, and `blas` gives the threads to matrix products.
 
     `writes` names the kinds of file that the output may replace, or finds them from the arguments. A command that takes
     any number of inputs like its output names none, as a forgotten output would cost the last input. `files` lists the
     files that an unusual output stands for. `has_record` says that it has a record, as tables and scores always do.
     """
-    return typing.cast(Any, click.command(name, cls=Command, no_args_is_help=True, **keywords))
+    return typing.cast(Any, click.command(name, cls, **keywords))
 
 
 def arguments(*names: str) -> Decorator:

@@ -7,9 +7,9 @@ a file is that output, a hidden note beside the file does.
 import contextlib
 import json
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from dellk.errors import DellkError
 from dellk.io.kaldi.specifiers import parse_write
@@ -25,9 +25,6 @@ from dellk.io.store.kinds import (
 )
 from dellk.io.store.records import find_record, record_path
 
-if TYPE_CHECKING:
-    from dellk.commands.command import Command
-
 _SPEAKER = "speaker"  # the audio may be gone, so only a new enrolment from some of it replaces a speaker
 
 _OPTIONS = {"det": PICTURE, "decisions": LIST}  # those that name a further output
@@ -37,21 +34,27 @@ _REMEDY = "end with the name of the output, or pass --overwrite to replace this 
 class Outputs:
     """The files that a command line names as outputs, each with the kinds that it may replace."""
 
-    def __init__(self, command: Command, given: Mapping[str, Any]) -> None:
-        self.command = command.name
-        # The arguments of which the command takes any number.
-        self.inputs = next((given[str(param.name)] for param in command.params if param.nargs == -1), ())
-        kinds = command.writes(given) if callable(command.writes) else command.writes
+    def __init__(
+        self,
+        command: str,
+        given: Mapping[str, Any],
+        inputs: Sequence[str],
+        kinds: str | Collection[str],
+        files: Callable[[str], list[str | None]] | None,
+        has_record: bool,
+    ) -> None:
+        """`inputs` are the arguments of which the command takes any number. `@command` declares the rest."""
+        self.command, self.inputs = command, inputs
         if isinstance(kinds, str):
             kinds = {kinds}
         paths = [given["output"]]
-        if command.files:
-            paths = command.files(given["output"])
+        if files:
+            paths = files(given["output"])
         elif TABLE in kinds:
             paths = _table_files(given["output"], self.inputs)
         self.main = dict.fromkeys(filter(None, paths), kinds)
         self.further = {given[option]: {kind} for option, kind in _OPTIONS.items() if given.get(option)}
-        self.has_records = command.has_record or TABLE in kinds or SCORES in kinds
+        self.has_records = has_record or TABLE in kinds or SCORES in kinds
         self.other_words = [*self.inputs, *(word for name, word in given.items() if name not in ("output", *_OPTIONS))]
 
     def check(self, is_rerun: bool) -> None:

@@ -2,7 +2,7 @@
 
 import re
 
-import click
+from dellk.io.lists.config import Assignment
 
 # These take no separate word as their value.
 _SWITCHES = (
@@ -12,22 +12,13 @@ _SWITCHES = (
 ).split()
 
 
-def gather_sbatch_options(arguments: list[str], known: dict[str, click.Option]) -> list[str]:
-    """Each leading option that is not in `known` becomes one `--sbatch=OPTION`."""
-    gathered, rest = [], list(arguments)
-    while rest and re.match(r"--?\w", rest[0]):
-        word = rest.pop(0)
-        name, equals, _ = word.partition("=")
-        may_follow = not equals and bool(rest)
-        if option := known.get(name.lower().replace("_", "-")):
-            follows = may_follow and (not option.is_flag or rest[0].lower() in ("true", "false"))
-            gathered += [word, rest.pop(0)] if follows else [word]
-        elif word in ("-h", "--help"):
-            gathered.append(word)
-        else:
-            is_long = word.startswith("--")
-            wants_value = word not in _SWITCHES and (is_long or len(word) == 2)
-            if may_follow and wants_value and not re.fullmatch(r"--.*|\w+=\d+:\d+", rest[0]):
-                word += ("=" if is_long else "") + rest.pop(0)
-            gathered.append(f"--sbatch={word}")
-    return gathered + rest
+def sbatch_option(word: str, remaining: list[str]) -> Assignment | None:
+    """An option that dellk does not know becomes `--sbatch=OPTION`. Its value is taken out of `remaining`."""
+    if not re.match(r"--?\w", word) or word in ("-h", "--help"):
+        return None
+    wants_value = word not in _SWITCHES and re.fullmatch(r"--[^=]+|-\w", word)
+    if wants_value and remaining and not re.fullmatch(r"--.*|\w+=\d+:\d+", remaining[0]):
+        if word.startswith("--"):
+            word += "="
+        word += remaining.pop(0)
+    return Assignment("--sbatch", word)

@@ -15,7 +15,7 @@ def setting(
 
 
 def flag_name(field_name: str) -> str:
-    return "--" + field_name.replace("_", "-")
+    return "--" + field_name.lower().replace("_", "-")
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,7 @@ KALDI_DEFAULTS: dict[str, Any] = {
     "delta_order": 0,
     "cmvn": "none",
 }
+SLIDING_SETTINGS = ("cmn_window", "min_cmn_window", "center", "norm_vars")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,13 +1,10 @@
 """Train the candidate extractors, each on its front end. They see no speaker labels."""
 
-import dataclasses
 import os
 import random
-import re
 import shlex
 from collections.abc import Iterable
 from dataclasses import asdict, replace
-from typing import Any
 
 import numpy as np
 
@@ -15,7 +12,7 @@ from dellk.errors import DellkError, naming
 from dellk.extractors.training import train_extractor
 from dellk.frontend.features import FrontEnd, features_of_all
 from dellk.gmm.sampling import FrameSample
-from dellk.io.lists.config import Assignment, normal_name, read_config
+from dellk.io.lists.config import Assignment, parse_values, parsers_of, read_config, settings_from, split_options
 from dellk.io.lists.data_dir import read_utterances
 from dellk.io.store.lineage import FRONT_END_TOPICS
 from dellk.io.store.records import Record
@@ -40,24 +37,19 @@ FrontEndSettings = tuple[MfccSettings, VadSettings, FinishSettings]
 def front_end_settings(name: str, rate: int, settings: TrainSettings) -> FrontEndSettings:
     """From NAME.conf, then NAME.wide.conf above 8 kHz, and then --mfcc-opts."""
     stem = os.path.join(settings.conf_dir, "front_ends", name)
-    assignments = [*read_config(f"{stem}.conf"), Assignment("", "sample-frequency", str(rate))]
+    assignments = [*read_config(f"{stem}.conf"), Assignment("--sample-frequency", str(rate))]
     if rate > 8000 and os.path.isfile(f"{stem}.wide.conf"):
         assignments += read_config(f"{stem}.wide.conf")
-    for option in re.split(r"\s(?=--)", " " + " ".join(shlex.split(settings.mfcc_opts)))[1:]:
-        flag, _, value = option.replace(" ", "=", 1).partition("=")
-        assignments.append(Assignment("--mfcc-opts", normal_name(flag[2:]), value))
-    fields = {normal_name(field.name): (kind, field) for kind in FRONT_END_TOPICS for field in dataclasses.fields(kind)}
-    values: dict[type, dict[str, Any]] = {kind: {} for kind in FRONT_END_TOPICS}
-    for assignment in assignments:
-        with naming(assignment.where):
-            if assignment.name not in fields:
-                raise DellkError(f"a front end has no option --{assignment.name}; see dellk extract-mfcc --help")
-            kind, field = fields[assignment.name]
-            values[kind][field.name] = assignment.parsed(type(field.default))
+    parsers = parsers_of(*FRONT_END_TOPICS)
+    options, others = split_options(shlex.split(settings.mfcc_opts), parsers)
+    if others:
+        raise DellkError(f"--mfcc-opts: a front end has no option {others[0]}; see dellk extract-mfcc --help")
+    assignments += options
+    parse_values(assignments, parsers)  # refuses a line that belongs to none of the three
     return (
-        MfccSettings(**values[MfccSettings]),
-        VadSettings(**values[VadSettings]),
-        FinishSettings(**values[FinishSettings]),
+        settings_from(MfccSettings, assignments),
+        settings_from(VadSettings, assignments),
+        settings_from(FinishSettings, assignments),
     )
 
 

@@ -1,11 +1,11 @@
 """The passes over the audio. Each is a job array of extract-vectors, which writes a table for every extractor."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
 
 from dellk.errors import naming
-from dellk.io.lists.config import normal_name, read_config
+from dellk.io.lists.config import read_config, settings_from
 from dellk.settings.augmentation import PerturbSettings
 from dellk.settings.training import TrainSettings
 from dellk.training.experiment import Experiment
@@ -69,7 +69,6 @@ class Passes:
 
 
 def read_perturbation(config: str) -> PerturbSettings:
-    known = {normal_name(field.name): field for field in fields(PerturbSettings)}
-    given = [(known[line.name], line) for line in read_config(config) if line.name in known]
+    assignments = read_config(config)
     with naming(config):
-        return PerturbSettings(**{field.name: line.parsed(type(field.default)) for field, line in given})
+        return settings_from(PerturbSettings, assignments)

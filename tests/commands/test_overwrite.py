@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 import soundfile
 
-from dellk.commands import overwrite
 from dellk.commands.command import Command, command
 from dellk.io.kaldi.table_writer import write_table
 from dellk.io.store import ledger, old_marks
@@ -110,14 +109,6 @@ def test_an_output_that_0_2_0_noted_is_replaced(samples):
     write(".s3.origin", json.dumps(note))
     dellk("fuse", "s1", "s2", "s3")
     assert scores_in("s3")["m", "t"] == 2
-
-
-def test_the_kinds_that_commands_may_replace_are_those_of_real_commands():
-    named = {name for names in overwrite._WRITERS.values() for name in names.split()}
-    writers = {name for name, found in COMMANDS.items() if getattr(found, "output", None)}
-    folders = {"train", "make-lists", "hold-out"}
-    assert named <= writers
-    assert writers - named - folders == {"copy", "enroll", "fuse", "merge", "sum-ubm-accs", "sum-ivector-accs"}
 
 
 def test_what_another_command_wrote_since_is_kept(samples):

@@ -1,6 +1,5 @@
 """extract-mfcc and finish-feats."""
 
-import logging
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -9,10 +8,10 @@ from dataclasses import asdict
 import click
 import numpy as np
 
-from dellk.commands.command import arguments
+from dellk.commands.command import arguments, command
 from dellk.commands.features.kaldi_defaults import FrontEndCommand, MfccCommand
 from dellk.commands.options import channel_option, vad_option
-from dellk.errors import BadEntry, DellkError
+from dellk.errors import BadEntry, DellkError, log
 from dellk.frontend.audio import Audio
 from dellk.frontend.features import FrontEnd
 from dellk.frontend.finish import finish_features
@@ -27,6 +26,7 @@ from dellk.runner.values import as_features, wrong_kind
 from dellk.settings.augmentation import PerturbSettings
 from dellk.settings.base import Run
 from dellk.settings.frontend import (
+    SLIDING_SETTINGS,
     AudioSettings,
     EnergyVadSettings,
     FinishSettings,
@@ -35,16 +35,11 @@ from dellk.settings.frontend import (
     checks_band,
 )
 
-log = logging.getLogger(__name__)
 
-_SLIDING_SETTINGS = ("cmn_window", "min_cmn_window", "center", "norm_vars")
-
-
-@click.command(
+@command(
     "extract-mfcc",
     writes=TABLE,
     cls=MfccCommand,
-    no_args_is_help=True,
     shards=True,
     example="dellk extract-mfcc data/train feats.scp",
 )
@@ -112,11 +107,10 @@ def _decisions(specifier: str | None) -> Iterator[Callable[[str], np.ndarray | N
         yield lookup
 
 
-@click.command(
+@command(
     "finish-feats",
     writes=TABLE,
     cls=FrontEndCommand,
-    no_args_is_help=True,
     shards=True,
     example="dellk finish-feats --vad scp:vad.scp scp:feats.scp finished.scp",
 )
@@ -138,7 +132,7 @@ def finish_feats(
     used = {
         name: value
         for name, value in asdict(finish).items()
-        if finish.cmvn == "sliding" or name not in _SLIDING_SETTINGS
+        if finish.cmvn == "sliding" or name not in SLIDING_SETTINGS
     } | (asdict(vad) if by_energy else {})
     with open_table(cepstra, "features", one_pass=not run.job) as table, _decisions(vad_table) as decisions:
         record = table.record.derived("features", run.job, **{"finish-feats setting": used})

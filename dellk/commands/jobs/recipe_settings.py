@@ -1,5 +1,6 @@
 """What the shell recipes cannot do portably by themselves: read their settings, and lock their experiment."""
 
+import functools
 import re
 import shlex
 import time
@@ -7,8 +8,8 @@ from collections.abc import Sequence
 
 import click
 
-from dellk.errors import DellkError, naming
-from dellk.io.lists.config import Assignment, normal_name, parse_boolean, read_config
+from dellk.errors import DellkError
+from dellk.io.lists.config import Parser, parse_boolean, parse_values, read_config, split_options
 from dellk.io.store.locks import lock
 
 # A default's form is its setting's type.
@@ -17,49 +18,37 @@ _NUMBERS = {r"\d{1,12}": "a whole number", r"(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?": 
 
 def _read_settings(defaults: Sequence[str], words: Sequence[str]) -> str:
     """Options beat --conf, which beats the defaults. Every value is quoted, so the shell takes it as text."""
-    known = {default.name: default.value for path in defaults for default in read_config(path)}
-    options, paths = _parsed(words)
-    configured = [line for option in options if option.name == "conf" for line in read_config(option.value)]
-    values = dict(known)
-    for setting in configured + [option for option in options if option.name != "conf"]:
-        with naming(setting.where):
-            if setting.name not in known:
-                raise DellkError(f"there is no setting {setting.name}; the settings are: {' '.join(known)}")
-            values[setting.name] = _checked(setting, known[setting.name])
+    known = {default.flag: default.value for path in defaults for default in read_config(path)}
+    parsers: dict[str, Parser] = {flag: functools.partial(_checked, default) for flag, default in known.items()}
+    options, paths = split_options(words, parsers | {"--conf": str})
+    for word in paths:
+        if word.startswith("--"):
+            raise DellkError(f"there is no setting {word[2:]}, or it lacks its value; see --help")
+    configured = [line for option in options if option.flag == "--conf" for line in read_config(option.value)]
+    given = [option for option in options if option.flag != "--conf"]
+    chosen = known | parse_values(configured + given, parsers)
+    values = {flag[2:].replace("-", "_"): value for flag, value in chosen.items()}
     if len(paths) != 2 or not all(paths):
         raise DellkError("usage: run.sh [--conf FILE] [--SETTING VALUE]... DATA EXP")
-    values["setting-names"] = " ".join(name.replace("-", "_") for name in known)
+    values["setting_names"] = " ".join(values)
     for name, path in zip(("data", "exp"), paths, strict=True):
         # Neither may look like an option or a table specifier to the commands that get it.
         values[name] = "./" * bool(re.match(r"[-|]|[a-z,]+:", path)) + (path.rstrip("/") or "/")
-    return "".join(f"{name.replace('-', '_')}={shlex.quote(value)}\n" for name, value in values.items())
+    return "".join(f"{name}={shlex.quote(value)}\n" for name, value in values.items())
 
 
-def _parsed(words: Sequence[str]) -> tuple[list[Assignment], list[str]]:
-    options, paths, remaining = [], [], iter(words)
-    for word in remaining:
-        if not word.startswith("--"):
-            paths.append(word)
-            continue
-        name, equals, attached = word.partition("=")
-        if (value := attached if equals else next(remaining, None)) is None:
-            raise DellkError(f"{word} needs a value")
-        options.append(Assignment(name, normal_name(name[2:]), value))
-    return options, paths
-
-
-def _checked(setting: Assignment, default: str) -> str:
+def _checked(default: str, text: str) -> str:
     if default in ("true", "false"):
-        return str(parse_boolean("it", setting.value)).lower()
+        return str(parse_boolean(text)).lower()
     for form, wanted in _NUMBERS.items():
         if re.fullmatch(form, default):
-            if not re.fullmatch(form, setting.value, re.ASCII):
-                raise DellkError(f"{setting.name} is {setting.value!r}; give {wanted}")
+            if not re.fullmatch(form, text, re.ASCII):
+                raise DellkError(f"give {wanted}")
             # One spelling for each number. To the shell, a leading zero would mean octal.
-            return str(int(setting.value) if default.isdecimal() else float(setting.value))
-    if "\n" in setting.value:
-        raise DellkError(f"{setting.name} holds a line break; give it on one line")
-    return setting.value
+            return str(int(text) if default.isdecimal() else float(text))
+    if "\n" in text:
+        raise DellkError("give it on one line")
+    return text
 
 
 @click.command(
