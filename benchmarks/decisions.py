@@ -22,11 +22,11 @@ from harness import heading, row
 from scipy.signal import oaconvolve, resample_poly
 
 import dellk
-from dellk.corpus.protocol import grouped
+from dellk.corpus.grouping import grouped_by
 from dellk.frontend import features
 from dellk.frontend.band import bandwidth
 from dellk.io.audio import open_recording
-from dellk.io.lists.parts import optional_map, read_part
+from dellk.io.lists.data_dir import optional_map, read_part
 
 CORPORA = ("ocean16k", "voice16k", "libri8k")
 SIDE_SECONDS = 40
@@ -58,10 +58,10 @@ def side_of(samples, rate):
 
 def read_corpus(data, seconds, max_speakers=None):
     ages, languages = (optional_map(str(data), name, "SPEAKER VALUE") for name in ("spk2age", "spk2lang"))
-    clips = [clip for clip, _ in read_part(str(data)) if not clip.session.startswith(MISLABELLED)]
-    speakers, sides, groups = list(grouped(clips, lambda clip: clip.speaker).items()), {}, {}
+    clips = [clip for clip in read_part(str(data)) if not clip.session.startswith(MISLABELLED)]
+    speakers, sides, groups = list(grouped_by("speaker", clips).items()), {}, {}
     for name, spoken in random.Random(0).sample(speakers, len(speakers)) if max_speakers else speakers:
-        sessions = list(grouped(spoken, lambda clip: clip.session).values())
+        sessions = list(grouped_by("session", spoken).values())
         if len(sessions) < 2 or len(sides) == max_speakers:
             continue
         sides[name], groups[name] = [], (spoken[0].sex, int(ages.get(name, 18)) < 18, languages.get(name))

@@ -32,8 +32,8 @@ from dellk.gmm.training import train_ubm
 from dellk.io.audio import read_audio
 from dellk.io.kaldi.table_reader import read_table
 from dellk.io.kaldi.table_writer import write_table
+from dellk.io.lists.data_dir import read_data
 from dellk.io.lists.enrolments import read_enrolments
-from dellk.io.lists.parts import read_data
 from dellk.io.onnx_files import import_network
 from dellk.io.store.stages import load_stage, save_stage
 from dellk.io.store.trained import load_ubm, save_ubm

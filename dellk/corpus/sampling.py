@@ -1,44 +1,50 @@
 """A little audio of each speaker."""
 
-import itertools
 from collections.abc import Iterable
 from dataclasses import replace
+from operator import attrgetter
+from typing import TYPE_CHECKING
 
-from dellk.corpus.protocol import Clip, grouped
+from dellk.corpus.grouping import grouped_by, in_turns
+
+if TYPE_CHECKING:
+    from dellk.io.lists.data_dir import Utterance
 
 _MAX_CLIPS = 24
 
 
-def seconds(clip: Clip) -> float:
+def seconds(clip: Utterance) -> float:
     assert clip.end is not None
     return clip.end - clip.start
 
 
-def speaker_samples(clips: Iterable[Clip], side_seconds: float) -> list[list[Clip]]:
+def speaker_samples(clips: Iterable[Utterance], side_seconds: float) -> list[list[Utterance]]:
     """For each speaker, enough clips to fill two sides of that length from different sessions, if there are any."""
     samples = []
-    for spoken in grouped(clips, lambda clip: clip.speaker).values():
-        sessions = list(grouped(spoken, lambda clip: clip.session).values())[:_MAX_CLIPS]
-        if all(clip.end is not None for clip in spoken):  # decoding costs most, so few files are opened
-            while len(sessions) > 2 and all(
-                sum(seconds(clip) for some in sessions[:-1][side::2] for clip in some) >= side_seconds
-                for side in (0, 1)
-            ):
+    for spoken in grouped_by("speaker", clips).values():
+        sessions = list(grouped_by("session", spoken).values())[:_MAX_CLIPS]
+        if all(clip.end for clip in spoken):  # decoding costs most, so few files are opened
+            while len(sessions) > 2 and _shorter_side(sessions[:-1]) >= side_seconds:
                 sessions.pop()
-        needed = side_seconds * (2 if len(sessions) == 1 else 1)
-        samples.append(_in_turns(_first(some, needed) for some in sessions)[:_MAX_CLIPS])
+        needed = 2 * side_seconds if len(sessions) == 1 else side_seconds
+        samples.append(in_turns(_first(session, needed) for session in sessions)[:_MAX_CLIPS])
     return samples
 
 
-def _first(clips: list[Clip], needed: float) -> list[Clip]:
+def _shorter_side(sessions: list[list[Utterance]]) -> float:
+    """In seconds, if the sessions go to the two sides in turn."""
+    return min(sum(seconds(clip) for session in sessions[side::2] for clip in session) for side in (0, 1))
+
+
+def _first(clips: list[Utterance], needed: float) -> list[Utterance]:
     """The earliest that last so long together, as far as their ends are known."""
     kept = []
-    for clip in sorted(clips, key=lambda clip: (clip.source, clip.start)):
-        if needed > 0:
-            kept.append(clip if clip.end is None else replace(clip, end=min(clip.end, clip.start + max(needed, 1))))
-            needed -= 0 if clip.end is None else seconds(clip)
+    for clip in sorted(clips, key=attrgetter("source", "start")):
+        if needed <= 0:
+            break
+        if clip.end:
+            end = min(clip.end, clip.start + max(needed, 1))
+            needed -= seconds(clip)
+            clip = replace(clip, end=end)
+        kept.append(clip)
     return kept
-
-
-def _in_turns(groups: Iterable[list[Clip]]) -> list[Clip]:
-    return [clip for turn in itertools.zip_longest(*groups) for clip in turn if clip]

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from dellk.corpus.grouping import grouped
 from dellk.deploy.audio import Audio, opened
 from dellk.deploy.calibration import Calibration, ScoredTrials
 from dellk.deploy.calibration_trials import CalibrationTrials, embed_speakers, score_speakers
@@ -55,14 +56,15 @@ def adapt(
     if speakers is None:
         spread = recordings[:: len(recordings) // (MAX_UNLABELLED_FILES + 1) + 1]
         return adapt_unlabelled(verifier, list(ordered_map(read, spread, threads)), threads)
-    groups = list(_grouped(recordings, speakers).values())[:MAX_SPEAKERS]
+    groups = list(grouped(zip(speakers, recordings, strict=True)).values())[:MAX_SPEAKERS]
     return adapt_labelled(verifier, (SpeakerAudio([read(audio) for audio in files]) for files in groups), threads)
 
 
 def adapt_unlabelled(verifier: Verifier, files: list[np.ndarray], threads: int) -> Adaptation:
     """From samples at the verifier's rate."""
     _require_speakers(len(files), "there are only {} files")
-    clusters = list(_grouped(files, _guessed_speakers(verifier, files, threads)).values())
+    guesses = _guessed_speakers(verifier, files, threads)
+    clusters = list(grouped(zip(guesses, files, strict=True)).values())
     _require_speakers(len(clusters), f"the {len(files)} files sound like {{}} speakers")
     return adapt_labelled(verifier, map(SpeakerAudio, clusters[:MAX_SPEAKERS]), threads, guessed=True)
 
@@ -81,13 +83,6 @@ def adapt_labelled(
     knows_targets = trials.has_cross_session_targets and not guessed
     rates = held_out_rates(trials.fair_trials(), earlier, knows_targets)
     return Adaptation(adapted, distinct if guessed else len(embedded), rates)
-
-
-def _grouped[Item](items: Iterable[Item], labels: Iterable[object]) -> dict[object, list[Item]]:
-    groups: dict[object, list[Item]] = {}
-    for item, label in zip(items, labels, strict=True):
-        groups.setdefault(label, []).append(item)
-    return groups
 
 
 def _require_speakers(count: int, finding: str) -> None:

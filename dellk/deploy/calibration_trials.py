@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dellk.augmentation import in_a_fixed_room
-from dellk.corpus.protocol import Clip
 from dellk.deploy.calibration import RATES, Calibration, ScoredTrials
 from dellk.deploy.domain import Domain
 from dellk.deploy.measures import SECONDS
@@ -15,6 +14,7 @@ from dellk.deploy.speaker_audio import SpeakerAudio, by_speaker, chosen_clips, r
 from dellk.deploy.system import Embedding
 from dellk.deploy.verifier import Verifier
 from dellk.errors import DellkError
+from dellk.io.lists.data_dir import Utterance
 from dellk.io.store.records import Record
 from dellk.parallel import ordered_map
 from dellk.runner.loop import Loop
@@ -87,7 +87,7 @@ class CalibrationTrials:
 
 
 def read_trials(
-    verifier: Verifier, clips: Sequence[Clip], max_speakers: int, channel: int | None, run: Run
+    verifier: Verifier, clips: Sequence[Utterance], max_speakers: int, channel: int | None, run: Run
 ) -> CalibrationTrials:
     """From labelled clips of speakers whom the verifier was not trained on. Clips that fail are passed over."""
     with Loop(replace(run, skip_failed=True), Record()) as loop:

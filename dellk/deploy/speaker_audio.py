@@ -9,14 +9,12 @@ from pathlib import Path
 
 import numpy as np
 
-from dellk.corpus.protocol import Clip
 from dellk.corpus.sampling import speaker_samples
 from dellk.deploy.audio import excerpt
 from dellk.deploy.verifier import Verifier
 from dellk.frontend.resample import resampled
 from dellk.io.lists.corpora import audio_files, folder_clips
-from dellk.io.lists.data_dir import Utterance, read_utterances
-from dellk.io.lists.parts import has_file, read_part
+from dellk.io.lists.data_dir import Utterance, has_file, read_part, read_utterances
 from dellk.runner.loop import Loop
 from dellk.runner.recordings import map_listed
 from dellk.settings.augmentation import PerturbSettings
@@ -30,18 +28,17 @@ class SpeakerAudio:
     sex: str | None = None
 
 
-def find_clips(source: str) -> tuple[list[Clip], bool]:
+def find_clips(source: str) -> tuple[list[Utterance], bool]:
     """Of a data directory, a folder of speakers or a folder of files; and whether their speakers are known."""
     if has_file(source, "wav.scp"):
-        clips = [clip for clip, _ in read_part(source)] if has_file(source, "utt2spk") else []
+        clips = read_part(source) if has_file(source, "utt2spk") else []
         if any(clip.speaker != clip.key for clip in clips):  # Kaldi's way to say "unknown" is the utterance's own id
             return clips, True
-        listed = read_utterances(source)
-        return [Clip(u.key, u.key, u.key, u.source, None, u.start, u.end, u.channel) for u in listed], False
+        return read_utterances(source), False
     paths, root = audio_files(source), Path(os.path.abspath(source))
     if all(path.parent != root for path in paths) and len({path.relative_to(root).parts[0] for path in paths}) > 1:
         return folder_clips(source, "folders"), True
-    return [Clip(str(path), str(path), str(path), str(path)) for path in paths], False
+    return [Utterance(str(path), str(path), str(path), str(path)) for path in paths], False
 
 
 def session_samples(verifier: Verifier, blocks: Iterable[np.ndarray], rate: float, check: bool) -> np.ndarray:
@@ -53,17 +50,16 @@ def session_samples(verifier: Verifier, blocks: Iterable[np.ndarray], rate: floa
 
 
 def read_clips(
-    clips: Sequence[Clip], verifier: Verifier, channel: int | None, loop: Loop, check: bool = False
-) -> Iterator[tuple[Clip, np.ndarray]]:
+    clips: Sequence[Utterance], verifier: Verifier, channel: int | None, loop: Loop, check: bool = False
+) -> Iterator[tuple[Utterance, np.ndarray]]:
     def read(_: str, blocks: Iterable[np.ndarray], rate: float) -> list[np.ndarray]:
         return [session_samples(verifier, blocks, rate, check)]
 
     by_key = {clip.key: clip for clip in clips}
-    listed = [Utterance(clip.key, clip.source, clip.start, clip.end, clip.channel) for clip in clips]
-    return ((by_key[key], arrays[0]) for key, arrays in map_listed(read, listed, channel, PerturbSettings(), loop))
+    return ((by_key[key], arrays[0]) for key, arrays in map_listed(read, list(clips), channel, PerturbSettings(), loop))
 
 
-def chosen_clips(clips: Sequence[Clip], max_speakers: int, side_seconds: float) -> list[Clip]:
+def chosen_clips(clips: Sequence[Utterance], max_speakers: int, side_seconds: float) -> list[Utterance]:
     """Speaker after speaker. Those with several sessions are preferred."""
     speakers = speaker_samples(clips, side_seconds)
     random.Random(0).shuffle(speakers)
@@ -71,7 +67,7 @@ def chosen_clips(clips: Sequence[Clip], max_speakers: int, side_seconds: float) 
     return [clip for spoken in speakers[:max_speakers] for clip in spoken]
 
 
-def by_speaker(read: Iterable[tuple[Clip, np.ndarray]]) -> Iterator[SpeakerAudio]:
+def by_speaker(read: Iterable[tuple[Utterance, np.ndarray]]) -> Iterator[SpeakerAudio]:
     """From clips that come speaker after speaker. The clips of one session are joined."""
     for _, spoken in itertools.groupby(read, lambda item: item[0].speaker):
         sessions: dict[str, list[np.ndarray]] = {}

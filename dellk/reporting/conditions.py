@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from dellk.errors import DellkError, some
-from dellk.io.lists.parts import has_file, read_sexes
+from dellk.io.lists.data_dir import has_file, read_sexes
 from dellk.io.lists.text import read_rows
 from dellk.scoring.metrics import linked_speakers
 from dellk.scoring.trials import Column, Trials, match_names

@@ -10,7 +10,7 @@ import jinja2
 
 from dellk import __version__
 from dellk.errors import DellkError
-from dellk.io.lists.parts import has_file
+from dellk.io.lists.data_dir import has_file
 from dellk.io.store.atomic import write_text
 from dellk.reporting.diagnosis import diagnose
 from dellk.reporting.excerpts import player

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from dellk.errors import DellkError, some
+from dellk.io.lists.data_dir import Utterance
 from dellk.io.lists.inventory import Inventory
-from dellk.io.lists.parts import LabelledUtterance
 from dellk.reporting.results import System
 from dellk.scoring.faults import Grouping
 from dellk.scoring.metrics import linked_speakers
 from dellk.scoring.trials import match_names
 
-Audio = list[LabelledUtterance]
+Audio = list[Utterance]
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +87,7 @@ def _listed_audio(models: list[str], tests: list[str], inventory: Inventory) -> 
 
     def utterances(names: list[str]) -> Audio:
         return [
-            listed[place] if place >= 0 else LabelledUtterance(name, "", speaker=name, session=name)
+            listed[place] if place >= 0 else Utterance(name, "", speaker=name, session=name)
             for name, place in zip(names, match_names(names, list(by_key)), strict=True)
         ]
 

@@ -4,20 +4,22 @@ import random
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from dellk.corpus.protocol import Clip, Trial, grouped
+from dellk.corpus.grouping import grouped_by
+from dellk.corpus.protocol import Trial
+from dellk.io.lists.data_dir import Utterance
 from dellk.training.survey import Attribute
 
 _NONTARGETS_PER_TEST = 20
 _MIN_IMPOSTORS = 5  # speakers; with fewer of its own kind, a test is tried against the next most alike
 
 
-def target_speakers(clips: Sequence[Clip]) -> list[str]:
+def target_speakers(clips: Sequence[Utterance]) -> list[str]:
     """Those who were recorded in several sessions."""
-    speakers = grouped(clips, lambda clip: clip.speaker)
+    speakers = grouped_by("speaker", clips)
     return [name for name, spoken in speakers.items() if len({clip.session for clip in spoken}) > 1]
 
 
-def assign_folds(clips: Sequence[Clip], folds: int, attributes: Sequence[Attribute] = ()) -> dict[str, int]:
+def assign_folds(clips: Sequence[Utterance], folds: int, attributes: Sequence[Attribute] = ()) -> dict[str, int]:
     """The fold of each speaker who is held out. The others train every fold.
 
     Where the evaluation has, say, other languages than the training data, each fold holds out whole languages.
@@ -43,8 +45,8 @@ def assign_folds(clips: Sequence[Clip], folds: int, attributes: Sequence[Attribu
 
 
 def fold_trials(
-    models: Mapping[str, Sequence[Clip]],
-    tests: Sequence[Clip],
+    models: Mapping[str, Sequence[Utterance]],
+    tests: Sequence[Utterance],
     fold_of: Mapping[str, int],
     attributes: Sequence[Attribute],
 ) -> list[Trial]:
@@ -53,7 +55,7 @@ def fold_trials(
     models_of: dict[str, list[str]] = {}
     for name, clips in models.items():
         models_of.setdefault(clips[0].speaker, []).append(name)
-    for speaker, own_tests in grouped(tests, lambda clip: clip.speaker).items():
+    for speaker, own_tests in grouped_by("speaker", tests).items():
         if speaker not in fold_of:
             continue
         others = [other for other in models_of if other != speaker and fold_of[other] == fold_of[speaker]]

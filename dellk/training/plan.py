@@ -5,11 +5,17 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 
-from dellk.corpus.protocol import Clip
 from dellk.corpus.sampling import seconds
 from dellk.errors import DellkError, log
-from dellk.io.lists.data_dir import pair_lines, read_utterances, trial_lines
-from dellk.io.lists.parts import audio_lists, has_file, read_part
+from dellk.io.lists.data_dir import (
+    Utterance,
+    audio_lists,
+    has_file,
+    pair_lines,
+    read_part,
+    read_utterances,
+    trial_lines,
+)
 from dellk.io.store.atomic import write_text
 from dellk.io.streams import open_input
 from dellk.settings.base import Run
@@ -45,7 +51,7 @@ def read_facts(folder: str) -> Facts:
 def write_plan(data: str, lists: str, folder: str, channel: int | None, settings: TrainSettings, run: Run) -> None:
     if not has_file(f"{lists}/train", "wav.scp"):
         raise DellkError(f"{data}/train has no wav.scp; chunks are cut from audio, so give DATA its wav.scp files")
-    train = [clip for clip, _ in read_part(f"{lists}/train")]
+    train = read_part(f"{lists}/train")
     shape, attributes = survey.trial_shape(lists, run), survey.shared_attributes(data, lists)
     sources = survey.with_ends(chunks.varied_sample(chunks.stretches(train), settings.pieces), run)
     if (count := len({clip.speaker for clip in sources})) < 2 * settings.folds:
@@ -99,13 +105,13 @@ def write_plan(data: str, lists: str, folder: str, channel: int | None, settings
     log.info("%d chunks, and %d trials of %d held-out speakers", len(everything), len(trials), len(fold_of))
 
 
-def _interleaved(*lists: Sequence[Clip]) -> list[Clip]:
+def _interleaved(*lists: Sequence[Utterance]) -> list[Utterance]:
     """Any beginning of the result holds the same fraction of each list."""
     placed = [(place / len(clips), clip) for clips in lists for place, clip in enumerate(clips)]
     return [clip for _, clip in sorted(placed, key=lambda pair: pair[0])]
 
 
-def _within(budget: float, clips: Sequence[Clip]) -> list[Clip]:
+def _within(budget: float, clips: Sequence[Utterance]) -> list[Utterance]:
     """The first clips, as far as their seconds fit the budget."""
     kept = []
     for clip in dict.fromkeys(clips):

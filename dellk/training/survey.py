@@ -7,13 +7,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dellk.corpus.protocol import Clip, grouped
+from dellk.corpus.grouping import grouped_by
 from dellk.corpus.sampling import seconds
 from dellk.errors import DellkError
 from dellk.frontend.band import BandMeter
 from dellk.io.audio import open_recording
-from dellk.io.lists.data_dir import Utterance
-from dellk.io.lists.parts import optional_map, read_part
+from dellk.io.lists.data_dir import Utterance, optional_map, read_part
 from dellk.io.lists.trial_files import read_key
 from dellk.io.store.records import Record
 from dellk.parallel import ordered_map
@@ -46,8 +45,8 @@ class Attribute:
 
 def trial_shape(lists: str, run: Run) -> TrialShape:
     chance = random.Random(0)
-    models = list(grouped((clip for clip, _ in read_part(f"{lists}/enroll")), lambda clip: clip.speaker).values())
-    tests = [clip for clip, _ in read_part(f"{lists}/test")]
+    models = list(grouped_by("speaker", read_part(f"{lists}/enroll")).values())
+    tests = read_part(f"{lists}/test")
     models, tests = chance.sample(models, min(len(models), _SAMPLE)), chance.sample(tests, min(len(tests), _SAMPLE))
     lenient = replace(run, skip_failed=True)
     shape = TrialShape(
@@ -59,10 +58,10 @@ def trial_shape(lists: str, run: Run) -> TrialShape:
     return shape
 
 
-def with_ends(clips: Sequence[Clip], run: Run) -> list[Clip]:
+def with_ends(clips: Sequence[Utterance], run: Run) -> list[Utterance]:
     """The clips, each with its end. One that cannot be read is refused, or left out if failures may be skipped."""
 
-    def ended(clip: Clip) -> Clip | None:
+    def ended(clip: Utterance) -> Utterance | None:
         if clip.end is not None:
             return clip
         try:
@@ -103,7 +102,7 @@ def sample_rate_for(bands: np.ndarray, narrow_fraction: float = 0.0) -> int:
 def shared_attributes(data: str, lists: str) -> list[Attribute]:
     """Those of DATA/train's spk2* files on which nontargets agree far more often than they would by chance."""
     key, is_target = read_key(f"{lists}/trials")
-    enrolled = [(model, clip.key) for clip, model in read_part(f"{lists}/enroll")]
+    enrolled = [(clip.speaker, clip.key) for clip in read_part(f"{lists}/enroll")]
     speaker_of = optional_map(f"{data}/test", "utt2spk", "UTT SPEAKER")
     shared = []
     for name in sorted(os.listdir(f"{data}/train")):

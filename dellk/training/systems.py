@@ -8,7 +8,7 @@ from dellk.deploy.subsystem import Subsystem
 from dellk.deploy.verifier import Verifier
 from dellk.errors import DellkError, log
 from dellk.frontend.features import FrontEnd
-from dellk.io.lists.parts import read_part
+from dellk.io.lists.data_dir import read_part
 from dellk.io.store.lineage import front_end_settings
 from dellk.io.store.stages import open_stage
 from dellk.parallel import ordered_map
@@ -109,7 +109,7 @@ class Trainer:
             verifiers.append(Verifier.of(subsystems, system.fusion, calibrated))
         if not lists:
             return verifiers[0]
-        clips, trials = [clip for clip, _ in read_part(f"{lists}/train")], []
+        clips, trials = read_part(f"{lists}/train"), []
         max_speakers = max(_CALIBRATION_SPEAKERS // len(self._folds.held_out), 10)
         try:
             for verifier, numbers in zip(verifiers[1:], self._folds.held_out.values(), strict=True):

@@ -1,8 +1,8 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dellk.corpus.protocol import Clip
 from dellk.corpus.sampling import seconds
+from dellk.io.lists.data_dir import Utterance
 from dellk.io.lists.experiment import write_experiment_lists
 from dellk.training import chunks
 from dellk.training.folds import assign_folds, fold_trials
@@ -13,7 +13,7 @@ from support import write
 def corpus(sessions, length, speakers=24):
     """Each session is cut into three segments that touch."""
     return [
-        Clip(f"s{s}-r{r}-{i}", f"s{s}", f"s{s}-r{r}", f"{s}/{r}.wav", "mf"[s % 2], i * length, (i + 1) * length)
+        Utterance(f"s{s}-r{r}-{i}", f"{s}/{r}.wav", f"s{s}", f"s{s}-r{r}", "mf"[s % 2], i * length, (i + 1) * length)
         for s in range(speakers)
         for r in range(sessions)
         for i in range(3)

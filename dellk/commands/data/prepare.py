@@ -8,14 +8,15 @@ import numpy as np
 
 from dellk.commands.command import arguments, command
 from dellk.commands.options import channel_option
-from dellk.corpus.protocol import Clip, Protocol, split_speakers, training_parts
+from dellk.corpus.protocol import Parts, Trial, split_speakers, training_parts
 from dellk.errors import DellkError, log, naming, some
 from dellk.io.audio import open_recording
 from dellk.io.copies import find_copies
 from dellk.io.lists.corpora import SphereFiles, folder_clips, root_hint
-from dellk.io.lists.data_dir import part_files, trial_lines
+from dellk.io.lists.data_dir import Utterance, part_files, trial_lines
 from dellk.io.lists.declared import ListSettings
 from dellk.io.lists.enrolments import read_enrolments
+from dellk.io.lists.experiment import log_sizes, write_folders
 from dellk.io.lists.text import read_rows
 from dellk.io.lists.trial_files import read_key
 from dellk.io.store.atomic import new_folder, write_text
@@ -53,33 +54,34 @@ def prepare_data(
     """
     if pattern and layout != "folders":
         raise DellkError("--pattern takes the place of --layout; give only one")
-    key, found = read_key(trials, columns=columns) if trials else None, folder_clips(audio_dir, layout, pattern)
+    key = read_key(trials, columns=columns) if trials else None
+    found = folder_clips(audio_dir, layout, pattern)
     if layout == "folders" and not pattern and (hint := root_hint(audio_dir, found)):
         log.warning("%s, or use --layout or --pattern", hint)
     with Loop(run, Record(), "files") as loop:
-        clips = _usable(found, channel, loop) if layout == "folders" else [replace(c, channel=channel) for c in found]
+        if layout == "folders":
+            clips = _usable(found, channel, loop)
+        else:
+            clips = [replace(clip, channel=channel) for clip in found]
         with naming(audio_dir):
             sides = _trial_sides(clips, key[0]) if key else []
         clips = _without_copies(clips, {clip.key for side in sides for clip in side}, loop)
         loop.done = len(clips)
     with naming(audio_dir):
-        write_protocol(_given_trials(clips, sides, *key, settings) if key else split_speakers(clips, settings), data)
+        parts, pairs = _given_trials(clips, sides, *key, settings) if key else split_speakers(clips, settings)
+    _write_data(parts, pairs, data)
 
 
-def write_protocol(protocol: Protocol, target: str) -> None:
+def _write_data(parts: Parts, trials: list[Trial], target: str) -> None:
     with new_folder(target) as folder:
-        for part, labelled in protocol.parts.items():
-            for name, text in part_files(labelled).items():
-                write_text(str(folder / part / name), text)
-            log.info(
-                "%s: %d utterances of %d speakers", part, len(labelled), len({clip.speaker for clip, _ in labelled})
-            )
-        write_text(str(folder / "trials"), trial_lines(protocol.trials))
-    log.info("%d trials, %d of them target", len(protocol.trials), sum(same for _, _, same in protocol.trials))
+        write_folders(folder, {name: part_files(part) for name, part in parts.items()})
+        write_text(f"{folder}/trials", trial_lines(trials))
+    log_sizes(parts)
+    log.info("%d trials, %d of them target", len(trials), sum(same for _, _, same in trials))
 
 
-def _usable(clips: list[Clip], channel: int | None, loop: Loop) -> list[Clip]:
-    def attempt(clip: Clip) -> tuple[str, Clip | DellkError]:
+def _usable(clips: list[Utterance], channel: int | None, loop: Loop) -> list[Utterance]:
+    def attempt(clip: Utterance) -> tuple[str, Utterance | DellkError]:
         try:
             return clip.key, _opened(clip, channel)
         except DellkError as error:
@@ -94,7 +96,7 @@ def _usable(clips: list[Clip], channel: int | None, loop: Loop) -> list[Clip]:
     return usable
 
 
-def _opened(clip: Clip, channel: int | None) -> Clip:
+def _opened(clip: Utterance, channel: int | None) -> Utterance:
     """Check that the audio starts to decode. In a mixed folder, --channel concerns only the files that have several."""
     with open_recording(clip.source) as recording, naming(clip.source):
         clip = replace(clip, channel=channel if recording.channels > 1 else None)
@@ -107,7 +109,7 @@ def _opened(clip: Clip, channel: int | None) -> Clip:
     return clip
 
 
-def _without_copies(clips: list[Clip], in_trials: Collection[str], loop: Loop) -> list[Clip]:
+def _without_copies(clips: list[Utterance], in_trials: Collection[str], loop: Loop) -> list[Utterance]:
     """Of one speaker's copies the first stays. Copies under several speakers fail, as no label can be trusted.
 
     Files that the user's own trials name always stay.
@@ -130,7 +132,7 @@ def _without_copies(clips: list[Clip], in_trials: Collection[str], loop: Loop) -
     return [clip for clip in clips if clip.key not in left_out]
 
 
-def _trial_sides(clips: list[Clip], key: Trials) -> list[list[Clip]]:
+def _trial_sides(clips: list[Utterance], key: Trials) -> list[list[Utterance]]:
     sides = []
     for names in (key.models.names, key.tests.names):
         places = match_names(names, [clip.key for clip in clips])
@@ -140,20 +142,21 @@ def _trial_sides(clips: list[Clip], key: Trials) -> list[list[Clip]]:
 
 
 def _given_trials(
-    clips: list[Clip], sides: list[list[Clip]], key: Trials, is_target: np.ndarray, settings: ProtocolSettings
-) -> Protocol:
+    clips: list[Utterance], sides: list[list[Utterance]], key: Trials, is_target: np.ndarray, settings: ProtocolSettings
+) -> tuple[Parts, list[Trial]]:
     """Trials between single utterances, as VoxCeleb's are. All other speakers train."""
-    evaluated = {clip.speaker for side in sides for clip in side}
+    models, tests = sides
+    evaluated = {clip.speaker for clip in models + tests}
     parts = training_parts([clip for clip in clips if clip.speaker not in evaluated], settings)
-    if unused := len(clips) - len(parts["train"]) - len({clip.key for side in sides for clip in side}):
+    if unused := len(clips) - len(parts["train"]) - len({*models, *tests}):
         log.info("left out %d files of evaluation speakers that no trial names", unused)
-    parts |= {"enroll": [(clip, clip.key) for clip in sides[0]], "test": [(clip, clip.speaker) for clip in sides[1]]}
-    return Protocol(parts, _listed(key, is_target, *([clip.key for clip in side] for side in sides)))
+    parts |= {"enroll": [replace(clip, speaker=clip.key) for clip in models], "test": tests}
+    return parts, _listed(key, is_target, [clip.key for clip in models], tests)
 
 
-def _listed(key: Trials, is_target: np.ndarray, models: list[str], tests: list[str]) -> list[tuple[str, str, bool]]:
+def _listed(key: Trials, is_target: np.ndarray, models: list[str], tests: list[Utterance]) -> list[Trial]:
     rows = zip(key.models.codes.tolist(), key.tests.codes.tolist(), is_target.tolist(), strict=True)
-    return [(models[model], tests[test], same) for model, test, same in rows]
+    return [(models[model], tests[test].key, same) for model, test, same in rows]
 
 
 @command(
@@ -176,7 +179,8 @@ def prepare_sre06(
     """KEY has lines of MODEL [SEX] SEGMENT SIDE LABEL. TRAINING_LIST names other speakers' calls, such as SRE04's, in
     lines of SPEAKER SEX [CORPUS] SEGMENT SIDE.
     """
-    files, (trials, is_target) = SphereFiles(audio), read_key(key, ["sex", "gender"], columns=columns)
+    files = SphereFiles(audio)
+    trials, is_target = read_key(key, ["sex", "gender"], columns=columns)
     models = trials.models.names
     enrolments = {model: names for source in trn for model, names in read_enrolments(source).items()}
     require_names(models, match_names(models, list(enrolments)), "models", " and ".join(trn), "add a --trn")
@@ -193,6 +197,6 @@ def prepare_sre06(
     tests = [files.clip(name, speakers.get(name)) for name in trials.tests.names]
     training = [files.clip(f"{segment}:{side}", speaker, sex.lower()) for speaker, sex, *_, segment, side in calls]
     parts = training_parts(training, settings)
-    parts["enroll"] = [(files.clip(name, model, sexes.get(model)), model) for name, model in enrolled]
-    parts["test"] = [(clip, clip.speaker) for clip in tests]
-    write_protocol(Protocol(parts, _listed(trials, is_target, models, [clip.key for clip in tests])), data)
+    parts["enroll"] = [files.clip(name, model, sexes.get(model)) for name, model in enrolled]
+    parts["test"] = tests
+    _write_data(parts, _listed(trials, is_target, models, tests), data)

@@ -9,12 +9,12 @@ import numpy as np
 
 from dellk.commands.command import arguments, command
 from dellk.commands.options import channel_option, json_option
-from dellk.corpus.protocol import Clip
 from dellk.deploy import adaptation
 from dellk.deploy.adaptation import ErrorRates
 from dellk.deploy.files import load_verifier, save_verifier
 from dellk.deploy.speaker_audio import SIDE_SECONDS, by_speaker, chosen_clips, find_clips, read_clips
 from dellk.errors import log, naming
+from dellk.io.lists.data_dir import Utterance
 from dellk.io.store.atomic import write_text
 from dellk.io.store.records import Record
 from dellk.runner.loop import Loop
@@ -35,7 +35,7 @@ def adapt(model: str, audio: str, output: str, channel: int | None, as_json: boo
     else:
         clips = random.Random(0).sample(clips, min(len(clips), adaptation.MAX_UNLABELLED_FILES))
 
-    def read() -> Iterator[tuple[Clip, np.ndarray]]:
+    def read() -> Iterator[tuple[Utterance, np.ndarray]]:
         with Loop(run, Record(), "files") as loop:
             yield from read_clips(clips, verifier, channel, loop, check=True)
 

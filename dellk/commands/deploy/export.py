@@ -13,7 +13,7 @@ from dellk.deploy.verifier import Verifier
 from dellk.errors import DellkError, log, naming
 from dellk.extractors.network import Network
 from dellk.frontend.features import FrontEnd
-from dellk.io.lists.parts import has_file, read_part
+from dellk.io.lists.data_dir import has_file, read_part
 from dellk.io.store import ledger, version1
 from dellk.io.store.container import is_container, open_container
 from dellk.io.store.lineage import flattened, front_end_settings
@@ -133,7 +133,7 @@ def _calibrated_on_cohort(verifier: Verifier, lists: str, run: Run) -> Verifier:
     """The cohort's speakers are not among the SVMs' negatives, and each is left out of its own normalisation."""
     if not all(has_file(f"{lists}/{part}", "wav.scp") for part in ("train", "cohort")):
         raise DellkError(f"{lists} lists no audio")
-    train, cohort = ([clip for clip, _ in read_part(f"{lists}/{part}")] for part in ("train", "cohort"))
+    train, cohort = (read_part(f"{lists}/{part}") for part in ("train", "cohort"))
     sources = {clip.source for clip in cohort}
     speakers = {clip.speaker for clip in train if clip.source in sources}
     clips = [clip for clip in train if clip.speaker in speakers] or cohort

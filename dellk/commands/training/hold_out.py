@@ -3,11 +3,11 @@
 import statistics
 
 from dellk.commands.command import arguments, command
-from dellk.corpus.protocol import cross_session_trials, grouped
+from dellk.corpus.grouping import grouped_by
+from dellk.corpus.protocol import cross_session_trials
 from dellk.errors import DellkError
-from dellk.io.lists.data_dir import pair_lines, read_utterances, trial_lines
+from dellk.io.lists.data_dir import pair_lines, read_part, read_utterances, trial_lines
 from dellk.io.lists.enrolments import read_enrolments
-from dellk.io.lists.parts import read_part
 from dellk.io.lists.text import read_map
 from dellk.io.store.atomic import write_text
 from dellk.runner.loop import log
@@ -22,13 +22,14 @@ _TESTS_PER_RECORDING = 10
 @arguments("DATA", "DIR>")
 def hold_out(data: str, output: str, settings: FoldSettings) -> None:
     """Each fold gets DIR/N/trials and an utt2spk for train, background and enroll, the first two without its speakers.
-    The enrolment and test utterances are train's session. DIR/trials holds all the folds' trials.
+    Its enrolments and tests are utterances of train. DIR/trials holds all the folds' trials.
     """
     # Of the evaluation parts it reads only how many utterances enrol a model, so as to enrol as many.
-    clips, background = [clip for clip, _ in read_part(f"{data}/train")], read_map(f"{data}/background/utt2spk")
+    clips = read_part(f"{data}/train")
+    background = read_map(f"{data}/background/utt2spk")
     cohort_audio = {(utterance.source, utterance.channel) for utterance in read_utterances(f"{data}/cohort")}
     in_cohort = {clip.speaker for clip in clips if (clip.source, clip.channel) in cohort_audio}
-    recordings = grouped(clips, lambda clip: clip.session)
+    recordings = grouped_by("session", clips)
     speakers = set(target_speakers(clips)) - in_cohort
     if len(speakers) < 2 * settings.folds:
         raise DellkError(
@@ -47,7 +48,7 @@ def hold_out(data: str, output: str, settings: FoldSettings) -> None:
             for clip in session[:_TESTS_PER_RECORDING]
         ]
         enrolled, trials = cross_session_trials(tests, ProtocolSettings())
-        models = grouped((clip for clip, _ in enrolled), lambda clip: clip.session)
+        models = grouped_by("session", enrolled)
         for name, pairs in {
             "train": [(clip.key, clip.speaker) for clip in clips if clip.speaker not in held],
             "background": [(key, speaker) for key, speaker in background.items() if speaker not in held],

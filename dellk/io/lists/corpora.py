@@ -8,10 +8,10 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from dellk.corpus.protocol import MIN_SPEAKERS, Clip
+from dellk.corpus.protocol import MIN_SPEAKERS
 from dellk.errors import DellkError, log, some
 from dellk.io.audio.suffixes import AUDIO_SUFFIXES
-from dellk.io.lists.parts import SEXES
+from dellk.io.lists.data_dir import SEXES, Utterance
 from dellk.io.lists.text import decode
 from dellk.io.streams import open_input
 
@@ -59,13 +59,13 @@ def audio_files(root: str) -> list[Path]:
     return found
 
 
-def folder_clips(root: str, layout: str, pattern: str | None = None) -> list[Clip]:
+def folder_clips(root: str, layout: str, pattern: str | None = None) -> list[Utterance]:
     """In `folders`, a clip's session is its sub-folder within the speaker's, or else the file itself.
 
     The other layouts end in SPEAKER/SESSION/FILE, under any number of folders. A `pattern` replaces the layout.
     """
     depth, expression = len(Path(os.path.abspath(root)).parts), _compiled(pattern) if pattern else None
-    clips: dict[str, Clip] = {}
+    clips: dict[str, Utterance] = {}
     spellings: dict[str, str] = {}
     for path in audio_files(root):
         names = [*path.parts[depth:-1], path.stem]
@@ -85,14 +85,14 @@ def folder_clips(root: str, layout: str, pattern: str | None = None) -> list[Cli
         key = _as_id(names[-1] if layout == "librispeech" else "-".join([speaker, *names]))
         if key in clips:
             raise DellkError(f"{clips[key].source} and {path} would share the id {key}; remove or rename one")
-        clips[key] = Clip(key, label, f"{label}-{_as_id(session)}", str(path))
+        clips[key] = Utterance(key, str(path), label, f"{label}-{_as_id(session)}")
     sexes = _listed_sexes(f"{root}/spk2gender", spellings) if layout == "folders" else _corpus_sexes(root, layout)
     if sexes and (lacking := [speaker for speaker in spellings if speaker not in sexes]):
         log.warning("no sex is given for %s, so parts that hold them get no spk2gender", some(lacking, 20))
     return [replace(clip, sex=sexes.get(clip.speaker)) for clip in clips.values()]
 
 
-def root_hint(root: str, clips: Sequence[Clip]) -> str:
+def root_hint(root: str, clips: Sequence[Utterance]) -> str:
     """Advice for when the folders that were taken for speakers look like a corpus or its subsets; else empty."""
     depth, below = len(Path(os.path.abspath(root)).parts), {}
     for clip in clips:
@@ -178,12 +178,12 @@ class SphereFiles:
     def __init__(self, roots: Sequence[str]) -> None:
         self._paths = {path.stem.lower(): path for root in roots for path in audio_files(root)}
 
-    def clip(self, name: str, speaker: str | None = None, sex: str | None = None) -> Clip:
+    def clip(self, name: str, speaker: str | None = None, sex: str | None = None) -> Utterance:
         """`name` is segment[.sph][:A|:B]. A side picks a channel."""
         segment, side = self._split(name)
         key = f"{segment}_{side}" if side else segment
         channel = "AB".index(side) if side else None
-        return Clip(key, speaker or key, key, str(self._paths[segment.lower()]), sex, channel=channel)
+        return Utterance(key, str(self._paths[segment.lower()]), speaker or key, key, sex, channel=channel)
 
     def require(self, names: Iterable[str]) -> None:
         segments = dict.fromkeys(self._split(name)[0] for name in names)

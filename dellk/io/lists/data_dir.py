@@ -1,55 +1,203 @@
-"""Kaldi data directories: which stretch of which recording each utterance is."""
+"""Kaldi data directories: which stretch of which recording each utterance is, and who speaks in it.
 
+Each problem goes to `report`. If that returns, reading goes on without the line, or without the list.
+"""
+
+import math
 import os
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from dellk.corpus.protocol import Clip, Trial
-from dellk.errors import DellkError
+from dellk.corpus.grouping import grouped
+from dellk.corpus.protocol import Trial
+from dellk.errors import DellkError, naming, refuse
 from dellk.io.kaldi.specifiers import parse_read
+from dellk.io.lists.cells import is_number
 from dellk.io.lists.rows import Row
-from dellk.io.lists.text import parse_channel, read_rows, unique
+from dellk.io.lists.text import parse_channel, read_rows, require_one_spelling, unique
 from dellk.io.store import ledger
 
-WAV_FORM, SEGMENT_FORM = "RECORDING PATH", "UTT RECORDING START END [CHANNEL]"
+if TYPE_CHECKING:
+    import numpy as np
+
+Report = Callable[[str], None]
+
+SEXES = {"m": "m", "male": "m", "man": "m", "f": "f", "female": "f", "w": "f", "woman": "f"}
+_SEGMENT_FORM = "UTT RECORDING START END [CHANNEL]"
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True, unsafe_hash=True)  # a frozen class is several times slower to make
 class Utterance:
     key: str
-    source: str  # a path, or a command that ends in a bar
+    source: str  # a path, or a command that ends in a bar; empty if no audio is listed
+    speaker: str = ""  # in enroll and cohort, a model
+    session: str = ""  # from utt2recording, or else the id of the recording
+    sex: str | None = None
     start: float = 0.0
     end: float | None = None
     channel: int | None = None
-    recording: str = field(default="", compare=False)  # its id in wav.scp
+    seconds: float | None = None  # from read_data, where segments or utt2dur state it
+
+    def read_audio(self) -> tuple[np.ndarray, int]:
+        """Its samples, on a full scale of 1, and their rate. A command in wav.scp is run."""
+        import numpy as np
+
+        from dellk.io.audio import open_recording
+
+        if not self.source:
+            raise DellkError(f"{self.key} has no audio; list it in wav.scp, or in segments if there is one")
+        with open_recording(self.source) as recording, naming(self.source):
+            blocks = recording.stretch(self.start, self.end, self.channel)
+            return np.concatenate([np.zeros(0, np.float32), *blocks]), recording.rate
+
+
+class DataDirectory:
+    """The lists of one part. Only utt2spk is required, and wav.scp if there is to be `audio`."""
+
+    def __init__(self, folder: str, audio: bool = True, report: Report = refuse) -> None:
+        self.folder = folder
+        wav_scp = f"{folder}/wav.scp" if audio else None
+        self.located = _located(wav_scp, _segments_of(folder), report)
+        self.labels = _rows(f"{folder}/utt2spk", "UTT SPEAKER", report)
+        self.speakers = {row.fields[1] for row in self.labels}
+        self.sessions = optional_map(folder, "utt2recording", "UTT RECORDING", report)
+        self.sexes = read_sexes(f"{folder}/spk2gender", report) if has_file(folder, "spk2gender") else {}
+        with catching(report):
+            require_one_spelling(self.speakers, f"{folder}/utt2spk")
+            require_one_spelling(set(self.sessions.values()), f"{folder}/utt2recording")
+
+    def __iter__(self) -> Iterator[Utterance]:
+        """A new utterance for each line of utt2spk."""
+        for row in self.labels:
+            key, speaker = row.fields
+            audio = self.located.get(key) or Utterance(key, "", session=key)
+            session = self.sessions.get(key, audio.session)
+            sex = self.sexes.get(speaker)
+            yield Utterance(key, audio.source, speaker, session, sex, audio.start, audio.end, audio.channel)
 
 
 def read_utterances(data: str, segments: str | None = None) -> list[Utterance]:
-    """`data` is a data directory or a wav.scp. A directory's segments file is used if it has one."""
-    wav_scp = os.path.join(data, "wav.scp") if os.path.isdir(data) else parse_read(data).source
-    sources = {row.fields[0]: row.fields[1] for row in unique(read_rows(wav_scp, WAV_FORM, rest=True))}
-    if os.path.isdir(data) and not segments:
-        ledger.note_input(path := os.path.join(data, "segments"), by_content=True)
-        segments = path if os.path.exists(path) else None
-    if segments:
-        if not sources:
-            raise DellkError(f"{wav_scp} is empty; it should hold lines of {WAV_FORM}")
-        return [parse_segment(row, sources) for row in unique(read_rows(segments, SEGMENT_FORM))]
-    return [Utterance(key, source, recording=key) for key, source in sources.items()]
+    """Without labels, so each is its own speaker. `data` is a wav.scp, or a directory and maybe its segments."""
+    if os.path.isdir(data):
+        wav_scp = os.path.join(data, "wav.scp")
+        segments = segments or _segments_of(data)
+    else:
+        wav_scp = parse_read(data).source
+    return list(_located(wav_scp, segments, refuse).values())
 
 
-def parse_segment(row: Row, sources: dict[str, str]) -> Utterance:
-    key, recording, start_text, end_text, *channel = row.fields
-    if recording not in sources:
-        raise DellkError(f"{row.where}: the recording {recording} is not in wav.scp")
+def read_data(folder: str | os.PathLike[str], report: Report = refuse) -> list[Utterance]:
+    """The utterances of a Kaldi data directory, one for each line of its utt2spk. No audio is read yet.
+
+    Every other list is optional. If `report` returns, what cannot be read is left out.
+    """
+    folder = os.fspath(folder)
+    utterances = list(DataDirectory(folder, has_file(folder, "wav.scp"), report))
+    durations = optional_map(folder, "utt2dur", "UTT DURATION", report)
+    for utterance in utterances:
+        stated = durations.get(utterance.key, "")
+        if utterance.end:
+            utterance.seconds = utterance.end - utterance.start
+        elif is_number(stated) and 0 < float(stated) < math.inf:
+            utterance.seconds = float(stated)
+    return utterances
+
+
+def read_part(folder: str, features: bool = False) -> list[Utterance]:
+    """The labelled utterances that have audio or, with `features`, a place in feats.scp as their source.
+
+    Here a session is one speaker's part of a file, or of a group in utt2recording, named after its first utterance.
+    """
+    directory = DataDirectory(folder, not features)
+    places = read_locations(f"{folder}/feats.scp") if features else {}
+    names: dict[tuple[str, str], str] = {}
+    utterances = []
+    for utterance in directory:
+        group = directory.sessions.get(utterance.key, utterance.source or utterance.session)
+        utterance.source = places.get(utterance.key, utterance.source)
+        if utterance.source:
+            utterance.session = names.setdefault((utterance.speaker, group), utterance.key)
+            utterances.append(utterance)
+    return utterances
+
+
+def has_file(folder: str, name: str) -> bool:
+    """A file that appears later makes a resumed command run again."""
+    path = os.path.join(folder, name)
+    ledger.note_input(path, by_content=True)
+    return os.path.isfile(path)
+
+
+def optional_map(folder: str, name: str, form: str, report: Report = refuse) -> dict[str, str]:
+    return _map(f"{folder}/{name}", form, report) if has_file(folder, name) else {}
+
+
+def read_sexes(path: str, report: Report = refuse) -> dict[str, str]:
+    """m or f, however spk2gender spells them. Any other word is kept, in lower case."""
+    sexes = _map(path, "SPEAKER SEX", report)
+    for speaker, spelling in sexes.items():
+        word = spelling.lower().rstrip(".")
+        sexes[speaker] = SEXES.get(word, word)
+    return sexes
+
+
+def read_locations(path: str, report: Report = refuse) -> dict[str, str]:
+    return _map(path, "UTT ARCHIVE:OFFSET", report, rest=True)
+
+
+@contextmanager
+def catching(report: Report) -> Iterator[None]:
+    try:
+        yield
+    except DellkError as error:
+        report(str(error))
+
+
+def _rows(path: str, form: str, report: Report, rest: bool = False) -> list[Row]:
+    with catching(report):
+        if rows := read_rows(path, form, rest=rest, report=report):
+            return rows
+        raise DellkError(f"{path} is empty: it has no entries, and should hold lines of {form}")
+    return []
+
+
+def _map(path: str, form: str, report: Report, rest: bool = False) -> dict[str, str]:
+    return dict(row.fields for row in unique(_rows(path, form, report, rest), report))
+
+
+def _segments_of(folder: str) -> str | None:
+    return os.path.join(folder, "segments") if has_file(folder, "segments") else None
+
+
+def _located(wav_scp: str | None, segments: str | None, report: Report) -> dict[str, Utterance]:
+    """By id. An utterance whose line of segments is bad has no source."""
+    sources = _map(wav_scp, "RECORDING PATH", report, rest=True) if wav_scp else {}
+    if not segments:
+        return {key: Utterance(key, source, key, key) for key, source in sources.items()}
+    located = {}
+    for row in unique(_rows(segments, _SEGMENT_FORM, report), report):
+        key, recording, *stretch = row.fields
+        try:
+            if sources and recording not in sources:
+                raise DellkError(f"the recording {recording} is not in wav.scp")
+            located[key] = Utterance(key, sources.get(recording, ""), key, recording, None, *_stretch(*stretch))
+        except DellkError as error:
+            report(f"{row.where}: {error}")
+            located[key] = Utterance(key, "", key, key)
+    return located
+
+
+def _stretch(start_text: str, end_text: str, channel_text: str = "-1") -> tuple[float, float | None, int | None]:
     try:
         start, end = float(start_text), float(end_text)
-        side = parse_channel(channel[0]) if channel else None
+        channel = parse_channel(channel_text)
     except ValueError:
-        raise DellkError(f"{row.where}: expected {SEGMENT_FORM}, with times in seconds such as 1.25") from None
+        raise DellkError(f"expected {_SEGMENT_FORM}, with times in seconds such as 1.25") from None
     if not (0 <= start < 1e9 and (end == -1 or start < end < 1e9)):
-        raise DellkError(f"{row.where}: the times {start_text} to {end_text} must ascend from 0; -1 means to the end")
-    return Utterance(key, sources[recording], start, None if end == -1 else end, side, recording)
+        raise DellkError(f"the times {start_text} to {end_text} must ascend from 0; -1 means to the end")
+    return start, None if end == -1 else end, channel
 
 
 def pair_lines(pairs: Iterable[tuple[str, object]]) -> str:
@@ -60,22 +208,31 @@ def trial_lines(trials: list[Trial]) -> str:
     return "".join(f"{model} {test} {'target' if same else 'nontarget'}\n" for model, test, same in trials)
 
 
-def part_files(labelled: list[tuple[Clip, str]]) -> dict[str, str]:
+def audio_lists(utterances: Iterable[Utterance], order: Callable[..., list[tuple[str, str]]] = list) -> dict[str, str]:
+    """The text of wav.scp and maybe segments, with each id once.
+
+    Unless `order` sorts the lines, a recording's segments stand together, so that one job decodes it, once.
+    """
+    distinct = {utterance.key: utterance for utterance in utterances}.values()
+    if not any(utterance.start or utterance.end or utterance.channel is not None for utterance in distinct):
+        return {"wav.scp": pair_lines(order((utterance.key, utterance.source) for utterance in distinct))}
+    recordings, segments = [], []
+    for source, cuts in grouped((utterance.source, utterance) for utterance in distinct).items():
+        recording = cuts[0].key
+        recordings.append((recording, source))
+        for cut in cuts:
+            channel = "" if cut.channel is None else f" {cut.channel}"
+            segments.append((cut.key, f"{recording} {cut.start} {cut.end or -1}{channel}"))
+    return {"wav.scp": pair_lines(order(recordings)), "segments": pair_lines(order(segments))}
+
+
+def part_files(utterances: Collection[Utterance], audio: bool = True) -> dict[str, str]:
     """The text of each file of a data directory, sorted as Kaldi wants."""
-    clips = {clip.key: clip for clip, _ in labelled}.values()
-    lines = {"utt2spk": [f"{clip.key} {label}" for clip, label in labelled]}
-    if any(clip.session != clip.key for clip in clips):
-        lines["utt2recording"] = [f"{clip.key} {clip.session}" for clip in clips]
-    if all(clip.sex for clip in clips):
-        lines["spk2gender"] = list({f"{label} {clip.sex}" for clip, label in labelled})
-    if any(clip.start or clip.end or clip.channel is not None for clip in clips):
-        recordings = {clip.source: clip.key for clip in reversed(clips)}
-        lines["wav.scp"] = [f"{name} {source}" for source, name in recordings.items()]
-        lines["segments"] = [
-            f"{clip.key} {recordings[clip.source]} {clip.start} {clip.end or -1}"
-            + ("" if clip.channel is None else f" {clip.channel}")
-            for clip in clips
-        ]
-    else:
-        lines["wav.scp"] = [f"{clip.key} {clip.source}" for clip in clips]
-    return {name: "".join(f"{line}\n" for line in sorted(rows, key=str.encode)) for name, rows in lines.items()}
+    files = audio_lists(utterances, sorted) if audio else {}
+    files["utt2spk"] = pair_lines(sorted((utterance.key, utterance.speaker) for utterance in utterances))
+    if any(utterance.session != utterance.key for utterance in utterances):
+        sessions = {utterance.key: utterance.session for utterance in utterances}
+        files["utt2recording"] = pair_lines(sorted(sessions.items()))
+    if all(utterance.sex for utterance in utterances):
+        files["spk2gender"] = pair_lines(sorted({(utterance.speaker, utterance.sex) for utterance in utterances}))
+    return files

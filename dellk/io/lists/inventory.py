@@ -9,9 +9,9 @@ from pathlib import Path
 
 from dellk.errors import DellkError, log
 from dellk.io.lists.audio_checks import header_seconds
-from dellk.io.lists.parts import LabelledUtterance, has_file, read_data
+from dellk.io.lists.data_dir import Utterance, has_file, read_data
 
-Inventory = dict[str, list[LabelledUtterance]]  # by part
+Inventory = dict[str, list[Utterance]]  # by part
 
 # How many files' headers are read in each part. Past that, a sample stands for the rest.
 _MAX_HEADERS = {"train": 200, "background": 200, "cohort": 200, "enroll": 200, "test": 2000}
@@ -33,7 +33,7 @@ def read_inventory(data: str) -> Inventory:
     return parts
 
 
-def _name_sessions_by_file(parts: list[list[LabelledUtterance]]) -> None:
+def _name_sessions_by_file(parts: list[list[Utterance]]) -> None:
     """EXP/lists calls a session after its first segment, which differs from part to part."""
     keys = {utterance.key for part in parts for utterance in part}
     files: dict[str, set[str]] = {}

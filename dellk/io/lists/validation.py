@@ -2,9 +2,8 @@
 
 import os
 import re
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Collection
+from functools import cache
 
 import numpy as np
 
@@ -13,69 +12,97 @@ from dellk.errors import DellkError, log, naming, some
 from dellk.io.copies import find_copies
 from dellk.io.kaldi.table_reader import open_table
 from dellk.io.lists.audio_checks import absent_from_commands, check_audio
-from dellk.io.lists.data_dir import SEGMENT_FORM, WAV_FORM, Utterance, parse_segment
+from dellk.io.lists.data_dir import DataDirectory, catching, has_file, read_locations
 from dellk.io.lists.declared import UNDECLARED, ListSettings
 from dellk.io.lists.rows import Row
-from dellk.io.lists.text import read_rows, require_one_spelling, unique
+from dellk.io.lists.text import unique
 from dellk.io.lists.trial_files import read_key
 from dellk.scoring.curve import require_both_classes
 from dellk.scoring.trials import match_names
 
-_TRAINING_PARTS, _EVALUATION_PARTS = ("train", "background", "cohort"), ("enroll", "test")
+_TRAINING_PARTS = ("train", "background", "cohort")
+_EVALUATION_PARTS = ("enroll", "test")
 _MODEL_PARTS = ("cohort", "enroll")
-_NAMES_SHOWN, _PROBLEMS_SHOWN = 20, 200
-_ARCHIVE_PLACE = re.compile(r"(.*?)(:\d+)?(\[[\d:,]*\])?", re.DOTALL)
+_NAMES_SHOWN = 20
+_PROBLEMS_SHOWN = 200
+_PLACE_IN_ARCHIVE = re.compile(r"(:\d+)?(\[[\d:,]*\])?$")
 _WHERE_PATHS_START = "relative paths start from the working directory"
 Origin = tuple[str, int | str]  # a file or a command, and the channel or the place in an archive
 
 
-@dataclass
-class _Problems:
-    skip_failed: bool
-    found: list[str] = field(default_factory=list)
-
-    def add(self, problem: str) -> None:
-        self.found.append(problem)
-
-    def add_skippable(self, problem: str) -> None:
-        """Of an utterance that a step with --skip-failed lists and goes on without."""
-        if self.skip_failed:
-            log.warning("%s", problem)
-        else:
-            self.add(problem)
-
-    def add_names(self, names: Collection[str], problem: str, remedy: str, skippable: bool = False) -> None:
+class _Problems(list[str]):
+    def add_names(self, names: Collection[str], problem: str, remedy: str) -> None:
         if names:
-            (self.add_skippable if skippable else self.add)(f"{problem}: {some(sorted(names), _NAMES_SHOWN)}; {remedy}")
-
-    @contextmanager
-    def catching(self) -> Iterator[None]:
-        try:
-            yield
-        except DellkError as error:
-            self.add(str(error))
-
-    def read_rows(self, path: str, form: str, rest: bool = False) -> list[Row]:
-        with self.catching():
-            if rows := read_rows(path, form, rest=rest, report=self.add):
-                return rows
-            self.add(f"{path} has no entries; it should hold lines of {form}")
-        return []
-
-    def read_map(self, path: str, form: str, rest: bool = False) -> dict[str, str]:
-        return {row.fields[0]: row.fields[1] for row in unique(self.read_rows(path, form, rest), self.add)}
+            self.append(f"{problem}: {some(sorted(names), _NAMES_SHOWN)}; {remedy}")
 
 
-@dataclass
-class _Part:
-    folder: str
-    origins: dict[str, Origin | None] = field(default_factory=dict)  # of each utterance; None if its line is bad
-    audio: list[Utterance] = field(default_factory=list)
-    labels: list[tuple[str, str]] = field(default_factory=list)  # utt2spk
+class _Part(DataDirectory):
+    """A data directory whose lists are checked against each other. What --skip-failed passes over is `skippable`."""
 
-    @property
-    def speakers(self) -> set[str]:
-        return {speaker for _, speaker in self.labels}
+    def __init__(self, folder: str, of_models: bool, features: bool, problems: _Problems, skippable: _Problems) -> None:
+        index = "feats.scp" if features else "wav.scp"
+        is_indexed = has_file(folder, index)
+        super().__init__(folder, is_indexed and not features, problems.append)
+        self.origins: dict[str, Origin] = {}
+        if not is_indexed:
+            problems.append(f"{folder} has no {index}; every part needs wav.scp, or else every part feats.scp")
+        elif features:
+            self._check_features(problems, skippable)
+        else:
+            self._check_sources(skippable)
+        self._check_labels(of_models, problems)
+
+    def _check_sources(self, skippable: _Problems) -> None:
+        commands, missing = set(), set()
+        for key, utterance in self.located.items():
+            source = utterance.source
+            if source.endswith("|"):
+                commands.add(source)
+            elif source:
+                if not os.path.isfile(source):
+                    missing.add(f"{utterance.session} ({source})")
+                source = os.path.abspath(source)
+            self.origins[key] = source or f"{self.folder} {key}", utterance.channel or 0
+        skippable.add_names(missing, f"{self.folder}/wav.scp names missing files", _WHERE_PATHS_START)
+        skippable.add_names(
+            absent_from_commands(commands),
+            f"the commands in {self.folder}/wav.scp name programs or files that are not found",
+            f"check the PATH, and note that {_WHERE_PATHS_START}",
+        )
+        if unused := " and ".join(name for name in ("feats.scp", "vad.scp") if has_file(self.folder, name)):
+            log.info("%s has a wav.scp, so a recipe starts from the audio, without %s", self.folder, unused)
+
+    def _check_features(self, problems: _Problems, skippable: _Problems) -> None:
+        feats, vad = f"{self.folder}/feats.scp", f"{self.folder}/vad.scp"
+        known = len(problems) + len(skippable)
+        self.origins = _read_index(feats, problems, skippable)
+        if len(problems) + len(skippable) == known:
+            with catching(problems.append), open_table(f"scp:{feats}", "features"):  # which checks the table's record
+                pass
+        if os.path.lexists(vad):
+            lacking = self.origins.keys() - _read_index(vad, problems, skippable)
+            skippable.add_names(lacking, f"{vad} lacks utterances", "add them, or remove them from feats.scp")
+
+    def _check_labels(self, of_models: bool, problems: _Problems) -> None:
+        utt2spk = f"{self.folder}/utt2spk"
+        self.speaker_of = dict(row.fields for row in self.labels)
+        if of_models:  # an utterance may enrol several models
+            unique([Row(utt2spk, row.line, [" ".join(row.fields)]) for row in self.labels], problems.append)
+        elif len(self.speaker_of) < len(self.labels):
+            unique(self.labels, problems.append)
+        labelled, listed = self.speaker_of.keys(), self.origins.keys()
+        if listed and labelled and labelled != listed:
+            problems.add_names(
+                labelled - listed, f"{utt2spk} names unknown utterances", "add their audio or remove them"
+            )
+            problems.add_names(listed - labelled, f"{utt2spk} lacks utterances", "add them")
+        if self.sexes:
+            lacking = self.speakers.difference(self.sexes)
+            problems.add_names(lacking, f"{self.folder}/spk2gender lacks speakers", "add them, or delete the file")
+        if self.sessions and labelled and labelled.isdisjoint(self.sessions):
+            problems.append(
+                f"{self.folder}/utt2recording names none of the utterances in {utt2spk}; write lines of UTT SESSION"
+            )
 
 
 def validate_data(
@@ -84,143 +111,72 @@ def validate_data(
     """Raise one error that lists all problems. `channel` is the one that extraction will be told to use."""
     if not os.path.isdir(data):
         raise DellkError(f"{data} is not a folder; make one with prepare-data")
-    problems = _Problems(skip_failed)
-    present = [name for name in _TRAINING_PARTS + _EVALUATION_PARTS if _has(data, name)]
-    is_one_part = _has(data, "wav.scp") or _has(data, "feats.scp") or (_has(data, "utt2spk") and not present)
-    names = dict.fromkeys([*present, "train", "test"])
-    folders = {"": data} if is_one_part else {name: os.path.join(data, name) for name in names}
-    features = any(_has(folder, "feats.scp") and not _has(folder, "wav.scp") for folder in folders.values())
-    parts = {name: _read_part(folder, name in _MODEL_PARTS, features, problems) for name, folder in folders.items()}
+    problems = _Problems()
+    skippable = _Problems() if skip_failed else problems
+    entries = set(os.listdir(data))
+    present = entries.intersection(_TRAINING_PARTS + _EVALUATION_PARTS)
+    is_one_part = entries & {"wav.scp", "feats.scp"} or ("utt2spk" in entries and not present)
+    folders = {name: os.path.join(data, name) for name in sorted(present | {"train", "test"})}
+    if is_one_part:
+        folders = {"": data}
+    features = any(has_file(folder, "feats.scp") and not has_file(folder, "wav.scp") for folder in folders.values())
+    parts = {name: _Part(path, name in _MODEL_PARTS, features, problems, skippable) for name, path in folders.items()}
     if not is_one_part:
-        with problems.catching():
+        with catching(problems.append):
             _check_trials(os.path.join(data, "trials"), parts.get("enroll"), parts["test"], problems, columns)
         _check_sizes(parts, problems)
-        _check_speakers(parts, problems)
-        _check_recordings(parts, problems)
-        without_vad = [folder for folder in folders.values() if not _has(folder, "vad.scp")]
+        _check_leaks(parts, problems)
+        without_vad = [folder for folder in folders.values() if not has_file(folder, "vad.scp")]
         if features and len(without_vad) < len(folders):
             problems.add_names(without_vad, "some parts have no vad.scp", "give all parts one, or none")
-    audio = [utterance for part in parts.values() for utterance in part.audio]
-    check_audio(audio, channel, threads, problems.add_skippable)
-    if count := len(problems.found):
-        lines = problems.found[:_PROBLEMS_SHOWN] + [f"and {count - _PROBLEMS_SHOWN} more"] * (count > _PROBLEMS_SHOWN)
-        raise DellkError("\n  ".join([f"{data} has {count} problem{'s' * (count > 1)}:", *lines]))
+    audio = (utterance for part in parts.values() for utterance in part.located.values())
+    check_audio(audio, channel, threads, skippable.append)
+    if skip_failed:
+        for problem in skippable:
+            log.warning("%s", problem)
+    if problems:
+        count = len(problems)
+        if count > _PROBLEMS_SHOWN:
+            problems[_PROBLEMS_SHOWN:] = [f"and {count - _PROBLEMS_SHOWN} more"]
+        noun = "problem" if count == 1 else "problems"
+        raise DellkError("\n  ".join([f"{data} has {count} {noun}:", *problems]))
     log.info("%s has no errors", data)
 
 
-def _has(folder: str, name: str) -> bool:
-    return os.path.lexists(os.path.join(folder, name))
-
-
-def _read_part(folder: str, of_models: bool, features: bool, problems: _Problems) -> _Part:
-    part, utt2spk, spk2gender = _Part(folder), f"{folder}/utt2spk", f"{folder}/spk2gender"
-    if not os.path.isdir(folder):
-        problems.add(f"the folder {folder} is missing; it should hold utt2spk, and wav.scp or feats.scp")
-        return part
-    if not _has(folder, index := "feats.scp" if features else "wav.scp"):
-        problems.add(f"{folder} has no {index}; every part needs wav.scp, or else every part feats.scp")
-    elif features:
-        _read_features(part, problems)
-    else:
-        _read_audio_lists(part, problems)
-
-    rows = problems.read_rows(utt2spk, "UTT SPEAKER")
-    if of_models:  # an utterance may enrol several models
-        rows = [Row(row.source, row.line, [" ".join(row.fields), *row.fields]) for row in rows]
-    part.labels = [(row.fields[-2], row.fields[-1]) for row in unique(rows, problems.add)]
-    with problems.catching():
-        require_one_spelling(part.speakers, utt2spk)
-    labelled, keys = {key for key, _ in part.labels}, part.origins.keys()
-    if keys and labelled:
-        problems.add_names(labelled - keys, f"{utt2spk} names unknown utterances", "add their audio or remove them")
-        problems.add_names(keys - labelled, f"{utt2spk} lacks utterances", "add them")
-    if os.path.exists(spk2gender):
-        lacking = part.speakers - problems.read_map(spk2gender, "SPEAKER SEX").keys()
-        problems.add_names(lacking, f"{spk2gender} lacks speakers", "add them, or delete the file")
-    if os.path.exists(path := f"{folder}/utt2recording") and (sessions := problems.read_map(path, "UTT RECORDING")):
-        with problems.catching():
-            require_one_spelling(set(sessions.values()), path)
-        if labelled and labelled.isdisjoint(sessions):
-            problems.add(f"{path} names none of the utterances in {utt2spk}; write lines of UTT SESSION")
-    return part
-
-
-def _read_audio_lists(part: _Part, problems: _Problems) -> None:
-    sources = problems.read_map(wav_scp := f"{part.folder}/wav.scp", WAV_FORM, rest=True)
-    if os.path.exists(segments := f"{part.folder}/segments"):
-        for row in unique(problems.read_rows(segments, SEGMENT_FORM), problems.add):
-            part.origins[row.fields[0]] = None
-            with problems.catching():
-                part.audio += [parse_segment(row, sources)] if sources else []
-    else:
-        part.audio = [Utterance(key, source, recording=key) for key, source in sources.items()]
-    part.origins |= {cut.key: (_absolute(cut.source), cut.channel or 0) for cut in part.audio}
-    used = {cut.recording: cut.source for cut in part.audio}
-    absent = [f"{key} ({source})" for key, source in used.items() if _is_missing(source)]
-    problems.add_names(absent, f"{wav_scp} names missing files", _WHERE_PATHS_START, skippable=True)
-    absent = list(absent_from_commands(source for source in used.values() if source.endswith("|")))
-    problem = f"the commands in {wav_scp} name programs or files that are not found"
-    problems.add_names(absent, problem, f"check the PATH, and note that {_WHERE_PATHS_START}", skippable=True)
-    if unused := [name for name in ("feats.scp", "vad.scp") if _has(part.folder, name)]:
-        log.info("%s has a wav.scp, so a recipe starts from the audio, without %s", part.folder, " and ".join(unused))
-
-
-def _read_features(part: _Part, problems: _Problems) -> None:
-    known = len(problems.found)
-    part.origins = _read_index(feats := f"{part.folder}/feats.scp", problems)
-    if len(problems.found) == known:
-        with problems.catching(), open_table(f"scp:{feats}", "features"):  # which checks the table's record
-            pass
-    if _has(part.folder, "vad.scp"):
-        lacking = part.origins.keys() - _read_index(vad := f"{part.folder}/vad.scp", problems).keys()
-        problems.add_names(lacking, f"{vad} lacks utterances", "add them, or remove them from feats.scp", True)
-    if _has(part.folder, "segments"):
-        problems.read_rows(f"{part.folder}/segments", SEGMENT_FORM)
-
-
-def _read_index(path: str, problems: _Problems) -> dict[str, Origin | None]:
-    origins: dict[str, Origin | None] = {}
-    archives: dict[str, str] = {}
-    for key, entry in problems.read_map(path, "UTT ARCHIVE:OFFSET", rest=True).items():
-        place = _ARCHIVE_PLACE.fullmatch(entry)
-        assert place
-        if place[1] not in archives:
-            archives[place[1]] = _absolute(place[1])
-        origins[key] = archives[place[1]], place[2] or ""
-    problems.add_names(list(filter(_is_missing, archives)), f"{path} names missing files", _WHERE_PATHS_START, True)
+def _read_index(path: str, problems: _Problems, skippable: _Problems) -> dict[str, Origin]:
+    origins: dict[str, Origin] = {}
+    archives, absolute = set(), cache(os.path.abspath)
+    for key, location in read_locations(path, problems.append).items():
+        archive, offset, *_ = _PLACE_IN_ARCHIVE.split(location, maxsplit=1)
+        archives.add(archive)
+        origins[key] = absolute(archive), offset
+    missing = [archive for archive in archives if not archive.endswith("|") and not os.path.isfile(archive)]
+    skippable.add_names(missing, f"{path} names missing files", _WHERE_PATHS_START)
     return origins
-
-
-def _absolute(source: str) -> str:
-    return source if source.endswith("|") else os.path.abspath(source)
-
-
-def _is_missing(source: str) -> bool:
-    return not source.endswith("|") and not os.path.isfile(source)
 
 
 def _check_trials(path: str, enroll: _Part | None, test: _Part, problems: _Problems, columns: ListSettings) -> None:
     """With no `enroll`, both sides of a trial are utterances of `test`."""
-    key, is_target = read_key(path, duplicates=problems.add, columns=columns)
-    tests = sorted({*test.origins, *(utterance for utterance, _ in test.labels)})
+    key, is_target = read_key(path, duplicates=problems.append, columns=columns)
+    tests = sorted({*test.origins, *test.speaker_of})
 
-    def places(names: list[str], known: list[str], problem: str, remedy: str) -> np.ndarray:
+    def places(names: list[str], known: list[str], problem: str, advice: str = "") -> np.ndarray:
         found = match_names(names, known)
         unknown = [name for name, place in zip(names, found, strict=True) if place < 0 and known]
-        problems.add_names(unknown, f"{path} names {problem}", remedy)
+        problems.add_names(unknown, f"{path} names {problem}", f"add them or remove their trials{advice}")
         return found
 
-    remedy = "add them or remove their trials"
-    second = places(key.tests.names, tests, f"tests that are not in {test.folder}", remedy)[key.tests.codes]
+    second = places(key.tests.names, tests, f"tests that are not in {test.folder}")
     if enroll:
-        places(key.models.names, sorted(enroll.speakers), f"models that are not in {enroll.folder}", remedy)
+        places(key.models.names, sorted(enroll.speakers), f"models that are not in {enroll.folder}")
     else:
-        problem = f"first ids that are not in {test.folder}"
-        first = places(key.models.names, tests, problem, f"{remedy}, or add enroll/")[key.models.codes]
+        first = places(key.models.names, tests, f"first ids that are not in {test.folder}", ", or add enroll/")
         # Labels that only repeat the ids are Kaldi's way to say that the speakers are unknown.
-        if not problems.found and len(test.speakers) < len(tests):
-            speakers = np.unique([speaker for _, speaker in sorted(test.labels)], return_inverse=True)[1]
-            if len(wrong := np.flatnonzero((speakers[first] == speakers[second]) != is_target)):
+        if not problems and len(test.speakers) < len(tests):
+            _, speakers = np.unique([test.speaker_of[name] for name in tests], return_inverse=True)
+            is_same = speakers[first][key.models.codes] == speakers[second][key.tests.codes]
+            wrong = np.flatnonzero(is_same != is_target)
+            if len(wrong):
                 message = "%s/utt2spk contradicts the labels of %d trials: %s; check both files"
                 log.warning(message, test.folder, len(wrong), key.describe(wrong))
     with naming(path):
@@ -228,62 +184,66 @@ def _check_trials(path: str, enroll: _Part | None, test: _Part, problems: _Probl
 
 
 def _check_sizes(parts: dict[str, _Part], problems: _Problems) -> None:
-    train, count = parts["train"], len(parts["train"].speakers)
+    train = parts["train"]
+    count = len(train.speakers)
     if 0 < count < MIN_TRAINING_SPEAKERS and not {"background", "cohort"} <= parts.keys():
-        problems.add(
+        problems.append(
             f"{train.folder} has {count} speaker(s), and a background and a cohort need {MIN_TRAINING_SPEAKERS}; "
             "add speakers who are not evaluated"
         )
-    if count and count == len(train.labels):
+    if 0 < count == len(train.labels):
         log.warning("no speaker of %s has two utterances, so training NAP, LDA or PLDA will be refused", train.folder)
-    if "cohort" in parts and len(parts["cohort"].speakers) == 1:
-        problems.add(f"{parts['cohort'].folder} has one model, and score normalisation needs two or more; add some")
+    cohort = parts.get("cohort")
+    if cohort and len(cohort.speakers) == 1:
+        problems.append(f"{cohort.folder} has one model, and score normalisation needs two or more; add some")
 
 
-def _check_speakers(parts: dict[str, _Part], problems: _Problems) -> None:
+def _check_leaks(parts: dict[str, _Part], problems: _Problems) -> None:
+    """A speaker leaks by name. A recording leaks under its own name, or as a copy."""
+    training = [name for name in _TRAINING_PARTS if name in parts]
+    evaluation = [name for name in _EVALUATION_PARTS if name in parts]
+    speakers = {speaker for name in evaluation for speaker in _speakers_of(name, parts)}
+    evaluated = {origin for name in evaluation for origin in parts[name].origins.values()}
+    tested = {file for file, _ in evaluated}
+    trained = {file for name in training for file, _ in parts[name].origins.values() if not file.endswith("|")}
+    groups = find_copies(tested | trained, lambda group: not (tested.isdisjoint(group) or trained.isdisjoint(group)))
+    copies = {file: group for group in groups for file in group}
+    evaluated = {(copy, place) for file, place in evaluated for copy in copies.get(file, [file])}
+    for name in training:
+        part = parts[name]
+        leaked = _speakers_of(name, parts) & speakers
+        problems.add_names(leaked, f"evaluation speakers leak into {part.folder}", "remove them from it")
+        problems.add_names(
+            [key for key, origin in part.origins.items() if origin in evaluated],
+            f"recordings of enroll or test leak into {part.folder}",
+            "remove these utterances, which are the same files or copies of them",
+        )
+
+
+def _speakers_of(name: str, parts: dict[str, _Part]) -> set[str]:
     """The utt2spk of cohort and enroll names models. Their speakers are looked up in the parts that name speakers.
 
     Failing that, a model may have its speaker's name, or its ids may start as that speaker's other ids do.
     """
-    training = [parts[name] for name in ("train", "background") if name in parts]
-    labels = [label for part in [*training, parts["test"]] for label in part.labels]
-    starts = {key[: len(speaker) + 1] for key, speaker in labels if key.startswith(speaker)}
-
-    def speakers_of(name: str) -> set[str]:
-        models, found = parts[name], set()
-        if name not in _MODEL_PARTS:
-            return models.speakers
-        listed: dict[str, str] = {}
-        for part in training if name == "cohort" else [parts["test"]]:
-            shared = {key for key, origin in models.origins.items() if origin == part.origins.get(key)}
-            listed |= {key: speaker for key, speaker in part.labels if key in shared}
-        for key, model in models.labels:
-            if key in listed:
-                found.add(listed[key])
-            else:
-                fitting = [key[: mark.start()] for mark in re.finditer(r"[-_/]", key) if key[: mark.end()] in starts]
-                found.update([model, *fitting[-1:]])  # ann-lee-1 is ann-lee's, not ann's
-        return found
-
-    evaluated = {speaker for name in _EVALUATION_PARTS if name in parts for speaker in speakers_of(name)}
-    for name in _TRAINING_PARTS:
-        if name in parts:
-            problem = f"evaluation speakers leak into {parts[name].folder}"
-            problems.add_names(speakers_of(name) & evaluated, problem, "remove them from it")
-
-
-def _check_recordings(parts: dict[str, _Part], problems: _Problems) -> None:
-    """A recording leaks under its own name, or as a copy."""
-
-    def origins_of(names: Collection[str]) -> set[Origin]:
-        return {origin for name in names if name in parts for origin in parts[name].origins.values() if origin}
-
-    evaluated = origins_of(_EVALUATION_PARTS)
-    tested, trained = {file for file, _ in evaluated}, {file for file, _ in origins_of(_TRAINING_PARTS)}
-    groups = find_copies(tested | trained, lambda group: not (tested.isdisjoint(group) or trained.isdisjoint(group)))
-    original = {file: group[0] for group in groups for file in group}
-    evaluated = {(original.get(file, file), place) for file, place in evaluated}
-    for part in (parts[name] for name in _TRAINING_PARTS if name in parts):
-        shared = [key for key, at in part.origins.items() if at and (original.get(at[0], at[0]), at[1]) in evaluated]
-        problem = f"recordings of enroll or test leak into {part.folder}"
-        problems.add_names(shared, problem, "remove these utterances, which are the same files or copies of them")
+    models = parts[name]
+    if name not in _MODEL_PARTS:
+        return models.speakers
+    labelled = {other: part for other, part in parts.items() if other not in _MODEL_PARTS}
+    starts = {
+        key[: len(speaker) + 1]
+        for part in labelled.values()
+        for key, speaker in part.speaker_of.items()
+        if key.startswith(speaker)
+    }
+    same_side = [part for other, part in labelled.items() if (other == "test") == (name == "enroll")]
+    found = set()
+    for row in models.labels:
+        key, model = row.fields
+        origin = models.origins.get(key)
+        listing = [part for part in same_side if key in part.speaker_of and origin and part.origins.get(key) == origin]
+        if listing:
+            found.add(listing[0].speaker_of[key])
+        else:
+            fitting = [key[: mark.start()] for mark in re.finditer(r"[-_/]", key) if key[: mark.end()] in starts]
+            found.update([model, *fitting[-1:]])  # ann-lee-1 is ann-lee's, not ann's
+    return found

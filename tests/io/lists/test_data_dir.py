@@ -9,8 +9,7 @@ import soundfile
 
 from dellk.errors import DellkError
 from dellk.io.lists.config import read_config
-from dellk.io.lists.data_dir import read_utterances
-from dellk.io.lists.parts import read_data
+from dellk.io.lists.data_dir import read_data, read_utterances
 from support import refused, write
 
 
