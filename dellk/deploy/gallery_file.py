@@ -36,7 +36,9 @@ def connect(path: str, create: bool) -> sqlite3.Connection:
         if not os.path.exists(path):
             os.makedirs(os.path.dirname(os.path.abspath(path)), exist_ok=True)
             os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
-        store = sqlite3.connect(os.path.abspath(path), _WAIT_SECONDS, isolation_level=None, check_same_thread=False)
+        store = sqlite3.connect(
+            os.path.abspath(path), timeout=_WAIT_SECONDS, isolation_level=None, check_same_thread=False
+        )
         store.executescript("PRAGMA page_size = 32768; PRAGMA secure_delete = ON")
     return store
 

@@ -20,10 +20,13 @@ _MAX_SHIFT = 3  # of a mean, in standard deviations
 
 def fitting(gmm: Gmm, utterances: Iterable[tuple[str, np.ndarray]]) -> Iterator[tuple[str, np.ndarray]]:
     """The same (key, frames), once the first of them have together passed `require_fit`."""
-    remaining, first, count = iter(utterances), [], 0
+    remaining = iter(utterances)
+    first = []
+    count = 0
     for key, frames in remaining:
         first.append((key, frames))
-        if (count := count + len(frames)) >= _ENOUGH_FRAMES:
+        count += len(frames)
+        if count >= _ENOUGH_FRAMES:
             break
     if first:
         require_fit(gmm, np.concatenate([frames[:_ENOUGH_FRAMES] for _, frames in first]))
@@ -43,7 +46,8 @@ def _misfit(gmm: Gmm, frames: np.ndarray) -> str | None:
     means = gmm.weights @ gmm.means
     variances = gmm.weights @ (gmm.variances + (gmm.means - means) ** 2)
     ratios = np.maximum(frames.var(axis=0) / variances, 1e-30)
-    if (typical := np.exp(np.median(np.abs(np.log(ratios))))) > _MAX_VARIANCE_RATIO:
+    typical = np.exp(np.median(np.abs(np.log(ratios))))
+    if typical > _MAX_VARIANCE_RATIO:
         return f"their variances differ from its own by a factor of {typical:.0f}, as with another CMVN or lifter"
 
     # Without mean normalisation, gain and channel move a few columns far. With it, none moves.
@@ -55,7 +59,8 @@ def _misfit(gmm: Gmm, frames: np.ndarray) -> str | None:
     # How much double deltas vary beside deltas depends on their window, and hardly on the speech.
     if _has_double_deltas(variances):
         _, deltas, doubles = ratios.reshape(3, -1)
-        if abs(np.log(ratio := np.median(doubles / deltas))) > np.log(_MAX_DELTA_RATIO):
+        ratio = np.median(doubles / deltas)
+        if abs(np.log(ratio)) > np.log(_MAX_DELTA_RATIO):
             return f"their double deltas vary {ratio:.1f} times as much as it expects, as with another --delta-window"
     return None
 

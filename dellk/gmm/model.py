@@ -64,7 +64,8 @@ class Gmm:
         x*x term is the same for every Gaussian, and so changes no posterior.
         """
         scale = self.scale.astype(np.float64)
-        means, precisions = (self.means - self.centre) * scale, 1 / (self.variances * scale**2)
+        means = (self.means - self.centre) * scale
+        precisions = 1 / (self.variances * scale**2)
         spread = np.log(2 * np.pi * self.variances).sum(axis=-1) + (means**2 * precisions).sum(axis=1)
         constants = np.log(np.maximum(self.weights, 1e-300)) - spread / 2
         columns = [constants[:, None], means * precisions] + ([] if self.tied else [-precisions / 2])

@@ -86,7 +86,9 @@ def scratch_for(mixture: Mixture) -> Scratch:
 
 def _new_scratch(slots: int, dim: int, parameter_count: int, screened: bool) -> Scratch:
     word_count = 1 + (dim + 1) // 2
-    block, float_slots, word_slots = (_SCREENED_BLOCK_FRAMES, 0, slots) if screened else (_BLOCK_FRAMES, slots, 0)
+    block = _SCREENED_BLOCK_FRAMES if screened else _BLOCK_FRAMES
+    word_slots = slots if screened else 0
+    float_slots = slots - word_slots
     # The spare vector on a row takes stores past the end, and keeps rows from landing on the same cache sets.
     return Scratch(
         tiles=aligned_zeros(float_slots // TILE_LANES, parameter_count, TILE_LANES),

@@ -39,7 +39,9 @@ def accumulate(frames: Frames, mixture: Mixture, beam: float, results: Results, 
 
     With a beam of 0 it finds the best Gaussians only.
     """
-    block, start, screened = len(scratch.rows), 0, len(mixture.screen.words) > 0
+    block = len(scratch.rows)
+    screened = len(mixture.screen.words) > 0
+    start = 0
     dim = frames.values.shape[1]
     squared = results.moments.shape[2] > 2 * dim or (not screened and mixture.parameters.shape[1] > 2 * dim)
     for cell in range(len(frames.cell_ends)):

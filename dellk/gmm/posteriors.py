@@ -59,7 +59,8 @@ def check_frames(gmm: Gmm, frames: np.ndarray) -> None:
 def best_gaussians(ubm: Ubm, frames: np.ndarray) -> np.ndarray:
     """The most likely Gaussian of each frame, on its list if there are lists. With a hash model, that is its cell."""
     by_cell, cell_ends = _visits(ubm, frames, None)
-    visits, best = Frames(frames, by_cell, cell_ends, np.zeros(len(frames), np.int32)), np.empty(len(frames), np.int32)
+    visits = Frames(frames, by_cell, cell_ends, np.zeros(len(frames), np.int32))
+    best = np.empty(len(frames), np.int32)
     best[by_cell] = _run(ubm, visits, 0.0, aligned_zeros(1, 1, 1)).best_gaussians
     return best
 
@@ -135,7 +136,8 @@ def _visits(ubm: Ubm, frames: np.ndarray, cells: np.ndarray | None) -> tuple[np.
 
 
 def _run(ubm: Ubm, frames: Frames, beam: float, moments: np.ndarray) -> Results:
-    gmm, lists, count = ubm.gmm, ubm.shortlists, len(frames.values)
+    gmm, lists = ubm.gmm, ubm.shortlists
+    count = len(frames.values)
     starts = np.array([0, gmm.size]) if lists is None else lists.starts
     listed = np.arange(gmm.size, dtype=np.int32) if lists is None else lists.gaussians
     worthwhile = gmm.dim >= _MIN_SCREENED_DIM and (not beam or len(listed) >= _MIN_SCREENED_LIST * (len(starts) - 1))

@@ -39,8 +39,10 @@ class FrameSample:
         return self._shuffled() if self._full is None else self._full
 
     def _shuffled(self) -> np.ndarray:
-        frames, places = np.empty((self.seen, self._dim), np.float32), self._random.permutation(self.seen)
+        frames = np.empty((self.seen, self._dim), np.float32)
+        places = self._random.permutation(self.seen)
         while self._parts:
             part = self._parts.pop()
-            frames[places[: len(part)]], places = part, places[len(part) :]
+            frames[places[: len(part)]] = part
+            places = places[len(part) :]
         return frames

@@ -12,9 +12,8 @@ from dellk.native.target import LANES, round_up
 _LARGEST_WEIGHT, _LARGEST_FRAME = 64, 127  # in steps
 _SPAN = 65_000  # of the scores, in units: what an int16 holds, less room for rounding
 _RADIUS = 2.0  # of the frames that are screened, as a multiple of a typical frame's
-_MAX_NOISE = (
-    0.8  # the standard deviation of a typical rough score, beyond which a screen passes too many Gaussians to pay
-)
+# The standard deviation of a typical rough score, beyond which a screen passes too many Gaussians to pay.
+_MAX_NOISE = 0.8
 
 NO_SCREEN = Screen(np.zeros((0, 1), np.int16), np.zeros(0, np.float32), np.zeros(0, np.float32), 0.0, 0.0, 0.0)
 
@@ -22,7 +21,8 @@ NO_SCREEN = Screen(np.zeros((0, 1), np.int16), np.zeros(0, np.float32), np.zeros
 def screen_for(weights: np.ndarray, linear_form: np.ndarray) -> Screen:
     """From the weights (M,) and rows [c, w] (M, 1 + D). Each w is also a standardised mean, of variance 1."""
     constants, slopes = linear_form[:, 0].astype(np.float64), linear_form[:, 1:]
-    squares, extremes = 1 + weights @ slopes**2, np.abs(slopes).max(axis=0)  # (D,); the first is a frame's mean z*z
+    squares = 1 + weights @ slopes**2  # (D,) a frame's mean z*z
+    extremes = np.abs(slopes).max(axis=0)
     radius = _RADIUS * squares.sum() ** 0.5
 
     def score_range(rows: np.ndarray) -> tuple[float, float]:
@@ -50,7 +50,6 @@ def screen_for(weights: np.ndarray, linear_form: np.ndarray) -> Screen:
     words = octets.view(np.int16)
     # A frame's bytes are stored plus 128, which the constant takes off again. It may wrap around, as the sums do.
     words[:, 0] = (np.rint((constants - (low + high) / 2) / unit) - 128 * rounded.sum(axis=1)).astype(np.int64)
-    steps, steps_per_one = np.pad([frame_steps, 1 / frame_steps], [(0, 0), (0, -len(extremes) % LANES)]).astype(
-        np.float32
-    )
+    padding = [(0, 0), (0, -len(extremes) % LANES)]
+    steps, steps_per_one = np.pad([frame_steps, 1 / frame_steps], padding).astype(np.float32)
     return Screen(words, steps, steps_per_one, float(unit), float(radius), float(noise))

@@ -58,7 +58,8 @@ def train_ubm(
         sample.hash_with(ubm.shortlists.hash_model)
 
     for step in range(start.steps_done, len(plan)):
-        size, random = plan[step], np.random.default_rng([settings.seed, step])
+        size = plan[step]
+        random = np.random.default_rng([settings.seed, step])
         if ubm.gmm.size in hash_sizes and size > ubm.gmm.size:
             sample.hash_with(sample.with_shortlists(ubm.gmm, _FINAL_FRAMES_PER_CELL, ubm.gmm.size // _FINE_PARTS, 1.0))
         if step % settings.em_steps == 0:  # a round begins

@@ -1,4 +1,4 @@
-"""Compile a Numba function to an object file that runs without Numba, or else leave it to Numba."""
+"""Compile a Numba function to an object file that runs without Numba."""
 
 import ctypes
 import importlib
@@ -13,28 +13,21 @@ import numpy as np
 from numba.extending import intrinsic
 
 from dellk.errors import DellkError
+from dellk.native import machine
 from dellk.native.arguments import Group, Plain, Signature
 
 if numba.config.DISABLE_JIT:
     raise DellkError("NUMBA_DISABLE_JIT is set, but dellk's routines only run compiled; unset it")
 
 # Without Numba's runtime (_nrt) the code links to nothing but the C library, and cannot allocate.
-_OPTIONS = {"_nrt": False, "error_model": "numpy"}
-compiled = numba.njit(**_OPTIONS, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+compiled = numba.njit(**_OPTIONS)
 # For a small function that takes many arrays, which cost more to pass than to use.
-inlined = numba.njit(**_OPTIONS, no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True)
-
-
-def compile_in_numba(module: str, name: str) -> Callable[..., int]:
-    """The function as an ordinary Numba function, which Numba compiles and loads itself."""
-    function = numba.njit(**_OPTIONS, nogil=True)(getattr(importlib.import_module(module), name).py_func)
-    return lambda *arguments: int(function(*arguments))
+inlined = numba.njit(**_OPTIONS, forceinline=True)
 
 
 def compile_to_object(module: str, name: str, signature: Signature) -> bytes:
     """Machine code for `SYMBOL(block)`, which calls the function on the arguments packed in the block."""
-    from dellk.native import machine  # here, so that the fallback does not depend on it
-
     function = getattr(importlib.import_module(module), name)
     unpack = _unpacker(numba.types.Tuple([_numba_type(kind) for kind in signature]))
 

@@ -4,16 +4,12 @@ Importing Numba and opening its own cache takes most of a second, which a job ar
 A cached routine needs llvmlite alone, and not before its first call.
 """
 
-import logging
 import threading
 from collections.abc import Callable
 
-from dellk.errors import DellkError
 from dellk.native.arguments import Argument, Signature, pack
 
-_Call = Callable[[tuple[Argument, ...], bytes], int]  # takes the arguments both as they are and packed
 _loading = threading.Lock()
-_log = logging.getLogger(__name__)
 
 
 class Routine:
@@ -26,28 +22,14 @@ class Routine:
     def __init__(self, module: str, name: str) -> None:
         self.module = module
         self.name = name
-        self._calls: dict[Signature, _Call] = {}
+        self._loaded: dict[Signature, Callable[[bytes], int]] = {}
 
     def __call__(self, *arguments: Argument) -> int:
         signature, block = pack(arguments)
-        call = self._calls.get(signature)
-        if call is None:
+        if signature not in self._loaded:
             with _loading:
-                call = self._calls[signature] = self._calls.get(signature) or self._prepare(signature)
-        return call(arguments, block)
-
-    def _prepare(self, signature: Signature) -> _Call:
-        try:
-            code = self._load(signature)
-        except DellkError:
-            raise
-        except Exception as error:  # a change in Numba or llvmlite may show as any exception
-            from dellk.native.compiler import compile_in_numba
-
-            _log.warning("routine %s cannot be cached, so Numba compiles it in every process: %r", self.name, error)
-            function = compile_in_numba(self.module, self.name)
-            return lambda arguments, _: function(*arguments)
-        return lambda _, block: code(block)
+                self._loaded[signature] = self._loaded.get(signature) or self._load(signature)
+        return self._loaded[signature](block)
 
     def _load(self, signature: Signature) -> Callable[[bytes], int]:
         from dellk.native import cache, machine

@@ -5,8 +5,9 @@ and an index tuple. They check its type when they are compiled, and never its bo
 """
 
 import functools
+import itertools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -78,13 +79,28 @@ def tile_addresses(context: Any, builder: Any, array_type: Any, array: Any, inde
     return addresses
 
 
-def _store(builder: Any, vector: Any, address: Any) -> None:
+def store_at(builder: Any, vector: Any, address: Any) -> None:
     builder.store(vector, builder.bitcast(address, vector.type.as_pointer()), align=1)
+
+
+def load_from(builder: Any, address: Any, vector_type: Any) -> Any:
+    return builder.load(builder.bitcast(address, vector_type.as_pointer()), align=1)
+
+
+def shuffled(builder: Any, left: Any, right: Any, order: Sequence[int]) -> Any:
+    """The lanes of both vectors, end to end, that `order` picks."""
+    return builder.shuffle_vector(left, right, ir.VectorType(_INT, len(order))(list(order)))
+
+
+def call_llvm(builder: Any, name: str, result_type: Any, *arguments: Any) -> Any:
+    """Call one of LLVM's intrinsics."""
+    kind = ir.FunctionType(result_type, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
 
 
 def repeat(builder: Any, scalar: Any, lanes: int) -> Any:
     vector = builder.insert_element(ir.VectorType(scalar.type, lanes)(ir.Undefined), scalar, _INT(0))
-    return builder.shuffle_vector(vector, vector, ir.VectorType(_INT, lanes)(None))
+    return shuffled(builder, vector, vector, [0] * lanes)
 
 
 def _as_vector(context: Any, builder: Any, value: Any, kind: Any, lanes: int) -> Any:
@@ -94,22 +110,21 @@ def _as_vector(context: Any, builder: Any, value: Any, kind: Any, lanes: int) ->
 
 
 def part_of(builder: Any, vector: Any, start: int, lanes: int) -> Any:
-    return builder.shuffle_vector(vector, vector, ir.VectorType(_INT, lanes)(list(range(start, start + lanes))))
+    return shuffled(builder, vector, vector, range(start, start + lanes))
 
 
 def joined(builder: Any, parts: list[Any]) -> Any:
     """Vectors end to end. Their number is a power of two."""
     while len(parts) > 1:
-        both = ir.VectorType(_INT, 2 * parts[0].type.count)(list(range(2 * parts[0].type.count)))
-        parts = [builder.shuffle_vector(*pair, both) for pair in zip(parts[::2], parts[1::2], strict=True)]
+        pairs = itertools.batched(parts, 2, strict=True)
+        parts = [shuffled(builder, left, right, range(2 * left.type.count)) for left, right in pairs]
     return parts[0]
 
 
 def loader(lanes: int, *kinds: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         address = address_of(context, builder, signature.args[0], values[0], signature.args[1], values[1])
-        vector_type = context.get_value_type(signature.return_type)
-        return builder.load(builder.bitcast(address, vector_type.as_pointer()), align=1)
+        return load_from(builder, address, context.get_value_type(signature.return_type))
 
     @intrinsic
     def load_vector(_: Any, array: Any, index: Any) -> Any:
@@ -126,8 +141,7 @@ load, load_pair, load_tile = (loader(lanes, Vector, Tags) for lanes in (LANES, 2
 @intrinsic
 def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        _store(builder, values[2], address_of(context, builder, array, values[0], index, values[1]))
-        return context.get_dummy_value()
+        store_at(builder, values[2], address_of(context, builder, array, values[0], index, values[1]))
 
     require(array, index, vector.dtype)
     return types.none(array, index, vector), generate
@@ -144,21 +158,15 @@ def transpose_windows(_: Any, values: Any, start: Any, shift: Any, last: Any, ou
         for lane in map(last.type, range(LANES)):
             window = builder.select(builder.icmp_signed("<", lane, last), lane, last)
             first = builder.gep(source.data, [builder.add(start, builder.mul(window, shift))])
-            vectors.append(builder.load(builder.bitcast(first, ir.VectorType(_FLOAT, LANES).as_pointer()), align=4))
+            vectors.append(load_from(builder, first, ir.VectorType(_FLOAT, LANES)))
         half = LANES // 2
         zips = [[side + at + k for k in range(half) for side in (0, LANES)] for at in (0, half)]
         for _ in range(half.bit_length()):  # to zip the two halves log2(LANES) times is to transpose
             pairs = zip(vectors[:half], vectors[half:], strict=True)
-            vectors = [builder.shuffle_vector(*pair, ir.VectorType(_INT, LANES)(z)) for pair in pairs for z in zips]
+            vectors = [shuffled(builder, left, right, order) for left, right in pairs for order in zips]
         for k, vector in enumerate(vectors):
-            _store(
-                builder,
-                vector,
-                cgutils.get_item_pointer(
-                    context, builder, signature.args[4], target, [builder.add(row, row.type(k)), row.type(0)]
-                ),
-            )
-        return context.get_dummy_value()
+            place = [builder.add(row, row.type(k)), row.type(0)]
+            store_at(builder, vector, cgutils.get_item_pointer(context, builder, out, target, place))
 
     require(values, types.UniTuple(types.int64, 1), Vector.dtype)
     require(out, types.UniTuple(types.int64, 2), Vector.dtype)
@@ -171,10 +179,8 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         address = builder.bitcast(address_of(context, builder, array, values[0], index, values[1]), cgutils.voidptr_t)
-        kind = ir.FunctionType(ir.VoidType(), [address.type, _INT, _INT, _INT])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [address, _INT(0), _INT(2), _INT(1)])  # to read, into the second level, as data
-        return context.get_dummy_value()
+        # To read, into the second level, as data.
+        call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), address, _INT(0), _INT(2), _INT(1))
 
     return types.none(array, index), generate
 
@@ -212,8 +218,7 @@ def store_tile(_: Any, array: Any, index: Any, tile: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         addresses = tile_addresses(context, builder, array, values[0], index, values[1])
         for vector, address in zip(cgutils.unpack_tuple(builder, values[2]), addresses, strict=True):
-            _store(builder, vector, address)
-        return context.get_dummy_value()
+            store_at(builder, vector, address)
 
     require(array, index, tile.dtype.dtype)
     return types.none(array, index, tile), generate
@@ -229,8 +234,8 @@ def _fold(builder: Any, left: Any, right: Any, group: int) -> Any:
         for lane in range(block)
         if lane // group % 2 == 0
     ]
-    orders = (ir.VectorType(_INT, lanes)([lane + shift for lane in firsts]) for shift in (0, group))
-    return builder.fadd(*(builder.shuffle_vector(left, right, order) for order in orders))
+    seconds = [lane + group for lane in firsts]
+    return builder.fadd(shuffled(builder, left, right, firsts), shuffled(builder, left, right, seconds))
 
 
 @intrinsic
@@ -250,7 +255,7 @@ def picked_products(_: Any, matrix: Any, picks: Any, index: Any, rows: Any) -> A
         starts = [builder.gep(table.data, [builder.mul(pick, width)]) for pick in chosen]
 
         def read(start: Any, column: Any) -> Any:
-            return builder.load(builder.bitcast(builder.gep(start, [column]), vector.as_pointer()), align=4)
+            return load_from(builder, builder.gep(start, [column]), vector)
 
         sums = [cgutils.alloca_once_value(builder, vector(None)) for _ in starts]
         with cgutils.for_range_slice(builder, size(0), width, size(LANES)) as (column, _):
@@ -259,7 +264,7 @@ def picked_products(_: Any, matrix: Any, picks: Any, index: Any, rows: Any) -> A
                 builder.store(builder.fadd(builder.load(total), product, flags=["contract"]), total)
         folded = [builder.load(total) for total in sums]
         for group in (1, 1, 4):  # eight vectors become one, whose lanes k and k + 8 hold the parts of sum k
-            folded = [_fold(builder, a, b, group) for a, b in zip(folded[::2], folded[1::2], strict=True)]
+            folded = [_fold(builder, *pair, group) for pair in itertools.batched(folded, 2, strict=True)]
         return functools.reduce(builder.fadd, (part_of(builder, folded[0], at, 8) for at in range(0, LANES, 8)))
 
     for array, dtype in ((matrix, Vector.dtype), (picks, Tags.dtype), (rows, Vector.dtype)):
@@ -345,7 +350,7 @@ def exp(_: Any, vector: Any) -> Any:
         shifted = builder.fadd(power, constant(1.5 * 2**23))
         fraction = builder.fsub(power, builder.fsub(shifted, constant(1.5 * 2**23)))
         result = _polynomial(builder, fraction, np.exp2, 4, [-0.5, 0.5])
-        exponent = builder.shl(builder.bitcast(shifted, ints), ints([23] * vector.lanes))
+        exponent = builder.shl(builder.bitcast(shifted, ints), ints(23))
         return builder.bitcast(builder.add(builder.bitcast(result, ints), exponent), floats)
 
     return vector(vector), generate
@@ -357,9 +362,11 @@ def log(_: Any, vector: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         floats, ints = values[0].type, ir.VectorType(_INT, vector.lanes)
-        bits, one = builder.bitcast(values[0], ints), ints([127 << 23] * vector.lanes)
-        exponent = builder.sitofp(builder.ashr(builder.sub(bits, one), ints([23] * vector.lanes)), floats)
-        mantissa = builder.bitcast(builder.or_(builder.and_(bits, ints([(1 << 23) - 1] * vector.lanes)), one), floats)
+        bits = builder.bitcast(values[0], ints)
+        one = ints(127 << 23)
+        exponent = builder.sitofp(builder.ashr(builder.sub(bits, one), ints(23)), floats)
+        mantissa_bits = builder.and_(bits, ints((1 << 23) - 1))
+        mantissa = builder.bitcast(builder.or_(mantissa_bits, one), floats)
         fraction = _polynomial(builder, builder.fsub(mantissa, _constant(floats, 1)), np.log1p, 6, [0, 1])
         return builder.fadd(builder.fmul(exponent, _constant(floats, np.log(2))), fraction)
 
@@ -367,7 +374,7 @@ def log(_: Any, vector: Any) -> Any:
 
 
 def _constant(floats: Any, value: float) -> Any:
-    return floats([float(np.float32(value))] * floats.count)
+    return floats(float(np.float32(value)))
 
 
 def _polynomial(builder: Any, vector: Any, function: np.ufunc, degree: int, domain: list[float]) -> Any:
@@ -411,15 +418,14 @@ def first_at_least(_: Any, floor: Any, vector: Any) -> Any:
 def _front_loaded(context: Any, builder: Any, vector: Any, mask: Any) -> Any:
     """The lanes of an int32 vector that the mask selects, moved to the front."""
     if LANES == 16:  # one instruction under AVX-512; LLVM spells it out for any other processor
-        signature = ir.FunctionType(vector.type, [vector.type, mask.type, vector.type])
-        compress = cgutils.get_or_insert_function(builder.module, signature, "llvm.experimental.vector.compress.v16i32")
-        return builder.call(compress, [vector, mask, vector])
+        return call_llvm(builder, "llvm.experimental.vector.compress.v16i32", vector.type, vector, mask, vector)
     # A table holds, for each of the 2**LANES masks, the order of lanes that puts its chosen ones first.
     selected = np.arange(1 << LANES)[:, None] >> np.arange(LANES) & 1
     orders = np.argsort(-selected, axis=1, kind="stable").astype(np.int32)
     table = builder.bitcast(context.insert_const_bytes(builder.module, orders.tobytes()), vector.type.as_pointer())
-    order, result = builder.load(builder.gep(table, [_mask_bits(builder, mask)]), align=1), vector
-    order = builder.and_(order, order.type([LANES - 1] * LANES))  # changes nothing, but keeps the load in one piece
+    order = builder.load(builder.gep(table, [_mask_bits(builder, mask)]), align=1)
+    result = vector
+    order = builder.and_(order, order.type(LANES - 1))  # changes nothing, but keeps the load in one piece
     for lane in map(_INT, range(LANES)):  # LLVM turns this into one permute
         moved = builder.extract_element(vector, builder.extract_element(order, lane))
         result = builder.insert_element(result, moved, lane)
@@ -437,7 +443,7 @@ def append_at_least(_: Any, floor: Any, vector: Any, tags: Any, values_out: Any,
         mask = _reaching(context, builder, floor, values[0], values[1])
         for source, out in ((1, 3), (2, 4)):
             packed = _front_loaded(context, builder, builder.bitcast(values[source], ir.VectorType(_INT, LANES)), mask)
-            _store(builder, packed, address_of(context, builder, signature.args[out], values[out], index, values[5]))
+            store_at(builder, packed, address_of(context, builder, signature.args[out], values[out], index, values[5]))
         return builder.ctpop(_mask_bits(builder, mask))
 
     require(values_out, index, vector.dtype)

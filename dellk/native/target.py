@@ -22,7 +22,8 @@ def _chosen_cpu() -> str:
     process tries it first, and the cache remembers a good one.
     """
     name = os.environ.get("DELLK_CPU", "")
-    if name and not (mark := cache_folder() / f"processor-{os.uname().machine}-{name}").is_file():
+    mark = cache_folder() / f"processor-{os.uname().machine}-{name}"
+    if name and not mark.is_file():
         import subprocess
 
         trial = subprocess.run([sys.executable, "-c", _TRIAL, name], capture_output=True)

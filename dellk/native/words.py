@@ -11,10 +11,10 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, register_model
 
-from dellk.native import simd
+from dellk.native import machine, simd
 from dellk.native.target import LANES, WORD_TILE_LANES
 
-_WORD, _INT = ir.IntType(16), ir.IntType(32)
+_WORD = ir.IntType(16)
 _EIGHT_WORDS = ir.VectorType(_WORD, 8)
 _INSTRUCTIONS = {16: ("+avx2", "llvm.x86.avx2.pmadd.ub.sw"), 32: ("+avx512bw", "llvm.x86.avx512.pmaddubs.w.512")}
 
@@ -34,9 +34,10 @@ larger_words = simd.lanewise(lambda builder, a, b: builder.select(builder.icmp_s
 
 def _read(context: Any, builder: Any, signature: Any, values: Any, lanes: int) -> Any:
     """Of an intrinsic whose first arguments are an int16 array and an index."""
-    simd.require(signature.args[0], signature.args[1], Words.dtype)
-    address = simd.address_of(context, builder, signature.args[0], values[0], signature.args[1], values[1])
-    return builder.load(builder.bitcast(address, ir.VectorType(_WORD, lanes).as_pointer()), align=2)
+    array, index = signature.args[:2]
+    simd.require(array, index, Words.dtype)
+    address = simd.address_of(context, builder, array, values[0], index, values[1])
+    return simd.load_from(builder, address, ir.VectorType(_WORD, lanes))
 
 
 @intrinsic
@@ -68,8 +69,7 @@ def lowest_bit(_: Any, bits: Any) -> Any:
 @intrinsic
 def largest_word(_: Any, words: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        name, kind = f"llvm.vector.reduce.smax.v{words.lanes}i16", ir.FunctionType(_WORD, [values[0].type])
-        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
+        return simd.call_llvm(builder, f"llvm.vector.reduce.smax.v{words.lanes}i16", _WORD, *values)
 
     return types.int16(words), generate
 
@@ -81,10 +81,8 @@ def store_byte_pairs(_: Any, array: Any, index: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         octets = builder.bitcast(values[2], ir.VectorType(ir.IntType(8), 4 * LANES))
         order = [8 * pair + at for pair in range(LANES // 2) for at in (0, 4, 0, 4)]
-        pairs = builder.shuffle_vector(octets, octets, ir.VectorType(_INT, len(order))(order))
-        address = simd.address_of(context, builder, array, values[0], index, values[1])
-        builder.store(pairs, builder.bitcast(address, pairs.type.as_pointer()), align=4)
-        return context.get_dummy_value()
+        pairs = simd.shuffled(builder, octets, octets, order)
+        simd.store_at(builder, pairs, simd.address_of(context, builder, array, values[0], index, values[1]))
 
     simd.require(array, index, types.int32)
     return types.none(array, index, simd.Vector(LANES)), generate
@@ -99,7 +97,7 @@ def _interleaved(builder: Any, left: Any, right: Any, run: int, half: int) -> An
         for side in (0, 16)
         for lane in range(run)
     ]
-    return builder.shuffle_vector(left, right, ir.VectorType(_INT, 16)(order))
+    return simd.shuffled(builder, left, right, order)
 
 
 @intrinsic
@@ -116,15 +114,13 @@ def transpose_picked(_: Any, matrix: Any, picks: Any, first: Any, column: Any, o
         rows = []
         for k in range(16):
             row = builder.zext(builder.load(address(1, builder.add(start, start.type(k)))), start.type)
-            rows.append(builder.load(builder.bitcast(address(0, row, left), _EIGHT_WORDS.as_pointer()), align=2))
+            rows.append(simd.load_from(builder, address(0, row, left), _EIGHT_WORDS))
         vectors = [simd.joined(builder, [rows[k], rows[k + 8]]) for k in range(8)]
         for run in (1, 2, 4):
             pairs = [(k, k + run) for k in range(8) if not k & run]
             vectors = [_interleaved(builder, vectors[a], vectors[b], run, half) for a, b in pairs for half in (0, 1)]
         for c, vector in enumerate(vectors):
-            target = address(4, tile, builder.add(left, left.type(c)), lane)
-            builder.store(vector, builder.bitcast(target, vector.type.as_pointer()), align=2)
-        return context.get_dummy_value()
+            simd.store_at(builder, vector, address(4, tile, builder.add(left, left.type(c)), lane))
 
     for array, axes, dtype in ((matrix, 2, Words.dtype), (picks, 1, types.int32), (out, 3, Words.dtype)):
         simd.require(array, types.UniTuple(types.int64, axes), dtype)
@@ -134,13 +130,8 @@ def transpose_picked(_: Any, matrix: Any, picks: Any, first: Any, column: Any, o
 def _instruction(context: Any) -> str | None:
     """x86's own product of bytes. Numba makes code for its processor before dellk does, so both must have it."""
     feature, name = _INSTRUCTIONS[2 * LANES]
-    if feature not in context.codegen().magic_tuple()[2].split(","):
-        return None
-    try:
-        from dellk.native import machine
-    except ImportError:  # the fallback, where Numba's processor is the only one
-        return name
-    return name if machine.word_lanes() >= 2 * LANES else None
+    in_numba = feature in context.codegen().magic_tuple()[2].split(",")
+    return name if in_numba and machine.word_lanes() >= 2 * LANES else None
 
 
 def _pair_products(builder: Any, instruction: str | None, unsigned: Any, signed: Any) -> Any:
@@ -148,13 +139,14 @@ def _pair_products(builder: Any, instruction: str | None, unsigned: Any, signed:
     words = signed.type
     if instruction:
         octets = ir.VectorType(ir.IntType(8), 2 * words.count)
-        function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(words, [octets] * 2), instruction)
-        return builder.call(function, [builder.bitcast(unsigned, octets), builder.bitcast(signed, octets)])
-    eight = words([8] * words.count)
-    low = builder.mul(
-        builder.lshr(builder.shl(unsigned, eight), eight), builder.ashr(builder.shl(signed, eight), eight)
-    )
-    return builder.add(low, builder.mul(builder.lshr(unsigned, eight), builder.ashr(signed, eight)))
+        return simd.call_llvm(
+            builder, instruction, words, builder.bitcast(unsigned, octets), builder.bitcast(signed, octets)
+        )
+    eight = words(8)
+    low_unsigned = builder.lshr(builder.shl(unsigned, eight), eight)
+    low_signed = builder.ashr(builder.shl(signed, eight), eight)
+    high_product = builder.mul(builder.lshr(unsigned, eight), builder.ashr(signed, eight))
+    return builder.add(builder.mul(low_unsigned, low_signed), high_product)
 
 
 @intrinsic
@@ -166,7 +158,9 @@ def add_byte_products(_: Any, tile: Any, words: Any, array: Any, index: Any) -> 
     """
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        instruction, lanes, sums = _instruction(context), 2 * LANES, []
+        instruction = _instruction(context)
+        lanes = 2 * LANES
+        sums = []
         parts = [simd.part_of(builder, values[1], start, lanes) for start in range(0, words.lanes, lanes)]
         addresses = simd.tile_addresses(context, builder, array, values[2], index, values[3])
         for total, address in zip(cgutils.unpack_tuple(builder, values[0]), addresses, strict=True):

@@ -1,6 +1,5 @@
-"""Arguments, the fallback and the cache, on small routines in a package of their own."""
+"""Arguments and the cache, on small routines in a package of their own."""
 
-import math
 import os
 import stat
 import sys
@@ -88,36 +87,19 @@ def doubles():
     return Routine("toy.loops", "scale")(values) == 3 and values.tolist() == [0, 2, 4]
 
 
-@pytest.mark.parametrize("failing", [None, "parse_assembly", "create_mcjit_compiler"])
-def test_arguments_arrive_even_if_compiling_or_loading_fails(monkeypatch, caplog, failing):
-    if failing:
-        module = "compiler" if failing == "parse_assembly" else "machine"
-        monkeypatch.setattr(f"dellk.native.{module}.llvm", Without(failing))
+def test_arguments_arrive():
     table, out = np.arange(12, dtype="i2").reshape(3, 4), np.zeros(3, "f4")
     table.flags.writeable = False
     routine = Routine("toy.loops", "fill")
     for extra in (10, 20):
         assert routine(Line(Points(table, 1), 0.5), out, extra) == 4
         assert out.tolist() == [extra + 0.5, extra + 2.5, extra + 4.5]
-    assert caplog.text.count("this interface has gone") == (1 if failing else 0)
 
 
-class Without:
-    """llvmlite's binding less one function, as dellk sees it; Numba keeps the whole."""
-
-    def __init__(self, missing):
-        self.missing = missing
-
-    def __getattr__(self, name):
-        return broken if name == self.missing else getattr(sys.modules["llvmlite.binding"], name)
-
-
-def test_code_that_needs_numba_is_never_cached(caplog):
-    values = np.array([4.5])
-    Routine("toy.loops", "gamma")(values)
-    assert values[0] == pytest.approx(math.gamma(4.5))
-    assert Routine("toy.loops", "look_up")(199_999) == 199_999
-    assert caplog.text.count("exists only while Numba is loaded") == 2
+@pytest.mark.parametrize(("name", "argument"), [("gamma", np.array([4.5])), ("look_up", 199_999)])
+def test_code_that_needs_numba_is_refused_and_never_cached(name, argument):
+    with pytest.raises(RuntimeError, match="exists only while Numba is loaded"):
+        Routine("toy.loops", name)(argument)
     assert not list(Path().glob("cache/*"))
 
 

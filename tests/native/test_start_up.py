@@ -29,7 +29,6 @@ def test_many_tasks_start_at_once_whatever_the_cache(feats, cache):
     dellk("merge", "1.ark", "2.ark", "3.ark", "4.ark", "merged.ark"), dellk("finish-feats", "feats.ark", "whole.ark")
     assert Path("merged.ark").read_bytes() == Path("whole.ark").read_bytes()
     assert sorted(Path("install").rglob("*")) == before
-    assert not any("cannot be cached" in log.read_text() for log in Path().glob("x.*.log"))
 
 
 def test_a_warm_start_does_not_import_numba(feats):

@@ -45,17 +45,3 @@ llvmlite.binding.get_host_cpu_features = unknown
 target.LANES, target.TILE_LANES, target.TILE_ROWS = 16, 32, 7
 """
     assert checked(setup, NUMBA_CPU_NAME="generic") == (16, "")
-
-
-def test_numbas_own_compilation():
-    _, messages = checked("import sys; sys.modules['dellk.native.machine'] = None")
-    for name in (
-        "accumulate",
-        "score_pairs",
-        "solve_dual",
-        "count_smaller",
-        "resample",
-        "band_energies",
-        "speech_logits",
-    ):
-        assert f"routine {name} cannot be cached" in messages
