@@ -22,15 +22,18 @@ class Voice:
 
     @classmethod
     def draw(cls, random: np.random.Generator, distinctness: float = 1.0) -> Voice:
-        tract, accent = random.uniform(0.94, 1.06), 1 + 0.028 * distinctness * random.standard_normal(_FORMANTS.shape)
+        tract = random.uniform(0.94, 1.06)
+        accent = 1 + 0.028 * distinctness * random.standard_normal(_FORMANTS.shape)
         return cls(random.uniform(95, 220), _FORMANTS * tract * accent, random.uniform(0.6, 0.9))
 
     def speak(self, seconds: float, random: np.random.Generator) -> np.ndarray:
         """One recording, with a new text, mood, channel, noise and gain."""
         total = int(seconds * RATE)
         mood = 1 + 0.012 * random.standard_normal(4)
-        pitch, usage = self.pitch * random.uniform(0.88, 1.12), random.dirichlet(np.full(_PHONES, 6.0))
-        speech, position = np.zeros(total + RATE), 0
+        pitch = self.pitch * random.uniform(0.88, 1.12)
+        usage = random.dirichlet(np.full(_PHONES, 6.0))
+        speech = np.zeros(total + RATE)
+        position = 0
         while position < total:
             length = int(random.uniform(0.07, 0.2) * RATE)
             if random.random() > 0.12:  # otherwise a pause

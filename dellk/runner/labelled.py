@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from itertools import compress
 
 import numpy as np
 
@@ -25,30 +26,33 @@ class Labelled:
         speaker_of = read_map(utt2spk)
         numbers = {speaker: number for number, speaker in enumerate(dict.fromkeys(speaker_of.values()))}
         self.lineage = common_lineage(*((table.name, table.record.lineage) for table in tables))
-        self.speakers, self.loop, self._check = len(numbers), loop, VectorCheck(may_be_zero=may_be_zero)
-        keys, labels = list(speaker_of), np.array([numbers[speaker] for speaker in speaker_of.values()])
+        self.speakers = len(numbers)
+        self.loop = loop
+        self._check = VectorCheck(may_be_zero=may_be_zero)
         self._parts: list[tuple[Table, np.ndarray, np.ndarray]] = []  # the places listed, and the label of every place
+        keys = list(speaker_of)
+        labels = np.array([numbers[speaker] for speaker in speaker_of.values()])
         for table in tables:
             places = table.index.places(keys)
-            if not (present := places >= 0).any():
+            present = places >= 0
+            if not present.any():
                 raise DellkError(f"{table.name} has none of the utterances in {utt2spk}; check both files")
-            for row in np.flatnonzero(~present):
-                loop.fail_absent(keys[row], table)
+            for key in compress(keys, ~present):
+                loop.fail_absent(key, table)
             label_of = np.full(len(table.index), -1)
             label_of[places[present]] = labels[present]
-            self._parts.append((table, np.sort(places[present]), label_of))
+            self._parts.append((table, np.flatnonzero(label_of >= 0), label_of))
         self.labels = np.concatenate([label_of[places] for _, places, label_of in self._parts])
 
     def load(self, rows: np.ndarray) -> tuple[Matrix, np.ndarray]:
         """The vectors with these numbers, table by table, and their speakers' numbers."""
-        found, start = [], 0
+        found = []
         for table, places, label_of in self._parts:
-            end = start + len(places)
-            chosen = places[rows[(start <= rows) & (rows < end)] - start]
+            chosen = places[rows[(rows >= 0) & (rows < len(places))]]
             usable, vectors = load_block(table, chosen, self._check, self.loop)
             if len(usable):
                 found.append((vectors, label_of[usable]))
-            start = end
+            rows = rows - len(places)  # counted from the next table's start
         if len(found) < 2:
             return found[0] if found else (np.zeros((0, 0), np.float32), rows[:0])
         rows_found = [vector for vectors, _ in found for vector in unstack(vectors)]

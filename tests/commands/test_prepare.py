@@ -227,9 +227,8 @@ def test_a_flat_folder_takes_a_pattern():
         assert problem in refused("prepare-data", "--pattern", pattern, "flat", "data")
     dellk("prepare-data", "--pattern", "_(.)_", "flat", "data"), dellk("validate", "data")
     assert len(listed()) == 24 and set(listed("utt2spk").values()) == set("abcdef")
-    shutil.rmtree("data"), dellk("prepare-data", "--pattern", "(?P<recording>.)_(?P<speaker>.)", "flat", "data")
-    dellk("prepare-data", "--pattern", "(?P<session>.)_(?P<speaker>.)", "flat", "same")
-    assert rows("same/trials") == rows("data/trials")
+    shutil.rmtree("data"), dellk("prepare-data", "--pattern", "(?P<session>.)_(?P<speaker>.)", "flat", "data")
+    assert "(?P<session>" in refused("prepare-data", "--pattern", "(?P<recording>.)_(?P<speaker>.)", "flat", "old")
     assert listed("utt2recording")["a-2_a_1"] == listed("utt2recording")["a-2_a_2"] == "a-2"
 
 

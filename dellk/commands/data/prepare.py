@@ -65,7 +65,7 @@ def prepare_data(
             clips = [replace(clip, channel=channel) for clip in found]
         with naming(audio_dir):
             sides = _trial_sides(clips, key[0]) if key else []
-        clips = _without_copies(clips, {clip.key for side in sides for clip in side}, loop)
+        clips = _without_copies(clips, {clip.source for side in sides for clip in side}, loop)
         loop.done = len(clips)
     with naming(audio_dir):
         parts, pairs = _given_trials(clips, sides, *key, settings) if key else split_speakers(clips, settings)
@@ -81,32 +81,31 @@ def _write_data(parts: Parts, trials: list[Trial], target: str) -> None:
 
 
 def _usable(clips: list[Utterance], channel: int | None, loop: Loop) -> list[Utterance]:
-    def attempt(clip: Utterance) -> tuple[str, Utterance | DellkError]:
+    """Those that start to decode. In a mixed folder, --channel concerns only the files that have several."""
+
+    def problem(clip: Utterance) -> DellkError | None:
         try:
-            return clip.key, _opened(clip, channel)
+            with open_recording(clip.source) as recording, naming(clip.source):
+                if recording.channels > 1:
+                    clip.channel = channel
+                blocks = recording.stretch(channel=clip.channel)
+                if next(blocks, None) is None:
+                    raise DellkError("it holds no samples; remove it")
+                if recording.channels > 1 and channel is None:
+                    for _ in blocks:  # the channels may differ anywhere
+                        pass
         except DellkError as error:
-            return clip.key, error
+            return error
+        return None
 
     usable = []
-    for key, outcome in loop.progress(ordered_map(attempt, clips, loop.run.threads), len(clips)):
-        if isinstance(outcome, DellkError):
-            loop.fail(key, outcome)
+    problems = ordered_map(problem, clips, loop.run.threads)
+    for clip, error in loop.progress(zip(clips, problems, strict=True), len(clips)):
+        if error:
+            loop.fail(clip.key, error)
         else:
-            usable.append(outcome)
+            usable.append(clip)
     return usable
-
-
-def _opened(clip: Utterance, channel: int | None) -> Utterance:
-    """Check that the audio starts to decode. In a mixed folder, --channel concerns only the files that have several."""
-    with open_recording(clip.source) as recording, naming(clip.source):
-        clip = replace(clip, channel=channel if recording.channels > 1 else None)
-        blocks = recording.stretch(channel=clip.channel)
-        if next(blocks, None) is None:
-            raise DellkError("it holds no samples; remove it")
-        if recording.channels > 1 and channel is None:
-            for _ in blocks:  # the channels may differ anywhere
-                pass
-    return clip
 
 
 def _without_copies(clips: list[Utterance], in_trials: Collection[str], loop: Loop) -> list[Utterance]:
@@ -114,22 +113,24 @@ def _without_copies(clips: list[Utterance], in_trials: Collection[str], loop: Lo
 
     Files that the user's own trials name always stay.
     """
-    by_source, left_out = {clip.source: clip for clip in clips}, set()
+    by_source = {clip.source: clip for clip in clips}
     for sources in find_copies(by_source):
-        copies = [by_source[source] for source in sources]
-        named = [clip.source for clip in copies if clip.key in in_trials]
-        one_speaker = len({clip.speaker for clip in copies}) == 1
-        kept = named or (sources[:1] if one_speaker else [])
-        if len(named) > 1:
-            log.warning("the trials name files that are copies of each other: %s", some(named))
-        for clip in (clip for clip in copies if clip.source not in kept):
-            left_out.add(clip.key)
-            if one_speaker:
-                log.warning("left out %s, a copy of %s", clip.source, kept[0])
+        speaker_of = {source: by_source[source].speaker for source in sources}
+        kept = [source for source in sources if source in in_trials]
+        if len(kept) > 1:
+            log.warning("the trials name files that are copies of each other: %s", some(kept))
+        for source, speaker in speaker_of.items():
+            others = [other for other in sources if speaker_of[other] != speaker]
+            if not (kept or others):
+                kept = [source]
+            if source in kept:
+                continue
+            clip = by_source.pop(source)
+            if others:
+                loop.fail(clip.key, f"{source} is a copy of another speaker's {others[0]}; remove the wrong one")
             else:
-                other = next(other.source for other in copies if other.speaker != clip.speaker)
-                loop.fail(clip.key, f"{clip.source} is a copy of another speaker's {other}; remove the wrong one")
-    return [clip for clip in clips if clip.key not in left_out]
+                log.warning("left out %s, a copy of %s", source, kept[0])
+    return list(by_source.values())
 
 
 def _trial_sides(clips: list[Utterance], key: Trials) -> list[list[Utterance]]:

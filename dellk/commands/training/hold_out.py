@@ -29,33 +29,31 @@ def hold_out(data: str, output: str, settings: FoldSettings) -> None:
     background = read_map(f"{data}/background/utt2spk")
     cohort_audio = {(utterance.source, utterance.channel) for utterance in read_utterances(f"{data}/cohort")}
     in_cohort = {clip.speaker for clip in clips if (clip.source, clip.channel) in cohort_audio}
-    recordings = grouped_by("session", clips)
+    sessions = grouped_by("session", clips).values()
+    candidates = [clip for session in sessions for clip in session[:_TESTS_PER_RECORDING]]
     speakers = set(target_speakers(clips)) - in_cohort
     if len(speakers) < 2 * settings.folds:
         raise DellkError(
             f"{data}/train has {len(speakers)} speakers outside the cohort with two or more recordings; "
             f"{settings.folds} folds need {2 * settings.folds}, so add speakers or lower --folds"
         )
-    per_model = round(statistics.median(map(len, read_enrolments(f"{data}/enroll/utt2spk").values())))
+    enrolments = read_enrolments(f"{data}/enroll/utt2spk")
+    per_model = round(statistics.median(map(len, enrolments.values())))
     fold_of = assign_folds([clip for clip in clips if clip.speaker in speakers], settings.folds)
+    train = {clip.key: clip.speaker for clip in clips}
     everything = []
     for fold in range(settings.folds):
+        folder = f"{output}/{fold + 1}"
         held = {speaker for speaker in speakers if fold_of[speaker] == fold}
-        tests = [
-            clip
-            for session in recordings.values()
-            if session[0].speaker in held
-            for clip in session[:_TESTS_PER_RECORDING]
-        ]
+        for name, speaker_of in (("train", train), ("background", background)):
+            kept = [(key, speaker) for key, speaker in speaker_of.items() if speaker not in held]
+            write_text(f"{folder}/{name}/utt2spk", pair_lines(kept))
+        tests = [clip for clip in candidates if clip.speaker in held]
         enrolled, trials = cross_session_trials(tests, ProtocolSettings())
-        models = grouped_by("session", enrolled)
-        for name, pairs in {
-            "train": [(clip.key, clip.speaker) for clip in clips if clip.speaker not in held],
-            "background": [(key, speaker) for key, speaker in background.items() if speaker not in held],
-            "enroll": [(clip.key, model) for model, session in models.items() for clip in session[:per_model]],
-        }.items():
-            write_text(f"{output}/{fold + 1}/{name}/utt2spk", pair_lines(pairs))
-        write_text(f"{output}/{fold + 1}/trials", trial_lines(trials))
+        models = grouped_by("session", enrolled).values()
+        labels = [(clip.key, clip.session) for model in models for clip in model[:per_model]]
+        write_text(f"{folder}/enroll/utt2spk", pair_lines(labels))
+        write_text(f"{folder}/trials", trial_lines(trials))
         everything += trials
     write_text(f"{output}/trials", trial_lines(everything))
     log.info("%d speakers in %d folds, %d trials", len(speakers), settings.folds, len(everything))

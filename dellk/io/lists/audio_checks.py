@@ -3,24 +3,31 @@
 import os
 import re
 import shutil
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 
 import soundfile
 
+from dellk.corpus.grouping import grouped
 from dellk.errors import DellkError, log, naming, some
 from dellk.io.audio import open_recording
 from dellk.io.audio.suffixes import AUDIO_SUFFIXES
-from dellk.io.lists.data_dir import Utterance
+from dellk.io.lists.data_dir import Report, Utterance
 from dellk.parallel import ordered_map
 
 _MIN_SECONDS = 0.025  # one frame of the usual length
 _OVERSHOOT_SECONDS = 0.5  # that the reader clips from a segment's end
 _SAMPLED_FILES = 20
 _NOT_FOR_LIBSNDFILE = soundfile.SoundFileError, TypeError  # the second is for a file called .raw
-_READERS = {"cat", "ffmpeg", "flac", "sox", "sph2pipe"}
 _SHELL_WORDS = {"command", "exec", "time"}
 _PLAIN_PIPELINE = re.compile(r"[\w\s./:,=+@%|-]+")  # which the shell neither expands nor runs in another folder
+_PROGRAM = re.compile(r"\|\s*([^\s|=]+)(?=[\s|])")  # after a bar; a word with = sets a variable
+# The first audio file that the first program names. Other programs may look for their files elsewhere, as ssh does.
+_INPUT_FILE = re.compile(
+    r"(?:[^\s|]*/)?(?:cat|ffmpeg|flac|sox|sph2pipe)\s+(?:[^\s|]+\s+)*?"
+    rf"([^\s|:]+(?i:{'|'.join(map(re.escape, AUDIO_SUFFIXES))}))[\s|]"
+)
 
 
 def header_seconds(path: str) -> float | None:
@@ -37,38 +44,29 @@ def absent_from_commands(commands: Iterable[str]) -> set[str]:
     programs, absent = set(), set()
     for command in commands:
         if _PLAIN_PIPELINE.fullmatch(command) and "||" not in command:
-            programs |= {stage.split()[0] for stage in command.split("|") if stage.strip()}
-            # Another program may look for its files elsewhere, as ssh does.
-            program, *words = command.split("|")[0].split() or [""]
-            paths = [word for word in words if os.path.splitext(word)[1].lower() in AUDIO_SUFFIXES and ":" not in word]
-            if os.path.basename(program) in _READERS and paths and not os.path.exists(paths[0]):
-                absent.add(paths[0])
-    return absent | {name for name in programs - _SHELL_WORDS if "=" not in name and not shutil.which(name)}
+            programs.update(_PROGRAM.findall(f"|{command}"))
+            file = _INPUT_FILE.match(command)
+            if file and not os.path.exists(file[1]):
+                absent.add(file[1])
+    return absent | {name for name in programs - _SHELL_WORDS if not shutil.which(name)}
 
 
-def check_audio(
-    utterances: Iterable[Utterance], channel: int | None, threads: int, report: Callable[[str], None]
-) -> None:
+def check_audio(utterances: Iterable[Utterance], channel: int | None, threads: int, report: Report) -> None:
     """Open each file that exists. `channel` is the one that extraction will be told to use."""
-    by_file: dict[str, list[Utterance]] = {}
-    for utterance in dict.fromkeys(utterances):
-        if not utterance.source.endswith("|") and os.path.isfile(utterance.source):
-            by_file.setdefault(utterance.source, []).append(utterance)
+    by_source = grouped((cut.source, cut) for cut in utterances if not cut.source.endswith("|"))
+    files = [cuts for source, cuts in by_source.items() if os.path.isfile(source)]
     unchosen = []  # one utterance of each multi-channel file for which no channel is named
-    opened = ordered_map(lambda listed: _opened(listed, channel), by_file.values(), threads)
-    for listed, (channels, problems) in zip(by_file.values(), opened, strict=True):
+    for cuts, channels, problems in ordered_map(partial(_opened, channel), files, threads):
         for problem in problems:
             report(problem)
         if channels > 1 and channel is None and not problems:
-            unchosen += [utterance for utterance in listed if utterance.channel is None][:1]
+            unchosen += [cut for cut in cuts if cut.channel is None][:1]
+    if len(unchosen) < len(files):
+        for problem in filter(None, ordered_map(_channel_problem, unchosen, threads)):
+            report(problem)
     # Where every file has several channels, the corpus is probably meant for a recipe's own channel setting.
-    throughout = len(unchosen) == len(by_file)
-    checked = unchosen[:_SAMPLED_FILES] if throughout else unchosen
-    for problem in filter(None, ordered_map(_channel_problem, checked, threads)):
-        if throughout:
-            log.warning("extraction will refuse this corpus unless it is told which channel to use: %s", problem)
-            break
-        report(problem)
+    elif first := next(filter(None, map(_channel_problem, unchosen[:_SAMPLED_FILES])), None):
+        log.warning("extraction will refuse this corpus unless it is told which channel to use: %s", first)
 
 
 def _channel_problem(utterance: Utterance) -> str | None:
@@ -82,39 +80,35 @@ def _channel_problem(utterance: Utterance) -> str | None:
 
 
 def _is_silent(path: str) -> bool:
-    """Reading stops at the first sample that is not zero."""
+    """Reading stops at the first block with a sample that is not zero."""
     with suppress(*_NOT_FOR_LIBSNDFILE), soundfile.SoundFile(os.fsencode(path)) as sound:
-        frames = 256
-        while len(block := sound.read(frames, "float32")):
+        while len(block := sound.read(1024, "float32")):
             if block.any():
                 return False
-            frames = min(2 * frames, 1 << 16)
         return True
     return False
 
 
-def _opened(utterances: list[Utterance], default_channel: int | None) -> tuple[int, list[str]]:
-    """The number of channels of the utterances' one file, and their problems."""
-    source = utterances[0].source
+def _opened(default_channel: int | None, cuts: list[Utterance]) -> tuple[list[Utterance], int, list[str]]:
+    """The utterances of one file, its number of channels, and their problems."""
+    source = cuts[0].source
     try:
         with open_recording(source) as recording:
             channels = recording.channels
     except DellkError as error:
-        return 0, [str(error)]
+        return cuts, 0, [str(error)]
     if _is_silent(source):
-        return channels, [f"{source} is empty or silent, so it has no speech; remove it"]
+        return cuts, 0, [f"{source} is empty or silent, so it has no speech; remove it"]
     length = None if source.lower().endswith(".mp3") else header_seconds(source)  # an MP3's may be an estimate
-    keys: dict[str, list[str]] = {}
-    for utterance in utterances:
-        channel = default_channel if utterance.channel is None else utterance.channel
-        end = utterance.end or length
-        if (channel or 0) >= channels:
-            problem = f"has {channels} channel(s), counted from 0, so choose another than {channel} for"
-        elif length and end and (utterance.start >= length or end > length + _OVERSHOOT_SECONDS):
-            problem = f"ends at {length:.2f} s, so correct the times of"
-        elif end is not None and end - utterance.start < _MIN_SECONDS:
-            problem = "holds less than one frame of audio there, so remove"
-        else:
-            continue
-        keys.setdefault(problem, []).append(utterance.key)
-    return channels, [f"{source} {problem} {some(listed)}" for problem, listed in keys.items()]
+    found = {}  # an utterance may be in several parts
+    for cut in cuts:
+        channel = default_channel if cut.channel is None else cut.channel
+        end = cut.end or length
+        if channel and channel >= channels:
+            found[cut.key] = f"has {channels} channel(s), counted from 0, so choose another than {channel} for"
+        elif length and end and (cut.start >= length or end > length + _OVERSHOOT_SECONDS):
+            found[cut.key] = f"ends at {length:.2f} s, so correct the times of"
+        elif end is not None and end - cut.start < _MIN_SECONDS:
+            found[cut.key] = "holds less than one frame of audio there, so remove"
+    by_problem = grouped((problem, key) for key, problem in found.items())
+    return cuts, channels, [f"{source} {problem} {some(keys)}" for problem, keys in by_problem.items()]

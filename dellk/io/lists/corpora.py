@@ -3,11 +3,12 @@
 import os
 import re
 import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from dellk.corpus.grouping import grouped
 from dellk.corpus.protocol import MIN_SPEAKERS
 from dellk.errors import DellkError, log, some
 from dellk.io.audio.suffixes import AUDIO_SUFFIXES
@@ -22,34 +23,38 @@ def audio_files(root: str) -> list[Path]:
     """Absolute paths in order. What else is there gets a warning."""
     if not os.path.isdir(root):
         raise DellkError(f"{root} is not a folder")
-    found, visited = [], {os.path.realpath(root)}
-    ignored: dict[str, list[str]] = {}
+    found = []
+    visited = {os.path.realpath(root)}
+    ignored: dict[str, list[Path]] = defaultdict(list)
 
     def unreadable(error: OSError) -> None:
         raise DellkError(f"cannot list {error.filename}: {error.strerror}; allow it or move it away")
 
-    for folder, folders, names in os.walk(os.path.abspath(root), onerror=unreadable, followlinks=True):
-        entered = []
-        for name in sorted(folders):
+    for folder, folders, names in Path(os.path.abspath(root)).walk(on_error=unreadable, follow_symlinks=True):
+        candidates = sorted(folders)
+        folders.clear()  # the walk enters those that are put back
+        for name in candidates:
+            real = os.path.realpath(folder / name)
             if name.startswith((".", "__MACOSX")):
-                ignored.setdefault("hidden folders", []).append(os.path.join(folder, name))
-            elif (real := os.path.realpath(os.path.join(folder, name))) in visited:
-                ignored.setdefault("folders that were read under another name", []).append(os.path.join(folder, name))
+                ignored["hidden folders"].append(folder / name)
+            elif real in visited:
+                ignored["folders that were read under another name"].append(folder / name)
             else:
                 visited.add(real)
-                entered.append(name)
-        folders[:] = entered
-        for path in (Path(folder, name) for name in sorted(names)):
-            if path.name.startswith("."):
-                ignored.setdefault("hidden files", []).append(str(path))
+                folders.append(name)
+        for name in sorted(names):
+            path = folder / name
+            if name.startswith("."):
+                ignored["hidden files"].append(path)
             elif path.suffix.lower() in AUDIO_SUFFIXES:
                 found.append(path)
-            elif not re.fullmatch(r"spk2gender|SPEAKERS\.TXT|vox.*_meta\.csv", path.name):
-                ignored.setdefault("files without the extension of an audio format", []).append(str(path))
+            elif not re.fullmatch(r"spk2gender|SPEAKERS\.TXT|vox.*_meta\.csv", name):
+                ignored["files without the extension of an audio format"].append(path)
     for kind, paths in ignored.items():
-        suffixes = Counter(os.path.splitext(path)[1].lower() or "none" for path in paths).most_common()
-        tally = f" ({some([f'{suffix}: {count}' for suffix, count in suffixes], 10)})" * ("extension" in kind)
-        log.warning("left out %d %s%s: %s", len(paths), kind, tally, some(paths, 3))
+        if "extension" in kind:
+            suffixes = Counter(path.suffix.lower() or "none" for path in paths).most_common()
+            kind += f" ({some([f'{suffix}: {count}' for suffix, count in suffixes], 10)})"
+        log.warning("left out %d %s: %s", len(paths), kind, some(paths, 3))
     if not found:
         raise DellkError(f"there are no audio files under {root}; check the path")
     if odd := [repr(str(path)) for path in found if re.search("[\r\n\ud800-\udfff]", str(path))]:
@@ -64,11 +69,11 @@ def folder_clips(root: str, layout: str, pattern: str | None = None) -> list[Utt
 
     The other layouts end in SPEAKER/SESSION/FILE, under any number of folders. A `pattern` replaces the layout.
     """
-    depth, expression = len(Path(os.path.abspath(root)).parts), _compiled(pattern) if pattern else None
+    expression = _compiled(pattern) if pattern else None
     clips: dict[str, Utterance] = {}
     spellings: dict[str, str] = {}
     for path in audio_files(root):
-        names = [*path.parts[depth:-1], path.stem]
+        names = [*_below(root, path)[:-1], path.stem]
         if expression:
             speaker, session = _by_pattern(expression, "/".join(names), path)
         elif len(names) < (2 if layout == "folders" else 3):
@@ -80,33 +85,37 @@ def folder_clips(root: str, layout: str, pattern: str | None = None) -> list[Utt
         else:
             speaker, *names = names if layout == "folders" else names[-3:]
             session = names[0]
-        if spellings.setdefault(label := _as_id(speaker), speaker) != speaker:
+        label = _as_id(speaker)
+        if spellings.setdefault(label, speaker) != speaker:
             raise DellkError(f"the speakers {spellings[label]!r} and {speaker!r} would share an id; rename one")
         key = _as_id(names[-1] if layout == "librispeech" else "-".join([speaker, *names]))
         if key in clips:
             raise DellkError(f"{clips[key].source} and {path} would share the id {key}; remove or rename one")
         clips[key] = Utterance(key, str(path), label, f"{label}-{_as_id(session)}")
     sexes = _listed_sexes(f"{root}/spk2gender", spellings) if layout == "folders" else _corpus_sexes(root, layout)
-    if sexes and (lacking := [speaker for speaker in spellings if speaker not in sexes]):
+    lacking = [speaker for speaker in spellings if speaker not in sexes]
+    if sexes and lacking:
         log.warning("no sex is given for %s, so parts that hold them get no spk2gender", some(lacking, 20))
     return [replace(clip, sex=sexes.get(clip.speaker)) for clip in clips.values()]
 
 
 def root_hint(root: str, clips: Sequence[Utterance]) -> str:
     """Advice for when the folders that were taken for speakers look like a corpus or its subsets; else empty."""
-    depth, below = len(Path(os.path.abspath(root)).parts), {}
-    for clip in clips:
-        if len(names := Path(clip.source).parts[depth:]) > 2:
-            below[names[:2]] = names[0]
-    speakers, counts = {clip.speaker for clip in clips}, Counter(below.values())
-    suspects = [name for name in counts if len(speakers) < MIN_SPEAKERS or _SUBSET.fullmatch(name)]
-    if not suspects:
-        return ""
-    folder = os.path.join(root, name := max(suspects, key=counts.__getitem__))
-    return (
-        f"{folder} was taken for one speaker, but holds {counts[name]} folder{'s' * (counts[name] > 1)} of audio; "
-        f"if the speakers lie in there, give {folder} in place of {root}"
-    )
+    paths = (_below(root, Path(clip.source)) for clip in clips)
+    subfolders = {names[:2] for names in paths if len(names) > 2}
+    too_few = len({clip.speaker for clip in clips}) < MIN_SPEAKERS
+    for name, count in Counter(name for name, _ in sorted(subfolders)).most_common():
+        if too_few or _SUBSET.fullmatch(name):
+            folder = os.path.join(root, name)
+            return (
+                f"{folder} was taken for one speaker, but holds {count} folder(s) of audio; "
+                f"if the speakers lie in there, give {folder} in place of {root}"
+            )
+    return ""
+
+
+def _below(root: str, path: Path) -> tuple[str, ...]:
+    return path.parts[len(Path(os.path.abspath(root)).parts) :]
 
 
 def _as_id(name: str) -> str:
@@ -118,8 +127,8 @@ def _compiled(pattern: str) -> re.Pattern[str]:
         expression = re.compile(pattern)
     except re.error as error:
         raise DellkError(f"--pattern is not a regular expression: {error}") from None
-    names = expression.groupindex.keys()
-    if not ("speaker" in names and names <= {"speaker", "session", "recording"} if names else expression.groups == 1):
+    names = sorted(expression.groupindex) or expression.groups
+    if names not in (1, ["speaker"], ["session", "speaker"]):
         raise DellkError(
             "--pattern needs one group around the speaker, as in '^([^_]+)_', "
             "or (?P<speaker>...) and maybe (?P<session>...)"
@@ -130,9 +139,10 @@ def _compiled(pattern: str) -> re.Pattern[str]:
 def _by_pattern(expression: re.Pattern[str], name: str, path: Path) -> tuple[str, str]:
     """The speaker and the session."""
     match = expression.search(name)
-    if not match or not (speaker := match["speaker" if expression.groupindex else 1]):
+    speaker = match and match.groupdict().get("speaker", match[1])
+    if not (match and speaker):
         raise DellkError(f"--pattern finds no speaker in {name!r}; change it, or move {path} away")
-    return speaker, match.groupdict().get("session") or match.groupdict().get("recording") or name
+    return speaker, match.groupdict().get("session") or name
 
 
 def _listed_sexes(path: str, speakers: Collection[str]) -> dict[str, str]:
@@ -143,19 +153,18 @@ def _listed_sexes(path: str, speakers: Collection[str]) -> dict[str, str]:
     def loosely(name: str) -> str:
         return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold())
 
-    counts = Counter(map(loosely, speakers))
-    alike = {loosely(speaker): speaker for speaker in speakers if counts[loosely(speaker)] == 1}
+    alike = grouped((loosely(speaker), speaker) for speaker in speakers)
     sexes: dict[str, str] = {}
     unused = []
-    with open_input(path) as file:
-        lines = decode(file.read(), path)
-    for number, line in lines:
+    for number, line in _lines(path):
         row = re.fullmatch(r'"?(.*?)"?[\s,;]+"?(\w+)"?[,;]*', line[:4096])
-        speaker = row and (_as_id(row[1]) if _as_id(row[1]) in speakers else alike.get(loosely(row[1])))
-        if not (row and speaker and (sex := SEXES.get(row[2].lower()))):
+        name, word = row.groups() if row else ("", "")
+        fitting = [_as_id(name)] if _as_id(name) in speakers else alike.get(loosely(name), [])
+        sex = SEXES.get(word.lower())
+        if not sex or len(fitting) != 1:
             unused.append(f"line {number} ({line[:60]})")
-        elif sexes.setdefault(speaker, sex) != sex:
-            raise DellkError(f"{path}, line {number}: {speaker} has another sex further up; keep one line")
+        elif sexes.setdefault(fitting[0], sex) != sex:
+            raise DellkError(f"{path}, line {number}: {fitting[0]} has another sex further up; keep one line")
     if unused:
         log.warning("%s: these lines do not give one of the speakers and m or f: %s", path, some(unused, 20))
     return sexes
@@ -166,10 +175,17 @@ def _corpus_sexes(root: str, layout: str) -> dict[str, str]:
     sexes: dict[str, str] = {}
     for folder in (Path(root), Path(root).resolve().parent):
         for table in sorted(folder.glob("SPEAKERS.TXT" if layout == "librispeech" else "vox*_meta.csv")):
-            with open_input(str(table)) as file:
-                rows = [re.split(r"\s*[|,\t]\s*", line) for _, line in decode(file.read(), str(table))]
-            sexes |= {row[0]: cell.lower() for row in rows for cell in row[1:3] if cell.lower() in ("m", "f")}
+            for _, line in _lines(str(table)):
+                speaker, *cells = re.split(r"\s*[|,\t]\s*", line)
+                for cell in cells[:2]:
+                    if cell.lower() in ("m", "f"):
+                        sexes[speaker] = cell.lower()
     return sexes
+
+
+def _lines(path: str) -> list[tuple[int, str]]:
+    with open_input(path) as file:
+        return decode(file.read(), path)
 
 
 class SphereFiles:

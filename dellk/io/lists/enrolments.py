@@ -1,8 +1,10 @@
 """Which utterances enrol which model: Kaldi's utt2spk, a table with a header, or a model followed by its files."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 
+from dellk.corpus.grouping import grouped
 from dellk.errors import DellkError
 from dellk.io.lists.cells import SIDES
 from dellk.io.lists.text import Line, decode, parse_rows, require_one_spelling
@@ -17,21 +19,21 @@ def read_enrolments(source: str, known: Sequence[str] = ()) -> dict[str, list[st
     """
     with open_input(source.removeprefix("ark:").removeprefix("ark,t:"), by_content=True) as file:
         lines = decode(file.read(), source)
-    models: dict[str, dict[str, None]] = {}
-    for model, utterance in _model_then_files(lines) or _table(lines, source):
-        if utterance in models.setdefault(model, {}):
-            raise DellkError(f"{source}: {utterance} is listed twice for the model {model}; keep one line")
-        models[model][utterance] = None
-    if not models:
+    pairs = _model_then_files(lines) or _table(lines, source)
+    if not pairs:
         raise DellkError(f"{source} is empty; it should hold lines of UTT MODEL")
+    [((model, utterance), count)] = Counter(pairs).most_common(1)
+    if count > 1:
+        raise DellkError(f"{source}: {utterance} is listed twice for the model {model}; keep one line")
+    models = grouped(pairs)
     require_one_spelling(models, source)
-    utterances = list({utterance: None for listed in models.values() for utterance in listed})
+    utterances = [utterance for _, utterance in pairs]
     if known and match_names(utterances, known).max() < 0 <= match_names(list(models), known).max():
         raise DellkError(
-            f"{source}: the columns seem swapped, as {next(iter(models))} stands where the model should; "
+            f"{source}: the columns seem swapped, as {model} stands where the model should; "
             "write lines of UTT MODEL, or add the header line `model utt`"
         )
-    return {model: list(listed) for model, listed in models.items()}
+    return models
 
 
 def _model_then_files(lines: list[Line]) -> list[tuple[str, str]]:
@@ -39,7 +41,8 @@ def _model_then_files(lines: list[Line]) -> list[tuple[str, str]]:
     pairs = []
     for _, line in lines:
         model, *files = (cell.strip('"') for cell in re.split(r"[\s,;]+", line.rstrip(",; ")))
-        files = files[1:] if files and files[0].lower() in ("m", "f") else files
+        if files and files[0].lower() in ("m", "f"):
+            del files[0]
         if not files or not all(map(is_file_name, files)):
             return []
         pairs += [(model, name) for name in files]

@@ -1,13 +1,12 @@
 """What a DATA directory, or EXP/lists, can tell about the trials. No audio is decoded and no command is run."""
 
-import os
 import random
 from collections import Counter
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from dellk.errors import DellkError, log
+from dellk.corpus.grouping import grouped
+from dellk.errors import DellkError, log, some
 from dellk.io.lists.audio_checks import header_seconds
 from dellk.io.lists.data_dir import Utterance, has_file, read_data
 
@@ -20,32 +19,32 @@ _MAX_HEADERS = {"train": 200, "background": 200, "cohort": 200, "enroll": 200, "
 def read_inventory(data: str) -> Inventory:
     if not has_file(f"{data}/test", "utt2spk"):
         raise DellkError(f"{data}/test/utt2spk is missing; give the DATA directory of these trials, or EXP/lists")
-    parts, length = {}, cache(header_seconds)
+    parts = {}
+    file_seconds = cache(header_seconds)
+    problems: list[str] = []  # a list that the experiment did without must not cost it its report
     for name, max_headers in _MAX_HEADERS.items():
-        if has_file(folder := os.path.join(data, name), "utt2spk"):
-            # A list that the experiment did without must not cost it its report.
-            parts[name] = part = read_data(folder, lambda problem: log.warning("going on without a list: %s", problem))
-            untimed = [place for place, utterance in enumerate(part) if utterance.source and not utterance.seconds]
-            for place in random.Random(0).sample(untimed, min(len(untimed), max_headers)):
-                if (whole := length(part[place].source)) and whole > part[place].start:
-                    part[place] = replace(part[place], seconds=whole - part[place].start)
-    _name_sessions_by_file([parts.get("enroll", []), parts["test"]])
+        if has_file(f"{data}/{name}", "utt2spk"):
+            parts[name] = read_data(f"{data}/{name}", problems.append)
+            untimed = [utterance for utterance in parts[name] if utterance.source and not utterance.seconds]
+            for utterance in random.Random(0).sample(untimed, min(len(untimed), max_headers)):
+                whole = file_seconds(utterance.source) or 0
+                if whole > utterance.start:
+                    utterance.seconds = whole - utterance.start
+    if problems:
+        log.warning("going on without a list: %s", some(problems))
+    _name_sessions_by_file(parts.get("enroll", []) + parts["test"])
     return parts
 
 
-def _name_sessions_by_file(parts: list[list[Utterance]]) -> None:
+def _name_sessions_by_file(utterances: list[Utterance]) -> None:
     """EXP/lists calls a session after its first segment, which differs from part to part."""
-    keys = {utterance.key for part in parts for utterance in part}
-    files: dict[str, set[str]] = {}
-    for utterance in (utterance for part in parts for utterance in part):
-        if utterance.session in keys and utterance.source and (utterance.start or utterance.end):
-            files.setdefault(utterance.session, set()).add(utterance.source)
-    stems = Counter(Path(source).stem for source in set().union(*files.values()))
+    keys = {utterance.key for utterance in utterances}
+    segments = [cut for cut in utterances if cut.session in keys and cut.source and (cut.start or cut.end)]
+    stems = Counter(Path(source).stem for source in {cut.source for cut in segments})
     names = {}
-    for session, (source, *others) in files.items():
+    for session, (source, *others) in grouped({(cut.session, cut.source) for cut in segments}).items():
         if not others and not source.endswith("|"):
-            names[session] = Path(source).stem if stems[Path(source).stem] == 1 else source
-    for part in parts:
-        for place, utterance in enumerate(part):
-            if utterance.session in names:
-                part[place] = replace(utterance, session=names[utterance.session])
+            stem = Path(source).stem
+            names[session] = stem if stems[stem] == 1 else source
+    for utterance in utterances:
+        utterance.session = names.get(utterance.session, utterance.session)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from functools import partial
 
 import numpy as np
 
@@ -19,21 +19,15 @@ def open_sequences(source: str) -> Iterator[Table]:
     """A table whose entries load as strings."""
     if parse_read(source).source == source and not source.endswith((".ark", ".scp")):
         rows = unique(read_rows(source, "KEY [SYMBOLS]", rest=True, joiner=" "))
-        yield Table(source, [Entry(row.fields[0], _constant("".join(row.fields[1:]))) for row in rows], Record())
+        entries = [Entry(row.fields[0], partial("".join, row.fields[1:])) for row in rows]
+        yield Table(source, entries, Record())
         return
     with open_table(source) as table:
-        yield replace(table, entries=[Entry(entry.key, _spelled(entry)) for entry in table.entries])
+        yield replace(table, entries=[Entry(entry.key, partial(_spelled, entry)) for entry in table.entries])
 
 
-def _constant(text: str) -> Any:
-    return lambda: text
-
-
-def _spelled(entry: Entry) -> Any:
-    def load() -> str:
-        value = entry.load()
-        if not isinstance(value, np.ndarray) or value.dtype.kind != "i":
-            raise DellkError(f"{entry.key} is not a vector of integers; give words as a plain text file, without ark:")
-        return " ".join(map(str, value.tolist()))
-
-    return load
+def _spelled(entry: Entry) -> str:
+    value = entry.load()
+    if not isinstance(value, np.ndarray) or value.dtype.kind != "i":
+        raise DellkError(f"{entry.key} is not a vector of integers; give words as a plain text file, without ark:")
+    return " ".join(map(str, value.tolist()))
