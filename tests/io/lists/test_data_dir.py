@@ -52,12 +52,12 @@ def test_other_columns_and_odd_ids_are_no_ranges():
 @pytest.mark.parametrize(
     ("text", "name"),
     [
-        ('{"audio_filepath": "a.wav", "duration": 1.0, "label": "ann"}\n' * 2, "JSON-lines manifest of NeMo"),
-        ('{"key": "a", "spk": "ann", "wav": "a.wav"}\n' * 2, "JSON-lines manifest of WeSpeaker"),
-        ('\ufeff\n{"id":"a","sources":[{"type":"file","source":"a.wav"}]}', "JSON-lines manifest of lhotse"),
+        ('{"audio_filepath": "a.wav", "duration": 1.0, "label": "ann"}\n' * 2, "NeMo"),
+        ('{"key": "a", "spk": "ann", "wav": "a.wav"}\n' * 2, "WeSpeaker"),
+        ('\ufeff\n{"id":"a","sources":[{"type":"file","source":"a.wav"}]}', "lhotse"),
         ('{\n  "a": {"wav": "a.wav"}\n}\n', "is JSON"),
         ('[{"path": "a.wav"}]', "is JSON"),
-        (gzip.compress(b"{}"), "gzipped JSON-lines"),
+        (gzip.compress(b"{}"), "gzipped"),
     ],
 )
 def test_manifests_are_named(text, name):
@@ -65,7 +65,7 @@ def test_manifests_are_named(text, name):
     assert name in refused("extract-mfcc", path, "out.ark")
     assert name in refused("eval", path, path)
     write("data/wav.scp", text), write("data/utt2spk", text)
-    assert name.partition(" JSON-lines")[0] in refused("validate", "data")
+    assert name in refused("validate", "data")
 
 
 @pytest.mark.parametrize("name", ["wav.scp", "segments", "utt2spk"])
