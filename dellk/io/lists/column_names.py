@@ -36,14 +36,15 @@ _SPELLINGS = {
 }
 
 
-def _plain(field: str) -> str:
+def plain_name(field: str) -> str:
     """`Start time (s)` becomes starttime. Dots and slashes stay, since they mark a path."""
     return re.sub(r"[\s_-]|\(\w*\)$|^#", "", field.lower())
 
 
 def named_columns(fields: list[str], columns: Iterable[str], where: str) -> dict[str, int]:
     """The position of each of `columns` that has a name among `fields`."""
-    free, found = dict(enumerate(map(_plain, fields))), {}
+    free = dict(enumerate(map(plain_name, fields)))
+    found = {}
     for column in columns:
         for pattern in _SPELLINGS.get(column, column.lower()).split():
             places = [place for place, name in free.items() if re.fullmatch(f"({pattern})(s|id|name)?", name)]

@@ -1,109 +1,86 @@
-"""What may stand above a list's data: lines of title, then a header.
+"""What may stand above the entries of any list: lines of title, then a header.
 
-A line that can be data is data. Any other line that is neither title nor header is left for the reader to refuse.
+A line that can be an entry is one. Any other line that is neither title nor header is left for the reader to refuse.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Container
 from difflib import get_close_matches
-from itertools import chain, islice
 
-from dellk.errors import DellkError, log
-from dellk.io.lists.cells import LABEL_KINDS, LABEL_WORDS, VALUE_KINDS, cell_kind
-from dellk.io.lists.column_names import TRIAL_COLUMNS, named_columns
+from dellk.errors import log
+from dellk.io.lists.cells import LABEL_WORDS, VALUE_KINDS, cell_kind
 from dellk.io.lists.rows import Row
 
 SAMPLE_LINES = 200
 NOT_DATA = "; if this line is not data, start it with '# '"
 _MAX_HEADINGS = 6
+_STARTS_WITH_A_CELL = re.compile(r"[^\s,;]*[\t,;]")
+_SPACED_WORDS = re.compile(r"[^\t,;/.]+ [^\t,;/.]+")  # and no path
+
+Places = dict[str, int]  # the position of each column, by its role
 
 
-def data_rows(rows: Iterator[Row], form: str, widths: range) -> Iterator[Row]:
-    """The rows of a plain list below its headings, with their fields in the order of `form`."""
-    top = list(islice(rows, SAMPLE_LINES))
-    for index, row in enumerate(top[:_MAX_HEADINGS]):
-        below = top[index + 1 :]
-        named = below and _header_order(row, form) and not _used_as_ids(row.fields, row, below)
-        if named and _are_titles(top[:index], below):
-            return _in_order(row, chain(below, rows), form)
-    for index, row in enumerate(top[:_MAX_HEADINGS]):
-        if len(row.fields) in widths and ("START" not in form or any(field[:1].isdigit() for field in row.fields)):
-            return chain(top[index:] if _are_titles(top[:index], top[index:]) else top, rows)
-    return chain(top, rows)
+def find_headings(
+    rows: list[Row], kinds: str, widths: Container[int], name_columns: Callable[[Row], Places]
+) -> tuple[int, Places]:
+    """Where the entries start among a list's first rows, and the columns that a header just above them names.
 
+    `kinds` says what the columns hold, and is empty if any word will do. An entry's number of fields is in `widths`.
+    `name_columns` gives nothing for a row that names too few columns to be a header.
+    """
+    needs_value = not VALUE_KINDS.isdisjoint(kinds)
+    top = rows[:_MAX_HEADINGS]
+    for index, row in enumerate(top[: len(rows) - 1]):
+        below = rows[index + 1 :]
+        is_entry = _holds_value(row, kinds) if needs_value else _words_recur(row, below)
+        places = {} if is_entry else name_columns(row)
+        if places and _skip_titles(rows[:index], below):
+            return index + 1, places
 
-def find_trial_header(rows: list[Row], kinds: list[str]) -> tuple[int, dict[str, int]]:
-    """Where the trials start, and the columns that a header names. `kinds` says what the trials' columns hold."""
-    for index, row in enumerate(rows[:_MAX_HEADINGS]):
-        values = [_is_value(cell, kind) for cell, kind in zip(row.fields, kinds, strict=False) if kind in VALUE_KINDS]
-        roles = {} if any(values) else _trial_roles(row, rows[index + 1 :], kinds)
-        if roles or (len(row.fields) == len(kinds) and (any(values) or not values)):
-            start = index + bool(roles)
-            return (start, roles) if _are_titles(rows[:index], rows[start:]) else (0, {})
+    table = [row for row in rows if _STARTS_WITH_A_CELL.match(row.text)]
+    is_table = all(row in table for row in rows[len(rows) // 2 :])
+    for index, row in enumerate(top):
+        if needs_value:
+            is_entry = _holds_value(row, kinds)
+        else:  # "Our speakers" has two fields, but is not written like entries that tabs or commas part
+            stands_apart = is_table and row.text[0].isupper() and _SPACED_WORDS.fullmatch(row.text)
+            is_entry = not (stands_apart and _is_title(row, table))
+        if is_entry and len(row.fields) in widths:
+            return (index if _skip_titles(rows[:index], rows[index:]) else 0), {}
     return 0, {}
 
 
-def _is_value(cell: str, kind: str) -> bool:
-    """`target` can name a column, but not one that holds that word."""
-    return cell_kind(cell) in VALUE_KINDS and (cell.lower() != "target" or kind == "verdict")
+def _holds_value(row: Row, kinds: str) -> bool:
+    """A number or a label where the entries have one. `target` can name a column, but not one that holds that word."""
+    return any(
+        kind in VALUE_KINDS and cell_kind(cell) in VALUE_KINDS and (cell.lower() != "target" or kind == "V")
+        for cell, kind in zip(row.fields, kinds, strict=False)
+    )
 
 
-def _trial_roles(row: Row, below: list[Row], kinds: list[str]) -> dict[str, int]:
-    """The columns that the row names, if it is a header."""
-    roles = named_columns(row.fields, TRIAL_COLUMNS, row.where) if below and len(row.fields) > 1 else {}
-    ids = [row.fields[roles[role]] for role in ("model", "test") if role in roles]
-    named_values = [kind for place, kind in enumerate(kinds) if place in (roles.get("score"), roles.get("label"))]
-    if VALUE_KINDS.intersection(named_values) and (ids or len(row.fields) == len(kinds)):
-        return roles
-    may_be_mislabelled = "verdict" in kinds or (len(kinds) == 3 and kinds[2] in LABEL_KINDS)
-    if len(ids) < 2 or may_be_mislabelled or _used_as_ids(ids, row, below):
-        return {}
-    log.warning("%s: taking %r for a header", row.where, " ".join(row.fields))
-    return roles
+def _words_recur(row: Row, below: list[Row]) -> bool:
+    """Other than in a repeated header."""
+    words = set(row.fields)
+    return any(words.intersection(other.fields) for other in below if set(other.fields) != words)
 
 
-def _header_order(row: Row, form: str) -> list[int]:
-    """Where a header has the columns of `form`; empty if the row does not name them."""
-    if any(field[:1].isdigit() for field in row.fields):
-        return []
-    places = named_columns(row.fields, [word.strip("[]") for word in form.split()], row.where)
-    complete = len(places) > 1 and all(word in places or "[" in word for word in form.split())
-    return list(places.values()) if complete else []
-
-
-def _in_order(header: Row, rows: Iterator[Row], form: str) -> Iterator[Row]:
-    order, names = _header_order(header, form), sorted(header.fields)
-    unused = "".join(f"; {name} is not used" for place, name in enumerate(header.fields) if name and place not in order)
-    log.warning("%s: taking %r for a header%s", header.where, " ".join(header.fields), unused)
+def _skip_titles(rows: list[Row], entries: list[Row]) -> bool:
+    """Whether all the rows are titles. If so, a warning names each."""
+    if not all(_is_title(row, entries) for row in rows):
+        return False
     for row in rows:
-        if sorted(row.fields) == names:  # lists joined with cat
-            order = _header_order(row, form)
-        elif order == list(range(len(names))):
-            yield row
-        elif len(row.fields) > len(names):
-            raise DellkError(f"{row.where}: expected the header's {len(names)} fields but found {len(row.fields)}")
-        else:
-            row.fields = [row.fields[place] if place < len(row.fields) else "" for place in order]
-            yield row
-
-
-def _used_as_ids(names: list[str], header: Row, below: list[Row]) -> bool:
-    return any(set(names) & set(row.fields) for row in below if set(row.fields) != set(header.fields))
-
-
-def _are_titles(rows: list[Row], data: list[Row]) -> bool:
-    """Prose, not damaged entries: those have a misspelt label, or share a word or their id's look with the data."""
-    known = {field for row in data for field in row.fields}
-    looks = {_look(row.fields[0]) for row in data} if rows else set()
-    for row in rows:
-        words = " ".join(row.fields).split() or [""]
-        is_prose = words[0][:1].isupper() or len(words) > len(data[0].fields) + 1
-        misspelt = len(words) == len(data[0].fields) and get_close_matches(words[-1].lower(), LABEL_WORDS, cutoff=0.8)
-        if not is_prose or misspelt or _look(words[0]) in looks or known.intersection(row.fields):
-            return False
-    for row in rows:
-        log.warning("%s: taking %r for a title", row.where, " ".join(row.fields)[:60])
+        log.warning("%s: taking %.60r for a title", row.where, row.text)
     return True
+
+
+def _is_title(row: Row, entries: list[Row]) -> bool:
+    """Prose, and not a damaged entry: that has a misspelt label, or shares a word or its id's look with the others."""
+    words = " ".join(row.fields).split() or [""]
+    extra_words = len(words) - len(entries[0].fields)
+    is_prose = words[0][:1].isupper() or extra_words > 1
+    misspelt = not extra_words and get_close_matches(words[-1].lower(), LABEL_WORDS, cutoff=0.8)
+    starts_like_an_id = _look(words[0]) in {_look(entry.fields[0]) for entry in entries}
+    return is_prose and not (misspelt or starts_like_an_id or _words_recur(row, entries))
 
 
 def _look(word: str) -> str:

@@ -8,6 +8,7 @@ class Row:
     source: str
     line: int
     fields: list[str]
+    text: str = ""  # as it was typed
 
     @property
     def where(self) -> str:

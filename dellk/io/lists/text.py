@@ -7,22 +7,21 @@ import sys
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import chain, islice
 
 from dellk.errors import DellkError, log, refuse, some
-from dellk.io.lists.column_names import named_columns
-from dellk.io.lists.headings import NOT_DATA, SAMPLE_LINES, data_rows
+from dellk.io.lists.cells import column_kinds
+from dellk.io.lists.column_names import named_columns, plain_name
+from dellk.io.lists.headings import NOT_DATA, SAMPLE_LINES, Places, find_headings
 from dellk.io.lists.rows import Row
 from dellk.io.streams import open_input
 
 Line = tuple[int, str]
 
 _JSON_START = re.compile(r'(\[\s*)?\{\s*("|$)|\[$')
-_MANIFEST_KEYS = {  # by which each toolkit's manifests are known
-    "NeMo": '"audio_filepath"',
-    "lhotse": '"(sources|recording_id|supervisions)"',
-    "WeSpeaker": '"key".*"(wav|feat|spk)"',
-}
+_NOT_UTF8 = re.compile("[\udc80-\udcff]")  # bytes that are not UTF-8 are decoded as these surrogates
+_COMMENT = re.compile(r"#+(\s|$)|sep=.?$")
 _PART_OF_A_FILE = re.compile(r"(start|begin|end|stop|onset|offset)(time|sample|frame|sec|second|ms)?s?|channel|side")
 
 
@@ -33,28 +32,22 @@ def decode(raw: bytes, source: str, first_line: int = 1) -> list[Line]:
 
 def _lines(raw: bytes, source: str, first_line: int = 1) -> Iterator[Line]:
     if raw.startswith(b"\x1f\x8b"):
-        kind = "JSON-lines manifest, such as lhotse's" if ".jsonl" in source else "file"
-        raise DellkError(f"{source} is a gzipped {kind}; dellk reads plain Kaldi lists, so unpack or convert it")
+        raise DellkError(f"{source} is gzipped; dellk reads plain Kaldi lists, so unpack or convert it")
     at_top = first_line == 1
     lines = io.TextIOWrapper(io.BytesIO(raw), "utf-8", errors="surrogateescape")
     for number, line in enumerate(lines, first_line):
-        if "\0" in line or (not line.isascii() and re.search("[\udc80-\udcff]", line)):
+        if "\0" in line or (not line.isascii() and _NOT_UTF8.search(line)):
             raise DellkError(f"{source}, line {number}: this is not UTF-8 text; if it is a list, save it as UTF-8")
         line = line.lstrip("\ufeff").strip()  # a BOM also turns up inside lists that were joined with cat
-        if line.strip(",;") and not (line.startswith(("#", "sep=")) and re.match(r"#+(\s|$)|sep=.?$", line)):
-            if at_top and _JSON_START.match(line):
-                raise _json_error(line, source)
-            at_top = False
-            yield number, line
-
-
-def _json_error(line: str, source: str) -> DellkError:
-    toolkit = next((name for name, keys in _MANIFEST_KEYS.items() if re.search(keys, line)), None)
-    kind = f"a JSON-lines manifest of {toolkit}" if toolkit else "JSON or JSON lines"
-    return DellkError(
-        f"{source} is {kind}, which dellk does not read; write it as plain lists of columns, such as Kaldi's wav.scp, "
-        "utt2spk and segments"
-    )
+        if not line.strip(",;") or (line.startswith(("#", "sep=")) and _COMMENT.match(line)):
+            continue
+        if at_top and _JSON_START.match(line):
+            raise DellkError(
+                f"{source} is JSON or JSON lines, as the manifests of NeMo, WeSpeaker and lhotse are, which dellk does "
+                "not read; write it as plain lists of columns, such as Kaldi's wav.scp, utt2spk and segments"
+            )
+        at_top = False
+        yield number, line
 
 
 def find_separator(lines: list[Line]) -> str:
@@ -73,7 +66,8 @@ def split_fields(line: str, separator: str, limit: int = 0) -> list[str]:
     if separator == " " or separator not in line:
         fields = line.split(None, limit - 1)
         return [re.sub(r'^"([^"]+)"$', r"\1", field) for field in fields] if '"' in line else fields
-    line, unpaired = line.rstrip(separator + " "), line.count('"') % 2 == 1
+    line = line.rstrip(separator + " ")
+    unpaired = line.count('"') % 2 == 1
     try:
         cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True, strict=unpaired))
     except csv.Error:
@@ -112,21 +106,22 @@ def parse_rows(
     """If `report` returns, the bad row is left out."""
     max_fields = len(form.split())
     min_fields = max_fields - form.count("[")
-    sample = list(islice(lines := iter(lines), SAMPLE_LINES))
+    lines = iter(lines)
+    sample = list(islice(lines, SAMPLE_LINES))
     separator = find_separator(sample)
     if "PATH" in form:
         _refuse_ranges(sample, separator, source)
-    rows = (
-        Row(source, number, split_fields(line, separator, max_fields * rest)) for number, line in chain(sample, lines)
-    )
+    limit = max_fields if rest else 0
+    id_fields = max_fields - 1 if rest else max_fields
+    rows = (Row(source, number, split_fields(line, separator, limit), line) for number, line in chain(sample, lines))
     valid: list[Row] = []
-    for row in data_rows(rows, form, range(min_fields, sys.maxsize if rest else max_fields + 1)):
+    for row in _entries(rows, form, range(min_fields, sys.maxsize if rest else max_fields + 1)):
         if rest and len(row.fields) > max_fields:
             row.fields[max_fields - 1 :] = [(joiner or separator).join(row.fields[max_fields - 1 :])]
         if not (min_fields <= len(row.fields) <= max_fields and all(row.fields)):
             found = " ".join(row.fields)[:100]
             report(f"{row.where}: expected {form} but found {found!r}{'' if valid else NOT_DATA}")
-        elif separator != " " and any(len(field.split()) > 1 for field in row.fields[: max_fields - rest]):
+        elif separator != " " and any(len(field.split()) > 1 for field in row.fields[:id_fields]):
             report(f"{row.where}: an id holds a space; use another character")
         else:
             valid.append(row)
@@ -136,20 +131,56 @@ def parse_rows(
 def _refuse_ranges(sample: list[Line], separator: str, source: str) -> None:
     """A header's other columns go unused, which would be wrong for those that pick a part of each file."""
     for number, line in sample[:10]:
-        fields, where = split_fields(line, separator), f"{source}, line {number}"
-        ranges = [name for name in fields if _PART_OF_A_FILE.fullmatch(re.sub(r"[\s_-]|\(\w*\)", "", name.lower()))]
-        if ranges and len(named_columns(fields, ["RECORDING", "PATH"], where)) == 2:
+        row = Row(source, number, split_fields(line, separator))
+        ranges = [name for name in row.fields if _PART_OF_A_FILE.fullmatch(plain_name(name))]
+        if ranges and _header_places(row, "RECORDING PATH"):
             raise DellkError(
-                f"{where}: this table picks a part of each file with {' and '.join(ranges)}, as SpeechBrain's CSV "
+                f"{row.where}: this table picks a part of each file with {' and '.join(ranges)}, as SpeechBrain's CSV "
                 "files do, but a wav.scp names whole files; list the files in wav.scp, and the parts in a segments "
                 "file with lines of UTT RECORDING START END [CHANNEL], in seconds"
             )
 
 
+def _entries(rows: Iterator[Row], form: str, widths: range) -> Iterator[Row]:
+    """The rows below the headings, with their fields in the order of `form`."""
+    top = list(islice(rows, SAMPLE_LINES))
+    kinds = column_kinds(top[len(top) // 2 :], widths.start) if "START" in form else ""
+    start, places = find_headings(top, kinds, widths, partial(_header_places, form=form))
+    entries = chain(top[start:], rows)
+    return _in_order(top[start - 1], entries, form) if places else entries
+
+
+def _header_places(row: Row, form: str) -> Places:
+    """A header names two or more columns, and all that are required."""
+    if any(field[:1].isdigit() for field in row.fields):
+        return {}
+    places = named_columns(row.fields, re.findall(r"[^][ ]+", form), row.where)
+    complete = len(places) > 1 and all(word in places or "[" in word for word in form.split())
+    return places if complete else {}
+
+
+def _in_order(header: Row, rows: Iterator[Row], form: str) -> Iterator[Row]:
+    order = list(_header_places(header, form).values())
+    notes = "".join(f"; {name} is not used" for place, name in enumerate(header.fields) if name and place not in order)
+    log.warning("%s: taking %r for a header%s", header.where, header.text, notes)
+    names = sorted(header.fields)
+    for row in rows:
+        if sorted(row.fields) == names:  # lists joined with cat
+            order = list(_header_places(row, form).values())
+        elif order == list(range(len(names))):
+            yield row
+        elif len(row.fields) > len(names):
+            raise DellkError(f"{row.where}: expected the header's {len(names)} fields but found {len(row.fields)}")
+        else:
+            row.fields = [row.fields[place] if place < len(row.fields) else "" for place in order]
+            yield row
+
+
 def unique(rows: list[Row], report: Callable[[str], None] = refuse) -> list[Row]:
     first: dict[str, Row] = {}
     for row in rows:
-        if (earlier := first.setdefault(row.fields[0], row)) is not row:
+        earlier = first.setdefault(row.fields[0], row)
+        if earlier is not row:
             report(f"{row.where}: the id {row.fields[0]} is already on line {earlier.line}; ids must be unique")
     return list(first.values())
 

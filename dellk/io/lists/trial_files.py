@@ -100,7 +100,7 @@ def _reader_for(
     source: str, sample: list[Line], scored: bool, conditions: Collection[str] | None, declared: ListSettings
 ) -> ColumnReader:
     separator = find_separator([(number, _LEADING_SCORE.sub("0", line)) for number, line in sample])
-    rows = [Row(source, number, split_fields(line, separator)) for number, line in sample]
+    rows = [Row(source, number, split_fields(line, separator), line) for number, line in sample]
     layout = find_layout(rows, scored, separator == ",", declared)
     wanted = dict(layout.roles)
     if not scored:

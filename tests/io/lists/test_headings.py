@@ -52,6 +52,20 @@ def test_a_headers_names_decide_the_columns(text, monkeypatch):
     assert read_enrolments("utt2spk") == {"ann": ["u1"], "bob": ["u2"]}
 
 
+@pytest.mark.parametrize("separator", "\t,;")
+@pytest.mark.parametrize("above", ["Our speakers\n", "Our speakers\nMay 2026\n", "Our speakers\nutt|spk\n"])
+def test_a_title_of_two_words_is_no_entry_of_a_table(above, separator, caplog):
+    text = f"{above}u1|ann\nu2|bob\nu3|bob\n".replace("|", separator)
+    assert fields(text, "UTT SPEAKER") == [["u1", "ann"], ["u2", "bob"], ["u3", "bob"]]
+    assert "line 1: taking 'Our speakers' for a title" in caplog.text
+    assert len(fields(text.replace("spk", "wav"), "RECORDING PATH", rest=True)) == 3
+
+
+@pytest.mark.parametrize("first", ["extra cy", "Extra bob", "U0 cy", "Extra audio/a.wav"])
+def test_an_entry_that_was_typed_with_a_space_stays_in_a_table(first):
+    assert fields(f"{first}\nU1\tann\nU2\tbob\n", "UTT SPEAKER")[0] == first.split()
+
+
 def test_headers_of_other_lists():
     assert fields("End (s),Start (s),recording,utt\n2,1,r,u\n3,2,r,v\n", SEGMENTS)[0] == ["u", "r", "1", "2"]
     assert fields('path,id\n"a, b.wav",r\n', "RECORDING PATH", rest=True) == [["r", "a, b.wav"]]

@@ -133,6 +133,7 @@ def test_a_line_that_can_be_a_trial_is_one(first):
 
 def test_a_bare_trial_list_keeps_ids_that_look_like_names():
     assert pairs(read_trials(write("list", "enroll test\nenroll other\n"))) == [("enroll", "test"), ("enroll", "other")]
+    assert pairs(read_trials(write("list", "Our trials\nann\tp\nbob\tq\n"))) == [("ann", "p"), ("bob", "q")]
     assert pairs(read_trials(write("list", "test model\np ann\n"))) == [("ann", "p")]
 
 
