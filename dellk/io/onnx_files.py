@@ -59,9 +59,9 @@ def _from_hub(address: str) -> bytes:
         with _hub_errors():
             uri = hub.parse_hf_uri(address)
             repository = {"repo_id": uri.id, "repo_type": uri.type, "revision": uri.revision}
-            name = (
-                uri.path_in_repo if uri.path_in_repo.endswith(".onnx") else _only_network(repository, uri.path_in_repo)
-            )
+            name = uri.path_in_repo
+            if not name.endswith(".onnx"):
+                name = _only_network(repository, name)
             path = hub.hf_hub_download(filename=name, **repository)
         with open(path, "rb") as file:
             model = _parsed(file)

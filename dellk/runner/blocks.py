@@ -18,7 +18,8 @@ Check = VectorCheck | StatisticsCheck
 def load_block(table: Table, places: np.ndarray, check: Check, loop: Loop) -> tuple[np.ndarray, Matrix]:
     """Those of the places whose entries are usable, and their values stacked."""
     index = table.index[places]
-    if (stacked := index.stacked()) is not None and check.accepts_all(stacked):
+    stacked = index.stacked()
+    if stacked is not None and check.accepts_all(stacked):
         return places, stacked
     del stacked
     keys, matrix = gather(loop.values(table, check, index), len(index))
@@ -40,13 +41,20 @@ def blocks(
             yield found, matrix
 
 
+def keyed_blocks_at(
+    table: Table, places: np.ndarray, check: Check, loop: Loop, max_bytes: float
+) -> Iterator[tuple[Sequence[str], Matrix]]:
+    """As `blocks`, with keys for places. They count as done."""
+    for usable, matrix in blocks(table, places, check, loop, max_bytes):
+        loop.done += len(usable)
+        yield table.index.keys[usable].tolist(), matrix
+
+
 def keyed_blocks(table: Table, check: Check, loop: Loop, max_bytes: float) -> Iterator[tuple[Sequence[str], Matrix]]:
     """This job's part of any table, even a stream. They count as done."""
     if isinstance(table.entries, Index) and len(table.entries):
         mine = np.arange(len(table.index))[shard_span(len(table.index), loop.run.job)]
-        for places, matrix in blocks(table, mine, check, loop, max_bytes):
-            loop.done += len(places)
-            yield table.index.keys[places].tolist(), matrix
+        yield from keyed_blocks_at(table, mine, check, loop, max_bytes)
         return
     for batch in batched_by_cost(loop.values(table, check), lambda item: _dense_bytes(item[1]), max_bytes):
         loop.done += len(batch)

@@ -1,13 +1,13 @@
 """The loop over utterances or models. It owns shards, threads, progress and the failure policy."""
 
-import logging
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from contextlib import ExitStack
-from itertools import islice
+from itertools import filterfalse, islice
 from typing import Any, Self
 
 from dellk.errors import BadEntry, DellkError, naming, some
+from dellk.errors import log as log
 from dellk.io.kaldi.entries import Entry, Index
 from dellk.io.kaldi.table_reader import Table
 from dellk.io.store import ledger
@@ -15,8 +15,6 @@ from dellk.io.store.records import Record
 from dellk.parallel import batched_by_cost, ordered_map
 from dellk.settings.base import Run
 from dellk.sparse import Value
-
-log = logging.getLogger("dellk")
 
 _GIVE_UP_AFTER = 100  # failures; by then the cause is a general one
 
@@ -36,22 +34,25 @@ def shard_span(length: int, job: tuple[int, int] | None) -> slice:
     return slice(start, start + size + (number <= extra))
 
 
-def check_shards(jobs: dict[str, list[int] | None]) -> list[str]:
+def check_shards(jobs: dict[str, Sequence[int] | None]) -> list[str]:
     """The files in job order. They must be all the shards of one array, each once, or else none a shard."""
-    numbered = {name: job for name, job in jobs.items() if job}
+    numbered = {name: tuple(job) for name, job in jobs.items() if job}
     if not numbered:
         return list(jobs)
     counts = {count for _, count in numbered.values()}
     if len(counts) > 1 or len(numbered) < len(jobs):
         found = some([f"{name} ({'{}/{}'.format(*job) if job else 'whole'})" for name, job in jobs.items()], 8)
         raise DellkError(f"these are not the shards of one job array: {found}; remove the strays")
-    count, numbers = counts.pop(), [number for number, _ in numbered.values()]
-    if absent := count - len(present := set(numbers)):
-        first = list(islice((number for number in range(1, count + 1) if number not in present), 20))
-        missing = some(first, 20) + (f" and {absent - len(first)} more" if absent > len(first) else "")
-        raise DellkError(f"of {count} shards, these are missing: {missing}; run those jobs and list them all")
-    if len(numbers) > count:
-        raise DellkError(f"{len(numbers)} files were given for {count} shards; list each shard once")
+    count = counts.pop()
+    present = {number for number, _ in numbered.values()}
+    if absent := count - len(present):
+        first = list(islice(filterfalse(present.__contains__, range(1, count + 1)), 20))
+        more = f" and {absent - 20} more" if absent > 20 else ""
+        raise DellkError(
+            f"of {count} shards, these are missing: {some(first, 20)}{more}; run those jobs and list them all"
+        )
+    if len(numbered) > count:
+        raise DellkError(f"{len(numbered)} files were given for {count} shards; list each shard once")
     return sorted(numbered, key=numbered.__getitem__)
 
 
@@ -117,12 +118,14 @@ class Loop:
         self, table: Table, check: Callable[[Value], Any], entries: Iterable[Entry] | None = None
     ) -> Iterator[tuple[str, Any]]:
         """What `check` makes of each entry, by default of this job's shard. A BadEntry fails just that one."""
-        everything, seen = entries is None, False
-        entries = shard(table.entries, self.run.job) if entries is None else entries
+        is_empty = entries is None and not table.record.job  # until an entry shows otherwise; a shard may be empty
+        if entries is None:
+            entries = shard(table.entries, self.run.job)
         for entry in self.progress(entries):
-            seen, loaded = True, False
+            is_empty = loaded = False
             try:
-                value, loaded = entry.load(), True
+                value = entry.load()
+                loaded = True
                 with naming(f"{table.name}, key {entry.key}", keep=BadEntry):
                     checked = check(value)
             except BadEntry as error:
@@ -130,7 +133,7 @@ class Loop:
                 self.fail(entry.key, why, table.permissive and not loaded, lasting=loaded)
             else:
                 yield entry.key, checked
-        if everything and not (seen or table.record.job or (isinstance(table.entries, Sized) and len(table.entries))):
+        if is_empty and not (isinstance(table.entries, Sized) and len(table.entries)):
             raise DellkError(f"{table.name} is empty, so no {self.noun} were read; check the step that wrote it")
 
     def map_batches(
@@ -143,9 +146,11 @@ class Loop:
         """One result for each item, in order, computed on threads in batches."""
 
         def keyed(batch: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
-            return list(zip((key for key, _ in batch), compute([value for _, value in batch]), strict=True))
+            keys, values = zip(*batch, strict=True)
+            return list(zip(keys, compute(list(values)), strict=True))
 
-        for results in ordered_map(keyed, batched_by_cost(items, lambda item: cost(item[1]), budget), self.run.threads):
+        batches = batched_by_cost(items, lambda item: cost(item[1]), budget)
+        for results in ordered_map(keyed, batches, self.run.threads):
             self.done += len(results)
             yield from results
 

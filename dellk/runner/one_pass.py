@@ -67,13 +67,14 @@ def write_tables(
             output.finish([features[column] for features in batch])
             for output, column in zip(outputs, columns, strict=True)
         ]
-        return [list(entries) for entries in zip(*tables, strict=True)]
+        return list(map(list, zip(*tables, strict=True)))
 
     failed: dict[str, str] = {}  # one dictionary, so that every output records the same failures
     with ExitStack() as stack:
         writers = []
         for output, target in zip(outputs, targets, strict=True):
-            output.record.job, output.record.failed = run.job and list(run.job), failed
+            output.record.job = run.job
+            output.record.failed = failed
             writers.append(stack.enter_context(table_writer(target, output.record, compress)))
         loop = stack.enter_context(Loop(run, outputs[0].record))
         for key, results in map_utterances(compute, data, channel, audio, perturb, loop, finish=finish, fork=fork):

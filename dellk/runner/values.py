@@ -14,7 +14,9 @@ _LARGEST = 1e15  # its square still fits float32
 def describe(value: Value) -> str:
     if value.ndim == 2:
         return "a {} x {} matrix".format(*value.shape)
-    kind = "a sparse" if isinstance(value, SparseVector) else "an integer" if value.dtype.kind == "i" else "a"
+    if isinstance(value, SparseVector):
+        return f"a sparse vector of length {value.dim}"
+    kind = "an integer" if value.dtype.kind == "i" else "a"
     return f"{kind} vector of length {value.shape[0]}"
 
 
@@ -46,7 +48,9 @@ class VectorCheck:
     """Accepts finite float vectors of one length: that of `origin`, or else of the first vector."""
 
     def __init__(self, dim: int | None = None, origin: str = "", may_be_zero: bool = True) -> None:
-        self.dim, self.origin, self.may_be_zero = dim, origin or "earlier vectors", may_be_zero
+        self.dim = dim
+        self.origin = origin or "earlier vectors"
+        self.may_be_zero = may_be_zero
 
     def __call__(self, value: Value) -> Value:
         if isinstance(value, np.ndarray) and value.shape[:-1] == (1,):  # Kaldi compresses only matrices
@@ -106,5 +110,6 @@ def gather[Key](items: Iterable[tuple[Key, Value]], max_count: int) -> tuple[lis
 
 
 def features_for(stage: Extractor | Scorer, value: Value) -> np.ndarray:
-    stage.check_features(frames := as_features(value))
+    frames = as_features(value)
+    stage.check_features(frames)
     return frames

@@ -12,7 +12,7 @@ from dellk.backend.nap import train_nap
 from dellk.backend.svm import Background, Enrolment, GramSolver, choose_solver
 from dellk.io.kaldi.table_reader import read_table
 from dellk.io.kaldi.table_writer import write_table
-from dellk.io.store.trained import load_nap
+from dellk.io.store.stages import load_stage
 from dellk.settings.backend import SvmSettings
 from dellk.sparse import inner_products, unstack
 from support import dellk, refused, scores_in, write
@@ -56,7 +56,7 @@ def test_models_score_as_an_svm_on_projected_vectors(vectors):
     dellk("train-nap", "--rank", 5, "background.ark", "utt2spk", "nap")
     dellk("train-svm", "--nap", "nap", "background.ark", "enroll.ark", "utt2model", "models.ark")
     dellk("score", "--trials", "trials", "models.ark", "test.ark", "scores.txt")
-    nap, negatives, scores = load_nap("nap")[0], matrix("background.ark"), scores_in("scores.txt")
+    nap, negatives, scores = load_stage("nap").directions, matrix("background.ark"), scores_in("scores.txt")
 
     def prepared(points):
         projection = np.eye(40) - nap.T @ nap

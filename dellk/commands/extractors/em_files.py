@@ -5,6 +5,7 @@ import dataclasses
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -42,8 +43,7 @@ class Checkpoint:
 
     def remove(self) -> None:
         if self.path:
-            with contextlib.suppress(FileNotFoundError):
-                os.unlink(self.path)
+            Path(self.path).unlink(missing_ok=True)
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,8 @@ class AccumulatorFiles[Sums]:
         jobs, lineages = {}, {}
         for path in paths:
             with open_container(path, self.kind, leave_out=self.largest) as container:
-                jobs[path], lineages[path] = container.header["job"], container.header["lineage"]
+                jobs[path] = container.header["job"]
+                lineages[path] = container.header["lineage"]
         lineage = common_lineage(*lineages.items())
         first, *others = check_shards(jobs)
         total: Any = self._load(first)

@@ -1,11 +1,11 @@
 """train-ivector, and the EM step that is spread over jobs: accumulate-ivector, sum-ivector-accs and update-ivector."""
 
-import zlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, replace
 from itertools import chain
 
 import numpy as np
+import xxhash
 
 from dellk.commands.command import arguments, command
 from dellk.commands.extractors.em_files import AccumulatorFiles, Checkpoint
@@ -20,7 +20,7 @@ from dellk.io.store.lineage import common_lineage
 from dellk.io.store.records import Record
 from dellk.io.store.stages import open_stage, save_stage
 from dellk.io.store.trained import load_ubm_with_lineage
-from dellk.runner.blocks import blocks, keyed_blocks
+from dellk.runner.blocks import blocks, keyed_blocks, keyed_blocks_at
 from dellk.runner.loop import Loop, log, shard
 from dellk.runner.values import StatisticsCheck
 from dellk.settings.base import Run
@@ -48,11 +48,11 @@ def train_ivector(ubm: str, stats: str, output: str, keys: str | None, settings:
     model, ubm_lineage = load_ubm_with_lineage(ubm)
     extractor, steps_done = training.start(model, settings), 0
     with open_table(stats, "statistics") as table:
-        lineage = common_lineage((ubm, ubm_lineage), (table.name, table.record.lineage))
+        lineage = table.lineage_with(ubm, ubm_lineage)
         blocks_of_step, count, digest = _survey(extractor, table, keys, run)
         with naming(table.name):
             training.check_enough(count, extractor.dim)
-        identity = {"settings": asdict(settings), "UBM": lineage["UBM"], "statistics": [count, digest]}
+        identity = {"settings": asdict(settings), "UBM": lineage["UBM"], "statistics": digest}
         checkpoint = Checkpoint(output, "ivector-checkpoint", identity)
         if stored := checkpoint.read():
             steps_done, extractor = stored[0], IvectorExtractor.from_state(State({}, stored[1]))
@@ -80,7 +80,7 @@ def accumulate_ivector(extractor: str, stats: str, output: str, keys: str | None
     """The first EXTRACTOR comes from train-ivector --em-steps 0."""
     stored = open_stage(extractor, IvectorExtractor)
     with open_table(stats, "statistics", one_pass=not (run.job or keys)) as table, Loop(run, Record()) as loop:
-        lineage = common_lineage((extractor, stored.lineage), (table.name, table.record.lineage))
+        lineage = table.lineage_with(extractor, stored.lineage)
         check = StatisticsCheck(stored.stage.check_statistics)
         found = _listed(table, keys, check, loop)
         sums = training.accumulate(stored.stage, chain.from_iterable(block for _, block in found), run.threads)
@@ -114,8 +114,7 @@ def _listed(
 ) -> Iterator[tuple[Sequence[str], np.ndarray]]:
     """As `keyed_blocks`, for this job's part of the entries that `keys` names, or of all."""
     if not keys:
-        yield from keyed_blocks(table, check, loop, _BLOCK_BYTES)
-        return
+        return keyed_blocks(table, check, loop, _BLOCK_BYTES)
     wanted = read_first_column(keys)
     if not wanted:
         raise DellkError(f"{keys} is empty; its first column should name the training utterances")
@@ -123,21 +122,22 @@ def _listed(
     places = table.index.places(wanted)
     for row in np.flatnonzero(places < 0):
         loop.fail_absent(wanted[row], table)
-    for usable, block in blocks(table, places[places >= 0], check, loop, _BLOCK_BYTES):
-        loop.done += len(usable)
-        yield table.index.keys[usable].tolist(), block
+    return keyed_blocks_at(table, places[places >= 0], check, loop, _BLOCK_BYTES)
 
 
 def _survey(
     extractor: IvectorExtractor, table: Table, keys: str | None, run: Run
-) -> tuple[Callable[[], Iterator[np.ndarray]], int, int]:
-    """What gives the blocks of usable statistics, the first of them from memory; their number; and their checksum."""
-    check, digest, size = StatisticsCheck(extractor.check_statistics), 0, 0
+) -> tuple[Callable[[], Iterator[np.ndarray]], int, str]:
+    """What gives the blocks of usable statistics, the first of them from memory; their number; and their hash."""
+    check = StatisticsCheck(extractor.check_statistics)
+    digest = xxhash.xxh3_128()
+    size = 0
     held: list[np.ndarray] = []
     others: list[str] = []
     with Loop(run, Record()) as loop:
         for block_keys, block in _listed(table, keys, check, loop):
-            digest, size = zlib.crc32(block.data, digest), size + block.nbytes
+            digest.update(block.data)
+            size += block.nbytes
             if size <= _CACHE_BYTES:
                 held.append(block)
             else:
@@ -150,4 +150,4 @@ def _survey(
         yield from (block for _, block in blocks(table, places, check, reader, _BLOCK_BYTES))
         reader.stop_if_failed()
 
-    return again, loop.done, digest
+    return again, loop.done, digest.hexdigest()

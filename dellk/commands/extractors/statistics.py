@@ -12,7 +12,6 @@ from dellk.gmm.posteriors import check_frames, utterance_statistics
 from dellk.io.kaldi.table_reader import open_table
 from dellk.io.kaldi.table_writer import table_writer
 from dellk.io.store.kinds import TABLE
-from dellk.io.store.lineage import common_lineage
 from dellk.io.store.records import Record
 from dellk.io.store.trained import load_ubm_with_lineage
 from dellk.runner.loop import Loop
@@ -43,7 +42,7 @@ def accumulate_stats(ubm: str, feats: str, output: str, first_order: bool, exact
 
     compute = functools.partial(utterance_statistics, model, first_order=first_order, exact=exact)
     with open_table(feats, "features", one_pass=not run.job) as table:
-        lineage = common_lineage((ubm, ubm_lineage), (table.name, table.record.lineage))
+        lineage = table.lineage_with(ubm, ubm_lineage)
         record = table.record.derived("statistics", run.job, **lineage)
         record.settings = {"first_order": first_order, "exact": not selecting}
         with table_writer(output, record) as write, Loop(run, record) as loop:
@@ -79,10 +78,9 @@ def extract_stats(
     """
     from dellk.runner.one_pass import Output, write_tables
 
-    def output_for(path: str) -> Output:
+    outputs = []
+    for path in ubms:
         ubm, lineage = load_ubm_with_lineage(path)
-        record = Record("statistics", lineage)
         compute = functools.partial(utterance_statistics, ubm, first_order=first_order)
-        return Output(path, lineage, compute, record)
-
-    write_tables([output_for(path) for path in ubms], data_dir, output, channel, audio, perturb, run)
+        outputs.append(Output(path, lineage, compute, Record("statistics", lineage)))
+    write_tables(outputs, data_dir, output, channel, audio, perturb, run)

@@ -14,7 +14,7 @@ from dellk.extractors.supervectors import FeatureMap, RankTable, Supervectors, m
 from dellk.io.kaldi.table_reader import open_table
 from dellk.io.kaldi.table_writer import table_writer
 from dellk.io.store.kinds import TABLE
-from dellk.io.store.lineage import Lineage, common_lineage
+from dellk.io.store.lineage import Lineage
 from dellk.io.store.records import Record
 from dellk.io.store.references import StageRef
 from dellk.io.store.trained import load_quantizer
@@ -48,14 +48,12 @@ def make_supervectors(
         return unstack(feature_map(np.stack(batch, dtype=np.float32) if kernel.kernel == "gsv" else stack(batch)))
 
     with open_table(stats, "statistics", one_pass=not run.job) as table:
-        record = table.record.derived(
-            "vectors", run.job, **common_lineage((ubm, lineage), (table.name, table.record.lineage))
-        )
+        record = table.record.derived("vectors", run.job, **table.lineage_with(ubm, lineage))
         record.settings = table.record.settings
         record.lineage["transform"] = "none"
-        files = {"ubm": ubm} | ({"counts": background} if background and feature_map.rank_table else {})
+        counts = background if feature_map.rank_table else None
         described = {"kernel": asdict(kernel), "exact": table.record.settings.get("exact", False)}
-        record.stages.append(StageRef.of(Supervectors.kind, described, **files))
+        record.stages.append(StageRef.of(Supervectors.kind, described, ubm=ubm, counts=counts))
         with table_writer(output, record) as write, Loop(run, record) as loop:
             cost = functools.partial(_mapped_bytes, feature_map)
             budget = _RANK_BATCH_BYTES if feature_map.rank_table else _BATCH_BYTES
@@ -86,7 +84,7 @@ def _rank_table(source: str, feature_map: FeatureMap, quantizer_path: str, linea
         open_table(source, "statistics") as table,
         Loop(replace(run, job=None), Record(), "background vectors") as loop,
     ):
-        common_lineage((quantizer_path, lineage), (table.name, table.record.lineage))
+        table.lineage_with(quantizer_path, lineage)
         entries = table.index[rank_sample(len(table.index))]
         check = functools.partial(_check, feature_map, quantizer_path)
         usable = {key for key, _ in loop.values(replace(table, entries=entries), check)}

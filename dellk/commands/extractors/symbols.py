@@ -1,7 +1,7 @@
 """train-vocab and count-symbols: counts from symbol sequences or from Kaldi posteriors."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from typing import Any
 
 import click
@@ -58,7 +58,7 @@ def count_symbols(vocab: str, symbols: str, output: str, run: Run) -> None:
             raise BadEntry("none of its events is in the vocabulary")
         return counts
 
-    record = Record(lineage=lineage).derived("statistics", run.job)
+    record = Record("statistics", lineage, job=run.job)
     with (
         _open(symbols, vocabulary.settings is None, one_pass=not run.job) as table,
         table_writer(output, record) as write,
@@ -69,12 +69,8 @@ def count_symbols(vocab: str, symbols: str, output: str, run: Run) -> None:
             loop.done += 1
 
 
-@contextmanager
-def _open(source: str, posteriors: bool, one_pass: bool) -> Iterator[Table]:
-    with (
-        open_table(source, one_pass=one_pass, parser=read_posteriors) if posteriors else open_sequences(source) as table
-    ):
-        yield table
+def _open(source: str, posteriors: bool, one_pass: bool) -> AbstractContextManager[Table]:
+    return open_table(source, one_pass=one_pass, parser=read_posteriors) if posteriors else open_sequences(source)
 
 
 def _checked(sequence: Any) -> Any:

@@ -2,10 +2,10 @@
 
 import functools
 import operator
-import zlib
 from dataclasses import asdict
 
 import numpy as np
+import xxhash
 
 from dellk.commands.command import arguments, command
 from dellk.commands.extractors.em_files import AccumulatorFiles, Checkpoint
@@ -51,7 +51,7 @@ def sample_frames(feats: str, settings: UbmSettings, run: Run) -> tuple[np.ndarr
 def train_ubm(feats: str, output: str, settings: UbmSettings, run: Run) -> None:
     """FEATS is read once, so it may be a pipe. After an interruption, the same command goes on from UBM.checkpoint."""
     frames, table = sample_frames(feats, settings, run)
-    identity = {"settings": asdict(settings), "frames": [len(frames), zlib.crc32(frames.data)]}
+    identity = {"settings": asdict(settings), "frames": xxhash.xxh3_128_hexdigest(frames.data)}
     checkpoint = Checkpoint(output, "ubm-checkpoint", identity)
 
     def on_step(progress: training.Progress) -> None:
@@ -67,7 +67,8 @@ def train_ubm(feats: str, output: str, settings: UbmSettings, run: Run) -> None:
     with naming(table.name):
         earlier = None
         if stored := checkpoint.read():
-            earlier = training.Progress(Ubm.from_arrays(stored[1]), steps_done=stored[0])
+            steps_done, arrays = stored
+            earlier = training.Progress(Ubm.from_arrays(arrays), steps_done=steps_done)
         ubm = training.train_ubm(
             frames, settings, threads=run.threads, shuffled=True, on_step=on_step, resume_from=earlier
         )
@@ -97,7 +98,7 @@ def accumulate_ubm(ubm: str, feats: str, output: str, run: Run) -> None:
 
     totals = em.accumulate(model, no_frames)
     with open_table(feats, "features", one_pass=not run.job) as table, Loop(run, Record()) as loop:
-        lineage = common_lineage((ubm, ubm_lineage), (table.name, table.record.lineage))
+        lineage = table.lineage_with(ubm, ubm_lineage)
         batches = batched_by_cost(loop.values(table, check), lambda item: len(item[1]), _BLOCK_FRAMES)
         for count, part in ordered_map(accumulate, batches, run.threads):
             totals += part

@@ -1,7 +1,7 @@
 """extract-vectors and transform, which run any stage of their role."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +14,6 @@ from dellk.errors import DellkError, naming
 from dellk.io.kaldi.table_reader import Table, open_table
 from dellk.io.kaldi.table_writer import table_writer
 from dellk.io.store.kinds import TABLE
-from dellk.io.store.lineage import common_lineage
 from dellk.io.store.records import Record
 from dellk.io.store.stages import StoredStage, open_stage
 from dellk.runner.blocks import map_blocks
@@ -70,12 +69,15 @@ def extract_vectors(
     if channel is not None or audio != AudioSettings() or perturb != PerturbSettings():
         raise DellkError(f"{source} is a table, so the options for audio do not apply; give a data directory")
     with open_table(source, one_pass=not run.job) as table:
-        extracted = _from_table(stored.stage, table)
-        lineage = common_lineage((stage_source, stored.lineage), (table.name, table.record.lineage))
+        kind = table.record.kind
+        is_statistics = kind == "statistics" and hasattr(stored.stage, "from_statistics")  # only a record can tell
+        if not is_statistics and kind not in ("features", None):
+            raise DellkError(f"{table.name} holds {kind}, not features; check the order of the arguments")
+        lineage = table.lineage_with(stage_source, stored.lineage)
         record = table.record.derived("vectors", run.job, **lineage | _made_by(stored))
         record.stages.append(stored.reference)
         with table_writer(output, record, compress) as write, Loop(run, record) as loop:
-            for key, vector in extracted(loop):
+            for key, vector in _extracted(stored.stage, table, is_statistics, loop):
                 write(key, vector)
 
 
@@ -95,20 +97,12 @@ def _from_audio(name: str, stored: StoredStage[Any]) -> Output:
     return Output(name, stored.lineage, stage.extract, record)
 
 
-def _from_table(extractor: Extractor, table: Table) -> Callable[[Loop], Iterator[tuple[str, np.ndarray]]]:
-    """What gives a loop's keys and vectors. Only a record can tell statistics from features."""
-    kind, from_statistics = table.record.kind, getattr(extractor, "from_statistics", None)
-    if kind == "statistics" and from_statistics:
-        check = StatisticsCheck(extractor.check_statistics)  # type: ignore[attr-defined]
-        return lambda loop: map_blocks(from_statistics, table, check, loop, _BATCH_BYTES)
-    if kind not in ("features", None):
-        raise DellkError(f"{table.name} holds {kind}, not features; check the order of the arguments")
-
-    def from_features(loop: Loop) -> Iterator[tuple[str, np.ndarray]]:
-        utterances = loop.values(table, partial(features_for, extractor))
-        return loop.map_batches(extractor.extract, utterances, lambda frames: frames.nbytes, _BATCH_BYTES)  # type: ignore[arg-type]
-
-    return from_features
+def _extracted(extractor: Any, table: Table, is_statistics: bool, loop: Loop) -> Iterator[tuple[str, np.ndarray]]:
+    if is_statistics:
+        check = StatisticsCheck(extractor.check_statistics)
+        return map_blocks(extractor.from_statistics, table, check, loop, _BATCH_BYTES)
+    utterances = loop.values(table, partial(features_for, extractor))
+    return loop.map_batches(extractor.extract, utterances, lambda frames: frames.nbytes, _BATCH_BYTES)
 
 
 @command("transform", writes=TABLE, shards=True, example="dellk transform projection ivectors.scp projected.scp")
@@ -117,7 +111,7 @@ def transform(transform: str, vectors: str, output: str, run: Run) -> None:
     """TRANSFORM may also be Kaldi's transform.mat or mean.vec, or the word `length` to normalise length alone."""
     stored = open_stage(transform, Transform)  # type: ignore[type-abstract]
     with open_table(vectors, "vectors", one_pass=not run.job) as table:
-        lineage = common_lineage((transform, stored.lineage), (table.name, table.record.lineage))
+        lineage = table.lineage_with(transform, stored.lineage)
         earlier = lineage.get("transform", "none")
         lineage["transform"] = stored.identity if earlier == "none" else f"{earlier}, {stored.identity}"
         record = table.record.derived("vectors", run.job, **lineage)

@@ -1,16 +1,18 @@
 """copy: tables, scores and model files, in dellk's forms and Kaldi's."""
 
+import os
 import shutil
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from itertools import compress
+from typing import IO, Any
 
 import click
+import numpy as np
 
 from dellk.commands.command import arguments, command
-from dellk.errors import DellkError, naming, some
+from dellk.errors import DellkError, some
 from dellk.io.kaldi.gmm import kaldi_gmm_bytes
-from dellk.io.kaldi.objects import BINARY, binary_object, text_object
 from dellk.io.kaldi.table_reader import Table, open_table
 from dellk.io.kaldi.table_writer import recorded_output, table_writer
 from dellk.io.lists.declared import ListSettings
@@ -56,28 +58,29 @@ def copy(source: str, output: str, form: str | None, keys: str | None, run: Run,
         raise DellkError("--format is for model files; write a table as text with ark,t:PATH")
     if kind == TABLE:
         with open_table(source, one_pass=not (run.job or keys)) as table:
-            record = replace(table.record, job=list(run.job) if run.job else None if keys else table.record.job)
-            copy_entries(selected(table, keys, run) if keys else table, output, record, run)
-    elif kind in LISTS and (record := read_record(source, editable=True)).kind:  # dellk wrote it, so it is clean
-        with open_input(source, by_content=True) as original, recorded_output(output, record) as file:
-            shutil.copyfileobj(original, file)
+            record = replace(table.record)
+            if keys or run.job:
+                record.job = run.job
+            if keys:
+                table.entries = table.index[listed_places(table, keys, run)]
+            copy_entries(table, output, record, run)
     elif kind in LISTS:
-        from dellk.io.lists.trial_files import read_recorded_scores, write_scores
-
-        trials, scores, record = read_recorded_scores(source, columns=columns)
-        write_scores(output, trials.models, trials.tests, scores, record)
+        record = read_record(source, editable=True)
+        with recorded_output(output, record) as file:
+            append_scores(source, bool(record.kind), file, columns)
     else:
         _copy_model(source, kind, output, form or ("kaldi" if output.endswith(_KALDI_SUFFIXES) else "dellk"))
 
 
-def selected(table: Table, keys: str, run: Run) -> Table:
-    """The entries that the file `keys` names, in its order."""
-    entries = table.by_key()
+def listed_places(table: Table, keys: str, run: Run) -> np.ndarray:
+    """Where the entries lie that the file `keys` names, in its order."""
     wanted = read_first_column(keys)
+    places = table.index.places(wanted)
     skipped = table.record.failed if run.skip_failed else {}
-    if absent := [key for key in wanted if key not in entries and key not in skipped]:
+    absent = [key for key in compress(wanted, places < 0) if key not in skipped]
+    if absent:
         raise DellkError(f"{table.name} lacks {len(absent)} keys of {keys}: {some(absent)}; check both files")
-    return replace(table, entries=[entries[key] for key in wanted if key in entries])
+    return places[places >= 0]
 
 
 def copy_entries(table: Table, target: str, record: Record, run: Run) -> None:
@@ -87,16 +90,24 @@ def copy_entries(table: Table, target: str, record: Record, run: Run) -> None:
             loop.done += 1
 
 
+def append_scores(source: str, has_record: bool, file: IO[bytes], columns: ListSettings) -> None:
+    """Other tools' files are parsed, as each may have its own header and order of columns."""
+    from dellk.io.lists.trial_files import read_recorded_scores, write_columns
+
+    if has_record or (os.path.isfile(source) and not os.path.getsize(source)):
+        with open_input(source, by_content=True) as part:
+            shutil.copyfileobj(part, file)
+    else:
+        trials, scores, _ = read_recorded_scores(source, columns=columns)
+        write_columns(file, [trials.models, trials.tests, scores])
+
+
 def _copy_model(source: str, kind: str, target: str, form: str) -> None:
     if form == "dellk" and not is_stream(source) and _copied_as_it_is(source, target):
         return
-    text = form == "kaldi-text"
     if kind == "ubm":
         _convert_ubm(source, target, form)
-    elif kind == "nap":
-        nap = trained.load_nap(source)[0]
-        write_bytes(target, text_object(nap) if text else b"".join([BINARY, *binary_object(nap)]))
-    elif kind in ("plda", "projection", KALDI_OBJECT):
+    elif kind in ("nap", "plda", "projection", KALDI_OBJECT):
         _convert_stage(source, target, form)
     elif form == "dellk":
         raise DellkError(f"{source} ({kind}) is no table, score file or model file; copy it with cp")
@@ -126,19 +137,11 @@ def _convert_ubm(source: str, target: str, form: str) -> None:
 
 
 def _convert_stage(source: str, target: str, form: str) -> None:
-    from dellk.backend.plda import Plda
-    from dellk.backend.projection import Projection
-    from dellk.io.kaldi.plda import kaldi_stage_bytes, read_kaldi_stage
-    from dellk.io.store.stages import open_stage, save_stage
-    from dellk.stage import Stage
+    from dellk.io.kaldi.plda import kaldi_stage_bytes
+    from dellk.io.store.stages import read_stage, save_stage
 
-    with seekable_input(source, by_content=True) as file:
-        if is_container(file):
-            stage = open_stage(source, Stage).stage  # type: ignore[type-abstract]
-        else:
-            with naming(source):
-                stage = read_kaldi_stage(file)
-    assert isinstance(stage, Plda | Projection)
+    _, stage, _ = read_stage(source)
+    assert stage
     if form == "dellk":
         return save_stage(target, stage)
     return write_bytes(target, kaldi_stage_bytes(stage, text=form == "kaldi-text"))

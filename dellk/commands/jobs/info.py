@@ -25,11 +25,10 @@ from dellk.runner.values import describe
 @json_option
 def info(file: str, as_json: bool, columns: ListSettings) -> None:
     facts = {name: value for name, value in _facts(file, columns).items() if value not in (None, {}, [])}
-    shown = {name: _brief(value) for name, value in facts.items()}
-    lines = (
-        f"{name}: {value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}"
-        for name, value in shown.items()
-    )
+    lines = []
+    for name, value in _brief(facts).items():
+        shown = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        lines.append(f"{name}: {shown}")
     write_text("-", (json.dumps(facts) if as_json else "\n".join(lines)) + "\n")
 
 
@@ -41,8 +40,11 @@ def _brief(value: Any) -> Any:
         return value
     if not value or not all(isinstance(part, dict) and {"kind", "settings"} <= part.keys() for part in value):
         return [_brief(part) for part in value]
-    paths = [", ".join(file["path"] or "a pipe" for file in stage.get("files", {}).values()) for stage in value]
-    return " > ".join(f"{stage['kind']}{path and f' ({path})'}" for stage, path in zip(value, paths, strict=True))
+    stages = []
+    for stage in value:
+        paths = ", ".join(file["path"] or "a pipe" for file in stage.get("files", {}).values())
+        stages.append(f"{stage['kind']} ({paths})" if paths else stage["kind"])
+    return " > ".join(stages)
 
 
 def _facts(source: str, columns: ListSettings) -> dict[str, Any]:
@@ -69,7 +71,9 @@ def _table_facts(source: str) -> dict[str, Any]:
         for entry in table.entries:
             with naming(entry.key):
                 value = entry.load()
-            count, rows = count + 1, rows + (value.shape[0] if value.ndim == 2 else 0)
+            count += 1
+            if value.ndim == 2:
+                rows += value.shape[0]
             first = first or f"{entry.key}, {describe(value)}"
             dims.add(value.shape[-1])
     sizes = {"entries": count, "rows": rows or None, "dim": dims.pop() if len(dims) == 1 else None, "first": first}

@@ -1,27 +1,25 @@
 """merge: the tables or scores of a job array, or of held-out folds."""
 
 import os
-import shutil
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from typing import IO
 
 import click
 import numpy as np
 
 from dellk.commands.command import arguments, command
-from dellk.commands.jobs.copy import copy_entries, selected
+from dellk.commands.jobs.copy import append_scores, copy_entries, listed_places
 from dellk.errors import DellkError, some
 from dellk.io.kaldi.entries import Index
 from dellk.io.kaldi.specifiers import parse_read, parse_write
 from dellk.io.kaldi.table_reader import Table, open_table
-from dellk.io.kaldi.table_writer import recorded_output, write_index
+from dellk.io.kaldi.table_writer import recorded_output
 from dellk.io.lists.declared import ListSettings
 from dellk.io.store import ledger
 from dellk.io.store.kinds import LISTS, SCORES, TABLE, source_kind
 from dellk.io.store.records import Record, combined_record, read_record
-from dellk.io.streams import is_stream, open_input
+from dellk.io.streams import is_stream
 from dellk.runner.loop import check_shards, log
 from dellk.settings.base import Run
 
@@ -55,21 +53,22 @@ def _merge_tables(sources: Sequence[str], target: str, keys: str | None, run: Ru
         record = combined_record({source: table.record for source, table in tables.items()})
         whole = _joined(tables, record)
         if keys:
-            wanted = [entry.key for entry in selected(whole, keys, run).entries]
-            whole.entries = whole.index[np.sort(whole.index.places(wanted))]
+            whole.entries = whole.index[np.sort(listed_places(whole, keys, run))]
         spec = parse_write(target)
         is_lasting = not any(is_stream(part.source) and not part.is_scp for part in map(parse_read, sources))
         if not (spec.scp and spec.ark_is_implied and is_lasting):
             return copy_entries(whole, target, record, run)
-        lines = ((entry.key, str(entry.load)) for entry in whole.entries)
-        write_index(spec.scp, lines, list(filter(os.path.isfile, whole.index.archives())), record)
+        archives = list(filter(os.path.isfile, whole.index.archives()))
+        with recorded_output(spec.scp, record, archives, pipes=True) as file:
+            file.writelines(os.fsencode(f"{entry.key} {entry.load}\n") for entry in whole.entries)
         return log.info("%d entries listed", len(whole.index))
 
 
 def _joined(tables: dict[str, Table], record: Record) -> Table:
     parts, seen = [], set[str]()
     for source in check_shards({source: table.record.job for source, table in tables.items()}):
-        parts.append(index := tables[source].index)
+        index = tables[source].index
+        parts.append(index)
         if not seen.isdisjoint(index.keys):
             repeated = [key for key in index.keys if key in seen]
             raise DellkError(f"{source} has duplicate keys of an earlier shard: {some(repeated)}; give each shard once")
@@ -84,7 +83,7 @@ def _merge_scores(sources: Sequence[str], target: str, folds: bool, columns: Lis
     record = replace(combined_record(_agreed(records) if folds else records), kind=SCORES)
     with recorded_output(target, record) as file:
         for source in check_shards({source: record.job for source, record in records.items()}):
-            _append_scores(source, records[source].kind == SCORES, file, columns=columns)
+            append_scores(source, records[source].kind == SCORES, file, columns=columns)
         file.flush()
         if os.path.isfile(str(file.name)):
             try:
@@ -92,18 +91,6 @@ def _merge_scores(sources: Sequence[str], target: str, folds: bool, columns: Lis
                     log.info("%d trials done", len(read_scores(file.name)))
             except DellkError as error:
                 raise DellkError(str(error).replace(file.name, "the merged list")) from None
-
-
-def _append_scores(source: str, has_record: bool, file: IO[bytes], columns: ListSettings) -> None:
-    """Other tools' files are parsed, as each may have its own header and order of columns."""
-    from dellk.io.lists.trial_files import read_recorded_scores, write_columns
-
-    if has_record or (os.path.isfile(source) and not os.path.getsize(source)):
-        with open_input(source, by_content=True) as part:
-            shutil.copyfileobj(part, file)
-    else:
-        trials, scores, _ = read_recorded_scores(source, columns=columns)
-        write_columns(file, [trials.models, trials.tests, scores])
 
 
 def _agreed(records: dict[str, Record]) -> dict[str, Record]:

@@ -68,18 +68,23 @@ def _open(fd: int, size: int, ignore_length: bool = False) -> InputContainer:
 def _frames(fd: int, container: InputContainer, track: av.AudioStream) -> Iterator[av.AudioFrame]:
     """Like the ffmpeg program, pass over a packet that does not decode; unlike it, refuse if much is lost."""
     packets = lost = 0
-    seconds, last, last_is_bad = 0.0, None, False
+    seconds = 0.0
+    last, last_is_bad = None, False
     # Where these state no size, their last packet is short, which FFmpeg calls corrupt.
     may_end_short = container.format.name in ("wav", "caf")
     track.codec_context.thread_count = 1
     try:
         for packet in container.demux(track):
             try:
-                frames, bad = packet.decode(), packet.is_corrupt and not may_end_short
+                frames = packet.decode()
+                bad = packet.is_corrupt and not may_end_short
             except av.FFmpegError:
-                frames, bad = [], not _holds_no_audio(track, bytes(packet))
+                frames = []
+                bad = not _holds_no_audio(track, bytes(packet))
             if packet.size:
-                packets, lost, last, last_is_bad = packets + 1, lost + bad, packet, bad
+                packets += 1
+                lost += bad
+                last, last_is_bad = packet, bad
             for frame in frames:
                 seconds += frame.samples / frame.sample_rate
                 yield frame

@@ -100,7 +100,9 @@ def _ogg(fd: int, total: int) -> Framing:
     while (page := os.pread(fd, 27 + 255, position)).startswith(b"OggS"):
         if len(page) < 27:
             raise DellkError(TRUNCATED)
-        streams, ends = streams + bool(page[5] & 2), ends + bool(page[5] & 4)
+        flags = page[5]
+        streams += bool(flags & 2)
+        ends += bool(flags & 4)
         position += 27 + page[26] + sum(page[27 : 27 + page[26]])
     if position > total:
         raise DellkError(TRUNCATED)

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,12 @@ _COMPARED_RATE = 4000
 _CODING_FRACTION, _NOISE_FRACTION = 0.25, 0.02
 
 
+class _Held(NamedTuple):
+    start: int
+    end: int
+    block: np.ndarray
+
+
 class Recording:
     """One pass of decoding that serves any number of stretches, asked for in order of their starts."""
 
@@ -22,7 +29,7 @@ class Recording:
         """Each block is (samples, channels) of float32, and none is empty. `length` is a trusted count of samples."""
         self.rate, self.channels = rate, channels
         self._blocks, self._length = blocks, length
-        self._held: deque[tuple[int, np.ndarray]] = deque()  # (first sample, block)
+        self._held: deque[_Held] = deque()
         self._decoded = 0
         self._error: DellkError | None = None
 
@@ -55,17 +62,17 @@ class Recording:
             )
 
     def _all_channels(self, start: float, end: float | None, next_start: float) -> Iterator[np.ndarray]:
-        first, last = int(start * self.rate + 0.5), np.inf if end is None else int(end * self.rate + 0.5)
-        position = first
+        position = first = int(start * self.rate + 0.5)
+        last = np.inf if end is None else int(end * self.rate + 0.5)
         while position < last:
-            while self._held and self._held[0][0] + len(self._held[0][1]) <= min(position, next_start * self.rate):
+            while self._held and self._held[0].end <= min(position, next_start * self.rate):
                 self._held.popleft()
             if position >= self._decoded:
                 if not self._decode_block():
                     break
                 continue
-            offset, block = next(held for held in self._held if held[0] + len(held[1]) > position)
-            part = block[position - offset : int(min(last - offset, len(block)))]
+            held = next(held for held in self._held if held.end > position)
+            part = held.block[position - held.start : int(min(last, held.end)) - held.start]
             position += len(part)
             yield part
         if first >= self._decoded > 0 or (end is not None and last - position > _OVERSHOOT_SECONDS * self.rate):
@@ -80,7 +87,7 @@ class Recording:
             self._error = error
             raise
         if block is not None:
-            self._held.append((self._decoded, block))
+            self._held.append(_Held(self._decoded, self._decoded + len(block), block))
             self._decoded += len(block)
         return block is not None
 

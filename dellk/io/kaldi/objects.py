@@ -4,6 +4,7 @@ import math
 import os
 import re
 import struct
+from collections.abc import Callable
 from typing import IO
 
 import numpy as np
@@ -47,6 +48,15 @@ def read_binary_object(stream: IO[bytes], skip: bool = False) -> Value:
         return _sparse(dim, *_read_pairs(stream))
     shown = token.decode(errors="replace")
     raise DellkError(f"expected a matrix or a vector but found {shown!r}; the file is damaged or of another kind")
+
+
+def start_model(file: IO[bytes]) -> tuple[bytes, Callable[[IO[bytes]], Value]]:
+    """Move to the first token of a model file. Returns the bytes that start there, and the reader of its objects."""
+    raw = file.read(64)
+    binary = raw.startswith(BINARY)
+    head = raw[2:] if binary else raw.removeprefix(b"\xef\xbb\xbf").lstrip()
+    file.seek(len(raw) - len(head))
+    return head, read_binary_object if binary else read_text_object
 
 
 def read_posteriors(stream: IO[bytes], skip: bool = False) -> Value:
@@ -171,6 +181,17 @@ def _text_pairs(text: bytes) -> tuple[np.ndarray, np.ndarray]:
     return _numbers(b" ".join(words[::2]), np.int32), _numbers(b" ".join(words[1::2]), np.float32)
 
 
+def model_bytes(text: bool, *parts: bytes | np.ndarray) -> bytes:
+    """A model file of these tokens and arrays. Each token ends in a space."""
+    written: list[bytes | memoryview] = [] if text else [BINARY]
+    for part in parts:
+        if isinstance(part, bytes):
+            written.append(part)
+        else:
+            written += [text_object(part)] if text else binary_object(part)
+    return b"".join(written)
+
+
 def binary_object(value: Value) -> list[bytes | memoryview]:
     """The parts of an object's binary form, after the marker."""
     if isinstance(value, SparseVector):
@@ -179,14 +200,16 @@ def binary_object(value: Value) -> list[bytes | memoryview]:
         return [b"SV " + _ints(value.dim, len(pairs)), pairs.tobytes()]
     if value.dtype.kind == "i":
         return [_ints(len(value), *value)]
-    header = _TOKENS[value.dtype, value.ndim] + b" " + _ints(*(value.shape if value.size else [0] * value.ndim))
+    shape = value.shape if value.size else [0] * value.ndim
+    header = _TOKENS[value.dtype, value.ndim] + b" " + _ints(*shape)
     return [header, np.ascontiguousarray(value).reshape(-1).view(np.uint8).data]
 
 
 def compressed_object(value: Value) -> list[bytes | memoryview]:
     """Kaldi's CM2: 16 bits a value, between the least and the largest. A vector becomes a matrix of one row."""
     matrix = np.atleast_2d(value.dense() if isinstance(value, SparseVector) else value)
-    least, span = float(matrix.min()), float(np.ptp(matrix)) or 1.0
+    least = float(matrix.min())
+    span = float(np.ptp(matrix)) or 1.0
     codes = np.rint((matrix - least) * (65535 / span)).astype("<u2")
     return [b"CM2 " + struct.pack("<ffii", least, span, *matrix.shape), codes.tobytes()]
 
@@ -196,10 +219,12 @@ def text_object(value: Value) -> bytes:
     if isinstance(value, SparseVector):
         pairs = "".join(f"{index} {number:.9g} " for index, number in zip(value.indices, value.values, strict=True))
         return f"dim={value.dim} [ {pairs}]\n".encode()
-    number = {"i": "%d ", "f": "%.9g " if value.itemsize == 4 else "%.17g "}[value.dtype.kind]
-    row = "\n  " * (value.ndim - 1) + number * value.shape[-1]
-    body = row * (len(value) if value.ndim == 2 else 1) % tuple(value.ravel().tolist()) if value.size else ""
-    return (f"{body}\n" if value.dtype.kind == "i" else f" [ {body}]\n").replace("[ \n", "[\n").encode()
+    if value.dtype.kind == "i":
+        return "".join(map("{} ".format, value.tolist())).encode() + b"\n"
+    row = ("%.9g " if value.itemsize == 4 else "%.17g ") * value.shape[-1]
+    layout = f"\n  {row}" * len(value) if value.ndim == 2 else f" {row}"
+    numbers = layout % tuple(value.ravel().tolist()) if value.size else " "
+    return f" [{numbers}]\n".encode()
 
 
 def _ints(*numbers: int) -> bytes:

@@ -4,31 +4,27 @@ from typing import IO
 
 import numpy as np
 
+from dellk.backend.nap import Nap
 from dellk.backend.plda import Plda
 from dellk.backend.projection import Projection
 from dellk.errors import DellkError
-from dellk.io.kaldi.objects import BINARY, binary_object, read_binary_object, read_text_object, read_token, text_object
-from dellk.stage import State
+from dellk.io.kaldi.objects import model_bytes, read_token, start_model
+from dellk.stage import Stage, State
 
-_OPENING, _CLOSING = b"<Plda>", b"</Plda>"
 _PARTS = ("mean", "transform", "between")
 
 
 def read_kaldi_stage(file: IO[bytes]) -> Plda | Projection:
     """A vector is a mean to subtract. A matrix is applied as transform-vec applies it."""
-    raw = file.read(64)
-    binary = raw.startswith(BINARY)
-    head = raw[2:] if binary else raw.removeprefix(b"\xef\xbb\xbf").lstrip()
-    file.seek(len(raw) - len(head))
-    read = read_binary_object if binary else read_text_object
+    head, read = start_model(file)
     with np.errstate(over="ignore"):  # a double too large for float32 becomes infinite, and is refused as such
-        if head.startswith(_OPENING):
+        if head.startswith(b"<Plda>"):
             read_token(file)
             arrays = {name: np.asarray(read(file)) for name in _PARTS}
-            if file.read(64).strip() != _CLOSING:
+            if file.read(64).strip() != b"</Plda>":
                 raise DellkError("the PLDA is truncated or damaged; copy it again")
             return Plda.from_state(State({}, arrays))
-        if not head.startswith((b"FM ", b"DM ", b"CM", b"FV ", b"DV ") if binary else b"["):
+        if not head.startswith((b"FM ", b"DM ", b"CM", b"FV ", b"DV ", b"[")):
             raise DellkError(
                 "this is neither a dellk file nor a Kaldi PLDA, matrix or vector; check the order of the arguments"
             )
@@ -38,20 +34,17 @@ def read_kaldi_stage(file: IO[bytes]) -> Plda | Projection:
         return Projection.from_state(State({}, {"mean" if array.ndim == 1 else "matrix": array}))
 
 
-def kaldi_stage_bytes(stage: Plda | Projection, text: bool) -> bytes:
+def kaldi_stage_bytes(stage: Stage, text: bool) -> bytes:
     """Refuses what Kaldi's programs would not apply in the same way."""
-
-    def written(array: np.ndarray) -> bytes:
-        return text_object(array) if text else b"".join(binary_object(array))
-
+    if isinstance(stage, Nap):
+        return model_bytes(text, stage.directions)
     if isinstance(stage, Projection):
-        body = written(_kaldi_array(stage))
-    elif stage.normalise_length:
-        parts = (written(getattr(stage, name).astype(np.float64)) for name in _PARTS)
-        body = b"".join([_OPENING, b" ", *parts, _CLOSING, b" "])
-    else:
+        return model_bytes(text, _kaldi_array(stage))
+    assert isinstance(stage, Plda)
+    if not stage.normalise_length:
         raise DellkError("Kaldi's PLDA file cannot record train-plda's --no-normalise-length; train without it")
-    return body if text else BINARY + body
+    arrays = (getattr(stage, name).astype(np.float64) for name in _PARTS)
+    return model_bytes(text, b"<Plda> ", *arrays, b"</Plda> ")
 
 
 def _kaldi_array(projection: Projection) -> np.ndarray:

@@ -37,7 +37,8 @@ def parse_read(specifier: str) -> ReadSpecifier:
 def parse_write(specifier: str) -> WriteSpecifier:
     options, target = _split(specifier, _WRITE_FLAGS)
     text, flush = "t" in options, "f" in options
-    if "scp" not in options and (options or not target.lower().endswith(".scp")):
+    wants_scp = "scp" in options if options else target.lower().endswith(".scp")
+    if not wants_scp:
         return WriteSpecifier(target, None, text, flush)
     if "ark" not in options:
         return WriteSpecifier(re.sub(r"(?i)\.scp$", "", target) + ".ark", target, text, flush, ark_is_implied=True)

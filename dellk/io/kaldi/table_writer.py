@@ -71,12 +71,6 @@ def table_writer(specifier: str, record: Record, compress: bool = False) -> Iter
             Path(spec.scp).resolve().unlink(missing_ok=True)
 
 
-def write_index(path: str, locations: Iterable[tuple[str, str]], archives: Collection[str], record: Record) -> None:
-    """An scp that points into existing archives."""
-    with recorded_output(path, record, archives, pipes=True) as file:
-        file.writelines(os.fsencode(f"{key} {location}\n") for key, location in locations)
-
-
 def write_table(specifier: str, entries: Iterable[tuple[str, Value]]) -> None:
     with table_writer(os.fspath(specifier), Record()) as write:
         for key, value in entries:

@@ -42,7 +42,8 @@ def common_lineage(*sources: tuple[str, Lineage]) -> Lineage:
     origin: dict[str, str] = {}
     for name, lineage in sources:
         for topic, value in completed(lineage).items():
-            if not _agree(earlier := merged.setdefault(topic, value), value):
+            earlier = merged.setdefault(topic, value)
+            if not _agree(earlier, value):
                 raise DellkError(
                     f"{origin[topic]} and {name} do not belong together: the {topic} differs "
                     f"({_difference(earlier, value)}); make both with the same {topic}"
@@ -105,8 +106,11 @@ def _agree(left: Any, right: Any) -> bool:
         return bool(left == right)
     if _IDENTITY.sub("", left) != _IDENTITY.sub("", right):
         return False
-    pairs = zip_longest(_IDENTITY.findall(left), _IDENTITY.findall(right), fillvalue=("", ""))
-    return all(a[1] == b[1] if a[1] and b[1] else a[0] == b[0] for a, b in pairs)
+    identities = zip_longest(_IDENTITY.findall(left), _IDENTITY.findall(right), fillvalue=("", ""))
+    return all(
+        whole == other_whole if whole and other_whole else ends == other_ends
+        for (ends, whole), (other_ends, other_whole) in identities
+    )
 
 
 def _difference(left: Any, right: Any) -> str:

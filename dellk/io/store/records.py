@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -21,15 +22,14 @@ class Record:
     kind: str | None = None  # features, statistics, vectors, models or scores; None for other tools' tables
     lineage: Lineage = field(default_factory=dict)
     settings: dict[str, Any] = field(default_factory=dict)
-    job: list[int] | None = None
+    job: Sequence[int] | None = None
     failed: dict[str, str] = field(default_factory=dict)  # key -> why it was skipped, here or upstream
     stages: list[StageRef] = field(default_factory=list)  # what made it, in order
     files: dict[str, FileRef] = field(default_factory=dict)  # other files that it depends on, by their role
 
     def derived(self, kind: str, job: tuple[int, int] | None = None, **lineage: Any) -> Record:
         """The record of an output made from this input. What is made from a whole shard is a shard too."""
-        shard = list(job) if job else self.job
-        return Record(kind, self.lineage | lineage, {}, shard, dict(self.failed), list(self.stages))
+        return Record(kind, self.lineage | lineage, {}, job or self.job, dict(self.failed), list(self.stages))
 
     def to_json(self, folder: str) -> dict[str, Any]:
         stages = [stage.to_json(folder) for stage in self.stages]
@@ -91,8 +91,8 @@ def find_record(path: str, editable: bool = False) -> Record | None:
         if matches(path, recorded):
             return Record.from_json(body, os.path.dirname(sidecar))
         found = old_marks.ends(path)
-        # Another tool's file would have another start.
-        is_damaged = found["bytes"] <= recorded["bytes"] and (found["head"] == recorded["head"] or not found["bytes"])
+        starts_alike = found["head"] == recorded["head"] or not found["bytes"]  # another tool's file would not
+        is_damaged = starts_alike and found["bytes"] <= recorded["bytes"]
     except ValueError, KeyError, TypeError, AttributeError:
         raise DellkError(f"{sidecar} is damaged; make {path} again, or delete the record to use it unchecked") from None
     if is_damaged and not editable:
@@ -112,7 +112,8 @@ def combined_record(records: dict[str, Record]) -> Record:
     """The record of several files' entries together, by file name."""
     kinds = {record.kind: name for name, record in records.items() if record.kind}
     if len(kinds) > 1:
-        raise DellkError(f"{' but '.join(f'{name} holds {kind}' for kind, name in kinds.items())}; do not mix them")
+        found = " but ".join(f"{name} holds {kind}" for kind, name in kinds.items())
+        raise DellkError(f"{found}; do not mix them")
     return Record(
         next(iter(kinds), None),
         common_lineage(*((name, record.lineage) for name, record in records.items())),

@@ -1,7 +1,9 @@
 """Stages in files. A stage's own file is a container of its kind, with the lineage of its training data."""
 
+import hashlib
 import os
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -10,8 +12,8 @@ from dellk.io.kaldi.table_reader import read_table
 from dellk.io.store import old_marks
 from dellk.io.store.container import Container, is_container, parsing, write_container
 from dellk.io.store.lineage import Lineage, completed
-from dellk.io.store.references import FileRef, StageRef
-from dellk.io.store.trained import load_nap, load_ubm
+from dellk.io.store.references import StageRef
+from dellk.io.store.trained import load_ubm
 from dellk.io.streams import seekable_input
 from dellk.registry import STAGES, UNTRAINED, build_stage
 from dellk.scoring.normalise import id_numbers
@@ -28,7 +30,8 @@ class StoredStage[Role: Stage]:
     @property
     def identity(self) -> str:
         """For the lineage of what the stage makes: `KIND ENDS+WHOLE`. Format version 2 stored only `KIND ENDS`."""
-        if not (file := self.reference.files.get("stage")):
+        file = self.reference.files.get("stage")
+        if not file:
             return self.stage.kind
         if not file.path:  # it came through a pipe
             return f"{self.stage.kind} {State({'stage': {}}, self.stage.state().arrays).fingerprint}"
@@ -36,6 +39,11 @@ class StoredStage[Role: Stage]:
         # A stage may have a fingerprint that leaves out settings which do not change its results.
         whole = getattr(self.stage, "fingerprint", file.content["xxh3"][:16])
         return f"{self.stage.kind} {ends}+{whole}"
+
+
+def lineage_after_nap(stored: StoredStage[Any]) -> Lineage:
+    """That of SVMs which have this NAP's directions folded in."""
+    return stored.lineage | {"NAP": hashlib.sha256(stored.stage.directions.tobytes()).hexdigest()[:16]}
 
 
 def save_stage(path: str | os.PathLike[str], stage: Stage, lineage: Lineage | None = None) -> None:
@@ -52,17 +60,22 @@ def load_stage(path: str | os.PathLike[str]) -> Stage:
 def open_stage[Role: Stage](source: str, role: type[Role]) -> StoredStage[Role]:
     """`source` is a file, or a kind that needs no training. `role` is the class that the caller needs."""
     stage: Stage | None
-    lineage: Lineage
     if source in UNTRAINED:
-        kind, stage, lineage = source, build_stage(source, State()), {}
+        stage = build_stage(source, State())
+        stored: StoredStage[Any] = StoredStage(stage, {}, StageRef(source))
     else:
-        kind, stage, lineage = _read_stage(source)
+        kind, stage, lineage = read_stage(source)
+        stored = StoredStage(stage, lineage, StageRef.of(kind, {}, stage=source))
     if not isinstance(stage, role):
-        raise DellkError(f"{source} is a {kind} file, not a {role.__name__.lower()}; check the order of the arguments")
-    return StoredStage(stage, lineage, StageRef(kind, {}, {} if source in UNTRAINED else {"stage": FileRef.to(source)}))
+        raise DellkError(
+            f"{source} is a {stored.reference.kind} file, not a {role.__name__.lower()}; "
+            "check the order of the arguments"
+        )
+    return stored
 
 
-def _read_stage(source: str) -> tuple[str, Stage | None, Lineage]:
+def read_stage(source: str) -> tuple[str, Stage | None, Lineage]:
+    """A file's kind, its stage if that is a kind of stage, and its lineage."""
     with seekable_input(source, by_content=True) as file:
         if not is_container(file):
             from dellk.io.kaldi.plda import read_kaldi_stage
@@ -87,7 +100,7 @@ def resolve(reference: StageRef) -> Stage:
         if role == "ubm":
             arrays |= load_ubm(path).arrays()
         elif role == "nap":
-            arrays["directions"] = load_nap(path)[0]
+            arrays["directions"] = load_stage(path).state().arrays["directions"]
         else:
             arrays |= _table_arrays(role, f"{'scp' if file.is_scp else 'ark'}:{path}")
     return build_stage(reference.kind, State(reference.settings, arrays))

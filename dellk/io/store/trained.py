@@ -1,19 +1,19 @@
-"""Store and load UBMs, NAP bases, vocabularies and calibrations."""
+"""Store and load UBMs, vocabularies and calibrations."""
 
-import hashlib
 import os
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
-from dellk.errors import DellkError, naming
+from dellk.errors import naming
 from dellk.extractors.ngrams import Vocabulary
 from dellk.gmm.model import Ubm
 from dellk.io.kaldi.gmm import read_kaldi_gmm
 from dellk.io.store.container import Container, is_container, open_container, parsing, write_container
+from dellk.io.store.kinds import file_kind
 from dellk.io.store.lineage import Lineage, completed, stored_fusion
-from dellk.io.streams import open_file, seekable_input
+from dellk.io.streams import seekable_input
 from dellk.scoring.calibration import Fusion
 from dellk.settings.extractors import VocabularySettings
 
@@ -33,20 +33,15 @@ def load_quantizer(path: str, *kinds: str) -> tuple[Ubm | Vocabulary, Lineage]:
             if container.kind == "ubm":
                 ubm = Ubm.from_arrays(container.arrays)
                 return ubm, completed(container.header["lineage"]) | {"UBM": ubm.gmm.fingerprint}
-            settings, text = container.header["settings"], container.arrays["events"].tobytes().decode()
+            settings = container.header["settings"]
+            text = container.arrays["events"].tobytes().decode()
             events = text.split("\n") if text else []
             vocabulary = Vocabulary(container.arrays["prior"], events, settings and VocabularySettings(**settings))
             return vocabulary, {"UBM": f"the vocabulary {vocabulary.fingerprint}"}
 
 
 def holds_ubm(path: str) -> bool:
-    if not os.path.isfile(path):
-        return False
-    with open_file(path) as file:
-        if not is_container(file):
-            return b"<DiagGMM" in file.read(32)
-        with parsing(file, path) as container:
-            return container.kind == "ubm"
+    return os.path.isfile(path) and file_kind(path) == "ubm"
 
 
 def load_ubm_with_lineage(path: str) -> tuple[Ubm, Lineage]:
@@ -66,14 +61,6 @@ def save_vocabulary(path: str, vocabulary: Vocabulary) -> None:
     write_container(path, Container("vocabulary", header, {"prior": vocabulary.prior, "events": events}))
 
 
-def load_nap(path: str) -> tuple[np.ndarray, Lineage]:
-    with open_container(path, "nap") as container:
-        nap = container.arrays["directions"].astype(np.float32)
-        if nap.ndim != 2 or not np.isfinite(nap).all():
-            raise DellkError("the directions are damaged; train the NAP again")
-        return nap, completed(container.header["lineage"]) | {"NAP": hashlib.sha256(nap.tobytes()).hexdigest()[:16]}
-
-
 def save_calibration(path: str, fusion: Fusion, lineages: list[Lineage]) -> None:
     write_container(path, Container("calibration", asdict(fusion) | {"lineages": lineages}, {}))
 
@@ -81,3 +68,11 @@ def save_calibration(path: str, fusion: Fusion, lineages: list[Lineage]) -> None
 def load_calibration(path: str) -> tuple[Fusion, list[Lineage]]:
     with open_container(path, "calibration") as container:
         return stored_fusion(container.header), container.header["lineages"]
+
+
+def load_nap(path: str) -> tuple[np.ndarray, Lineage]:
+    from dellk.backend.nap import Nap
+    from dellk.io.store.stages import lineage_after_nap, open_stage
+
+    stored = open_stage(path, Nap)
+    return stored.stage.directions, lineage_after_nap(stored)

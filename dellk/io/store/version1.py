@@ -12,7 +12,8 @@ from dellk.io.store.lineage import common_lineage
 from dellk.io.store.manifest import Chain, Manifest
 from dellk.io.store.records import read_record
 from dellk.io.store.references import StageRef
-from dellk.io.store.trained import load_calibration, load_nap, load_ubm_with_lineage
+from dellk.io.store.stages import lineage_after_nap, open_stage
+from dellk.io.store.trained import load_calibration, load_ubm_with_lineage
 from dellk.io.streams import is_stream
 from dellk.scoring.calibration import Fusion
 
@@ -25,9 +26,9 @@ def upgraded_model(model: Container) -> Container:
     subsystems, arrays = [], dict[str, np.ndarray]()
     for index, settings in enumerate(model.header["subsystems"]):
         stored = model.part(f"{index}/")
-        svm = {"directions": stored.pop("nap")} | (
-            {"background": stored.pop("background")} if "background" in stored else {}
-        )
+        svm = {"directions": stored.pop("nap")}
+        if "background" in stored:
+            svm["background"] = stored.pop("background")
         cohort = {"cohort": stored.pop("cohort_models")}
         subsystems.append(list(range(len(stages), len(stages) + 4)))
         for kind, stage_settings, stage_arrays in (
@@ -48,7 +49,8 @@ def experiment_manifest(exp: str, own_calibration: bool) -> Manifest:
         raise DellkError(f"{exp}/{SYSTEMS_NAME} is empty; run the recipe to its end")
     chains = [_chain(os.path.join(exp, folder), os.path.join(exp, ubm)) for folder, ubm in listed]
     manifest = Manifest(chains, Fusion([1 / len(chains)] * len(chains)))
-    if not (own_calibration and os.path.exists(calibration := os.path.join(exp, "calibration"))):
+    calibration = os.path.join(exp, "calibration")
+    if not (own_calibration and os.path.exists(calibration)):
         return manifest
     # The best recipe's calibration names no systems, but the held-out scores that it came from do.
     is_trusted = all(os.path.exists(os.path.join(exp, "dev", f"{folder}.txt")) for folder, _ in listed)
@@ -56,13 +58,15 @@ def experiment_manifest(exp: str, own_calibration: bool) -> Manifest:
 
 
 def _chain(folder: str, ubm: str) -> Chain:
+    from dellk.backend.nap import Nap
+
     nap, background, cohort = (os.path.join(folder, name) for name in ("nap", "background.ark", "cohort_models.ark"))
     if is_stream(ubm):
         raise DellkError(f"{SYSTEMS_NAME} names {ubm}, which is no file; run the recipe again")
     vectors, models = read_record(background), read_record(cohort)
     lineage = common_lineage(
         (ubm, load_ubm_with_lineage(ubm)[1]),
-        (nap, load_nap(nap)[1]),
+        (nap, lineage_after_nap(open_stage(nap, Nap))),
         (background, vectors.lineage),
         (cohort, models.lineage),
     )

@@ -1,11 +1,12 @@
 import os
+import re
 
 import numpy as np
 import pytest
 from hypothesis import given
 
 from dellk.errors import DellkError
-from dellk.io.kaldi import plain_arrays, table_reader
+from dellk.io.kaldi import plain_arrays, scp, table_reader
 from dellk.io.kaldi.entries import Index
 from dellk.io.kaldi.objects import BINARY, binary_object
 from dellk.io.kaldi.table_reader import open_table, read_table
@@ -36,8 +37,16 @@ def test_any_archive_reads_as_the_parser_reads_it(content):
 
 @given(mutations([b"a x.ark:2\nutt y/z.ark:30\nc-1 x.ark:12\n"]))
 def test_any_scp_reads_as_the_list_reader_reads_it(content):
-    if quick := table_reader._plain_scp(content):
-        assert quick == table_reader._any_scp(content, "any.scp")
+    def outcome():
+        try:
+            return scp.parse_scp(content, "any.scp")
+        except DellkError as error:
+            return str(error)
+
+    quick = outcome()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(scp, "_PLAIN", re.compile(b"(?!)"))
+        assert quick == outcome()
 
 
 @pytest.mark.parametrize("shape", [(3,), (2, 3), (3000,), (50, 50)])
