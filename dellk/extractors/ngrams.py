@@ -19,7 +19,7 @@ def ngrams(text: str, settings: VocabularySettings) -> Counter[str]:
     symbols, joiner = (" ".join(tokens), "") if settings.unit == "char" else (tokens, " ")
     counts: Counter[str] = Counter()
     for order in range(settings.min_order, settings.order + 1):
-        counts.update(map(joiner.join, zip(*(symbols[shift:] for shift in range(order)), strict=True)))
+        counts.update(map(joiner.join, zip(*(symbols[shift:] for shift in range(order)), strict=False)))
     return counts
 
 
