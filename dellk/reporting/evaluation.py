@@ -13,6 +13,7 @@ from dellk.io.lists.trial_files import read_key
 from dellk.reporting.conditions import key_conditions
 from dellk.reporting.joined import scores_for
 from dellk.reporting.results import Figures, System
+from dellk.reporting.trial_table import TrialTable
 from dellk.scoring import metrics
 from dellk.scoring.curve import require_both_classes
 from dellk.settings.scoring import CostSettings, EvalSettings
@@ -31,7 +32,8 @@ def evaluate_systems(
         log.warning(
             "the costs that you did not give stay those of %s, which makes them %s. Give all of --p-target, --c-miss "
             "and --c-fa, or a preset such as --costs voxceleb (Ptarget 0.01, Cmiss 1, Cfa 1)",
-            *(costs.costs, costs.describe()),
+            costs.costs,
+            costs.describe(),
         )
     key, is_target = read_key(key_source, None if by else (), columns=columns)
     with naming(key_source):
@@ -42,32 +44,32 @@ def evaluate_systems(
     absent = [np.isnan(scores) for scores, _, _ in files]
     # Systems are compared on the same trials, so a trial that any of them lacks is dropped from all.
     kept = ~np.any(absent, axis=0) if settings.missing == "drop" else slice(None)
-    models, tests, is_target = key.models[kept], key.tests[kept], is_target[kept]
 
     systems = []
     for name, source, (scores, record, extra), gaps in zip(_names(sources), sources, files, absent, strict=True):
         if extra:
             log.warning("%s: %d scored trials are not in %s and are not counted", source, extra, key.source)
         scores[gaps] = min(np.nanmin(scores), 0) - 100  # below every score and every Bayes threshold
-        scored = ~gaps[kept] if gaps.any() else slice(None)
+        trials = TrialTable(key.models, key.tests, is_target, scores)[kept]
+        scored = trials[~gaps[kept]] if gaps.any() else trials
         known_raw = record.settings.get("calibrated") is False and "model" in record.files
         calibrated = bool(record.settings.get("calibrated")) or (settings.llr and not known_raw)
         if settings.llr and known_raw:
             log.info("--llr does not apply to %s, whose record says that it is not calibrated", source)
         measures = replace(settings, llr=calibrated)
         with naming(key_source):
-            figures: Figures = metrics.evaluate(scores[kept], is_target, costs, measures)
+            figures: Figures = metrics.evaluate(trials.scores, trials.is_target, costs, measures)
         if any(map(np.any, absent)):
             figures["missing"] = int(gaps.sum())
-        system = System(name, scores[kept], is_target, models, tests, figures, scored, calibrated, record.lineage)
-        for doubt in metrics.contradictions(system.scores[scored], is_target[scored], calibrated):
-            system.warnings.append(doubt)
-            log.warning("%s: %s", source, doubt)
-        for condition, column in conditions.items():
-            for code, value in enumerate(column.names):
-                chosen = column.codes[kept] == code
-                system.conditions[f"{condition} = {value}"] = _subset_figures(system, chosen, costs, measures)
-        systems.append(system)
+        warnings = metrics.contradictions(scored.scores, scored.is_target, calibrated)
+        for warning in warnings:
+            log.warning("%s: %s", source, warning)
+        by_condition = {
+            f"{condition} = {value}": _subset_figures(trials[column.codes[kept] == code], costs, measures)
+            for condition, column in conditions.items()
+            for code, value in enumerate(column.names)
+        }
+        systems.append(System(name, trials, scored, figures, calibrated, record.lineage, warnings, by_condition))
     if settings.bootstrap:
         _add_intervals(systems, costs, settings)
     return systems
@@ -80,22 +82,23 @@ def _names(sources: Sequence[str]) -> list[str]:
     return stems if len(set(stems)) == len(stems) else list(sources)
 
 
-def _subset_figures(system: System, chosen: np.ndarray, costs: CostSettings, settings: EvalSettings) -> Figures:
+def _subset_figures(trials: TrialTable, costs: CostSettings, settings: EvalSettings) -> Figures:
     """A condition with only one class of trial has counts but no error rates."""
-    is_target = system.is_target[chosen]
-    if is_target.all() or not is_target.any():
-        return {"eer": None, "targets": int(is_target.sum()), "nontargets": int((~is_target).sum())}
-    return metrics.evaluate(system.scores[chosen], is_target, costs, settings)
+    if not trials.has_both_classes:
+        return {"eer": None, "targets": len(trials.targets), "nontargets": len(trials.nontargets)}
+    return metrics.evaluate(trials.scores, trials.is_target, costs, settings)
 
 
 def _add_intervals(systems: list[System], costs: CostSettings, settings: EvalSettings) -> None:
     first = systems[0]
-    of_model, of_test = metrics.linked_speakers(first.models, first.tests, first.is_target)
-    speakers = of_model[first.models.codes], of_test[first.tests.codes]
-    if (count := len(np.unique(speakers[0][first.is_target]))) < 3:
-        log.warning("there are no intervals, because the target trials show only %d speakers", count)
+    trials = first.trials
+    of_model, of_test = metrics.linked_speakers(trials.models, trials.tests, trials.is_target)
+    speaker_count = len(np.unique(of_model[trials.targets.models.codes]))
+    if speaker_count < 3:
+        log.warning("there are no intervals, because the target trials show only %d speakers", speaker_count)
         return
-    draws = metrics.resample([system.scores for system in systems], first.is_target, speakers, costs, settings)
+    speakers = of_model[trials.models.codes], of_test[trials.tests.codes]
+    draws = metrics.resample([system.trials.scores for system in systems], trials.is_target, speakers, costs, settings)
     for index, system in enumerate(systems):
         change: Figures = {}
         for name, values in draws.items():

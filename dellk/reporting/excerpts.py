@@ -25,7 +25,8 @@ class Excerpts(str):
         if not places:
             return None
         cell = cls(some(places, _SHOWN))
-        cell.shown, cell.more = list(places.values())[:_SHOWN], max(len(places) - _SHOWN, 0)
+        cell.shown = list(places.values())[:_SHOWN]
+        cell.more = len(places) - len(cell.shown)
         return cell
 
 

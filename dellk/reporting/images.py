@@ -7,13 +7,12 @@ from collections.abc import Callable
 from typing import Any
 
 import matplotlib as mpl
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from dellk.errors import DellkError
 from dellk.reporting.plots import draw_det
 from dellk.reporting.results import System
-from dellk.scoring.curve import ErrorCurve
+from dellk.reporting.trial_table import TrialTable
 
 # Text stays text, and no date or random id goes into a file.
 _STYLE: Any = {
@@ -36,20 +35,17 @@ def image_format(path: str) -> str:
 @mpl.rc_context(_STYLE)
 def det_image(systems: list[System], file_format: str, embed_font: bool = True) -> bytes:
     figure = Figure(figsize=(3.6, 3.6))
-    curves = {
-        system.name: (ErrorCurve.from_scores(system.scores, system.is_target), system.figures["eer"])
-        for system in systems
-    }
+    curves = {system.name: (system.trials.curve(), system.figures["eer"]) for system in systems}
     draw_det(curves, figure.add_axes((0, 0, 1, 1)))
     image = _rendered(figure, file_format, bbox_inches="tight")
     return _with_font(image) if embed_font and file_format == "svg" else image
 
 
 @mpl.rc_context(_STYLE)
-def small_svg(draw: Callable[[Axes], object]) -> bytes:
+def small_svg(plot: Callable[..., object], trials: TrialTable, **options: Any) -> bytes:
     """The margins are fixed, because fitting them would draw the plot twice."""
     figure = Figure(figsize=(3.6, 2.4))
-    draw(figure.add_axes((0.16, 0.18, 0.81, 0.79)))
+    plot(trials.scores, trials.is_target, figure.add_axes((0.16, 0.18, 0.81, 0.79)), **options)
     return _rendered(figure, "svg")
 
 

@@ -2,6 +2,8 @@
 
 import base64
 import os
+from collections import defaultdict
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,43 +13,51 @@ import jinja2
 from dellk import __version__
 from dellk.errors import DellkError
 from dellk.io.lists.data_dir import has_file
+from dellk.io.lists.declared import ListSettings
 from dellk.io.store.atomic import write_text
 from dellk.reporting.diagnosis import diagnose
+from dellk.reporting.evaluation import evaluate_systems
 from dellk.reporting.excerpts import player
 from dellk.reporting.images import det_image, small_svg
 from dellk.reporting.plots import plot_bayes_error, plot_calibration, plot_histograms
-from dellk.reporting.results import Figures, ResultTable, System, cell_text, method_notes, result_tables
+from dellk.reporting.results import ResultTable, cell_text, method_notes, result_tables
 from dellk.runner.resume import finished_steps
 from dellk.settings.base import flag_name
 from dellk.settings.scoring import CostSettings, EvalSettings
 
 
 def write_report(
-    systems: list[System],
-    target: str,
+    scores: Sequence[str],
+    trials: str,
+    output: str,
     exp: str | None,
     data: str | None,
     title: str,
+    by: Sequence[str],
+    spk2gender: str | None,
     costs: CostSettings,
     settings: EvalSettings,
+    columns: ListSettings,
 ) -> None:
+    """From score files and their key. The options are those of `dellk report`."""
     if exp and not os.path.isdir(exp):
         raise DellkError(f"--exp {exp} is not a folder")
     if exp and not data and has_file(f"{exp}/lists/test", "utt2spk"):
         data = f"{exp}/lists"
+    systems = evaluate_systems(scores, trials, by, spk2gender, costs, settings, columns)
     diagnosis = diagnose(systems, data, costs)
     histograms, calibrations = {}, {}
     for system in systems:
-        trials = system.scores[system.scored], system.is_target[system.scored]
-        if trials[1].any() and not trials[1].all():
-            histograms[system.name] = small_svg(partial(plot_histograms, *trials))
+        if system.scored.has_both_classes:
+            histograms[system.name] = small_svg(plot_histograms, system.scored)
             if system.calibrated:
-                plots = partial(plot_calibration, *trials), partial(plot_bayes_error, *trials, costs=costs)
-                calibrations[system.name] = [small_svg(plot) for plot in plots]
+                observed = small_svg(plot_calibration, system.scored)
+                cost = small_svg(plot_bayes_error, system.scored, costs=costs)
+                calibrations[system.name] = observed, cost
 
     environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True)
     environment.filters["image"] = lambda svg: "data:image/svg+xml;base64," + base64.b64encode(svg).decode()
-    environment.filters["player"] = partial(player, page_folder=os.path.dirname(os.path.abspath(target)))
+    environment.filters["player"] = partial(player, page_folder=os.path.dirname(os.path.abspath(output)))
     environment.filters["cell_text"] = cell_text
     page = environment.get_template("page.html").render(
         title=title,
@@ -63,22 +73,30 @@ def write_report(
         steps=_step_table(exp) if exp else None,
         version=__version__,
     )
-    write_text(target, page)
+    write_text(output, page)
 
 
 def _step_table(exp: str) -> ResultTable:
     """One row for each command and set of options, in the order that they ran."""
-    rows: dict[tuple[str, str], Figures] = {}
+    runs = defaultdict(list)
     for command, parameters, seconds, peak_mb in finished_steps(exp):
         if command != "report":
-            options = _options(parameters)
-            empty = {"step": command, "settings": options, "runs": 0, "seconds": 0.0, "peak_mb": 0}
-            row = rows.setdefault((command, options), empty)
-            row.update(runs=row["runs"] + 1, seconds=row["seconds"] + seconds, peak_mb=max(row["peak_mb"], peak_mb))
-    columns = {"step": ("step", "s"), "runs": ("runs", "d"), "seconds": ("seconds", ".1f")}
-    columns |= {"peak_mb": ("peak MB", ".0f"), "settings": ("settings", "s")}
+            runs[command, _options(parameters)].append((seconds, peak_mb))
+    rows = []
+    for (command, options), measured in runs.items():
+        times, peaks = zip(*measured, strict=True)
+        rows.append(
+            {"step": command, "runs": len(times), "seconds": sum(times), "peak": max(peaks), "settings": options}
+        )
+    columns = {
+        "step": ("step", "s"),
+        "runs": ("runs", "d"),
+        "seconds": ("seconds", ".1f"),
+        "peak": ("peak MB", ".0f"),
+        "settings": ("settings", "s"),
+    }
     note = "Seconds are wall time, added up over a step's runs, which may have been parallel."
-    return ResultTable("Settings and run times", columns, list(rows.values()), note)
+    return ResultTable("Settings and run times", columns, rows, note)
 
 
 def _options(parameters: dict[str, Any]) -> str:
@@ -87,6 +105,6 @@ def _options(parameters: dict[str, Any]) -> str:
     for name, value in sorted(parameters.items()):
         if value is True:
             words.append(flag_name(name))
-        elif not (value is False or value in (None, "") or isinstance(value, list | dict) or "/" in str(value)):
+        elif value is not False and value != "" and isinstance(value, str | int | float) and "/" not in str(value):
             words.append(f"{flag_name(name)}={value}")
     return " ".join(words)

@@ -1,12 +1,10 @@
 """Evaluated systems, and tables that serve as text, as JSON and in the report."""
 
 import textwrap
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
-from dellk.scoring.trials import Column
+from dellk.reporting.trial_table import TrialTable
 from dellk.settings.scoring import CostSettings, EvalSettings
 
 Figures = dict[str, Any]
@@ -39,16 +37,13 @@ _DIFFERENCE_COLUMNS = {
 @dataclass
 class System:
     name: str
-    scores: np.ndarray
-    is_target: np.ndarray
-    models: Column
-    tests: Column
+    trials: TrialTable  # a trial that the score file lacks has a score under all others
+    scored: TrialTable  # without those trials
     figures: Figures
-    scored: np.ndarray | slice  # the trials that the score file holds
     calibrated: bool  # the scores are log-likelihood ratios
     lineage: dict[str, Any]
-    warnings: list[str] = field(default_factory=list)
-    conditions: dict[str, Figures] = field(default_factory=dict)
+    warnings: list[str]
+    conditions: dict[str, Figures]
     difference: Figures | None = None  # from the first system
 
     def to_json(self) -> Figures:

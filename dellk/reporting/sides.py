@@ -1,13 +1,15 @@
 """The speaker, session and utterance on each side of the trials: from the lists if there are any, or from the key."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from dellk.errors import DellkError, some
 from dellk.io.lists.data_dir import Utterance
 from dellk.io.lists.inventory import Inventory
-from dellk.reporting.results import System
+from dellk.reporting.excerpts import Excerpts
+from dellk.reporting.results import Figures
+from dellk.reporting.trial_table import TrialTable
 from dellk.scoring.faults import Grouping
 from dellk.scoring.metrics import linked_speakers
 from dellk.scoring.trials import match_names
@@ -17,12 +19,31 @@ Audio = list[Utterance]
 
 @dataclass(frozen=True, eq=False)
 class Level:
-    """The scored trials, grouped by the speaker, the session or the utterance of each side."""
+    """One way to group trials: by the speaker, the session or the utterance of each side."""
 
     noun: str
-    groups: Grouping
-    speakers: list[str]  # of each group
-    audio: list[Audio]  # of each group
+    names: list[str]  # of each group
+    # These run over the models and then the tests.
+    codes: np.ndarray
+    speakers: list[str]
+    audio: list[Audio]
+
+    def of(self, trials: TrialTable) -> Grouping:
+        of_tests = self.codes[len(trials.models.names) :]
+        return Grouping(self.names, self.codes[trials.models.codes], of_tests[trials.tests.codes])
+
+    def holds(self, trials: TrialTable, group: int) -> np.ndarray:
+        return self.of(trials).holds(group)
+
+    def cells(self, group: int) -> Figures:
+        """Programs know a session or an utterance as `recording`."""
+        if self.noun == "speaker":
+            return {"speaker": self.names[group]}
+        members = np.flatnonzero(self.codes == group)
+        audio = [utterance for side in members for utterance in self.audio[side]]
+        if self.noun == "session":
+            audio = [replace(utterance, start=0.0, end=None) for utterance in audio]
+        return {"recording": self.names[group], "speaker": self.speakers[members[0]], "files": Excerpts.of(audio)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,32 +55,27 @@ class Sides:
     tests: Audio
 
 
-def find_sides(system: System, inventory: Inventory) -> Sides:
-    enrolments, tests = _listed_audio(system.models.names, system.tests.names, inventory)
+def find_sides(trials: TrialTable, inventory: Inventory) -> Sides:
+    enrolments, tests = _listed_audio(trials.models.names, trials.tests.names, inventory)
     # These lists run over the models and then the tests.
-    ids = [*system.models.names, *system.tests.names]
+    ids = [*trials.models.names, *trials.tests.names]
     audio = [*enrolments, *([test] for test in tests)]
-    linked = np.concatenate(linked_speakers(system.models, system.tests, system.is_target)).tolist()
+    linked = np.concatenate(linked_speakers(trials.models, trials.tests, trials.is_target)).tolist()
     speakers = _speaker_names(linked, ids, enrolments, tests)
 
     def level(noun: str, names: list[str]) -> Level:
         numbers: dict[tuple[str, str], int] = {}  # a conversation is a session of each of its speakers
-        codes = np.array([numbers.setdefault(pair, len(numbers)) for pair in zip(names, speakers, strict=True)], "i4")
-        members: list[Audio] = [[] for _ in numbers]
-        for code, utterances in zip(codes, audio, strict=True):
-            members[code] += utterances
-        of_model = codes[: len(enrolments)][system.models.codes[system.scored]]
-        of_test = codes[len(enrolments) :][system.tests.codes[system.scored]]
-        groups = Grouping([name for name, _ in numbers], of_model, of_test)
-        return Level(noun, groups, [speaker for _, speaker in numbers], members)
+        codes = [numbers.setdefault(pair, len(numbers)) for pair in zip(names, speakers, strict=True)]
+        return Level(noun, [name for name, _ in numbers], np.array(codes, np.int32), speakers, audio)
 
     def shared(field: str) -> list[str]:
         """A model whose utterances differ in the field goes by its own id."""
         values = [{getattr(utterance, field) for utterance in utterances} for utterances in audio]
         return [min(found) if len(found) == 1 else name for name, found in zip(ids, values, strict=True)]
 
-    utterances, sessions = level("utterance", shared("key")), level("session", shared("session"))
-    if len(sessions.audio) == len(utterances.audio):
+    utterances = level("utterance", shared("key"))
+    sessions = level("session", shared("session"))
+    if len(sessions.names) == len(utterances.names):
         sessions = utterances
     return Sides(level("speaker", speakers), sessions, utterances, enrolments, tests)
 

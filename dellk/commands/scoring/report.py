@@ -5,7 +5,6 @@ import click
 from dellk.commands.command import arguments, command
 from dellk.commands.options import condition_options, data_option
 from dellk.io.lists.declared import ListSettings
-from dellk.reporting.evaluation import evaluate_systems
 from dellk.settings.scoring import CostSettings, EvalSettings
 
 
@@ -34,5 +33,4 @@ def report(
 ) -> None:
     from dellk.reporting.page import write_report  # Matplotlib is slow to import, and --help needs none of it
 
-    systems = evaluate_systems(scores, trials, by, spk2gender, costs, settings, columns=columns)
-    write_report(systems, output, exp, data, title, costs, settings)
+    write_report(scores, trials, output, exp, data, title, by, spk2gender, costs, settings, columns)
