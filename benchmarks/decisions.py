@@ -131,7 +131,7 @@ def rates(verifier, corpus, alter, condition, enrolment=(1, 6), test=6, speakers
         if stretches[-1] is not None:
             enrolled.append((name, attempt(verifier.enroll, [altered(samples, name) for samples in stretches])))
         if (samples := second.cut(test, cut, corpus.rate)) is not None:
-            tests.append((name, attempt(verifier.hear, altered(samples, name))))
+            tests.append((name, attempt(verifier.embed, altered(samples, name))))
     accepts = {True: [], False: []}
     for (name, speaker), (tested, embedding) in itertools.product(enrolled, tests):
         if corpus.groups[name] == corpus.groups[tested]:

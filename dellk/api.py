@@ -17,7 +17,7 @@ from dellk.deploy.gallery import Gallery
 from dellk.deploy.identification import Identification
 from dellk.deploy.subsystem import Subsystem
 from dellk.deploy.system import Embedding
-from dellk.deploy.verifier import Heard, Speaker, Verifier
+from dellk.deploy.verifier import Speaker, Verifier
 from dellk.errors import DellkError
 from dellk.extractors.codebooks import Codebooks, train_codebooks
 from dellk.extractors.ivector_training import train_ivectors
@@ -38,10 +38,10 @@ from dellk.io.onnx_files import import_network
 from dellk.io.store.stages import load_stage, save_stage
 from dellk.io.store.trained import load_ubm, save_ubm
 from dellk.reporting.plots import plot_bayes_error, plot_calibration, plot_det, plot_histograms
-from dellk.runner.in_memory import read_scores, read_trials, score_trials, write_scores
 from dellk.scoring.calibration import Fusion, Quality, quality_measures, train_fusion
 from dellk.scoring.metrics import evaluate
-from dellk.scoring.normalise import Normaliser, t_norm
+from dellk.scoring.moments import t_norm
+from dellk.scoring.normalise import Normaliser
 from dellk.scoring.trials import Trials
 from dellk.settings.backend import SvmSettings
 from dellk.settings.baselines import IvectorSettings, MapSettings
@@ -54,3 +54,4 @@ from dellk.settings.scoring import CalibrationSettings, CohortSettings, CostSett
 from dellk.settings.training import TrainSettings
 from dellk.sparse import SparseVector
 from dellk.training.recipe import train
+from dellk.trial_scoring.in_memory import read_scores, read_trials, score_trials, write_scores

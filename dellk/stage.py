@@ -14,9 +14,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from dellk.errors import DellkError
-from dellk.sparse import Matrix, Value
+from dellk.sparse import Matrix, Value, stack
 
 Batch = Any  # utterances as a scorer takes them: a matrix of vectors, or a list of (frames, D) matrices
+PairScorer = Callable[[Batch, np.ndarray, np.ndarray], np.ndarray]  # of tests, and each pair's model and test
 
 
 @dataclass(frozen=True)
@@ -128,9 +129,13 @@ class Scorer(Stage):
     def score(self, models: np.ndarray, tests: Batch) -> np.ndarray:
         """(models, tests) scores. Sizes that do not fit the scorer are refused."""
 
-    def score_pairs(self, models: np.ndarray, tests: Batch, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        """`score(models, tests)[rows, columns]`. Override it where a few pairs cost less than all."""
-        return self.score(models, tests)[rows, columns]
+    def batch(self, utterances: Sequence[Value]) -> Batch:
+        """Utterances as `score` takes them."""
+        return list(utterances) if self.takes_features else stack(utterances)
+
+    def pair_scorer(self, models: np.ndarray) -> PairScorer:
+        """`score` for listed pairs, on one batch after another. Override it where a few pairs cost less than all."""
+        return lambda tests, rows, columns: self.score(models, tests)[rows, columns]
 
     def with_models(self, models: np.ndarray) -> Callable[[Batch], np.ndarray]:
         """`score` for fixed models, such as a cohort. Override it where they can be prepared once."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -14,7 +15,7 @@ from dellk.native.target import LANES, aligned_zeros, round_up
 from dellk.parallel import batched_by_cost
 from dellk.settings.baselines import MapSettings
 from dellk.sparse import Value
-from dellk.stage import Batch, Scorer, State
+from dellk.stage import Batch, PairScorer, Scorer, State
 
 _score_pairs = Routine("dellk.backend.gmm_ubm_routine", "score_pairs")
 
@@ -67,9 +68,12 @@ class GmmUbm(Scorer):
 
     def score(self, models: np.ndarray, tests: Batch) -> np.ndarray:
         rows, columns = np.indices((len(models), len(tests))).reshape(2, -1)
-        return self.score_pairs(models, tests, rows, columns).reshape(len(models), len(tests))
+        return self._score_listed(models, tests, rows, columns).reshape(len(models), len(tests))
 
-    def score_pairs(self, models: np.ndarray, tests: Batch, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    def pair_scorer(self, models: np.ndarray) -> PairScorer:
+        return partial(self._score_listed, models)
+
+    def _score_listed(self, models: np.ndarray, tests: Batch, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         size, dim = self._means.shape
         if models.ndim != 2 or models.shape[1] != size * dim:
             raise DellkError(

@@ -2,13 +2,12 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from functools import cache, partial
 
 import numpy as np
 
 from dellk.errors import DellkError
 from dellk.sparse import Matrix
-from dellk.stage import Scorer
+from dellk.stage import PairScorer, Scorer
 
 TestMap = Callable[[Matrix], Matrix]
 
@@ -24,54 +23,42 @@ def score(models: np.ndarray, vectors: Matrix) -> np.ndarray:
 class LinearScorer(Scorer):
     @abstractmethod
     def prepared(self, models: np.ndarray, dim: int) -> tuple[np.ndarray, TestMap]:
-        """The first of the `factors`, and what makes the second from tests of this dimension."""
-
-    def factors(self, models: np.ndarray, tests: Matrix) -> tuple[np.ndarray, Matrix]:
-        """Rows [w, b] (models, K + 1) and rows x (tests, K), such that a trial scores w . x + b."""
-        weights, mapped = self.prepared(models, _dim(models, tests))
-        return weights, mapped(tests)
+        """Rows [w, b] (models, K + 1), and a map from tests of `dim` to rows x (tests, K). A score is w . x + b."""
 
     def score(self, models: np.ndarray, tests: Matrix) -> np.ndarray:
-        return score(*self.factors(models, tests))
+        return self._prepared_once(models, score)(tests)
 
     def with_models(self, models: np.ndarray) -> Callable[[Matrix], np.ndarray]:
-        prepared = cache(partial(self.prepared, models))
+        return self._prepared_once(models, score)
 
-        def score_tests(tests: Matrix) -> np.ndarray:
-            weights, mapped = prepared(_dim(models, tests))
-            return score(weights, mapped(tests))
+    def pair_scorer(self, models: np.ndarray) -> PairScorer:
+        return self._prepared_once(models, _score_pairs)
+
+    def _prepared_once(self, models: np.ndarray, product: Callable[..., np.ndarray]) -> Callable[..., np.ndarray]:
+        by_dim = {}
+
+        def score_tests(tests: Matrix, *pairs: np.ndarray) -> np.ndarray:
+            if models.ndim != 2 or tests.ndim != 2:
+                raise DellkError("the models and the tests must be matrices, with one in each row")
+            dim = tests.shape[1]
+            if dim not in by_dim:
+                by_dim[dim] = self.prepared(models, dim)
+            weights, mapped = by_dim[dim]
+            return product(weights, mapped(tests), *pairs)
 
         return score_tests
-
-    def score_pairs(self, models: np.ndarray, tests: Matrix, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        return self.pair_scorer(models)(tests, rows, columns)
-
-    def pair_scorer(self, models: np.ndarray) -> Callable[[Matrix, np.ndarray, np.ndarray], np.ndarray]:
-        """`score_pairs` for one batch of tests after another, with the models prepared only once."""
-        prepared = cache(partial(self.prepared, models))
-
-        def score_pairs(tests: Matrix, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-            weights, mapped = prepared(_dim(models, tests))
-            return _score_pairs(weights, mapped(tests), rows, columns)
-
-        return score_pairs
-
-
-def _dim(models: np.ndarray, tests: Matrix) -> int:
-    if models.ndim != 2 or tests.ndim != 2:
-        raise DellkError("the models and the tests must be matrices, with one in each row")
-    return int(tests.shape[1])
 
 
 def _score_pairs(weights: np.ndarray, vectors: Matrix, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     is_used = np.zeros(len(weights), bool)
     is_used[rows] = True
-    used = int(np.count_nonzero(is_used))
-    if not isinstance(vectors, np.ndarray) or not are_few(len(rows), used, len(vectors)):
-        if 2 * used < len(weights):
-            weights, rows = weights[is_used], (np.cumsum(is_used) - 1)[rows]
-        return score(weights, vectors)[rows, columns]
-    return pair_products(weights, vectors, rows, columns) + weights[rows, -1]
+    used = np.count_nonzero(is_used)
+    if isinstance(vectors, np.ndarray) and are_few(len(rows), used, len(vectors)):
+        return pair_products(weights, vectors, rows, columns) + weights[rows, -1]
+    if 2 * used < len(weights):
+        weights = weights[is_used]
+        rows = np.cumsum(is_used)[rows] - 1
+    return score(weights, vectors)[rows, columns]
 
 
 def are_few(trials: int, models: int, tests: int) -> bool:

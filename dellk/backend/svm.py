@@ -11,6 +11,7 @@ from dellk.errors import DellkError
 from dellk.native.routine import Routine
 from dellk.native.target import LANES, aligned_zeros, round_up
 from dellk.parallel import ordered_map
+from dellk.scoring.copies import same_rows, sketch, stand_out
 from dellk.settings.backend import SvmSettings
 from dellk.sparse import Matrix, Value, dense, inner_products, row_dots, stack
 
@@ -19,7 +20,8 @@ _solve_dual = Routine("dellk.backend.routines", "solve_dual")
 _SMALL_BYTES = 1 << 30
 _LIBLINEAR_BYTES_PER_VALUE = 16
 _ROWS_AT_ONCE = 512
-_SAME_VECTOR = 1e-4  # a squared distance, as a fraction of the mean square norm
+_SAME_VECTOR = 0.007  # of the usual distance between two vectors
+_SAME_VOICE = 6.0  # standard deviations above the background's usual likeness
 
 
 @dataclass(frozen=True)
@@ -38,31 +40,40 @@ class Background:
         self.vectors = vectors.astype(np.float32, copy=not overwrite)
         mean = np.asarray(self.vectors.mean(axis=0, dtype=np.float64), np.float32)
         # Sparse vectors stay uncentred. With a free bias that changes nothing but rounding.
-        self.centre, leftover = (np.zeros_like(mean), mean) if self.is_sparse else (mean, np.zeros_like(mean))
-        if not self.is_sparse:
-            self.vectors -= self.centre
+        if self.is_sparse:
+            self.centre, leftover = np.zeros_like(mean), mean
+        else:
+            self.centre, leftover = mean, np.zeros_like(mean)
+            self.vectors -= mean
         self.nuisance = self.vectors @ self.nap.T
-        squares = row_dots(self.vectors, self.vectors) - row_dots(self.nuisance, self.nuisance)
-        self.mean_square = float(squares.mean(dtype=np.float64) - leftover @ project(leftover, self.nap))
+        self._squares = row_dots(self.vectors, self.vectors) - row_dots(self.nuisance, self.nuisance)
+        self.mean_square = float(self._squares.mean(dtype=np.float64) - leftover @ project(leftover, self.nap))
         if not 1e-12 * float(mean @ mean) + 1e-30 < self.mean_square < 1e30:
             raise DellkError("the background vectors do not differ, or are absurdly large; use many speakers' vectors")
 
     def centred(self, vectors: Matrix) -> Matrix:
         return vectors if self.is_sparse else dense(vectors) - self.centre
 
-    def rows_equal_to(self, vector: Value) -> list[int]:
-        """Where this same utterance stands in the background, under whatever name."""
-        directions, shadows = self._shadows
-        centred, limit = self.centred(stack([vector])), _SAME_VECTOR * self.mean_square
-        # Along a random direction two vectors lie about as far apart as they do in all, which leaves few rows.
-        near = np.flatnonzero(((shadows - centred @ directions) ** 2).mean(axis=1) < 20 * limit)
-        differences = (centred - self.vectors[row : row + 1] for row in near)
-        return [int(row) for row, gap in zip(near, differences, strict=True) if row_dots(gap, gap)[0] < limit]
+    def own_rows(self, enrolments: Sequence[Sequence[Value]], by_voice: bool) -> list[list[int]]:
+        """Where each enrolment's utterances stand in the background, under whatever name.
+
+        `by_voice` also finds the speaker's audio that was cut or coded in another way.
+        """
+        owners = [number for number, vectors in enumerate(enrolments) for _ in vectors]
+        centred = self.centred(stack([vector for vectors in enrolments for vector in vectors]))
+        matches = [same_rows(sketch(centred, min_dim=1), self._sketches, _SAME_VECTOR)]
+        if by_voice:
+            products = self.kernel(centred, self.vectors, None, self.nuisance)
+            likeness = products / np.sqrt(np.maximum(self._squares, 1e-30))
+            matches.append(np.nonzero(stand_out(likeness, _SAME_VOICE)))
+        rows: list[list[int]] = [[] for _ in enrolments]
+        for vector, row in np.hstack(matches).T:
+            rows[owners[vector]].append(row)
+        return rows
 
     @cached_property
-    def _shadows(self) -> tuple[np.ndarray, np.ndarray]:
-        directions = np.random.default_rng(0).standard_normal((self.dim, 8), np.float32)
-        return directions, self.vectors @ directions
+    def _sketches(self) -> np.ndarray:
+        return sketch(self.vectors, min_dim=1)
 
     def kernel(
         self,
@@ -71,7 +82,7 @@ class Background:
         left_nuisance: np.ndarray | None = None,
         right_nuisance: np.ndarray | None = None,
     ) -> np.ndarray:
-        """Inner products of centred vectors, after NAP and scaling. `own` and `other` are their nuisance, if known."""
+        """Inner products of centred vectors, after NAP and scaling. Give their nuisance where it is known."""
         if not (left.shape[0] and right.shape[0]):
             return np.zeros((left.shape[0], right.shape[0]), np.float32)
         products = inner_products(left, right)
@@ -94,7 +105,8 @@ class GramSolver:
     """Computes the background's Gram matrix once and solves every model on it."""
 
     def __init__(self, background: Background, settings: SvmSettings | None = None, threads: int = 1) -> None:
-        self.background, self.cost, self.threads = background, (settings or SvmSettings()).cost, threads
+        self.background, self.threads = background, threads
+        self.cost = (settings or SvmSettings()).cost
         self.gram = background.kernel(background.vectors, background.vectors, background.nuisance, background.nuisance)
 
     def train(self, enrolments: Sequence[Enrolment]) -> np.ndarray:
@@ -104,11 +116,13 @@ class GramSolver:
         cross = background.kernel(positives, background.vectors, None, background.nuisance)
         ends = np.cumsum([len(enrolment.vectors) for enrolment in enrolments])
         spans = [slice(end - len(enrolment.vectors), end) for enrolment, end in zip(enrolments, ends, strict=True)]
-        problems = [
-            (cross[span], background.kernel(positives[span], positives[span]), enrolment.own_background_rows)
-            for enrolment, span in zip(enrolments, spans, strict=True)
-        ]
-        solved = list(ordered_map(lambda problem: solve_dual(self.gram, self.cost, *problem), problems, self.threads))
+        own_grams = [background.kernel(positives[span], positives[span]) for span in spans]
+
+        def solve(number: int) -> tuple[np.ndarray, float]:
+            excluded = enrolments[number].own_background_rows
+            return solve_dual(self.gram, self.cost, cross[spans[number]], own_grams[number], excluded)
+
+        solved = list(ordered_map(solve, range(len(spans)), self.threads))
         directions = np.stack([weights[: background.count] for weights, _ in solved]) @ background.vectors
         for direction, span, (weights, _) in zip(directions, spans, solved, strict=True):
             direction += weights[background.count :] @ positives[span]
@@ -121,7 +135,7 @@ def solve_dual(
     """alpha * y for the negatives and then the positives, and the bias, from the three blocks of the kernel."""
     negatives, total = len(gram), len(gram) + len(positive_gram)
     size = round_up(total, LANES)
-    low, high, coefficients, bias = np.zeros(size), np.zeros(size), np.zeros(size), np.zeros(1)
+    low, high, coefficients = np.zeros((3, size))
     low[:negatives], high[negatives:total] = -cost, cost
     low[list(excluded)] = 0
     if not low.any():
@@ -129,7 +143,7 @@ def solve_dual(
     gradient, diagonal = aligned_zeros(2, size)
     gradient[:negatives], gradient[negatives:total] = -1, 1
     diagonal[:negatives], diagonal[negatives:total] = gram.diagonal(), positive_gram.diagonal()
-    work = aligned_zeros(5, size)
+    work, bias = aligned_zeros(5, size), np.zeros(1)
     if not _solve_dual(gram, cross, positive_gram, diagonal, low, high, coefficients, gradient, bias, work):
         raise DellkError("the SVM did not converge; lower the cost (--cost), and check the vectors' scale")
     return coefficients[:total].astype(np.float32), float(bias[0])

@@ -1,6 +1,5 @@
 """The paper's scorer as a stage: one SVM for each model, against a background."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import asdict
 from functools import cached_property
@@ -9,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from dellk.backend.linear import LinearScorer, TestMap
-from dellk.errors import DellkError
+from dellk.errors import DellkError, log
 from dellk.settings.backend import SvmSettings
 from dellk.sparse import Matrix, Value
 from dellk.stage import State
@@ -58,27 +57,25 @@ class Svm(LinearScorer):
         if self.vectors is None:
             raise DellkError("this model was loaded for verifying only; load it again to enrol")
         background = Background(self.vectors, self.nap, self.overwrite)
-        if (choice := choose_solver(background, self.settings)) == "gram":
+        choice = choose_solver(background, self.settings)
+        if choice == "gram":
             return GramSolver(background, self.settings, self.threads)
-        logging.getLogger("dellk").info("solving with %s against %d vectors", choice, background.count)
+        log.info("solving with %s against %d vectors", choice, background.count)
         if choice == "working-sets":
             return WorkingSetSolver(background, self.settings)
         from dellk.backend.liblinear_solver import LiblinearSolver
 
         return LiblinearSolver(background, self.settings)
 
-    def enroll(self, enrolments: Sequence[Sequence[Value]]) -> np.ndarray:
-        """A model's own utterances are never its negatives."""
+    def enroll(self, enrolments: Sequence[Sequence[Value]], by_voice: bool = False) -> np.ndarray:
+        """A model's own utterances are never its negatives. With `by_voice`, nor is audio plainly of its voice."""
         from dellk.backend.svm import Enrolment
 
         background = self.solver.background
         if wrong := {vector.shape for vectors in enrolments for vector in vectors} - {(background.dim,)}:
             raise DellkError(f"a vector has shape {wrong.pop()}, but the background's have dimension {background.dim}")
-        excluded_rows = [
-            [row for vector in vectors for row in background.rows_equal_to(vector)] for vectors in enrolments
-        ]
-        models: np.ndarray = self.solver.train(list(map(Enrolment, enrolments, excluded_rows, strict=True)))
-        return models
+        own_rows = background.own_rows(enrolments, by_voice)
+        return self.solver.train(list(map(Enrolment, enrolments, own_rows, strict=True)))
 
     def prepared(self, models: np.ndarray, dim: int) -> tuple[np.ndarray, TestMap]:
         if models.shape[1] != dim + 1:

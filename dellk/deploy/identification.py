@@ -14,8 +14,7 @@ from dellk.deploy.measures import quality_of, stacked
 from dellk.deploy.sketches import SketchIndex, sketches_of
 from dellk.deploy.system import Embedding
 from dellk.deploy.verifier import Speaker, Verifier
-from dellk.scoring.calibration import Quality, quality_measures
-from dellk.scoring.normalise import CohortMoments
+from dellk.scoring.calibration import Quality
 from dellk.settings.deploy import FALSE_ACCEPTS, SpeechSettings
 
 _PEERS = 64  # speakers whose exact scores show what impostors score on each file; their models stay in memory
@@ -50,10 +49,9 @@ class SpeakerSummary:
     @classmethod
     def of(cls, verifier: Verifier, speaker: Speaker) -> SpeakerSummary:
         assert speaker.speech is not None
-        found = [without_self for _, without_self in verifier.moments(speaker)]
-        moments = np.array([(cohort.means[0], cohort.stds[0]) if cohort else (0.0, 1.0) for cohort in found])
+        _, moments = verifier.moments(speaker)
         scorers = [subsystem.scorer for subsystem in verifier.subsystems]
-        return cls(speaker.speech, moments, sketches_of(scorers, speaker.models))
+        return cls(speaker.speech, moments[:, 0], sketches_of(scorers, speaker.models))
 
 
 class Search:
@@ -69,7 +67,7 @@ class Search:
         self.names, self._verifier, self._read = names, verifier, read
         self._measures = [summary.measures for summary in summaries]
         self._quality = stacked([quality_of(measures) for measures in self._measures])
-        self._moments = np.array([summary.moments for summary in summaries])
+        self._moments = np.stack([summary.moments for summary in summaries], axis=1)
         self._peers = np.unique(np.linspace(0, len(names) - 1, _PEERS).round().astype(int))
         self._peer_models = read([names[row] for row in self._peers])
         scorers = [subsystem.scorer for subsystem in verifier.subsystems if isinstance(subsystem.scorer, LinearScorer)]
@@ -121,35 +119,26 @@ class Search:
 
     def scores(self, test: Embedding, top: int) -> tuple[np.ndarray, np.ndarray]:
         """The rows of the peers and of the likeliest other speakers, and their exact scores."""
-        subsystems = self._verifier.subsystems
-        batches = [subsystem.batch([vector]) for subsystem, vector in zip(subsystems, test.vectors, strict=True)]
+        verifier = self._verifier
+        batches = verifier.batches([test])
+        _, by_test = verifier.moments(test)
 
-        def exact(rows: np.ndarray, models: list[np.ndarray]) -> np.ndarray:
-            parts = zip(subsystems, models, batches, strict=True)
-            return self._finished(rows, [subsystem.scorer.score(*trials) for subsystem, *trials in parts], test)
+        def calibrated(rows: np.ndarray, raw: list[np.ndarray]) -> np.ndarray:
+            sides = self._sides(rows[:, None], test)
+            fused = verifier.fused(raw, self._moments[:, rows], by_test, sides)
+            return np.ravel(verifier.calibration.llr(fused, *sides) if verifier.calibration else fused)
 
         rest = np.arange(len(self.names))
         if self._indexes:
-            rough = [index.scores(vector) for index, vector in zip(self._indexes, test.vectors, strict=True)]
-            rest = np.argsort(-self._finished(rest, rough, test))[: max(_SHORTLIST, 4 * top)]
+            rough = [index.scores(vector)[:, None] for index, vector in zip(self._indexes, test.vectors, strict=True)]
+            rest = np.argsort(-calibrated(rest, rough))[: max(_SHORTLIST, 4 * top)]
         rest = np.setdiff1d(rest, self._peers)
-        scores = [exact(self._peers, self._peer_models)]
+        scores = [calibrated(self._peers, verifier.raw_scores(self._peer_models, batches))]
         for start in range(0, len(rest), _SHORTLIST):
             block = rest[start : start + _SHORTLIST]
-            scores.append(exact(block, self._read([self.names[row] for row in block])))
+            models = self._read([self.names[row] for row in block])
+            scores.append(calibrated(block, verifier.raw_scores(models, batches)))
         return np.concatenate([self._peers, rest]), np.concatenate(scores)
-
-    def _finished(self, rows: np.ndarray, raw: list[np.ndarray], test: Embedding) -> np.ndarray:
-        """Normalised, fused and calibrated, from each subsystem's raw scores."""
-        verifier, parts = self._verifier, []
-        for number, subsystem in enumerate(verifier.subsystems):
-            _, by_test = verifier.moments(test)[number]
-            has_impostors = subsystem.normaliser and subsystem.normaliser.impostors is not None
-            by_model = CohortMoments(*self._moments[rows, number].T) if has_impostors else None
-            parts.append(subsystem.normalised(raw[number].reshape(-1, 1), by_model, by_test)[:, 0])
-        sides = self._sides(rows, test)
-        fused = verifier.fusion(parts, quality_measures(*sides))
-        return verifier.calibration.llr(fused, *sides) if verifier.calibration else fused
 
     def _sides(self, rows: np.ndarray, test: Embedding) -> tuple[Quality, Quality]:
         enrolled = Quality(*(np.asarray(values)[rows] for values in vars(self._quality).values()))

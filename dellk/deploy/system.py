@@ -10,7 +10,9 @@ from dellk.deploy.measures import bare_measures, quality_of, stacked
 from dellk.deploy.subsystem import Subsystem
 from dellk.extractors.network import Network
 from dellk.frontend.features import features_of_all
-from dellk.scoring.calibration import Fusion, quality_measures
+from dellk.scoring.calibration import Fusion, Quality, quality_measures
+from dellk.scoring.pairs import Scoring
+from dellk.stage import Batch
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,9 +70,39 @@ class System:
     ) -> np.ndarray:
         """Fused (enrolments, tests) scores. `speakers` numbers those of both, if several rows have one speaker."""
         enrolled, tested = speakers or (np.arange(len(enrolments)), np.arange(len(tests)))
-        parts = []
-        for number, (subsystem, models) in enumerate(zip(self.subsystems, self.models(enrolments), strict=True)):
-            parts.append(subsystem.scores(models, [test.vectors[number] for test in tests], enrolled, tested))
+        models, batches = self.models(enrolments), self.batches(tests)
+        _, by_model = self.model_moments(models, enrolled)
+        _, by_test = self.test_moments(batches, tested)
         of_enrolments = [quality_of(np.array([embedding.speech for embedding in files])) for files in enrolments]
         of_tests = [quality_of(test.speech[None]) for test in tests]
-        return self.fusion(parts, quality_measures(stacked(of_enrolments, True), stacked(of_tests)))
+        sides = stacked(of_enrolments, column=True), stacked(of_tests)
+        return self.fused(self.raw_scores(models, batches), by_model, by_test, sides)
+
+    def batches(self, tests: Sequence[Embedding]) -> list[Batch]:
+        """The tests as each subsystem's scorer takes them."""
+        return [
+            subsystem.scorer.batch([test.vectors[number] for test in tests])
+            for number, subsystem in enumerate(self.subsystems)
+        ]
+
+    def raw_scores(self, models: list[np.ndarray], batches: list[Batch]) -> list[np.ndarray]:
+        parts = zip(self.subsystems, models, batches, strict=True)
+        return [subsystem.scorer.score(rows, tests) for subsystem, rows, tests in parts]
+
+    def model_moments(self, models: list[np.ndarray], speakers: np.ndarray) -> np.ndarray:
+        """(2, subsystems, models, 2): by the whole cohorts, and then without each model's own speaker."""
+        parts = zip(self.subsystems, models, strict=True)
+        return np.stack([each.scoring.impostors.both_moments(rows, speakers) for each, rows in parts], axis=1)
+
+    def test_moments(self, batches: list[Batch], speakers: np.ndarray) -> np.ndarray:
+        """Likewise for tests."""
+        parts = zip(self.subsystems, batches, strict=True)
+        return np.stack([each.scoring.cohort.both_moments(rows, speakers) for each, rows in parts], axis=1)
+
+    def fused(
+        self, raw: list[np.ndarray], by_model: np.ndarray, by_test: np.ndarray, sides: tuple[Quality, Quality]
+    ) -> np.ndarray:
+        """(models, tests) scores, from each subsystem's raw scores and cohort moments."""
+        scorings = [subsystem.scoring for subsystem in self.subsystems]
+        parts = map(Scoring.normalised, scorings, raw, by_model, by_test, strict=True)
+        return self.fusion(parts, quality_measures(*sides))

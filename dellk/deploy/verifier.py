@@ -11,21 +11,18 @@ from dellk.deploy import decision, voices
 from dellk.deploy.audio import FRAMES_PER_SECOND, Audio, excerpt, name_of, opened, speech_samples
 from dellk.deploy.decision import Verdict
 from dellk.deploy.measures import SECONDS, acoustics, bare_measures, clipping, is_clipped, quality_of
-from dellk.deploy.subsystem import BothMoments, Subsystem
+from dellk.deploy.subsystem import Subsystem
 from dellk.deploy.system import Embedding, System
 from dellk.errors import DellkError
 from dellk.extractors.network import Network
 from dellk.frontend.audio import Audio as Blocks
 from dellk.frontend.audio import SharedAudio
 from dellk.frontend.features import speech_frames
-from dellk.scoring.calibration import Fusion, quality_measures
+from dellk.scoring.calibration import Fusion
 from dellk.settings.deploy import FALSE_ACCEPTS, SpeechSettings
 from dellk.stage import Stage, State
 
 _MIN_SECONDS, _MIN_UNCALIBRATED_SECONDS = 1.0, 3.0
-
-
-Heard = Embedding
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +33,7 @@ class Speaker:
 
 
 # Scoring a side against the cohorts costs far more than the trial, so it is done once for as long as the side lives.
-_cohort_moments: WeakKeyDictionary[Speaker | Embedding, tuple[list[Subsystem], list[BothMoments]]] = WeakKeyDictionary()
+_cohort_moments: WeakKeyDictionary[Speaker | Embedding, tuple[list[Subsystem], np.ndarray]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,8 +60,6 @@ class Verifier(System):
             embedding = replace(self.embed_samples(excerpt(blocks, rate), rate, True), source=name_of(audio))
         self.moments(embedding)  # these are costly too
         return embedding
-
-    hear = embed
 
     def embed_all(self, recordings: Sequence[Audio | Embedding]) -> list[Embedding]:
         if isinstance(recordings, str | bytes | os.PathLike) or not len(recordings):
@@ -114,12 +109,11 @@ class Verifier(System):
         enrolled = bare_measures(1.0)[None] if speaker.speech is None else speaker.speech
         sides = quality_of(enrolled), quality_of(test.speech[None])
 
-        by_model, by_test = self.moments(speaker), self.moments(test)
-        trials = map(Subsystem.trial, self.subsystems, speaker.models, test.vectors, by_model, by_test, strict=True)
-        plain, without_self = zip(*trials, strict=True)
-        measures = quality_measures(*sides)
-        system_score = self.fusion.floored(self.fusion(plain, measures))
-        score = self.fusion(plain if speaker.speech is None else without_self, measures)
+        raw = self.raw_scores([model[None] for model in speaker.models], self.batches([test]))
+        moments = zip(self.moments(speaker), self.moments(test), strict=True)
+        plain, without_self = (self.fused(raw, by_model, by_test, sides) for by_model, by_test in moments)
+        system_score = self.fusion.floored(plain)
+        score = plain if speaker.speech is None else without_self
         limit = decision.BAYES_THRESHOLD
         if self.calibration:
             score = self.calibration.llr(score, *sides)
@@ -172,13 +166,14 @@ class Verifier(System):
         if threshold is None and not (self.calibration or self.calibrated):
             raise DellkError("the model has no calibration; run dellk adapt, or give --threshold")
 
-    def moments(self, side: Speaker | Embedding) -> list[BothMoments]:
-        """Of the side's scores against each subsystem's cohort."""
-        owner, moments = _cohort_moments.get(side, (None, []))
+    def moments(self, side: Speaker | Embedding) -> np.ndarray:
+        """`model_moments` or `test_moments` of one side."""
+        owner, moments = _cohort_moments.get(side, (None, np.zeros(0)))
         if owner is not self.subsystems:
+            one_speaker = np.zeros(1, int)
             if isinstance(side, Speaker):
-                moments = list(map(Subsystem.model_moments, self.subsystems, side.models, strict=True))
+                moments = self.model_moments([model[None] for model in side.models], one_speaker)
             else:
-                moments = list(map(Subsystem.test_moments, self.subsystems, side.vectors, strict=True))
+                moments = self.test_moments(self.batches([side]), one_speaker)
             _cohort_moments[side] = self.subsystems, moments
         return moments

@@ -1,7 +1,7 @@
 """Trials as keys into tables of vectors: their scores, and their quality measures."""
 
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
@@ -10,7 +10,8 @@ import numpy as np
 from dellk.io.kaldi.entries import Entry
 from dellk.io.kaldi.table_reader import open_table, read_table
 from dellk.scoring.calibration import Quality, quality_measures
-from dellk.scoring.normalise import Normaliser
+from dellk.scoring.normalise import scoring_by
+from dellk.scoring.pairs import Block, score_pairs
 from dellk.sparse import stored_values
 from dellk.training.back_ends import Fitted
 
@@ -29,16 +30,23 @@ class TrialSides:
 
     def scores(self, vectors_of: Callable[[Sequence[str]], np.ndarray], back_end: Fitted) -> np.ndarray:
         """`vectors_of` gives the extractor's vectors of some utterances."""
-        scores = np.zeros(len(self.models))
-        for models, trials, rows in _blocks(self.models, _BLOCK // max(map(len, self.enrolments)) + 1):
-            enrolments = [self.enrolments[model] for model in models]
-            vectors = iter(back_end.transformed(vectors_of([key for keys in enrolments for key in keys])))
-            enrolled = back_end.scorer.enroll([[next(vectors) for _ in keys] for keys in enrolments])
-            for tests, within, columns in _blocks(self.tests[trials], _BLOCK):
-                tested = back_end.transformed(vectors_of([self.test_keys[test] for test in tests]))
-                matrix = (back_end.normaliser or Normaliser())(back_end.scorer, enrolled, tested)
-                scores[trials[within]] = matrix[rows[within], columns]
-        return scores
+
+        def transformed(keys: Sequence[str]) -> np.ndarray:
+            return back_end.transformed(vectors_of(keys))
+
+        def read_models(places: np.ndarray) -> Iterator[Block]:
+            size = _BLOCK // max(map(len, self.enrolments)) + 1
+            for block in itertools.batched(places, size, strict=False):
+                enrolments = [self.enrolments[place] for place in block]
+                vectors = iter(transformed([key for keys in enrolments for key in keys]))
+                yield np.array(block), back_end.scorer.enroll([[next(vectors) for _ in keys] for keys in enrolments])
+
+        def read_tests(places: np.ndarray) -> Iterator[Block]:
+            for block in itertools.batched(places, _BLOCK, strict=False):
+                yield np.array(block), transformed([self.test_keys[place] for place in block])
+
+        scoring = scoring_by(back_end.scorer, back_end.normaliser)
+        return score_pairs(scoring, read_models, read_tests, self.models, self.tests).astype(float)
 
     def measures(self, seconds: Mapping[str, float], norms: Mapping[str, float]) -> dict[str, np.ndarray]:
         """From each utterance's seconds of speech and, if there is a network, the norm of its embedding."""
@@ -54,16 +62,6 @@ class TrialSides:
 
         tests = [[key] for key in self.test_keys]
         return quality_measures(quality(self.enrolments, self.models), quality(tests, self.tests))
-
-
-def _blocks(codes: np.ndarray, size: int) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """For each block of distinct codes: those codes, the rows that have them, and each row's place in the block."""
-    distinct, places = np.unique(codes, return_inverse=True)
-    blocks = []
-    for start in range(0, len(distinct), size):
-        rows = np.flatnonzero((start <= places) & (places < start + size))
-        blocks.append((distinct[start : start + size], rows, places[rows] - start))
-    return blocks
 
 
 def read_vectors(tables: Sequence[str]) -> tuple[list[list[str]], np.ndarray]:

@@ -79,7 +79,7 @@ def test_pairs_do_not_depend_on_order_batches_threads_or_storage(random, monkeyp
     save_stage("scorer", scorer)
     stored = open_stage("scorer", GmmUbm).stage
     with ThreadPoolExecutor(2) as pool:
-        for scores in pool.map(lambda _: stored.score_pairs(models, tests, rows, columns), range(4)):
+        for scores in pool.map(lambda _: stored.pair_scorer(models)(tests, rows, columns), range(4)):
             np.testing.assert_allclose(scores, wanted, atol=1e-5)
     assert scorer.score(models, []).shape == (7, 0)
 
@@ -98,4 +98,4 @@ def test_sizes_that_do_not_fit_are_refused(random):
         with pytest.raises(DellkError, match=message):
             scorer.score(wrong_models, [test])
     with pytest.raises(IndexError):
-        scorer.score_pairs(models, [frames], np.array([1]), np.array([0]))
+        scorer.pair_scorer(models)([frames], np.array([1]), np.array([0]))

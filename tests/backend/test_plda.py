@@ -53,8 +53,8 @@ def test_plain_vectors_are_models_of_one_utterance_and_need_one_more_column(rand
     np.testing.assert_array_equal(scores, plda.score(plda.enroll(vectors[:, None]), vectors))
     np.testing.assert_allclose(scores, scores.T, atol=1e-4)
     rows, columns = random.integers(300, size=(2, 50))
-    np.testing.assert_allclose(plda.score_pairs(vectors, vectors, rows, columns), scores[rows, columns], atol=1e-4)
-    assert plda.factors(vectors, vectors)[1].shape == (300, 9)
+    np.testing.assert_allclose(plda.pair_scorer(vectors)(vectors, rows, columns), scores[rows, columns], atol=1e-4)
+    assert plda.prepared(vectors, 8)[1](vectors).shape == (300, 9)
 
 
 def test_em_reaches_the_closed_form_for_equal_counts_and_shrinkage_fades(random, monkeypatch):

@@ -10,8 +10,8 @@ seeds = st.integers(0, 10_000)
 
 @pytest.mark.parametrize("trial_count", [None, 150, 20_000])
 def test_scores_are_products_whatever_the_blocks_and_the_density(random, monkeypatch, trial_count):
-    monkeypatch.setattr("dellk.runner.trial_blocks._MODEL_BYTES", 4 * 8 * 130)
-    monkeypatch.setattr("dellk.runner.trial_blocks._TEST_BYTES", 4 * 8 * 64)
+    monkeypatch.setattr("dellk.trial_scoring.tables._MODEL_BYTES", 4 * 8 * 130)
+    monkeypatch.setattr("dellk.trial_scoring.tables._TEST_BYTES", 4 * 8 * 64)
     models, tests = random.standard_normal((300, 9)).astype("f4"), random.standard_normal((200, 8)).astype("f4")
     write_table("models.ark", ((f"m{i}", row) for i, row in enumerate(models)))
     write_table("tests.ark", ((f"t{i}", row) for i, row in enumerate(tests)))

@@ -30,8 +30,8 @@ def test_only_the_bad_entries_of_a_block_fail(rows, monkeypatch, source, job, mi
 
 
 def test_a_pair_list_on_one_table_loses_only_the_trials_of_bad_entries(rows, random, monkeypatch):
-    monkeypatch.setattr("dellk.runner.trial_blocks._MAX_TESTS_AT_ONCE", 7)
-    monkeypatch.setattr("dellk.runner.trial_blocks._MODEL_BYTES", 400)
+    monkeypatch.setattr("dellk.trial_scoring.tables._MAX_TESTS_AT_ONCE", 7)
+    monkeypatch.setattr("dellk.trial_scoring.tables._MODEL_BYTES", 400)
     pairs = [divmod(pair, 40) for pair in random.permutation(1600)[:300]]
     write("trials", "".join(f"k{left} k{right}\n" for left, right in pairs))
     dellk("score", "--skip-failed", "--scorer", "cosine", "--trials", "trials", "rows.ark", "rows.ark", "scores")

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, replace
-from functools import partial
 
 import click
 import numpy as np
@@ -22,12 +21,13 @@ from dellk.io.store.trained import holds_ubm, load_nap, load_ubm_with_lineage
 from dellk.parallel import batched_by_cost
 from dellk.runner.blocks import load_block
 from dellk.runner.loop import Loop, shard
-from dellk.runner.values import VectorCheck, features_for
+from dellk.runner.values import VectorCheck
 from dellk.settings.backend import SvmSettings
 from dellk.settings.base import Run
 from dellk.settings.baselines import MapSettings
 from dellk.sparse import Value
 from dellk.stage import Scorer
+from dellk.trial_scoring.tables import utterance_check
 
 _BATCH_BYTES = 32 << 20
 
@@ -139,9 +139,4 @@ def train_svm(
 def make_models(scorer: str, utterances: str, utt2model: str, output: str, settings: MapSettings, run: Run) -> None:
     """SCORER is the word `cosine` or a PLDA, with a table of vectors; or a UBM, with a table of features."""
     stored = open_scorer(scorer, settings)
-    check = (
-        partial(features_for, stored.stage)
-        if stored.stage.takes_features
-        else VectorCheck(may_be_zero=stored.stage.takes_zeros)
-    )
-    _write_models(stored, scorer, utterances, utt2model, output, check, 1 << 16, run)
+    _write_models(stored, scorer, utterances, utt2model, output, utterance_check(stored.stage), 1 << 16, run)

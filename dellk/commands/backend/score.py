@@ -20,15 +20,15 @@ from dellk.io.store.lineage import NORMALISATION, common_lineage
 from dellk.io.store.records import Record
 from dellk.io.store.references import FileRef, StageRef
 from dellk.io.store.stages import StoredStage, resolve
-from dellk.runner.cohorts import Members, members_of_table, refuse_shared
 from dellk.runner.loop import Loop, log, shard_span
-from dellk.runner.trial_blocks import BlockScorer, Side
-from dellk.scoring.normalise import Normaliser, id_numbers, norm_name
+from dellk.scoring.normalise import Normaliser, id_numbers, norm_name, scoring_by
 from dellk.scoring.trials import Column, Trials
 from dellk.settings.base import Run
 from dellk.settings.scoring import CohortSettings
 from dellk.sparse import dense
 from dellk.stage import Batch, Scorer
+from dellk.trial_scoring.cohorts import Members, members_of_table, refuse_shared
+from dellk.trial_scoring.tables import Side, TableScorer
 
 _MAX_PAIRS = 250_000_000  # for one job without a trial list: about 6 GB of text
 _LINES_AT_ONCE = 1 << 20
@@ -80,7 +80,7 @@ def score(
         record.stages.append(stored.reference)
         record.files = {"models": FileRef.to(models), "tests": FileRef.to(test_vectors)}
         record.lineage[NORMALISATION] = "none"
-        normaliser = Normaliser()
+        normaliser = None
         if cohort or impostors:
             reader = _CohortReader(stored.stage, _trial_members(*tables, trial_list), model_table.name, record, run)
             normaliser = reader.normaliser(cohort, impostors, settings)
@@ -90,7 +90,7 @@ def score(
             raise DellkError("--top and --zt need a cohort; give --cohort, --impostors or both")
         with recorded_output(output, record) as file, Loop(run, record, "trials") as loop:
             sides = Side(model_table, loop, stored.stage), Side(test_table, loop, stored.stage, kind == "features")
-            blocks = BlockScorer(stored.stage, normaliser, *sides)
+            blocks = TableScorer(scoring_by(stored.stage, normaliser), *sides)
             if trial_list is None:
                 _every_pair(blocks, file, loop)
             else:
@@ -148,7 +148,7 @@ class _CohortReader:
         return id_numbers(side.names[place] for place in places), entries
 
 
-def _every_pair(blocks: BlockScorer, file: IO[bytes], loop: Loop) -> None:
+def _every_pair(blocks: TableScorer, file: IO[bytes], loop: Loop) -> None:
     count = len(blocks.models.names)
     mine = np.arange(count, dtype=np.int32)[shard_span(count, loop.run.job)]
     tests = np.arange(len(blocks.tests.names), dtype=np.int32)
@@ -163,7 +163,7 @@ def _every_pair(blocks: BlockScorer, file: IO[bytes], loop: Loop) -> None:
             loop.done += _write(blocks, file, *pairs, scores[rows].ravel())
 
 
-def _listed(blocks: BlockScorer, trials: Trials, file: IO[bytes], loop: Loop) -> None:
+def _listed(blocks: TableScorer, trials: Trials, file: IO[bytes], loop: Loop) -> None:
     mine = np.zeros(len(trials.models.names), bool)
     mine[shard_span(len(mine), loop.run.job)] = True
     chosen = mine[trials.models.codes]
@@ -174,7 +174,7 @@ def _listed(blocks: BlockScorer, trials: Trials, file: IO[bytes], loop: Loop) ->
         log.warning("%d trials have no score; eval will ask what to do about them", len(models) - loop.done)
 
 
-def _write(blocks: BlockScorer, file: IO[bytes], models: np.ndarray, tests: np.ndarray, scores: np.ndarray) -> int:
+def _write(blocks: TableScorer, file: IO[bytes], models: np.ndarray, tests: np.ndarray, scores: np.ndarray) -> int:
     if not (scored := ~np.isnan(scores)).all():
         models, tests, scores = models[scored], tests[scored], scores[scored]
     write_columns(file, [Column(blocks.models.names, models), Column(blocks.tests.names, tests), scores])

@@ -11,10 +11,11 @@ from dellk.io.lists.trial_files import read_recorded_scores, write_scores
 from dellk.io.store.kinds import SCORES
 from dellk.io.store.lineage import NORMALISATION, common_lineage
 from dellk.io.store.references import FileRef, StageRef
-from dellk.runner.cohorts import members_of_file, refuse_shared
-from dellk.scoring.normalise import CohortMoments, Normaliser, norm_name, normalised
+from dellk.scoring.moments import Moments, have_spread, moments_of_groups, neutral_moments, normalised, standardised
+from dellk.scoring.normalise import Normaliser, norm_name
 from dellk.scoring.trials import Column, Trials, match_names, require_names
 from dellk.settings.scoring import CohortSettings, NormSettings
+from dellk.trial_scoring.cohorts import members_of_file, refuse_shared
 
 
 def normalise(
@@ -44,7 +45,8 @@ def normalise(
             refuse_shared(name, members_of_file(tables[role], getattr(others, side).names), trial_members)
         return others, values
 
-    by_model = by_test = None
+    by_model = neutral_moments(len(trials.models.names))
+    by_test = neutral_moments(len(trials.tests.names))
     if impostors:
         by_model = _moments(trials.models, "models", *read(impostors, "impostors", "tests"), settings.top)
     if cohort:
@@ -52,25 +54,26 @@ def normalise(
         if cohort_on_impostors:
             crossed = _without_self(*read(cohort_on_impostors))
             by_member = _moments(cohort_trials.models, "models", *crossed, settings.top)
-            cohort_scores = by_member.normalised(cohort_scores, cohort_trials.models.codes)
+            cohort_scores = standardised(cohort_scores, by_member, cohort_trials.models.codes)
         by_test = _moments(trials.tests, "tests", cohort_trials, cohort_scores, settings.top)
-    scores = normalised(scores, trials.models.codes, by_model, trials.tests.codes, by_test, full.zt)
+    symmetric = bool(cohort and impostors) and not full.zt
+    scores = normalised(scores, by_model, by_test, symmetric, trials.models.codes, trials.tests.codes)
     result = record.derived("scores", None, **{NORMALISATION: norm_name(bool(cohort), bool(impostors), full)})
     result.stages.append(StageRef(Normaliser.kind, asdict(full), tables))
     write_scores(target, trials.models, trials.tests, scores, result)
     log.info("%d trials done", len(trials))
 
 
-def _moments(items: Column, side: str, others: Trials, scores: np.ndarray, top: int) -> CohortMoments:
+def _moments(items: Column, side: str, others: Trials, scores: np.ndarray, top: int) -> Moments:
     """For each of the named models or tests, from its scores among `others`."""
     groups: Column = getattr(others, side)
     places = match_names(items.names, groups.names)
     remedy = "score every cohort model on every test" if side == "tests" else "score every model on the impostors"
     require_names(items.names, places, side, others.source, remedy)
-    moments = CohortMoments.of_groups(scores, groups.codes, len(groups.names), top)
-    if flat := [name for name, usable in zip(items.names, moments.usable[places], strict=True) if not usable]:
+    moments = moments_of_groups(scores, groups.codes, len(groups.names), top)[places]
+    if flat := [items.names[row] for row in np.flatnonzero(~have_spread(moments))]:
         raise DellkError(f"{others.source}: the scores of {some(flat)} do not vary; use a cohort of two or more")
-    return CohortMoments(moments.means[places], moments.stds[places])
+    return moments
 
 
 def _without_self(trials: Trials, scores: np.ndarray) -> tuple[Trials, np.ndarray]:

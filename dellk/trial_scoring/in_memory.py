@@ -1,9 +1,8 @@
 """Trials for a Python session: read them, score them from vectors by key, and write the scores."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -12,11 +11,12 @@ from dellk.errors import DellkError, naming
 from dellk.io.lists import trial_files
 from dellk.io.lists.declared import ListSettings
 from dellk.io.store.records import Record
-from dellk.runner.values import VectorCheck, features_for
-from dellk.scoring.normalise import Normaliser, normalised
+from dellk.scoring.normalise import Normaliser, scoring_by
+from dellk.scoring.pairs import Block, Scoring, score_pairs
 from dellk.scoring.trials import Trials, join, match_names, require_names
-from dellk.sparse import SparseVector, Value, stack
-from dellk.stage import Scorer
+from dellk.sparse import SparseVector, Value
+from dellk.stage import Batch, Scorer
+from dellk.trial_scoring.tables import utterance_check
 
 Path = str | os.PathLike[str]
 Utterances = Mapping[str, Value] | Iterable[tuple[str, Value]]
@@ -65,16 +65,25 @@ def score_trials(
         groups = _looked_up(trials.models.names, enrolments, "models", "the enrolment list")
     names = list(dict.fromkeys(name for group in groups for name in group))
     enrolled = dict(zip(names, _utterances(names, by_key, scorer, "enrolment utterances"), strict=True))
-    models = scorer.enroll([[enrolled[name] for name in group] for group in groups])
-    utterances = _utterances(trials.tests.names, by_key, scorer, "test utterances")
-    tests = utterances if scorer.takes_features else stack(utterances)
-    rows, columns = trials.models.codes, trials.tests.codes
-    scores = scorer.score_pairs(models, tests, rows, columns)
+    tests = _utterances(trials.tests.names, by_key, scorer, "test utterances")
+    scoring = scoring_by(scorer, normaliser)
     if normaliser:
-        normaliser.refuse_copies([*enrolled.values(), *utterances])
-        by_model, by_test = normaliser.of_models(scorer, models), normaliser.of_tests(scorer, tests)
-        scores = normalised(scores, rows, by_model, columns, by_test, normaliser.settings.zt)
-    return replace(trials, scores=scores.astype(np.float32))
+        for side in (list(enrolled.values()), tests):
+            _refuse_copies(scoring, scorer.batch(side))
+
+    def read_models(places: np.ndarray) -> Iterator[Block]:
+        yield places, scorer.enroll([[enrolled[name] for name in groups[place]] for place in places])
+
+    def read_tests(places: np.ndarray) -> Iterator[Block]:
+        yield places, scorer.batch([tests[place] for place in places])
+
+    scores = score_pairs(scoring, read_models, read_tests, trials.models.codes, trials.tests.codes)
+    return replace(trials, scores=scores)
+
+
+def _refuse_copies(scoring: Scoring, utterances: Batch) -> None:
+    if np.size(scoring.cohort.copies(utterances)) or np.size(scoring.impostors.copies(utterances)):
+        raise DellkError("the cohort holds utterances of the trials; make it from speakers in no trial")
 
 
 def _looked_up[Item](names: Sequence[str], available: Mapping[str, Item], what: str, source: str) -> list[Item]:
@@ -84,7 +93,7 @@ def _looked_up[Item](names: Sequence[str], available: Mapping[str, Item], what: 
 
 
 def _utterances(names: Sequence[str], by_key: Mapping[str, Value], scorer: Scorer, what: str) -> list[Value]:
-    check = partial(features_for, scorer) if scorer.takes_features else VectorCheck(may_be_zero=scorer.takes_zeros)
+    check = utterance_check(scorer)
     checked = []
     for name, value in zip(names, _looked_up(names, by_key, what, "the table of vectors"), strict=True):
         with naming(name):

@@ -8,8 +8,8 @@ from dellk.errors import DellkError
 from dellk.io.kaldi.table_reader import read_table
 from dellk.io.lists.enrolments import read_enrolments
 from dellk.io.store.stages import open_stage
-from dellk.runner.in_memory import read_scores, read_trials, score_trials, write_scores
 from dellk.scoring.normalise import Normaliser
+from dellk.trial_scoring.in_memory import read_scores, read_trials, score_trials, write_scores
 from support import dellk, scores_in, write
 
 

@@ -1,0 +1,105 @@
+"""Score tables of models and tests, which go by their places there and are read a block at a time."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from dellk.backend.averaging import AveragingScorer
+from dellk.backend.linear import are_few, pair_products
+from dellk.errors import DellkError
+from dellk.io.kaldi.table_reader import Table
+from dellk.parallel import batched_by_cost
+from dellk.runner.blocks import blocks
+from dellk.runner.loop import Loop
+from dellk.runner.values import VectorCheck, features_for
+from dellk.scoring.pairs import Block, Scoring, distinct, score_matrix, score_pairs
+from dellk.scoring.trials import Column
+from dellk.sparse import Value, dense
+from dellk.stage import Scorer
+
+_MODEL_BYTES, _TEST_BYTES, _SCORE_BYTES = 256 << 20, 32 << 20, 128 << 20
+_MAX_TESTS_AT_ONCE = 2048
+_CACHED_TESTS = 512  # few enough to stay in the cache from one step to the next
+
+
+class Side:
+    """The table of models, or that of tests."""
+
+    def __init__(self, table: Table, loop: Loop, scorer: Scorer, holds_features: bool = False) -> None:
+        self.table, self.loop, self.holds_features = table, loop, holds_features
+        self.names = table.keys
+        if not self.names:
+            raise DellkError(f"{table.name} is empty; check the step that wrote it")
+        self._scorer = scorer
+        self._check = VectorCheck(may_be_zero=scorer.takes_zeros)
+
+    def places(self, column: Column) -> np.ndarray:
+        """The place of each row's id. An id that the table lacks fails, and gets -1."""
+        places = self.table.find(column.names)
+        used = distinct(column.codes)
+        for code in used[places[used] < 0]:
+            self.loop.fail_absent(column.names[code], self.table)
+        return places[column.codes]
+
+    def blocks(self, places: np.ndarray, max_bytes: float, max_count: float) -> Iterator[Block]:
+        """The places that could be read, and their entries, in order."""
+        if not self.holds_features:
+            yield from blocks(self.table, places.astype(np.int32), self._check, self.loop, max_bytes, max_count)
+            return
+        place_of = {self.names[place]: place for place in places.tolist()}
+        values = self.loop.values(self.table, partial(features_for, self._scorer), self.table.index[places])
+        for batch in batched_by_cost(values, lambda item: max(item[1].nbytes, max_bytes / max_count), max_bytes):
+            yield np.array([place_of[key] for key, _ in batch]), [frames for _, frames in batch]
+
+
+def utterance_check(scorer: Scorer) -> Callable[[Value], Value]:
+    return partial(features_for, scorer) if scorer.takes_features else VectorCheck(may_be_zero=scorer.takes_zeros)
+
+
+@dataclass(frozen=True)
+class TableScorer:
+    scoring: Scoring
+    models: Side
+    tests: Side
+
+    def every_pair(self, models: np.ndarray) -> Iterator[Block]:
+        """Some of these models, and their (models, all tests) scores. A test that failed has NaN."""
+        count = len(self.tests.names)
+        model_blocks = self._read_models(models, max(_SCORE_BYTES // (4 * count), 1))
+        return score_matrix(self.scoring, model_blocks, self._read_tests, count)
+
+    def listed(self, models: np.ndarray, tests: np.ndarray) -> np.ndarray:
+        """The score of each trial, given the places of its two sides; NaN if either failed."""
+        scorer = self.scoring.scorer
+        if isinstance(scorer, AveragingScorer) and self._suits_one_pass(len(models)):
+            return self._within_one_table(scorer, models, tests)
+        return score_pairs(self.scoring, self._read_models, self._read_tests, models, tests)
+
+    def _read_models(self, places: np.ndarray, max_count: float = math.inf) -> Iterator[Block]:
+        for block, matrix in self.models.blocks(places, _MODEL_BYTES, max_count):
+            yield block, dense(matrix)
+
+    def _read_tests(self, places: np.ndarray) -> Iterator[Block]:
+        return self.tests.blocks(places, _TEST_BYTES, _MAX_TESTS_AT_ONCE)
+
+    def _suits_one_pass(self, trial_count: int) -> bool:
+        """A list of pairs within one table of vectors, as VoxCeleb's are, which fits in memory."""
+        table = self.tests.table
+        if not (table is self.models.table and self.scoring.is_plain):
+            return False
+        first = table.index[:1].stacked()
+        count = len(table.index)
+        return first is not None and count * first.nbytes <= _MODEL_BYTES and are_few(trial_count, count, count)
+
+    def _within_one_table(self, scorer: AveragingScorer, models: np.ndarray, tests: np.ndarray) -> np.ndarray:
+        """Each vector is read and transformed once, for both sides."""
+        offsets = np.full(len(self.tests.names) + 1, np.nan, np.float32)  # the spare place serves absent ids
+        factors = np.zeros((len(offsets), 1), np.float32)
+        for batch, vectors in self.tests.blocks(distinct(np.append(models, tests)), _TEST_BYTES, _CACHED_TESTS):
+            if factors.shape[1] != vectors.shape[1]:
+                factors = np.zeros((len(offsets), vectors.shape[1]), np.float32)
+            factors[batch], offsets[batch] = scorer.symmetric_factors(vectors)
+        return pair_products(factors, factors, models, tests) + offsets[models] + offsets[tests]
