@@ -13,11 +13,10 @@ from dellk.io.kaldi.table_reader import Table, open_table
 from dellk.io.kaldi.table_writer import table_writer
 from dellk.io.lists.enrolments import read_enrolments
 from dellk.io.store.kinds import TABLE
-from dellk.io.store.lineage import common_lineage
 from dellk.io.store.records import Record
 from dellk.io.store.references import FileRef, StageRef
-from dellk.io.store.stages import StoredStage, open_stage
-from dellk.io.store.trained import holds_ubm, load_nap, load_ubm_with_lineage
+from dellk.io.store.stages import StoredStage, lineage_after_nap, open_stage
+from dellk.io.store.trained import holds_ubm, load_ubm_with_lineage
 from dellk.parallel import batched_by_cost
 from dellk.runner.blocks import load_block
 from dellk.runner.loop import Loop, shard
@@ -58,7 +57,7 @@ def _write_models(
     """`work_bytes` is what the scorer needs for each utterance, besides the utterance itself."""
     with open_table(source, "features" if scorer.stage.takes_features else "vectors") as table:
         listed = read_enrolments(utt2model, known=table.keys)
-        lineage = common_lineage((scorer_name, scorer.lineage), (table.name, table.record.lineage))
+        lineage = table.lineage_with(scorer_name, scorer.lineage)
         record = table.record.derived("models", run.job, **lineage)
         record.settings = scorer.reference.settings
         record.stages.append(scorer.reference)
@@ -116,9 +115,14 @@ def train_svm(
     """UTT2MODEL may also be a NIST .trn file. A model's own utterances are never its negatives, so giving the same
     vectors twice trains each class against the rest.
     """
-    directions, nap_lineage = load_nap(nap) if nap else (None, {"NAP": "none"})
+    directions, nap_lineage = None, {"NAP": "none"}
+    if nap:
+        from dellk.backend.nap import Nap
+
+        stored = open_stage(nap, Nap)
+        directions, nap_lineage = stored.stage.directions, lineage_after_nap(stored)
     with open_table(background_vectors, "vectors") as table:
-        lineage = common_lineage((str(nap), nap_lineage), (table.name, table.record.lineage))
+        lineage = table.lineage_with(str(nap), nap_lineage)
         with Loop(replace(run, job=None), Record(), "background vectors") as loop:
             check = VectorCheck() if directions is None else VectorCheck(directions.shape[1], str(nap))
             if not len(table.index):

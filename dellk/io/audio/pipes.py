@@ -42,7 +42,8 @@ def piped(command: str) -> Iterator[IO[bytes]]:
 
 def absent_from_commands(commands: Iterable[str]) -> set[str]:
     """The programs and audio files that plain pipelines name and that do not exist. No command is run."""
-    programs, absent = set(), set()
+    programs: set[str] = set()
+    absent = set()
     for command in commands:
         stages, is_plain = _stages(command.removesuffix("|"))
         if not is_plain:

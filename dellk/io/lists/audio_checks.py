@@ -1,8 +1,6 @@
 """What a file's header and first samples show to be wrong, before any step decodes all of it."""
 
 import os
-import re
-import shutil
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
@@ -12,7 +10,6 @@ import soundfile
 from dellk.corpus.grouping import grouped
 from dellk.errors import DellkError, log, naming, some
 from dellk.io.audio import open_recording
-from dellk.io.audio.suffixes import AUDIO_SUFFIXES
 from dellk.io.lists.data_dir import Report, Utterance
 from dellk.parallel import ordered_map
 
@@ -20,14 +17,6 @@ _MIN_SECONDS = 0.025  # one frame of the usual length
 _OVERSHOOT_SECONDS = 0.5  # that the reader clips from a segment's end
 _SAMPLED_FILES = 20
 _NOT_FOR_LIBSNDFILE = soundfile.SoundFileError, TypeError  # the second is for a file called .raw
-_SHELL_WORDS = {"command", "exec", "time"}
-_PLAIN_PIPELINE = re.compile(r"[\w\s./:,=+@%|-]+")  # which the shell neither expands nor runs in another folder
-_PROGRAM = re.compile(r"\|\s*([^\s|=]+)(?=[\s|])")  # after a bar; a word with = sets a variable
-# The first audio file that the first program names. Other programs may look for their files elsewhere, as ssh does.
-_INPUT_FILE = re.compile(
-    r"(?:[^\s|]*/)?(?:cat|ffmpeg|flac|sox|sph2pipe)\s+(?:[^\s|]+\s+)*?"
-    rf"([^\s|:]+(?i:{'|'.join(map(re.escape, AUDIO_SUFFIXES))}))[\s|]"
-)
 
 
 def header_seconds(path: str) -> float | None:
@@ -37,18 +26,6 @@ def header_seconds(path: str) -> float | None:
             with soundfile.SoundFile(os.fsencode(path)) as sound:
                 return sound.frames / sound.samplerate if sound.frames < 1 << 62 else None
     return None
-
-
-def absent_from_commands(commands: Iterable[str]) -> set[str]:
-    """The programs and audio files that plain pipelines name and that do not exist. No command is run."""
-    programs, absent = set(), set()
-    for command in commands:
-        if _PLAIN_PIPELINE.fullmatch(command) and "||" not in command:
-            programs.update(_PROGRAM.findall(f"|{command}"))
-            file = _INPUT_FILE.match(command)
-            if file and not os.path.exists(file[1]):
-                absent.add(file[1])
-    return absent | {name for name in programs - _SHELL_WORDS if not shutil.which(name)}
 
 
 def check_audio(utterances: Iterable[Utterance], channel: int | None, threads: int, report: Report) -> None:

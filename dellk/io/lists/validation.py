@@ -9,9 +9,10 @@ import numpy as np
 
 from dellk.corpus.protocol import MIN_TRAINING_SPEAKERS
 from dellk.errors import DellkError, log, naming, some
+from dellk.io.audio.pipes import absent_from_commands
 from dellk.io.copies import find_copies
 from dellk.io.kaldi.table_reader import open_table
-from dellk.io.lists.audio_checks import absent_from_commands, check_audio
+from dellk.io.lists.audio_checks import check_audio
 from dellk.io.lists.data_dir import DataDirectory, catching, has_file, read_locations
 from dellk.io.lists.declared import UNDECLARED, ListSettings
 from dellk.io.lists.rows import Row

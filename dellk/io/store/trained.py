@@ -68,11 +68,3 @@ def save_calibration(path: str, fusion: Fusion, lineages: list[Lineage]) -> None
 def load_calibration(path: str) -> tuple[Fusion, list[Lineage]]:
     with open_container(path, "calibration") as container:
         return stored_fusion(container.header), container.header["lineages"]
-
-
-def load_nap(path: str) -> tuple[np.ndarray, Lineage]:
-    from dellk.backend.nap import Nap
-    from dellk.io.store.stages import lineage_after_nap, open_stage
-
-    stored = open_stage(path, Nap)
-    return stored.stage.directions, lineage_after_nap(stored)
