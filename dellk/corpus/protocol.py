@@ -1,6 +1,7 @@
 """Split a corpus into the parts of an experiment: no speaker on both sides, and no trial within one session."""
 
 import random
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -20,9 +21,15 @@ _MIN_COHORT_SPEAKERS = 8  # T-norm needs a spread of voices even in a small corp
 _MAX_COHORT_MODELS = 1000
 
 
-def split_speakers(clips: list[Utterance], settings: ProtocolSettings) -> tuple[Parts, list[Trial]]:
+def target_speakers(clips: Iterable[Utterance]) -> list[str]:
+    """Those who were recorded in several sessions."""
     speakers = grouped_by("speaker", clips)
-    eligible = [name for name, spoken in speakers.items() if len({clip.session for clip in spoken}) > 1]
+    return [name for name, spoken in speakers.items() if len({clip.session for clip in spoken}) > 1]
+
+
+def split_speakers(clips: list[Utterance], settings: ProtocolSettings) -> tuple[Parts, list[Trial]]:
+    speakers = {clip.speaker for clip in clips}
+    eligible = target_speakers(clips)
     # NAP needs speakers with several sessions too, so evaluation never takes more than half of them.
     count = max(min(round(settings.eval_share * len(speakers)), len(eligible) // 2), 2)
     if len(eligible) < count or len(speakers) < count + MIN_TRAINING_SPEAKERS:

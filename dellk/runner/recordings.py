@@ -11,6 +11,7 @@ from itertools import chain
 import numpy as np
 
 from dellk.augmentation import perturbed
+from dellk.corpus.grouping import grouped
 from dellk.errors import DellkError, naming
 from dellk.io.audio import open_recording
 from dellk.io.kaldi.specifiers import parse_read
@@ -44,8 +45,6 @@ def map_utterances(
 ) -> Iterator[tuple[str, list[np.ndarray]]]:
     """`map_listed` on this job's part of a data directory."""
     everything = read_utterances(data, audio.segments)
-    if not everything:
-        raise DellkError(f"{data} lists no utterances; check its wav.scp and segments")
     utterances = list(shard(_spread(everything, audio.limit) if audio.limit else everything, loop.run.job))
     permissive = parse_read(data).permissive
     return map_listed(compute, utterances, channel, perturb, loop, permissive, finish=finish, fork=fork)
@@ -140,10 +139,7 @@ def _file_bytes(group: list[Utterance]) -> int:
 
 
 def _by_source(utterances: Iterable[Utterance]) -> list[list[Utterance]]:
-    groups: dict[str, list[Utterance]] = {}
-    for utterance in utterances:
-        groups.setdefault(utterance.source, []).append(utterance)
-    return list(groups.values())
+    return list(grouped((utterance.source, utterance) for utterance in utterances).values())
 
 
 def _spread(utterances: list[Utterance], limit: int) -> list[Utterance]:

@@ -4,19 +4,13 @@ import random
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from dellk.corpus.grouping import grouped_by
-from dellk.corpus.protocol import Trial
+from dellk.corpus.grouping import grouped, grouped_by
+from dellk.corpus.protocol import Trial, target_speakers
 from dellk.io.lists.data_dir import Utterance
 from dellk.training.survey import Attribute
 
 _NONTARGETS_PER_TEST = 20
 _MIN_IMPOSTORS = 5  # speakers; with fewer of its own kind, a test is tried against the next most alike
-
-
-def target_speakers(clips: Sequence[Utterance]) -> list[str]:
-    """Those who were recorded in several sessions."""
-    speakers = grouped_by("speaker", clips)
-    return [name for name, spoken in speakers.items() if len({clip.session for clip in spoken}) > 1]
 
 
 def assign_folds(clips: Sequence[Utterance], folds: int, attributes: Sequence[Attribute] = ()) -> dict[str, int]:
@@ -52,9 +46,7 @@ def fold_trials(
 ) -> list[Trial]:
     """Both sides of a trial are in one fold, and never in one session. Impostors share the speaker's attributes."""
     chance, trials = random.Random(0), []
-    models_of: dict[str, list[str]] = {}
-    for name, clips in models.items():
-        models_of.setdefault(clips[0].speaker, []).append(name)
+    models_of = grouped((clips[0].speaker, name) for name, clips in models.items())
     for speaker, own_tests in grouped_by("speaker", tests).items():
         if speaker not in fold_of:
             continue

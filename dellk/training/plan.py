@@ -5,6 +5,7 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 
+from dellk.corpus.protocol import target_speakers
 from dellk.corpus.sampling import seconds
 from dellk.errors import DellkError, log
 from dellk.io.lists.data_dir import (
@@ -21,7 +22,7 @@ from dellk.io.streams import open_input
 from dellk.settings.base import Run
 from dellk.settings.training import TrainSettings
 from dellk.training import chunks, survey
-from dellk.training.folds import assign_folds, fold_trials, target_speakers
+from dellk.training.folds import assign_folds, fold_trials
 
 _NARROW_FRACTION = 0.05  # so few recordings do not take the band from all the others
 _COHORT_CHUNKS = 300

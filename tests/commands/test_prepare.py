@@ -363,3 +363,16 @@ def test_init_leaves_every_script_executable():
     scripts = [path for path in Path("my work").rglob("*.sh") if path.name != "common.sh"]
     assert Path("my work/recipes/back_end.sh") in scripts and all(os.access(path, os.X_OK) for path in scripts)
     assert "usage" in sh("'my work/recipes/back_end.sh'", check=False).stderr
+
+
+def test_held_out_speakers_are_tried_and_not_trained_on(corpus):
+    dellk("hold-out", "--folds", 2, corpus / "data", "dev")
+    speaker_of = dict(rows(corpus / "data/train/utt2spk"))
+    for fold in ("dev/1", "dev/2"):
+        owner = {model: speaker_of[key] for key, model in rows(f"{fold}/enroll/utt2spk")}
+        trained = {speaker for part in ("train", "background") for _, speaker in rows(f"{fold}/{part}/utt2spk")}
+        assert trained == set(speaker_of.values()) - set(owner.values())
+        for model, test, label in rows(f"{fold}/trials"):
+            assert speaker_of[test] not in trained
+            assert (label == "target") == (owner[model] == speaker_of[test])
+    assert rows("dev/trials") == rows("dev/1/trials") + rows("dev/2/trials") != []

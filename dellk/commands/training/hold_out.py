@@ -4,7 +4,7 @@ import statistics
 
 from dellk.commands.command import arguments, command
 from dellk.corpus.grouping import grouped_by
-from dellk.corpus.protocol import cross_session_trials
+from dellk.corpus.protocol import cross_session_trials, target_speakers
 from dellk.errors import DellkError
 from dellk.io.lists.data_dir import pair_lines, read_part, read_utterances, trial_lines
 from dellk.io.lists.enrolments import read_enrolments
@@ -13,7 +13,7 @@ from dellk.io.store.atomic import write_text
 from dellk.runner.loop import log
 from dellk.settings.corpus import ProtocolSettings
 from dellk.settings.training import FoldSettings
-from dellk.training.folds import assign_folds, target_speakers
+from dellk.training.folds import assign_folds
 
 _TESTS_PER_RECORDING = 10
 

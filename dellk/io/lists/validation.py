@@ -54,15 +54,17 @@ class _Part(DataDirectory):
         self._check_labels(of_models, problems)
 
     def _check_sources(self, skippable: _Problems) -> None:
-        commands, missing = set(), set()
+        commands: dict[str, None] = {}
+        missing = set()
         for key, utterance in self.located.items():
             source = utterance.source
             if source.endswith("|"):
-                commands.add(source)
+                commands[source] = None
             elif source:
                 if not os.path.isfile(source):
                     missing.add(f"{utterance.session} ({source})")
                 source = os.path.abspath(source)
+            # An utterance whose line is bad has no source, and must equal no other.
             self.origins[key] = source or f"{self.folder} {key}", utterance.channel or 0
         skippable.add_names(missing, f"{self.folder}/wav.scp names missing files", _WHERE_PATHS_START)
         skippable.add_names(

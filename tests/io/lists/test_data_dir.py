@@ -9,7 +9,7 @@ import soundfile
 
 from dellk.errors import DellkError
 from dellk.io.lists.config import read_config
-from dellk.io.lists.data_dir import read_data, read_utterances
+from dellk.io.lists.data_dir import read_data, read_part, read_utterances
 from support import refused, write
 
 
@@ -86,3 +86,20 @@ def test_labels_that_nearly_match_are_mentioned(other, caplog):
     write("data/utt2spk", f"u1 ann\nu2 {other}\nu3 bo\n")
     assert [utterance.speaker for utterance in read_data("data")] == ["ann", other, "bo"]
     assert "count as different labels" in caplog.text and other in caplog.text
+
+
+def test_a_session_is_one_speakers_part_of_a_file_or_of_a_group():
+    write("data/wav.scp", "r1 call.wav\nr2 call.wav\nr3 b.wav\nr4 c.wav\n")
+    write("data/segments", "a1 r1 0 1\na2 r2 1 2\nb1 r1 2 3\nb2 r3 0 1\nb3 r4 0 1\n")
+    write("data/utt2spk", "a1 ann\na2 ann\nb1 bo\nb2 bo\nb3 bo\nlost bo\n")
+    write("data/utt2recording", "b2 monday\nb3 monday\n")
+    sessions = {utterance.key: utterance.session for utterance in read_part("data")}
+    assert sessions == {"a1": "a1", "a2": "a1", "b1": "b1", "b2": "b2", "b3": "b2"}
+
+
+def test_reading_goes_on_past_the_lines_that_are_reported():
+    write("data/wav.scp", "r a.wav\n"), write("data/utt2spk", "u1 ann\nu2 ann\nu3 ann\n")
+    write("data/segments", "u1 r 0 1\nu2 r 2 1\nu3 other 0 1\n")
+    problems = []
+    assert [utterance.source for utterance in read_data("data", problems.append)] == ["a.wav", "", ""]
+    assert [problem.partition(":")[0] for problem in problems] == ["data/segments, line 2", "data/segments, line 3"]
