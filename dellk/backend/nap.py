@@ -104,8 +104,11 @@ def estimate_nap(
     """
     count, speakers, total = 0, 0, np.zeros(1)
     for batch in batches():
-        count, speakers, total = count + len(batch.labels), speakers + batch.speakers, total + batch.total
-    dim, mean = len(total), (total / count).astype(np.float32)
+        count += len(batch.labels)
+        speakers += batch.speakers
+        total = total + batch.total
+    dim = len(total)
+    mean = (total / count).astype(np.float32)
     max_rank = min(count - speakers, dim - 1)
     if rank > max_rank and not at_most:
         raise DellkError(

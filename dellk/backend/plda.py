@@ -64,7 +64,8 @@ class Plda(AveragingScorer):
         """
         means, counts = self.means_and_counts(models, dim)
         numbers, groups = np.unique(counts, return_inverse=True)
-        numbers, between = numbers[:, None].astype(np.float64), self.between.astype(np.float64)
+        numbers = numbers[:, None].astype(np.float64)
+        between = self.between.astype(np.float64)
         pull = numbers * between / (numbers * between + 1)  # (numbers, dim), as is `same`
         same, other = 1 + pull / numbers, 1 + between
 
@@ -72,7 +73,8 @@ class Plda(AveragingScorer):
             return values.astype(np.float32)[groups[part] if len(values) > 1 else slice(None)]
 
         weights = np.zeros((len(means), dim + len(numbers) + 1), np.float32)
-        inverse_stds, biases = (between + 1 / numbers) ** -0.5, np.log(other / same).sum(axis=1) / 2
+        inverse_stds = (between + 1 / numbers) ** -0.5
+        biases = np.log(other / same).sum(axis=1) / 2
         for start in range(0, len(means), _ROWS_AT_ONCE):
             part = slice(start, start + _ROWS_AT_ONCE)
             rows = weights[part]
@@ -98,7 +100,8 @@ class Plda(AveragingScorer):
 
     @classmethod
     def from_state(cls, state: State) -> Self:
-        dim = len(mean := state.array("mean", None))
+        mean = state.array("mean", None)
+        dim = len(mean)
         between = state.array("between", dim)
         if not dim or between.min() < 0:
             raise DellkError("its variances are missing or negative; copy or make the file again")

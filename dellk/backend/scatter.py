@@ -43,7 +43,8 @@ class Scatter:
         """One pass, in any order. Memory does not grow with the number of vectors."""
         counts = np.zeros(max_speakers)
         for vectors, labels in batches:
-            if (dim := vectors.shape[1]) > LONGEST:
+            dim = vectors.shape[1]
+            if dim > LONGEST:
                 raise DellkError(
                     f"the vectors have {dim} dimensions, and the limit is {LONGEST}; "
                     "shorten them first, with train-projection's --pca-dim"

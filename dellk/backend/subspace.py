@@ -30,13 +30,16 @@ def leading_directions(
         fresh = _orthonormal(_orthonormal(fresh, basis), basis)  # twice, as float32 leaves traces of the basis
         if not len(fresh):
             break
-        basis, images = np.vstack([basis, fresh]), np.vstack([images, times_scatter(fresh)])
+        basis = np.vstack([basis, fresh])
+        images = np.vstack([images, times_scatter(fresh)])
         strengths, mixes = np.linalg.eigh((basis @ images.T).astype(np.float64))
-        strengths, mixes = strengths[::-1][: 2 * block], mixes.T[::-1][: 2 * block].astype(np.float32)
+        strengths = strengths[::-1][: 2 * block]
+        mixes = mixes.T[::-1][: 2 * block].astype(np.float32)
         if strengths[:rank].sum() - held <= tolerance * held:
             basis = mixes[:rank] @ basis
             break
-        basis, images, held = mixes @ basis, mixes @ images, strengths[:rank].sum()
+        basis, images = mixes @ basis, mixes @ images
+        held = strengths[:rank].sum()
         fresh = images[:block] - strengths[:block, None].astype(np.float32) * basis[:block]
     found = int((strengths[:rank] > _NEGLIGIBLE * strengths.max(initial=0)).sum())
     return strengths[:found], basis[:found]

@@ -4,6 +4,7 @@ Only a few hundred negatives support a model. So it is solved exactly on a worki
 in those that the model still has inside its margin. Once there are none, it is the SVM of the whole background.
 """
 
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -24,8 +25,8 @@ class WorkingSetSolver:
 
     def train(self, enrolments: Sequence[Enrolment]) -> np.ndarray:
         """One row [w, b] for each enrolment."""
-        parts = np.array_split(np.arange(len(enrolments)), -(-len(enrolments) // _MODELS_AT_ONCE))
-        return np.vstack([self._together([enrolments[number] for number in part.tolist()]) for part in parts])
+        parts = itertools.batched(enrolments, _MODELS_AT_ONCE, strict=False)
+        return np.vstack([self._together(part) for part in parts])
 
     def rough_solution(self, positives: Matrix, negatives: np.ndarray) -> tuple[np.ndarray, float]:
         """A direction (D,) and a bias that pick the first set, for centred positives and a mask (N,) of rows."""
@@ -35,16 +36,12 @@ class WorkingSetSolver:
         background = self.background
         unsolved = problems = [_Problem(self, enrolment) for enrolment in enrolments]
         while unsolved:
-            weights = (
-                project(np.array([problem.direction for problem in unsolved]), background.nap) / background.mean_square
-            )
+            directions = np.array([problem.direction for problem in unsolved])
+            weights = project(directions, background.nap) / background.mean_square
             scores = (background.vectors @ weights.T).T
-            unsolved = [
-                problem for problem, row in zip(unsolved, scores, strict=True) if problem.improved(row + problem.bias)
-            ]
-        return background.models(
-            np.array([problem.direction for problem in problems]), np.array([problem.bias for problem in problems])
-        )
+            unsolved = [problem for problem, row in zip(unsolved, scores, strict=True) if problem.improved(row)]
+        directions = np.array([problem.direction for problem in problems])
+        return background.models(directions, np.array([problem.bias for problem in problems]))
 
 
 class _Problem:
@@ -58,13 +55,15 @@ class _Problem:
         self.positive_gram = background.kernel(self.positives, self.positives)
 
     def improved(self, scores: np.ndarray) -> bool:
-        """One round, given the present model's scores (N,) of the background. False if it was the optimum already."""
+        """One round, given the model's scores (N,) of the background without its bias. False if it was the optimum."""
         background, old = self.solver.background, len(self.rows)
-        candidates = np.flatnonzero(self.waiting & (scores >= (_INSIDE_MARGIN if old else -np.inf)))
+        lowest = _INSIDE_MARGIN - self.bias if old else -np.inf
+        candidates = np.flatnonzero(self.waiting & (scores >= lowest))
         if old and not len(candidates):
             return False
         new = candidates[np.argsort(-scores[candidates])[: max(_FIRST_SIZE, old)]]
-        self.waiting[new], self.rows = False, np.append(self.rows, new)
+        self.waiting[new] = False
+        self.rows = np.append(self.rows, new)
         near, nuisance = background.vectors[self.rows], background.nuisance[self.rows]
         added = near[old:]
         border = background.kernel(added, near[:old], nuisance[old:], nuisance[:old])

@@ -14,7 +14,7 @@ from dellk.deploy.measures import quality_of, stacked
 from dellk.deploy.sketches import SketchIndex, sketches_of
 from dellk.deploy.system import Embedding
 from dellk.deploy.verifier import Speaker, Verifier
-from dellk.scoring.calibration import Quality
+from dellk.scoring.calibration import Quality, quality_measures
 from dellk.settings.deploy import FALSE_ACCEPTS, SpeechSettings
 
 _PEERS = 64  # speakers whose exact scores show what impostors score on each file; their models stay in memory
@@ -125,7 +125,7 @@ class Search:
 
         def calibrated(rows: np.ndarray, raw: list[np.ndarray]) -> np.ndarray:
             sides = self._sides(rows[:, None], test)
-            fused = verifier.fused(raw, self._moments[:, rows], by_test, sides)
+            fused = verifier.fused(raw, self._moments.take(rows, axis=1), by_test, quality_measures(*sides))
             return np.ravel(verifier.calibration.llr(fused, *sides) if verifier.calibration else fused)
 
         rest = np.arange(len(self.names))

@@ -10,7 +10,7 @@ from dellk.deploy.measures import bare_measures, quality_of, stacked
 from dellk.deploy.subsystem import Subsystem
 from dellk.extractors.network import Network
 from dellk.frontend.features import features_of_all
-from dellk.scoring.calibration import Fusion, Quality, quality_measures
+from dellk.scoring.calibration import Fusion, Measures, quality_measures
 from dellk.scoring.pairs import Scoring
 from dellk.stage import Batch
 
@@ -71,12 +71,12 @@ class System:
         """Fused (enrolments, tests) scores. `speakers` numbers those of both, if several rows have one speaker."""
         enrolled, tested = speakers or (np.arange(len(enrolments)), np.arange(len(tests)))
         models, batches = self.models(enrolments), self.batches(tests)
-        _, by_model = self.model_moments(models, enrolled)
-        _, by_test = self.test_moments(batches, tested)
+        _, by_model = self.cohort_moments(models, enrolled, are_models=True)
+        _, by_test = self.cohort_moments(batches, tested, are_models=False)
         of_enrolments = [quality_of(np.array([embedding.speech for embedding in files])) for files in enrolments]
         of_tests = [quality_of(test.speech[None]) for test in tests]
-        sides = stacked(of_enrolments, column=True), stacked(of_tests)
-        return self.fused(self.raw_scores(models, batches), by_model, by_test, sides)
+        measures = quality_measures(stacked(of_enrolments, column=True), stacked(of_tests))
+        return self.fused(self.raw_scores(models, batches), by_model, by_test, measures)
 
     def batches(self, tests: Sequence[Embedding]) -> list[Batch]:
         """The tests as each subsystem's scorer takes them."""
@@ -89,20 +89,16 @@ class System:
         parts = zip(self.subsystems, models, batches, strict=True)
         return [subsystem.scorer.score(rows, tests) for subsystem, rows, tests in parts]
 
-    def model_moments(self, models: list[np.ndarray], speakers: np.ndarray) -> np.ndarray:
-        """(2, subsystems, models, 2): by the whole cohorts, and then without each model's own speaker."""
-        parts = zip(self.subsystems, models, strict=True)
-        return np.stack([each.scoring.impostors.both_moments(rows, speakers) for each, rows in parts], axis=1)
+    def cohort_moments(self, batches: list[Batch], speakers: np.ndarray, are_models: bool) -> np.ndarray:
+        """(2, subsystems, models or tests, 2): by the whole cohorts, and then without each one's own speaker."""
+        moments = []
+        for subsystem, rows in zip(self.subsystems, batches, strict=True):
+            cohort = subsystem.scoring.impostors if are_models else subsystem.scoring.cohort
+            moments.append(cohort.both_moments(rows, speakers))
+        return np.stack(moments, axis=1)
 
-    def test_moments(self, batches: list[Batch], speakers: np.ndarray) -> np.ndarray:
-        """Likewise for tests."""
-        parts = zip(self.subsystems, batches, strict=True)
-        return np.stack([each.scoring.cohort.both_moments(rows, speakers) for each, rows in parts], axis=1)
-
-    def fused(
-        self, raw: list[np.ndarray], by_model: np.ndarray, by_test: np.ndarray, sides: tuple[Quality, Quality]
-    ) -> np.ndarray:
+    def fused(self, raw: list[np.ndarray], by_model: np.ndarray, by_test: np.ndarray, measures: Measures) -> np.ndarray:
         """(models, tests) scores, from each subsystem's raw scores and cohort moments."""
         scorings = [subsystem.scoring for subsystem in self.subsystems]
         parts = map(Scoring.normalised, scorings, raw, by_model, by_test, strict=True)
-        return self.fusion(parts, quality_measures(*sides))
+        return self.fusion(parts, measures)

@@ -18,7 +18,7 @@ from dellk.extractors.network import Network
 from dellk.frontend.audio import Audio as Blocks
 from dellk.frontend.audio import SharedAudio
 from dellk.frontend.features import speech_frames
-from dellk.scoring.calibration import Fusion
+from dellk.scoring.calibration import Fusion, quality_measures
 from dellk.settings.deploy import FALSE_ACCEPTS, SpeechSettings
 from dellk.stage import Stage, State
 
@@ -110,8 +110,11 @@ class Verifier(System):
         sides = quality_of(enrolled), quality_of(test.speech[None])
 
         raw = self.raw_scores([model[None] for model in speaker.models], self.batches([test]))
-        moments = zip(self.moments(speaker), self.moments(test), strict=True)
-        plain, without_self = (self.fused(raw, by_model, by_test, sides) for by_model, by_test in moments)
+        by_model, model_without_self = self.moments(speaker)
+        by_test, test_without_self = self.moments(test)
+        measures = quality_measures(*sides)
+        plain = self.fused(raw, by_model, by_test, measures)
+        without_self = self.fused(raw, model_without_self, test_without_self, measures)
         system_score = self.fusion.floored(plain)
         score = plain if speaker.speech is None else without_self
         limit = decision.BAYES_THRESHOLD
@@ -167,13 +170,10 @@ class Verifier(System):
             raise DellkError("the model has no calibration; run dellk adapt, or give --threshold")
 
     def moments(self, side: Speaker | Embedding) -> np.ndarray:
-        """`model_moments` or `test_moments` of one side."""
+        """The `cohort_moments` of one side."""
         owner, moments = _cohort_moments.get(side, (None, np.zeros(0)))
         if owner is not self.subsystems:
-            one_speaker = np.zeros(1, int)
-            if isinstance(side, Speaker):
-                moments = self.model_moments([model[None] for model in side.models], one_speaker)
-            else:
-                moments = self.test_moments(self.batches([side]), one_speaker)
+            rows = [model[None] for model in side.models] if isinstance(side, Speaker) else self.batches([side])
+            moments = self.cohort_moments(rows, np.zeros(1, int), are_models=isinstance(side, Speaker))
             _cohort_moments[side] = self.subsystems, moments
         return moments

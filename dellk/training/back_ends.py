@@ -28,7 +28,12 @@ class BackEnd:
 
     def __str__(self) -> str:
         names = {"plain": "cosine", "cosine": f"NAP {self.size}, cosine", "plda": f"PCA {self.size}, PLDA"}
-        return ", ".join([names[self.scorer]] + ["S-norm"] * self.s_norm + ["augmented"] * self.augmented)
+        parts = [names[self.scorer]]
+        if self.s_norm:
+            parts.append("S-norm")
+        if self.augmented:
+            parts.append("augmented")
+        return ", ".join(parts)
 
     def stored_bytes(self, dim: int, cohort_size: int) -> int:
         """In a model file, whose large arrays are float16."""

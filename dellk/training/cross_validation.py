@@ -46,10 +46,8 @@ class CrossValidation:
 
         key, is_target = read_key(f"{plan}/trials")
         listed = read_enrolments(f"{plan}/enroll/utt2spk")
-        enrolments = [[chunk for chunk in listed[name] if chunk in usable] for name in key.models.names]
-        kept = np.array([bool(chunks) for chunks in enrolments])[key.models.codes]
-        kept &= np.array([name in usable for name in key.tests.names])[key.tests.codes]
-        self.sides = TrialSides(enrolments, key.tests.names, key.models.codes[kept], key.tests.codes[kept])
+        enrolments = [listed[name] for name in key.models.names]
+        self.sides, kept = TrialSides.of(key, enrolments, key.tests.names, usable)
         self.is_target = is_target[kept]
         with naming(f"{plan}/trials"):
             require_both_classes(self.is_target)

@@ -36,13 +36,9 @@ def score_trials(
     key, _ = read_key(f"{lists}/trials")
     listed, test_keys = read_enrolments(f"{lists}/enroll/utt2spk"), list(read_map(f"{lists}/test/utt2spk"))
     models = list(listed.values())
-    enrolments = [[k for k in models[place] if k in usable] for place in match_names(key.models.names, list(listed))]
+    enrolments = [models[place] for place in match_names(key.models.names, list(listed))]
     tests = [test_keys[place] for place in match_names(key.tests.names, test_keys)]
-    kept = (
-        np.array(list(map(bool, enrolments)))[key.models.codes]
-        & np.array([k in usable for k in tests])[key.tests.codes]
-    )
-    sides = TrialSides(enrolments, tests, key.models.codes, key.tests.codes).part(kept)
+    sides, kept = TrialSides.of(key, enrolments, tests, usable)
 
     def subsystem_scores(number: int) -> np.ndarray:
         subsystem = verifier.subsystems[number]

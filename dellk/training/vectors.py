@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from dellk.io.kaldi.table_reader import open_table, read_table
 from dellk.scoring.calibration import Quality, quality_measures
 from dellk.scoring.normalise import scoring_by
 from dellk.scoring.pairs import Block, score_pairs
+from dellk.scoring.trials import Trials
 from dellk.sparse import stored_values
 from dellk.training.back_ends import Fitted
 
@@ -24,6 +26,17 @@ class TrialSides:
     test_keys: list[str]
     models: np.ndarray  # each trial's place in `enrolments`
     tests: np.ndarray  # and in `test_keys`
+
+    @classmethod
+    def of(
+        cls, key: Trials, enrolments: list[list[str]], tests: list[str], usable: set[str]
+    ) -> tuple[Self, np.ndarray]:
+        """Of the trials that have a usable utterance on both sides, and which those are."""
+        enrolments = [[name for name in names if name in usable] for names in enrolments]
+        has_model = np.array([bool(names) for names in enrolments])
+        has_test = np.array([name in usable for name in tests])
+        kept = has_model[key.models.codes] & has_test[key.tests.codes]
+        return cls(enrolments, tests, key.models.codes[kept], key.tests.codes[kept]), kept
 
     def part(self, chosen: np.ndarray) -> TrialSides:
         return replace(self, models=self.models[chosen], tests=self.tests[chosen])

@@ -5,8 +5,9 @@ marks, and their target scores would pass for impostor scores.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
@@ -30,7 +31,9 @@ class Members:
     sketches: dict[str, np.ndarray]  # by id, for those whose values can still be read
 
 
-def members_of_table(table: Table, names: Sequence[str]) -> Members:
+def members_of_table(table: Table, names: Sequence[str] | None = None) -> Members:
+    """Those with these names, or all."""
+    names = table.keys if names is None else names
     places = table.find(names)
     places = np.sort(places[places >= 0])
     found = [table.keys[place] for place in places]
@@ -39,25 +42,23 @@ def members_of_table(table: Table, names: Sequence[str]) -> Members:
     return Members(enrolled.ids or [*names, *found], dict(_sketches(table, places)) | enrolled.sketches)
 
 
-def members_of_file(file: FileRef | None, names: Sequence[str]) -> Members:
-    """Only the ids are known if the table is gone, has changed, or was a pipe."""
-    with suppress(DellkError), _reopened(file or FileRef("")) as table:
+def members_of_file(record: Record, role: str, names: Sequence[str]) -> Members:
+    """Of one of the tables that a record names. Only the ids are known if it is gone, has changed, or was a pipe."""
+    file = record.files.get(role, FileRef(""))
+    with suppress(DellkError), open_table(f"{'scp' if file.is_scp else 'ark'}:{file.checked_path()}") as table:
         return members_of_table(table, names)
     return Members(list(names), {})
 
 
 def refuse_shared(cohort_name: str, cohort: Members, trial_sides: Iterable[Members]) -> None:
     shared: dict[str, None] = {}
-    cohort_ids, cohort_keys = list(dict.fromkeys(cohort.ids)), list(cohort.sketches)
+    cohort_ids = list(dict.fromkeys(cohort.ids))
     for side in trial_sides:
         places = match_names(cohort_ids, list(dict.fromkeys(side.ids)))
-        shared |= dict.fromkeys(cohort_ids[row] for row in np.flatnonzero(places >= 0))
-        if cohort.sketches and side.sketches:
-            keys = list(side.sketches)
-            rows, cohort_rows = same_rows(*(np.array(list(each.sketches.values())) for each in (side, cohort)))
-            for row, cohort_row in zip(rows, cohort_rows, strict=True):
-                if cohort_keys[cohort_row] not in shared:
-                    shared[f"{cohort_keys[cohort_row]} (a copy of {keys[row]})"] = None
+        shared |= dict.fromkeys(compress(cohort_ids, places >= 0))
+        for key, member in _copies(side.sketches, cohort.sketches):
+            if member not in shared:
+                shared[f"{member} (a copy of {key})"] = None
     if shared:
         raise DellkError(
             f"{cohort_name} holds models or utterances of the trials themselves: {some(shared)}. "
@@ -66,10 +67,12 @@ def refuse_shared(cohort_name: str, cohort: Members, trial_sides: Iterable[Membe
         )
 
 
-@contextmanager
-def _reopened(file: FileRef) -> Iterator[Table]:
-    with open_table(f"{'scp' if file.is_scp else 'ark'}:{file.checked_path()}") as table:
-        yield table
+def _copies(sketches: dict[str, np.ndarray], others: dict[str, np.ndarray]) -> Iterator[tuple[str, str]]:
+    if sketches and others:
+        keys, other_keys = list(sketches), list(others)
+        rows = same_rows(np.array(list(sketches.values())), np.array(list(others.values())))
+        for row, other_row in zip(*rows, strict=True):
+            yield keys[row], other_keys[other_row]
 
 
 def _enrolment_utterances(record: Record, models: Sequence[str]) -> Members:
@@ -78,7 +81,7 @@ def _enrolment_utterances(record: Record, models: Sequence[str]) -> Members:
     except DellkError:  # these are not dellk's models, or the list is no longer there
         return Members([], {})
     names = dict.fromkeys(name for model in models for name in enrolments.get(model, []))
-    return members_of_file(record.files.get("utterances"), list(names))
+    return members_of_file(record, "utterances", list(names))
 
 
 def _sketches(table: Table, places: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:

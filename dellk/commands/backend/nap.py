@@ -1,12 +1,13 @@
 """The train-nap command."""
 
+import math
 from collections.abc import Iterator
 
-import click
 import numpy as np
 
 from dellk.backend.nap import SpeakerBatch, centred_within, estimate_nap
 from dellk.commands.command import arguments, command
+from dellk.commands.options import copies_option
 from dellk.errors import DellkError, naming
 from dellk.io.store.stages import save_stage
 from dellk.parallel import batched_by_cost
@@ -28,17 +29,14 @@ _ALWAYS_TOGETHER = 256  # a speaker with up to this many vectors is never split
     example="dellk train-nap --rank 40 train.scp data/train/utt2spk nap",
 )
 @arguments("VECTORS", "UTT2SPK", "NAP>")
-@click.option(
-    "--copies", multiple=True, metavar="VECTORS", help="Augmented copies of the utterances, with the same keys."
-)
+@copies_option
 def train_nap(
     vectors: str, utt2spk: str, output: str, copies: tuple[str, ...], settings: NapSettings, run: Run
 ) -> None:
     """Only the utterances in UTT2SPK are used."""
-    sources = [vectors, *copies]
-    with open_labelled(sources, utt2spk, run, may_be_zero=True) as data:
+    with open_labelled([vectors, *copies], utt2spk, run, may_be_zero=True) as data:
         if settings.rank and np.bincount(data.labels).max() < 2:
-            raise DellkError(f"no speaker in {utt2spk} has two vectors in {sources[0]}; NAP needs such speakers")
+            raise DellkError(f"no speaker in {utt2spk} has two vectors in {vectors}; NAP needs such speakers")
         vector_bytes = max(data.first().nbytes, 1)
         groups = _speaker_groups(data.labels, max(_BATCH_BYTES // vector_bytes, 2))
         # Those held lie all over the table, as they are also the sample that the search starts from.
@@ -51,16 +49,17 @@ def train_nap(
             yield from held
             yield from _batches(data, others)
 
-        with naming(sources[0]):
+        with naming(vectors):
             nap = estimate_nap(batches, settings.rank, sample=held if others else ())
     save_stage(output, nap, data.lineage)
 
 
 def _speaker_groups(labels: np.ndarray, size: int) -> list[np.ndarray]:
     """The numbers of the vectors, in groups of whole speakers. One with very many counts as several."""
-    speakers = rows_by_label(labels)
-    counts = [-(-len(rows) // max(size, _ALWAYS_TOGETHER)) for rows in speakers]
-    parts = (rows[first::count] for rows, count in zip(speakers, counts, strict=True) for first in range(count))
+    parts = []
+    for rows in rows_by_label(labels):
+        count = math.ceil(len(rows) / max(size, _ALWAYS_TOGETHER))
+        parts += [rows[first::count] for first in range(count)]
     return [np.concatenate(group) for group in batched_by_cost(parts, len, size)]
 
 

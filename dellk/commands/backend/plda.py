@@ -37,8 +37,7 @@ def train_projection(
     """The steps are centring, PCA, LDA, whitening and length normalisation, in that order. Only the utterances in
     UTT2SPK are used.
     """
-    sources = [vectors, *copies]
-    with open_labelled(sources, utt2spk, run) as data:
+    with open_labelled([vectors, *copies], utt2spk, run) as data:
         first = data.first()
         rows = sample_rows(len(data.labels), first.shape[0], stored_values(first).size, settings)
         sample = data.load(rows)[0] if len(rows) else None
@@ -56,10 +55,9 @@ def train_plda(
     vectors: str, utt2spk: str, output: str, copies: tuple[str, ...], settings: PldaSettings, run: Run
 ) -> None:
     """There may be fewer speakers than dimensions. Only the utterances in UTT2SPK are used."""
-    sources = [vectors, *copies]
-    with open_labelled(sources, utt2spk, run) as data:
+    with open_labelled([vectors, *copies], utt2spk, run) as data:
         scatter = Scatter.of(data.batches(), data.speakers)
-    with naming(f"{sources[0]} with {utt2spk}"):
+    with naming(f"{vectors} with {utt2spk}"):
         plda = estimate_plda(scatter, settings)
     log.info("%d speakers in %d dimensions", *scatter.centres.shape)
     save_stage(output, plda, data.lineage)

@@ -1,7 +1,7 @@
 """The score command."""
 
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from typing import IO
 
 import click
@@ -16,7 +16,7 @@ from dellk.io.kaldi.table_writer import recorded_output
 from dellk.io.lists.declared import ListSettings
 from dellk.io.lists.trial_files import read_trials, write_columns
 from dellk.io.store.kinds import SCORES
-from dellk.io.store.lineage import NORMALISATION, common_lineage
+from dellk.io.store.lineage import NORMALISATION, Lineage, common_lineage
 from dellk.io.store.records import Record
 from dellk.io.store.references import FileRef, StageRef
 from dellk.io.store.stages import StoredStage, resolve
@@ -82,15 +82,17 @@ def score(
         record.lineage[NORMALISATION] = "none"
         normaliser = None
         if cohort or impostors:
-            reader = _CohortReader(stored.stage, _trial_members(*tables, trial_list), model_table.name, record, run)
-            normaliser = reader.normaliser(cohort, impostors, settings)
+            in_trials = _trial_members(*tables, trial_list)
+            origin = model_table.name, record.lineage
+            normaliser = _normaliser(stored.stage, cohort, impostors, settings, in_trials, origin, run)
             record.lineage[NORMALISATION] = norm_name(bool(cohort), bool(impostors), settings)
             record.stages.append(StageRef.of(Normaliser.kind, asdict(settings), cohort=cohort, impostors=impostors))
         elif settings != CohortSettings():
             raise DellkError("--top and --zt need a cohort; give --cohort, --impostors or both")
         with recorded_output(output, record) as file, Loop(run, record, "trials") as loop:
-            sides = Side(model_table, loop, stored.stage), Side(test_table, loop, stored.stage, kind == "features")
-            blocks = TableScorer(scoring_by(stored.stage, normaliser), *sides)
+            model_side = Side(model_table, loop, stored.stage)
+            test_side = Side(test_table, loop, stored.stage, stored.stage.takes_features)
+            blocks = TableScorer(scoring_by(stored.stage, normaliser), model_side, test_side)
             if trial_list is None:
                 _every_pair(blocks, file, loop)
             else:
@@ -113,39 +115,40 @@ def _scorer(models: Table, source: str | None) -> StoredStage[Scorer]:
     return StoredStage(stage, {}, made_by[0])
 
 
+def _normaliser(
+    scorer: Scorer,
+    cohort: str | None,
+    impostors: str | None,
+    settings: CohortSettings,
+    in_trials: list[Members],
+    lineage: tuple[str, Lineage],
+    run: Run,
+) -> Normaliser:
+    def read(source: str | None, *kinds: str) -> tuple[np.ndarray, Batch]:
+        if not source:
+            return np.zeros(0), None
+        with open_table(source) as table, Loop(replace(run, job=None), Record(), "cohort entries") as loop:
+            if table.record.kind not in (*kinds, None):
+                raise DellkError(f"{table.name} holds {table.record.kind}, not {kinds[0]}; check the options")
+            common_lineage(lineage, (table.name, table.record.lineage))
+            side = Side(table, loop, scorer, "features" in kinds)
+            refuse_shared(table.name, members_of_table(table), in_trials)
+            count = len(side.names)
+            blocks = list(side.blocks(np.arange(count), 1e18, count + 1))  # one, or none
+            loop.done = sum(len(places) for places, _ in blocks)
+        [(places, entries)] = blocks
+        return id_numbers(side.names[place] for place in places), entries
+
+    cohort_ids, models = read(cohort, "models") if isinstance(scorer, Svm) else read(cohort, "models", "vectors")
+    impostor_ids, utterances = read(impostors, "features" if scorer.takes_features else "vectors")
+    return Normaliser(None if models is None else dense(models), utterances, settings, (cohort_ids, impostor_ids))
+
+
 def _trial_members(models: Table, tests: Table, trials: Trials | None) -> list[Members]:
     """Those of all jobs, so that every job of an array accepts the same cohort."""
     if trials is None:
-        return [members_of_table(table, table.keys) for table in (models, tests)]
+        return [members_of_table(models), members_of_table(tests)]
     return [members_of_table(models, trials.models.names), members_of_table(tests, trials.tests.names)]
-
-
-@dataclass(frozen=True)
-class _CohortReader:
-    scorer: Scorer
-    trial_members: list[Members]
-    models_name: str
-    record: Record  # of the scores
-    run: Run
-
-    def normaliser(self, cohort: str | None, impostors: str | None, settings: CohortSettings) -> Normaliser:
-        cohort_ids, models = self._read(cohort, ("models",) if isinstance(self.scorer, Svm) else ("models", "vectors"))
-        impostor_ids, utterances = self._read(impostors, ("features",) if self.scorer.takes_features else ("vectors",))
-        return Normaliser(None if models is None else dense(models), utterances, settings, (cohort_ids, impostor_ids))
-
-    def _read(self, source: str | None, kinds: tuple[str, ...]) -> tuple[np.ndarray, Batch]:
-        if not source:
-            return np.zeros(0), None
-        with open_table(source) as table, Loop(replace(self.run, job=None), Record(), "cohort entries") as loop:
-            if table.record.kind not in (*kinds, None):
-                raise DellkError(f"{table.name} holds {table.record.kind}, not {kinds[0]}; check the options")
-            common_lineage((self.models_name, self.record.lineage), (table.name, table.record.lineage))
-            side = Side(table, loop, self.scorer, "features" in kinds)
-            refuse_shared(table.name, members_of_table(table, side.names), self.trial_members)
-            blocks = list(side.blocks(np.arange(len(side.names)), 1e18, len(side.names) + 1))  # one, or none
-            loop.done = sum(len(places) for places, _ in blocks)
-        places, entries = blocks[0]
-        return id_numbers(side.names[place] for place in places), entries
 
 
 def _every_pair(blocks: TableScorer, file: IO[bytes], loop: Loop) -> None:
@@ -175,7 +178,8 @@ def _listed(blocks: TableScorer, trials: Trials, file: IO[bytes], loop: Loop) ->
 
 
 def _write(blocks: TableScorer, file: IO[bytes], models: np.ndarray, tests: np.ndarray, scores: np.ndarray) -> int:
-    if not (scored := ~np.isnan(scores)).all():
+    scored = ~np.isnan(scores)
+    if not scored.all():
         models, tests, scores = models[scored], tests[scored], scores[scored]
     write_columns(file, [Column(blocks.models.names, models), Column(blocks.tests.names, tests), scores])
     return len(scores)

@@ -33,8 +33,8 @@ def normalise(
     full = CohortSettings(top=settings.top, zt=bool(cohort_on_impostors))
     tables: dict[str, FileRef] = {}  # those that were scored to make the cohort's files, for export
     trial_members = [
-        members_of_file(record.files.get("models"), trials.models.names),
-        members_of_file(record.files.get("tests"), trials.tests.names),
+        members_of_file(record, "models", trials.models.names),
+        members_of_file(record, "tests", trials.tests.names),
     ]
 
     def read(name: str, role: str = "", side: str = "") -> tuple[Trials, np.ndarray]:
@@ -42,7 +42,7 @@ def normalise(
         common_lineage((source, record.lineage), (name, other_record.lineage))
         if role:
             tables[role] = other_record.files.get(side, FileRef(""))
-            refuse_shared(name, members_of_file(tables[role], getattr(others, side).names), trial_members)
+            refuse_shared(name, members_of_file(other_record, side, getattr(others, side).names), trial_members)
         return others, values
 
     by_model = neutral_moments(len(trials.models.names))
