@@ -13,6 +13,7 @@ from dellk.io.audio.suffixes import AUDIO_SUFFIXES
 from dellk.io.store import ledger
 from dellk.io.streams import check_exit, shell
 
+_BARE_WORDS = re.compile(r"[\w\s./:,=+@%|-]*")
 _WORD = re.compile(r"""(?:[^\s'"\\|<>&;()]+|\\.|'[^']*'|"[^"]*")+|\S""")
 _QUOTING = re.compile(r"""\\(.)|'([^']*)'|"([^"]*)["]""")
 _NOT_PLAIN = re.compile(r"""[$`*?\[{~|]|^[&;()'"\\]$|^#""")  # the shell, or sox, would do more than pass the word on
@@ -48,20 +49,24 @@ def absent_from_commands(commands: Iterable[str]) -> set[str]:
         stages, is_plain = _stages(command.removesuffix("|"))
         if not is_plain:
             continue
-        programs.update(program for program, *_ in stages)
+        for stage in stages:
+            programs.add(stage[0])
         program, *words = stages[0]
-        paths = [word for word in words if _is_audio(word) and ":" not in word]
+        paths = [word for word in words if "." in word and ":" not in word and _is_audio(word)]
         # Another program may look for its files elsewhere, as ssh does.
-        if _CONVERTER.fullmatch(program) and paths and not os.path.exists(paths[0]):
+        if _CONVERTER.fullmatch(program) and paths and not os.access(paths[0], os.F_OK):
             absent.add(paths[0])
     return absent | {name for name in programs if _PROGRAM.fullmatch(name) and not shutil.which(name)}
 
 
 def _stages(command: str) -> tuple[list[list[str]], bool]:
     """The words between its bars, and whether it is a plain pipeline, which the shell runs just as they stand."""
-    stages: list[list[str]] = [[]]
+    if _BARE_WORDS.fullmatch(command):  # as nearly all are; word by word, VoxCeleb's million lines take far longer
+        stages = [stage.split() for stage in command.split("|")]
+        return stages, all(stages)
+    stages = [[]]
     is_plain = True
-    for word in _WORD.findall(command):  # shlex would take minutes over VoxCeleb's million lines
+    for word in _WORD.findall(command):
         if word == "|":
             stages.append([])
         else:
