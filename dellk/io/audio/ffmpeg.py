@@ -61,7 +61,9 @@ def _open(fd: int, size: int, ignore_length: bool = False) -> InputContainer:
         return position
 
     file: Any = SimpleNamespace(read=read, seek=seek, tell=lambda: position)
-    options = {"format_whitelist": _DEMUXERS, "protocol_whitelist": "none", "ignore_length": str(int(ignore_length))}
+    options = {"format_whitelist": _DEMUXERS, "protocol_whitelist": "none"}
+    if ignore_length:  # only the WAV demuxer knows it, and PyAV warns of an option that is not used
+        options["ignore_length"] = "1"
     return av.open(file, "r", container_options=options)
 
 
