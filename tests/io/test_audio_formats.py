@@ -57,6 +57,8 @@ STEREO = {
     "two.webm": "-ac 2 -b:a 16k -live 1",
     "two.ogg": "-ac 2",
 }
+# Older ffmpeg programs keep AAC's padding and drop AMR's pauses, so they are no reference for these lengths.
+TRUE_SECONDS = {"index_first.m4a": 4, "two.m4a": 4, "a.amr": 221 * 0.02}
 
 
 def ffmpeg(*arguments):
@@ -95,7 +97,11 @@ def assert_as_ffmpeg(path, slack=0.02, same_samples=True):
 
 @pytest.mark.parametrize("name", [*MONO, *STEREO, "a.amr"])
 def test_whole_files_are_read_and_cut_ones_refused(coded, name):
-    assert assert_as_ffmpeg(write("no_extension", coded[name]), same_samples=name != "a.spx") > 3.9
+    path = write("no_extension", coded[name])
+    if name in TRUE_SECONDS:
+        assert assert_as_ffmpeg(path, 0.5, same_samples=name != "a.amr") == pytest.approx(TRUE_SECONDS[name])
+    else:
+        assert assert_as_ffmpeg(path, same_samples=name != "a.spx") > 3.9
     whole = coded[name]
     start = whole.rindex(b"xxxx") if name == "long_tag.mp3" else 0
     with pytest.raises(DellkError, match="truncated"):
