@@ -42,9 +42,8 @@ class Fusion:
     floor: float | None = None  # of the ratios; see `floored`
 
     def __post_init__(self) -> None:
-        if not all(
-            np.isfinite(part).all() for part in (self.weights, self.offset, self.floor or 0, *self.quality.values())
-        ):
+        numbers = np.hstack([self.weights, self.offset, self.floor or 0, *self.quality.values()])
+        if not np.isfinite(numbers).all():
             raise DellkError("the weights of the fusion are not finite; train the calibration again")
 
     def __call__(self, systems: Iterable[np.ndarray], measures: Measures | None = None) -> np.ndarray:
@@ -53,18 +52,18 @@ class Fusion:
         for weight, scores in zip(self.weights, systems, strict=True):
             total = total + weight * scores
         for name, (weight, low, high) in self.quality.items():
-            if name not in (measures or {}):
+            if not measures or name not in measures:
                 raise DellkError(f"this calibration needs the quality measure {name} of each trial")
-            total = total + weight * np.clip((measures or {})[name], low, high)
+            total = total + weight * np.clip(measures[name], low, high)
         return total
 
     def floored(self, fused: np.ndarray) -> np.ndarray:
         """Some target trials score like impostors, as a label is wrong or a voice has changed, so no score can prove
         an impostor beyond the floor. Below it the ratios keep only enough slope to stay in order.
         """
-        return (
-            fused if self.floor is None else np.maximum(fused, self.floor + _SLOPE_BELOW_FLOOR * (fused - self.floor))
-        )
+        if self.floor is None:
+            return fused
+        return np.maximum(fused, self.floor + _SLOPE_BELOW_FLOOR * (fused - self.floor))
 
 
 def train_fusion(
@@ -82,7 +81,8 @@ def train_fusion(
     columns = np.array([*systems, *varying.values()], np.float64)
     means, stds = columns.mean(axis=1), np.maximum(columns.std(axis=1), 1e-30)
     design = np.vstack([(columns - means[:, None]) / stds[:, None], np.ones(len(is_target))])
-    *standard_weights, bias = _logistic_regression(design, is_target, (settings or CalibrationSettings()).prior, ridge)
+    settings = settings or CalibrationSettings()
+    *standard_weights, bias = _logistic_regression(design, is_target, settings.prior, ridge)
     weights = standard_weights / stds
     quality = {
         name: [float(weight), float(values.min()), float(values.max())]
@@ -97,8 +97,9 @@ def _logistic_regression(design: np.ndarray, is_target: np.ndarray, prior: float
     # Scaled so that the ridge weighs the same against the rarer class's trials at any prior.
     scale = min(targets, nontargets) / min(prior, 1 - prior)
     importance = scale * np.where(is_target, prior / targets, (1 - prior) / nontargets)
-    signed = design * np.where(is_target, 1.0, -1.0)
-    signed_prior = np.where(is_target, 1.0, -1.0) * np.log(prior / (1 - prior))
+    signs = np.where(is_target, 1.0, -1.0)
+    signed = design * signs
+    signed_prior = signs * np.log(prior / (1 - prior))
     precisions = np.append(np.full(len(design) - 1, ridge), 1e-12)
 
     def losses(parameters: np.ndarray) -> tuple[float, np.ndarray]:
@@ -115,7 +116,10 @@ def _logistic_regression(design: np.ndarray, is_target: np.ndarray, prior: float
         step = np.linalg.solve(hessian, gradient)
         if gradient @ step < 1e-10 * loss:
             break
-        while (tried := losses(parameters - step))[0] > loss:
+        loss_before = loss
+        loss, each = losses(parameters - step)
+        while loss > loss_before:
             step /= 2
-        parameters, (loss, each) = parameters - step, tried
+            loss, each = losses(parameters - step)
+        parameters -= step
     return parameters

@@ -53,9 +53,10 @@ class ErrorCurve:
         from scipy.optimize import isotonic_regression
 
         totals = self.targets + self.nontargets
-        targets, nontargets, totals = self.targets[totals > 0], self.nontargets[totals > 0], totals[totals > 0]
-        starts = isotonic_regression(targets / totals, weights=totals).blocks[:-1]
-        return ErrorCurve(np.add.reduceat(targets, starts), np.add.reduceat(nontargets, starts))
+        filled = np.flatnonzero(totals)
+        pooling = isotonic_regression(self.targets[filled] / totals[filled], weights=totals[filled])
+        starts = filled[pooling.blocks[:-1]]
+        return ErrorCurve(np.add.reduceat(self.targets, starts), np.add.reduceat(self.nontargets, starts))
 
     def eer(self, method: str = "interpolated") -> float:
         """As a fraction."""
@@ -81,7 +82,8 @@ class ErrorCurve:
         return float(np.min(detection_cost(self.miss, self.false_alarm, point)))
 
     def min_cllr(self) -> float:
-        targets, nontargets = self.hull.targets / self.targets.sum(), self.hull.nontargets / self.nontargets.sum()
+        targets = self.hull.targets / self.targets.sum()
+        nontargets = self.hull.nontargets / self.nontargets.sum()
         both = targets + nontargets
         bits = [mass[mass > 0] @ np.log2(both[mass > 0] / mass[mass > 0]) for mass in (targets, nontargets)]
         return float(sum(bits) / 2)
@@ -107,7 +109,8 @@ def checked_trials(scores: ArrayLike, is_target: ArrayLike) -> tuple[np.ndarray,
         raise DellkError("the labels must be True or 1 for targets and False or 0 for nontargets; convert them")
     if np.isnan(scores).any():
         raise DellkError("some scores are NaN; score those trials again")
-    require_both_classes(labels := labels.astype(bool, copy=False))
+    labels = labels.astype(bool, copy=False)
+    require_both_classes(labels)
     return scores, labels
 
 
@@ -124,7 +127,8 @@ def detection_cost(miss: np.ndarray, false_alarm: np.ndarray, point: OperatingPo
 
 def default_cost(point: OperatingPoint) -> float:
     """Of always accepting or always rejecting, whichever is less. Normalised costs are divided by it."""
-    return float(detection_cost(np.array([0, 1]), np.array([1, 0]), point).min())
+    prior, miss_cost, false_alarm_cost = point
+    return min(miss_cost * prior, false_alarm_cost * (1 - prior))
 
 
 def bayes_threshold(point: OperatingPoint) -> float:
@@ -150,4 +154,6 @@ def bayes_errors(llrs: np.ndarray, is_target: np.ndarray, log_odds: np.ndarray) 
 
 
 def cllr(llrs: np.ndarray, is_target: np.ndarray) -> float:
-    return float((np.logaddexp(0, -llrs[is_target]).mean() + np.logaddexp(0, llrs[~is_target]).mean()) / np.log(4))
+    of_targets = np.logaddexp(0, -llrs[is_target]).mean()
+    of_nontargets = np.logaddexp(0, llrs[~is_target]).mean()
+    return float((of_targets + of_nontargets) / np.log(4))

@@ -67,10 +67,12 @@ def linked_speakers(models: Column, tests: Column, is_target: np.ndarray) -> tup
     from scipy.sparse.csgraph import connected_components
 
     # One numbering for both sides: in VoxCeleb lists an utterance is a model in one trial and a test in another.
-    shared, size = match_names(tests.names, models.names), len(models.names) + len(tests.names)
+    shared = match_names(tests.names, models.names)
+    size = len(models.names) + len(tests.names)
     nodes = np.where(shared >= 0, shared, np.arange(len(models.names), size))
     ends = models.codes[is_target], nodes[tests.codes[is_target]]
-    speakers = connected_components(coo_array((np.ones(is_target.sum()), ends), shape=(size, size)), directed=False)[1]
+    links = coo_array((np.ones(is_target.sum()), ends), shape=(size, size))
+    _, speakers = connected_components(links, directed=False)
     return speakers[: len(models.names)], speakers[nodes]
 
 
@@ -90,13 +92,16 @@ def resample(
     bins = [ErrorCurve.bins(scores, is_target) for scores in systems]
     split = [(codes[is_target], codes[~is_target], codes.max() + 2) for codes in bins]
     of_targets, left, right = first[is_target], first[~is_target], second[~is_target]
-    random, draws = np.random.default_rng(settings.seed), []
+    random = np.random.default_rng(settings.seed)
+    draws = []
     for _ in range(settings.bootstrap):
-        copies = np.bincount(random.integers(len(present), size=len(present)), minlength=len(present)).astype(float)
-        weights = copies[of_targets], copies[left] * copies[right]
-        if weights[0].any() and weights[1].any():
+        drawn = random.integers(len(present), size=len(present))
+        copies = np.bincount(drawn, minlength=len(present)).astype(float)
+        target_weights = copies[of_targets]
+        other_weights = copies[left] * copies[right]
+        if target_weights.any() and other_weights.any():
             curves = (
-                ErrorCurve(np.bincount(targets, weights[0], size), np.bincount(others, weights[1], size))
+                ErrorCurve(np.bincount(targets, target_weights, size), np.bincount(others, other_weights, size))
                 for targets, others, size in split
             )
             draws.append([_curve_figures(curve, costs, settings) for curve in curves])
@@ -104,4 +109,4 @@ def resample(
 
 
 def interval(draws: np.ndarray) -> list[float]:
-    return [float(end) for end in np.percentile(draws, [2.5, 97.5])]
+    return list(map(float, np.percentile(draws, [2.5, 97.5])))

@@ -1,6 +1,7 @@
 """Whether several systems' scores can be averaged as they are."""
 
 from collections.abc import Mapping
+from itertools import permutations
 
 import numpy as np
 
@@ -18,14 +19,14 @@ def require_one_scale(systems: Mapping[str, np.ndarray], vouched: bool) -> None:
     A better system's scores vary more on the same scale, as its targets lie further out. So the lower tails, which hold
     only nontargets, must differ too. `vouched` says that the records give all the systems one unit.
     """
-    names, table = list(systems), np.array(list(systems.values()))
+    names = list(systems)
+    table = np.array(list(systems.values()))
     if vouched or table.shape[1] < _MIN_TRIALS:
         return
     table = table / max(np.abs(table).max(), 1e-300)  # so that huge scores have finite squares
-    stds, tails = table.std(axis=1), np.ptp(np.quantile(table, [0.03, 0.33], axis=1), axis=0)
-    for wide, narrow in np.ndindex(len(names), len(names)):
-        if not stds[narrow] or not stds[wide]:
-            continue
+    stds = table.std(axis=1)
+    tails = np.ptp(np.quantile(table, [0.03, 0.33], axis=1), axis=0)
+    for wide, narrow in permutations(np.flatnonzero(stds), 2):
         ratio = stds[wide] / stds[narrow]
         if ratio > _MAX_DEVIATION_RATIO and tails[wide] >= _MAX_TAIL_RATIO * tails[narrow]:
             raise DellkError(

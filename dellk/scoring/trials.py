@@ -13,6 +13,7 @@ from dellk.errors import DellkError, some
 _ROWS_AT_ONCE = 1 << 18
 _EXTENSION = re.compile(r"\.(sph|wav|flac|m4a|mp3|opus|ogg)(?=$|[:_][AB]$)", re.IGNORECASE)
 _SIDE = re.compile(r"[:_]([ABab])$")
+_NIST_SIDE = re.compile(r":[ABab]$")
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +35,8 @@ class Column:
         used[self.codes] = True
         if used.all():
             return self
-        return Column(list(itertools.compress(self.names, used)), (np.cumsum(used, dtype=np.int32) - 1)[self.codes])
+        new_codes = np.cumsum(used, dtype=np.int32) - 1
+        return Column(list(itertools.compress(self.names, used)), new_codes[self.codes])
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,13 +68,15 @@ class Trials:
         return _pairs(self.models.codes, self.tests.codes, len(self.tests.names))
 
     def describe(self, rows: np.ndarray) -> str:
-        shown = [f"{self.models.names[self.models.codes[i]]} {self.tests.names[self.tests.codes[i]]}" for i in rows[:5]]
-        return ", ".join(shown) + (f" and {len(rows) - len(shown)} more" if len(rows) > len(shown) else "")
+        first = zip(self.models[rows[:5]].ids(), self.tests[rows[:5]].ids(), strict=True)
+        shown = ", ".join(map(" ".join, first))
+        return f"{shown} and {len(rows) - 5} more" if len(rows) > 5 else shown
 
     def check_unique(self, report: Callable[[str], None]) -> None:
         pairs = self.pairs()
         pairs.sort()
-        if len(repeated := pairs[1:][pairs[1:] == pairs[:-1]]):
+        repeated = pairs[1:][pairs[1:] == pairs[:-1]]
+        if len(repeated):
             found, rows = np.unique(self.pairs(), return_index=True)
             listed = self.describe(rows[np.isin(found, repeated)])
             report(f"{self.source} has duplicate trials: {listed}; keep one line for each")
@@ -80,7 +84,7 @@ class Trials:
 
 def is_file_name(name: str) -> bool:
     """Audio by its extension, or by a NIST side."""
-    return bool(_EXTENSION.search(name) or re.search(r":[ABab]$", name))
+    return bool(_EXTENSION.search(name) or _NIST_SIDE.search(name))
 
 
 def kaldi_spelling(name: str) -> str:
@@ -89,7 +93,7 @@ def kaldi_spelling(name: str) -> str:
 
 
 def _without_folder(name: str) -> str:
-    return kaldi_spelling(name.rpartition("/")[2] if re.search(r":[ABab]$", name) else name)
+    return kaldi_spelling(name.rpartition("/")[2] if _NIST_SIDE.search(name) else name)
 
 
 def _without_side_a(name: str) -> str:
@@ -98,6 +102,16 @@ def _without_side_a(name: str) -> str:
 
 def _file_stem(name: str) -> str:
     return kaldi_spelling(name.rpartition("/")[2]) if _EXTENSION.search(name) else name
+
+
+def _spellings(wanted: Sequence[str], available: Sequence[str]) -> Iterator[Callable[[str], str]]:
+    """From the strictest to the loosest."""
+    yield from (str, kaldi_spelling, _without_folder)
+    endings = {name[-2:].upper() for name in (*wanted, *available)}
+    if ":A" in endings and endings.isdisjoint([":B", "_B"]):
+        yield _without_side_a  # single-channel data, whose lists say side A throughout
+    if not ("/" in "".join(wanted) and "/" in "".join(available)):
+        yield _file_stem  # where both have folders, those tell files of one name apart
 
 
 def match_names(wanted: Sequence[str], available: Sequence[str], exact: dict[str, int] | None = None) -> np.ndarray:
@@ -110,20 +124,16 @@ def match_names(wanted: Sequence[str], available: Sequence[str], exact: dict[str
     found = np.fromiter(map(exact.get, wanted, itertools.repeat(-1)), np.int32, len(wanted))
     if len(exact) == len(available) and found.min(initial=0) >= 0 and np.bincount(found).max(initial=0) <= 1:
         return found
-    spellings: list[Callable[[str], str]] = [str, kaldi_spelling, _without_folder]
-    one_sided = not any(name.endswith((":B", ":b", "_B", "_b")) for names in (wanted, available) for name in names)
-    if one_sided and any(name.endswith((":A", ":a")) for names in (wanted, available) for name in names):
-        spellings.append(_without_side_a)  # single-channel data, whose lists say side A throughout
-    if not all(any("/" in name for name in names) for names in (wanted, available)):
-        spellings.append(_file_stem)  # where both have folders, those tell files of one name apart
-    found = np.full(len(wanted), -1, np.int32)
-    for spell in spellings:
+    found.fill(-1)
+    for spell in _spellings(wanted, available):
         asked = {row: spell(wanted[row]) for row in np.flatnonzero(found < 0).tolist()}
         if not asked:
             break
         taken = set(found.tolist())
         offered = [(spell(name), row) for row, name in enumerate(available) if row not in taken]
-        askers, offers, place = Counter(asked.values()), Counter(name for name, _ in offered), dict(offered)
+        askers = Counter(asked.values())
+        offers = Counter(name for name, _ in offered)
+        place = dict(offered)
         for row, name in asked.items():
             if askers[name] == offers[name] == 1:
                 found[row] = place[name]
@@ -144,7 +154,8 @@ def join(wanted: Trials, available: Trials) -> np.ndarray:
     asked = _pairs(models, tests, len(available.tests.names))
     asked[(models < 0) | (tests < 0)] = -1
     del models, tests
-    (asked, asked_rows), (offered, offered_rows) = _sorted(asked), _sorted(available.pairs())
+    asked, asked_rows = _sorted(asked)
+    offered, offered_rows = _sorted(available.pairs())
     rows = np.empty(len(wanted), np.int32)
     for start in range(0, len(rows), _ROWS_AT_ONCE):
         part = slice(start, start + _ROWS_AT_ONCE)

@@ -74,16 +74,20 @@ def evaluate_classes(
 ) -> None:
     """SCORES holds the score of every class's model on every test. The class with the highest score is chosen."""
     trials, values, _ = read_recorded_scores(scores, columns=columns)
-    truth, classes, tests = read_map(utt2class, "UTT CLASS"), trials.models.names, trials.tests.names
+    truth = read_map(utt2class, "UTT CLASS")
+    classes, tests = trials.models.names, trials.tests.names
     if len(trials) != len(classes) * len(tests):
         raise DellkError(f"{scores} lacks some classes' scores for some tests; score every model on every test")
-    rows, labels = match_names(list(truth), tests), sorted(set(truth.values()))
+    rows = match_names(list(truth), tests)
     require_names(list(truth), rows, "tests", scores, "score them, or take them out of the list")
-    require_names(labels, places := match_names(labels, classes), "classes", scores, "train a model for each")
+    labels = sorted(set(truth.values()))
+    places = match_names(labels, classes)
+    require_names(labels, places, "classes", scores, "train a model for each")
     table = np.empty((len(tests), len(classes)))
     table[trials.tests.codes, trials.models.codes] = values
-    chosen, place_of = table[rows].argmax(axis=1), dict(zip(labels, places, strict=True))
-    figures = classification_figures(np.array([place_of[name] for name in truth.values()]), chosen, len(classes))
+    chosen = table[rows].argmax(axis=1)
+    right = places[np.searchsorted(labels, list(truth.values()))]
+    figures = classification_figures(right, chosen, len(classes))
     figures |= {"classes": len(classes), "tests": len(truth)}
     if decisions:
         write_text(decisions, "".join(f"{test} {classes[code]}\n" for test, code in zip(truth, chosen, strict=True)))

@@ -14,6 +14,11 @@ from dellk.scoring.trials import Column, kaldi_spelling
 
 # Each evaluation's core condition: the type of training, until 2008 whether models adapt, and the type of test.
 _CORE_TESTS = {"sre06": "1conv4w n 1conv4w", "sre08": "short2 n short3", "sre10": "core core"}
+_HEADERS = {
+    "sre16": b"modelid\tsegment\tside\tLLR\n",
+    "sre18": b"modelid\tsegmentid\tside\tLLR\n",
+    "sre21": b"modelid\tsegmentid\tLLR\n",
+}
 
 
 @command(
@@ -22,7 +27,7 @@ _CORE_TESTS = {"sre06": "1conv4w n 1conv4w", "sre08": "short2 n short3", "sre10"
     example="dellk format-scores --layout sre18 llrs.txt trials.tsv submission.tsv",
 )
 @arguments("SCORES", "TRIALS", "OUT>")
-@click.option("--layout", required=True, type=click.Choice([*_CORE_TESTS, "sre16", "sre18", "sre21", "voxsrc"]))
+@click.option("--layout", required=True, type=click.Choice([*_CORE_TESTS, *_HEADERS, "voxsrc"]))
 @click.option("--threshold", type=float, help="For sre06 to sre10: scores from here up get the decision t.")
 @click.option("--test-type", help="For sre06 to sre10: the first fields, if not those of the core test.")
 def format_scores(
@@ -37,27 +42,26 @@ def format_scores(
     """The lines follow the order of TRIALS and its spelling of the ids."""
     listed = read_trials(trials, ["sex", "gender"], columns=columns)
     values, _, _ = scores_for(listed, scores, "score them first", columns)
-    segment_names, side_names = map(list, zip(*map(split_side, listed.tests.names), strict=True))
-    segments, sides = Column(segment_names, listed.tests.codes), Column(side_names, listed.tests.codes)
+    parts = zip(*map(split_side, listed.tests.names), strict=True)
+    segments, sides = (Column(list(names), listed.tests.codes) for names in parts)
     with open_output(output) as file:
         if layout == "voxsrc":
             write_columns(file, [_in_unit_range(values), listed.models, listed.tests])
-        elif layout == "sre21":
-            file.write(b"modelid\tsegmentid\tLLR\n")
-            write_columns(file, [listed.models, segments, values], "\t")
-        elif layout in ("sre16", "sre18"):
-            file.write(f"modelid\t{'segment' if layout == 'sre16' else 'segmentid'}\tside\tLLR\n".encode())
-            write_columns(file, [listed.models, segments, sides, values], "\t")
+        elif layout in _HEADERS:
+            file.write(_HEADERS[layout])
+            tests = [segments] if layout == "sre21" else [segments, sides]
+            write_columns(file, [listed.models, *tests, values], "\t")
         else:
             sex = listed.conditions.get("sex") or listed.conditions.get("gender")
             if threshold is None or sex is None:
                 raise DellkError(f"--layout {layout} needs --threshold, and a trial list with sexes, such as an .ndx")
             core = _CORE_TESTS[layout]
-            if len((test_type := test_type or core).split()) != len(core.split()):
+            test_type = test_type or core
+            if len(test_type.split()) != len(core.split()):
                 raise DellkError(f"--test-type needs {len(core.split())} words for {layout}, as in '{core}'")
             sex = Column([name[:1].lower() for name in sex.names], sex.codes)
             fixed = Column([test_type], np.zeros(len(listed), np.int8))
-            bare = Column([kaldi_spelling(name.rpartition("/")[2]) for name in segment_names], segments.codes)
+            bare = Column([kaldi_spelling(name.rpartition("/")[2]) for name in segments.names], segments.codes)
             decisions = Column(["f", "t"], (values >= threshold).astype(np.int8))
             write_columns(file, [fixed, sex, listed.models, bare, sides, decisions, values])
 

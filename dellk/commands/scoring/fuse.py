@@ -39,7 +39,8 @@ def train_calibration(
     remedy = None if run.skip_failed else "score them, or pass --skip-failed"
     systems, records, _ = zip(*(scores_for(key, source, remedy, columns) for source in scores), strict=True)
     scored = ~np.isnan(sum(systems))
-    table, is_target = [system[scored] for system in systems], is_target[scored]
+    table = [system[scored] for system in systems]
+    is_target = is_target[scored]
     for source, system in zip(scores, table, strict=True):
         for doubt in contradictions(system, is_target, llr=False):
             log.warning("%s: %s", source, doubt)
@@ -59,19 +60,21 @@ def fuse(
     """Without an option, it takes the mean, which needs systems of one scale, such as T-normed ones."""
     if weights is not None and calibration:
         raise DellkError("give --weights or --calibration, not both")
+    lineages = None  # of the systems that the calibration is for
     if calibration:
         fusion, lineages = load_calibration(calibration)
     elif weights is not None:
-        fusion, lineages = Fusion(parse_numbers(weights, "--weights")), []
+        fusion = Fusion(parse_numbers(weights, "--weights"))
     elif len(scores) > 1:
-        fusion, lineages = Fusion([1 / len(scores)] * len(scores)), []
+        fusion = Fusion([1 / len(scores)] * len(scores))
     else:
         raise DellkError("give two or more score files and then the output; nothing was written")
     if len(fusion.weights) != len(scores):
         raise DellkError(f"there are {len(fusion.weights)} weights for {len(scores)} score files; give one for each")
     trials, first, first_record = read_recorded_scores(scores[0], columns=columns)
     compared = np.random.default_rng(0).choice(len(trials), min(len(trials), _COMPARED_TRIALS), replace=False)
-    records, samples = [first_record], {scores[0]: first[compared]}
+    records = [first_record]
+    samples = {scores[0]: first[compared]}
 
     def systems() -> Iterator[np.ndarray]:
         """One at a time, so that memory does not grow with their number."""

@@ -31,7 +31,10 @@ class ColumnReader:
     """`wanted` gives the position of each column to keep, by its role."""
 
     def __init__(self, source: str, separator: str, layout: Layout, wanted: dict[str, int]) -> None:
-        self.source, self.separator, self.layout, self.wanted = source, separator, layout, wanted
+        self.source = source
+        self.separator = separator
+        self.layout = layout
+        self.wanted = wanted
         self._scores: list[np.ndarray] = []
         self._columns = {role: _GrowingColumn() for role in wanted if role != "score"}
 
@@ -44,17 +47,18 @@ class ColumnReader:
 
     def add_regular(self, chunk: bytes) -> int:
         """The number of lines added; 0 if the chunk has to be read line by line."""
-        chunk = chunk.replace(b"\r\n", b"\n") if b"\r" in chunk else chunk
-        chunk = chunk if chunk.endswith(b"\n") else chunk + b"\n"
-        if not chunk.isascii() and not _is_utf8(chunk):
+        if b"\r" in chunk:
+            chunk = chunk.replace(b"\r\n", b"\n")
+        if not chunk.endswith(b"\n"):
+            chunk += b"\n"
+        if not chunk.isascii() and chunk.decode(errors="ignore").encode() != chunk:  # not UTF-8
             return 0
         text = np.frombuffer(chunk, np.uint8)
         ends = np.flatnonzero((text == ord(self.separator)) | (text == _NEWLINE))
-        starts, width = np.append(0, ends[:-1] + 1), self.layout.width
-        ends_line = text[ends] == _NEWLINE
-        if len(ends) != width * np.count_nonzero(ends_line) or not ends_line[width - 1 :: width].all():
-            return 0
-        if (starts == ends).any():
+        starts = np.append(0, ends[:-1] + 1)
+        width = self.layout.width
+        last_fields = np.flatnonzero(text[ends] == _NEWLINE)
+        if not np.array_equal(last_fields, np.arange(width - 1, len(ends), width)) or (starts == ends).any():
             return 0
         parts = {}
         for role, place in self.wanted.items():
@@ -67,8 +71,9 @@ class ColumnReader:
                 return 0
             parts[role] = part
         for role, part in parts.items():
-            (self._scores if role == "score" else self._columns[role].parts).append(part)
-        return len(ends) // width
+            kept = self._scores if role == "score" else self._columns[role].parts
+            kept.append(part)
+        return len(last_fields)
 
     def _regular_scores(
         self, chunk: bytes, text: np.ndarray, starts: np.ndarray, ends: np.ndarray
@@ -79,13 +84,20 @@ class ColumnReader:
         import polars as pl  # it rounds any number exactly, but is slow to import
 
         place = self.wanted["score"]
-        schema = {str(index): pl.Float64() if index == place else pl.String() for index in range(self.layout.width)}
-        comma = self.layout.decimal_comma and self.separator != "," and b"," in chunk
-        options = {"has_header": False, "separator": self.separator, "quote_char": None, "decimal_comma": comma}
+        schema = {str(index): pl.Float64 if index == place else pl.String for index in range(self.layout.width)}
         try:
-            scores = pl.read_csv(chunk, schema=schema, columns=[place], **options).to_series().to_numpy()  # type: ignore[arg-type]
+            frame = pl.read_csv(
+                chunk,
+                schema=schema,
+                columns=[place],
+                has_header=False,
+                separator=self.separator,
+                quote_char=None,
+                decimal_comma=self.layout.decimal_comma and self.separator != "," and b"," in chunk,
+            )
         except pl.exceptions.PolarsError:
             return None
+        scores = frame.to_series().to_numpy()
         return scores if len(scores) == len(starts) and np.isfinite(scores).all() else None
 
     def _irregular_names(self, role: str, names: list[str]) -> list[int]:
@@ -100,18 +112,18 @@ class ColumnReader:
         return [place for place, name in enumerate(names) if name in header or odd.search(name)]
 
     def add_lines(self, lines: list[Line]) -> None:
-        rows = [split_fields(line, self.separator) for _, line in lines]
-        header = self.layout.header
-        if header in rows:  # lists joined with cat
-            lines = [line for line, fields in zip(lines, rows, strict=True) if fields != header]
-            rows = [fields for fields in rows if fields != header]
-        for line, fields in zip(lines, rows, strict=True):
-            self._fit_to_width(line, fields)
+        kept, rows = [], []
+        for number, text in lines:
+            fields = split_fields(text, self.separator)
+            if fields != self.layout.header:  # which recurs in lists that were joined with cat
+                self._fit_to_width((number, text), fields)
+                kept.append((number, text))
+                rows.append(fields)
         for role, place in self.wanted.items():
             texts = [fields[place] for fields in rows]
             for text in dict.fromkeys(texts):
                 if problem := _problem_with(role, text):
-                    raise self._refusal(lines[texts.index(text)], problem)
+                    raise self._refusal(kept[texts.index(text)], problem)
             if role == "score":
                 self._scores.append(np.array([float(text) for text in texts]))
             else:
@@ -151,10 +163,6 @@ def _problem_with(role: str, text: str) -> str | None:
     return None
 
 
-def _is_utf8(chunk: bytes) -> bool:
-    return chunk.decode(errors="ignore").encode() == chunk
-
-
 def packed_names(names: list[str]) -> tuple[np.ndarray, np.ndarray]:
     """The names as the compiled loops take them: text with a newline after each, and where each starts or all end."""
     text = np.frombuffer("\n".join([*names, ""]).encode(), np.uint8)
@@ -170,7 +178,10 @@ class _GrowingColumn:
         self._code_of: dict[str, int] | None = {}
         self._irregular: list[int] = []
         self._judged = 0  # names
-        self._text, self._starts, self._slots = np.zeros(0, np.uint8), np.zeros(1, np.int64), np.zeros(0, np.int32)
+        # The hash table, as trial_routines.encode describes it.
+        self._text = np.zeros(0, np.uint8)
+        self._starts = np.zeros(1, np.int64)
+        self._slots = np.zeros(0, np.int32)
 
     def add_texts(self, texts: list[str]) -> None:
         if self._code_of is None:
@@ -195,7 +206,8 @@ class _GrowingColumn:
         names = self._names
         if sort:
             order = sorted(range(len(names)), key=names.__getitem__)
-            names, new_codes = [names[code] for code in order], np.argsort(order).astype(np.int32)
+            names = [names[code] for code in order]
+            new_codes = np.argsort(order).astype(np.int32)
             for part in self.parts:
                 part[:] = new_codes[part]
         return Column(names, np.concatenate(self.parts)).without_unused()  # an irregular chunk leaves some
@@ -206,14 +218,16 @@ class _GrowingColumn:
             self._rebuild(len(starts), len(text))
         codes = np.empty(len(starts), np.int32)
         new_count = _encode(text, starts, ends, self._text, self._starts, count, self._slots, codes)
-        self._names += self._text[self._starts[count] : self._starts[new_count]].tobytes().decode().split("\n")[:-1]
+        new_names = self._text[self._starts[count] : self._starts[new_count]]
+        self._names += new_names.tobytes().decode().split("\n")[:-1]
         return codes
 
     def _rebuild(self, new_names: int, new_bytes: int) -> None:
         """With twice the room that is needed."""
         text, starts = packed_names(self._names)
         room = 2 * (len(self._names) + new_names)
-        self._text, self._starts = np.zeros(2 * (len(text) + new_bytes), np.uint8), np.zeros(room + 1, np.int64)
+        self._text = np.zeros(2 * (len(text) + new_bytes), np.uint8)
+        self._starts = np.zeros(room + 1, np.int64)
         self._slots = np.full(2 << room.bit_length(), -1, np.int32)
         codes = np.empty(len(self._names), np.int32)
         _encode(text, starts[:-1], starts[1:] - 1, self._text, self._starts, 0, self._slots, codes)

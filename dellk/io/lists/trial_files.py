@@ -37,7 +37,8 @@ def read_scores(source: str, columns: ListSettings = UNDECLARED) -> Trials:
 def read_recorded_scores(source: str, columns: ListSettings = UNDECLARED) -> tuple[Trials, np.ndarray, Record]:
     trials = read_scores(source, columns)
     assert trials.scores is not None
-    return trials, trials.scores, Record() if is_stream(source) else read_record(source, editable=True)
+    record = Record() if is_stream(source) else read_record(source, editable=True)
+    return trials, trials.scores, record
 
 
 def read_trials(
@@ -74,14 +75,16 @@ def _read(
 ) -> Trials:
     source = os.fspath(source)
     with open_input(source, by_content=True) as stream:
-        head = stream.read(_HEAD_BYTES) + stream.readline()
-        while len(lines := decode(head, source)) < 3 and (more := stream.read(len(head)) + stream.readline()):
-            head += more  # past a long comment
+        head, lines = b"", list[Line]()
+        while len(lines) < 3 and (more := stream.read(len(head) or _HEAD_BYTES) + stream.readline()):
+            head += more  # several times only after a long comment
+            lines = decode(head, source)
         if not lines:
             raise DellkError(f"{source} is empty; check the step that wrote it")
         reader = _reader_for(source, lines[:SAMPLE_LINES], scored, conditions, declared)
         reader.add_lines([line for line in lines if line[0] >= reader.layout.first_line])
-        line_number, is_long = 1 + len(head.splitlines()), False
+        line_number = 1 + len(head.splitlines())
+        is_long = False  # a short list is read sooner than the compiled loops would load
         while chunk := stream.read(_CHUNK_BYTES) + stream.readline():
             is_long |= len(chunk) > _CHUNK_BYTES // 16
             if is_long and (added := reader.add_regular(chunk)):
@@ -89,7 +92,8 @@ def _read(
             else:
                 reader.add_lines(decode(chunk, source, line_number))
                 line_number += len(chunk.splitlines())
-    trials = _trials_of(source, reader.scores() if scored else None, reader.columns(sort_ids))
+    scores = reader.scores() if scored else None
+    trials = _trials_of(source, scores, reader.columns(sort_ids))
     if not len(trials):
         raise DellkError(f"{source} holds no trials; check the step that wrote it")
     trials.check_unique(duplicates)
@@ -120,14 +124,13 @@ def _trials_of(source: str, scores: np.ndarray | None, columns: dict[str, Column
             log.warning("%s: leaving out %d trials that it marks as not scored", source, (~kept).sum())
             scores = None if scores is None else scores[kept]
             columns = {role: column[kept].without_unused() for role, column in columns.items()}
-    return Trials(
-        source,
-        columns["model"],
-        _with_sides(columns["test"], columns["side"]) if "side" in columns else columns["test"],
-        scores,
-        _truths(columns["label"], LABELS) if "label" in columns and scores is None else None,
-        {role.removeprefix("condition "): columns[role] for role in columns if role.startswith("condition ")},
-    )
+    models, tests = columns.pop("model"), columns.pop("test")
+    if "side" in columns:
+        tests = _with_sides(tests, columns.pop("side"))
+    labels = columns.pop("label", None)
+    is_target = _truths(labels, LABELS) if labels and scores is None else None
+    conditions = {role.removeprefix("condition "): column for role, column in columns.items()}
+    return Trials(source, models, tests, scores, is_target, conditions)
 
 
 def _truths(column: Column, meanings: dict[str, bool]) -> np.ndarray:
@@ -154,20 +157,20 @@ def write_scores(target: str, models: Column, tests: Column, scores: np.ndarray,
 def write_columns(file: IO[bytes], columns: list[Column | np.ndarray], separator: str = " ") -> None:
     """Numbers get the fewest digits that read back as the same value."""
     arrays = [column.codes if isinstance(column, Column) else column for column in columns]
-    names = [column.names if isinstance(column, Column) else None for column in columns]
-    if len(arrays[0]) <= _FEW_ROWS:
-        cells = [map(text.__getitem__ if text else str, array) for text, array in zip(names, arrays, strict=True)]
-        file.write("".join(separator.join(row) + "\n" for row in zip(*cells, strict=True)).encode())
-        return
     match columns:
+        case _ if len(arrays[0]) <= _FEW_ROWS:
+            cells = [column.ids() if isinstance(column, Column) else map(str, column) for column in columns]
+            file.write("".join(separator.join(row) + "\n" for row in zip(*cells, strict=True)).encode())
         case [Column() as models, Column() as tests, np.ndarray() as scores] if separator == " " and _is_usual(scores):
             _write_usual_scores(file, models, tests, scores)
         case _:
-            _write_with_polars(file, names, arrays, separator)
+            _write_with_polars(file, columns, arrays, separator)
 
 
 def _is_usual(scores: np.ndarray) -> bool:
-    sizes = np.abs(scores) if scores.dtype == np.float32 else np.full(1, np.nan)
+    if scores.dtype != np.float32:
+        return False
+    sizes = np.abs(scores)
     return bool(sizes.max() <= 1e6 and not sizes[sizes < 1e-12].any())
 
 
@@ -178,22 +181,23 @@ def _write_usual_scores(file: IO[bytes], models: Column, tests: Column, scores: 
     for start in range(0, len(scores), _ROWS_AT_ONCE):
         part = slice(start, start + _ROWS_AT_ONCE)
         # The routine checks no bounds; this indexing does.
-        left, right = models.codes[part].astype(np.int64), tests.codes[part].astype(np.int64) + first_test
+        left = models.codes[part].astype(np.int64)
+        right = tests.codes[part].astype(np.int64) + first_test
         out = np.empty(lengths[left].sum() + lengths[right].sum() + 25 * len(left), np.uint8)
-        file.write(out[: _format_trials(text, starts, left, right, np.ascontiguousarray(scores[part]), out)].data)
+        size = _format_trials(text, starts, left, right, np.ascontiguousarray(scores[part]), out)
+        file.write(out[:size].data)
 
 
 def _write_with_polars(
-    file: IO[bytes], names: list[list[str] | None], arrays: list[np.ndarray], separator: str
+    file: IO[bytes], columns: list[Column | np.ndarray], arrays: list[np.ndarray], separator: str
 ) -> None:
     import polars as pl
 
-    texts = [None if text is None else pl.Series(text, dtype=pl.String) for text in names]
+    names = {place: pl.Series(column.names) for place, column in enumerate(columns) if isinstance(column, Column)}
     for start in range(0, len(arrays[0]), 4 * _ROWS_AT_ONCE):
-        frame = {}
-        for place, (text, array) in enumerate(zip(texts, arrays, strict=True)):
+        cells = {}
+        for place, array in enumerate(arrays):
             part = array[start : start + 4 * _ROWS_AT_ONCE]
-            frame[str(place)] = part if text is None else text.gather(part)
-        file.write(
-            pl.DataFrame(frame).write_csv(include_header=False, separator=separator, quote_style="never").encode()
-        )
+            cells[str(place)] = names[place].gather(part) if place in names else part
+        lines = pl.DataFrame(cells).write_csv(include_header=False, separator=separator, quote_style="never")
+        file.write(lines.encode())

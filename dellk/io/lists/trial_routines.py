@@ -15,28 +15,17 @@ _MIXER = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio
 _ZERO, _PLUS, _MINUS, _POINT, _SPACE, _NEWLINE = b"0+-. \n"
 
 
-def _word_address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    data = context.make_array(signature.args[0])(context, builder, values[0]).data
-    return builder.bitcast(builder.gep(data, [values[1]]), ir.IntType(64).as_pointer())
-
-
 @intrinsic
 def _load_word(_: Any, text: Any, at: Any) -> Any:
     """Eight bytes from any position. Ids are too short for LLVM's own vector loops to pay."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_word_address(context, builder, signature, values), align=1)
+        array, offset = values
+        data = context.make_array(signature.args[0])(context, builder, array).data
+        address = builder.bitcast(builder.gep(data, [offset]), ir.IntType(64).as_pointer())
+        return builder.load(address, align=1)
 
     return types.uint64(text, types.int64), generate
-
-
-@intrinsic
-def _store_word(_: Any, text: Any, at: Any, word: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        builder.store(values[2], _word_address(context, builder, signature, values), align=1)
-        return context.get_dummy_value()
-
-    return types.none(text, types.int64, types.uint64), generate
 
 
 @compiled
@@ -57,7 +46,8 @@ def encode(
     """
     mask = np.uint64(len(slots) - 1)
     for row in range(len(codes)):  # a loop of its own, so that the cache misses of the next one overlap
-        start, end, digest = starts[row], ends[row], np.uint64(0)
+        start, end = starts[row], ends[row]
+        digest = np.uint64(0)
         if end - start < 8:
             for at in range(start, end):
                 digest = digest << np.uint64(8) | np.uint64(text[at])
@@ -67,13 +57,16 @@ def encode(
         digest = (digest ^ digest >> np.uint64(29)) * _MIXER
         codes[row] = digest >> np.uint64(32) & mask
     for row in range(len(codes)):
-        field, slot = text[starts[row] : ends[row]], np.uint64(codes[row])
-        while slots[slot] >= 0 and not _equal(
-            field, names[name_starts[slots[slot]] : name_starts[slots[slot] + 1] - 1]
-        ):
+        field = text[starts[row] : ends[row]]
+        slot = np.uint64(codes[row])
+        while slots[slot] >= 0:
+            known = slots[slot]
+            if _equal(field, names[name_starts[known] : name_starts[known + 1] - 1]):
+                break
             slot = slot + np.uint64(1) & mask
         if slots[slot] < 0:
-            slots[slot], name_starts[count + 1] = count, _put(field, _NEWLINE, names, name_starts[count])
+            slots[slot] = count
+            name_starts[count + 1] = _put(field, _NEWLINE, names, name_starts[count])
             count += 1
         codes[row] = slots[slot]
     return count
@@ -95,13 +88,9 @@ def _equal(left: ndarray, right: ndarray) -> bool:
 
 @inlined
 def _put(field: ndarray, ending: int, out: ndarray, at: int) -> int:
-    if len(field) < 8:
-        for place in range(len(field)):
-            out[at + place] = field[place]
-    else:
-        for start in range(0, len(field), 8):
-            place = min(start, len(field) - 8)
-            _store_word(out, at + place, _load_word(field, place))
+    room = out[at:]
+    for place in range(len(field)):
+        room[place] = field[place]
     out[at + len(field)] = ending
     return at + len(field) + 1
 
@@ -138,8 +127,9 @@ def format_trials(
     """
     at = 0
     for row in range(len(scores)):
-        at = _put(names[name_starts[models[row]] : name_starts[models[row] + 1] - 1], _SPACE, out, at)
-        at = _put(names[name_starts[tests[row]] : name_starts[tests[row] + 1] - 1], _SPACE, out, at)
+        model, test = models[row], tests[row]
+        at = _put(names[name_starts[model] : name_starts[model + 1] - 1], _SPACE, out, at)
+        at = _put(names[name_starts[test] : name_starts[test + 1] - 1], _SPACE, out, at)
         out[at] = _MINUS
         at = _put_number(abs(scores[row]), out, at + (scores[row] < 0))
     return at
@@ -155,12 +145,15 @@ def _put_number(value: float, out: ndarray, at: int) -> int:
         decimals += 1
     digits = np.uint64(np.rint(value * _POWERS[decimals]))
     while decimals > 1 and digits % np.uint64(10) == 0:
-        digits, decimals = digits // np.uint64(10), decimals - 1
+        digits //= np.uint64(10)
+        decimals -= 1
     point = at + 1
     while value >= _POWERS[point - at]:
         point += 1
     for place in range(point + decimals, at - 1, -1):
         if place != point:
-            out[place], digits = _ZERO + digits % np.uint64(10), digits // np.uint64(10)
-    out[point], out[point + decimals + 1] = _POINT, _NEWLINE
+            out[place] = _ZERO + digits % np.uint64(10)
+            digits //= np.uint64(10)
+    out[point] = _POINT
+    out[point + decimals + 1] = _NEWLINE
     return point + decimals + 2
