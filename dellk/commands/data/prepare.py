@@ -10,8 +10,8 @@ from dellk.commands.command import arguments, command
 from dellk.commands.options import channel_option
 from dellk.corpus.protocol import Parts, Trial, split_speakers, training_parts
 from dellk.errors import DellkError, log, naming, some
-from dellk.io.audio import open_recording
 from dellk.io.copies import find_copies
+from dellk.io.lists.audio_checks import try_decoding
 from dellk.io.lists.corpora import SphereFiles, folder_clips, root_hint
 from dellk.io.lists.data_dir import Utterance, part_files, trial_lines
 from dellk.io.lists.declared import ListSettings
@@ -59,10 +59,9 @@ def prepare_data(
     if layout == "folders" and not pattern and (hint := root_hint(audio_dir, found)):
         log.warning("%s, or use --layout or --pattern", hint)
     with Loop(run, Record(), "files") as loop:
+        clips = [replace(clip, channel=channel) for clip in found]
         if layout == "folders":
-            clips = _usable(found, channel, loop)
-        else:
-            clips = [replace(clip, channel=channel) for clip in found]
+            clips = _usable(clips, loop)
         with naming(audio_dir):
             sides = _trial_sides(clips, key[0]) if key else []
         clips = _without_copies(clips, {clip.source for side in sides for clip in side}, loop)
@@ -80,26 +79,10 @@ def _write_data(parts: Parts, trials: list[Trial], target: str) -> None:
     log.info("%d trials, %d of them target", len(trials), sum(same for _, _, same in trials))
 
 
-def _usable(clips: list[Utterance], channel: int | None, loop: Loop) -> list[Utterance]:
+def _usable(clips: list[Utterance], loop: Loop) -> list[Utterance]:
     """Those that start to decode. In a mixed folder, --channel concerns only the files that have several."""
-
-    def problem(clip: Utterance) -> DellkError | None:
-        try:
-            with open_recording(clip.source) as recording, naming(clip.source):
-                if recording.channels > 1:
-                    clip.channel = channel
-                blocks = recording.stretch(channel=clip.channel)
-                if next(blocks, None) is None:
-                    raise DellkError("it holds no samples; remove it")
-                if recording.channels > 1 and channel is None:
-                    for _ in blocks:  # the channels may differ anywhere
-                        pass
-        except DellkError as error:
-            return error
-        return None
-
     usable = []
-    problems = ordered_map(problem, clips, loop.run.threads)
+    problems = ordered_map(try_decoding, clips, loop.run.threads)
     for clip, error in loop.progress(zip(clips, problems, strict=True), len(clips)):
         if error:
             loop.fail(clip.key, error)

@@ -39,18 +39,28 @@ def check_audio(utterances: Iterable[Utterance], channel: int | None, threads: i
         if channels > 1 and channel is None and not problems:
             unchosen += [cut for cut in cuts if cut.channel is None][:1]
     if len(unchosen) < len(files):
-        for problem in filter(None, ordered_map(_channel_problem, unchosen, threads)):
+        for problem in filter(None, ordered_map(try_decoding, unchosen, threads)):
             report(problem)
     # Where every file has several channels, the corpus is probably meant for a recipe's own channel setting.
-    elif first := next(filter(None, map(_channel_problem, unchosen[:_SAMPLED_FILES])), None):
+    elif first := next(filter(None, map(try_decoding, unchosen[:_SAMPLED_FILES])), None):
         log.warning("extraction will refuse this corpus unless it is told which channel to use: %s", first)
 
 
-def _channel_problem(utterance: Utterance) -> str | None:
+def try_decoding(utterance: Utterance) -> str | None:
+    """What is wrong, if anything. Only the start is decoded, unless the channels have to be compared.
+
+    The utterance loses its choice of a channel if the file has only one.
+    """
     try:
         with open_recording(utterance.source) as recording, naming(utterance.source):
-            for _ in recording.stretch(utterance.start, utterance.end):  # the channels may differ anywhere
-                pass
+            if recording.channels == 1:
+                utterance.channel = None
+            blocks = recording.stretch(utterance.start, utterance.end, utterance.channel)
+            if next(blocks, None) is None:
+                raise DellkError("it holds no samples; remove it")
+            if recording.channels > 1 and utterance.channel is None:
+                for _ in blocks:
+                    pass
     except DellkError as error:
         return str(error)
     return None

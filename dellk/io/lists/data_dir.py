@@ -28,7 +28,7 @@ SEXES = {"m": "m", "male": "m", "man": "m", "f": "f", "female": "f", "w": "f", "
 _SEGMENT_FORM = "UTT RECORDING START END [CHANNEL]"
 
 
-@dataclass(slots=True, unsafe_hash=True)  # a frozen class is several times slower to make
+@dataclass(slots=True, unsafe_hash=True)  # not frozen, which is several times slower to make
 class Utterance:
     key: str
     source: str  # a path, or a command that ends in a bar; empty if no audio is listed
