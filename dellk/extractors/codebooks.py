@@ -43,7 +43,8 @@ class Codebooks(Extractor):
 
     @classmethod
     def from_state(cls, state: State) -> Self:
-        dim, columns = int(state.settings["dim"]), state.array("columns", None, None, dtype=np.int64)
+        dim = int(state.settings["dim"])
+        columns = state.array("columns", None, None, dtype=np.int64)
         if not (columns.size and 0 <= columns.min() <= columns.max() < dim):
             raise DellkError("its columns do not fit its features; copy or make the file again")
         weights = state.array("weights", len(columns), None, dtype=np.float64)
@@ -70,8 +71,8 @@ class Codebooks(Extractor):
         books, size = priors.shape
         slots = round_up(size, TILE_LANES)
         counts = aligned_zeros(len(utterances), books, slots)
-        scratch = aligned_zeros(TILE_ROWS, slots + LANES), np.zeros(TILE_ROWS, np.float32)
-        _count(centred, starts, self.columns, tiles, counts, *scratch)
+        scores = aligned_zeros(TILE_ROWS, slots + LANES)
+        _count(centred, starts, self.columns, tiles, counts, scores, np.zeros(TILE_ROWS, np.float32))
         weights = counts[:, :, :size] + np.float32(UBM_TAU * size) * priors  # eq. 2
         weights /= books * weights.sum(axis=2, keepdims=True)
         return eslr(weights).reshape(len(utterances), books * size)
@@ -96,11 +97,14 @@ class Codebooks(Extractor):
 
 def train_codebooks(frames: np.ndarray, settings: ExtractorSettings, threads: int = 1) -> Codebooks:
     """From (frames, D) in random order. Every column serves about as many codebooks as any other."""
-    dim, random = frames.shape[1], np.random.default_rng(settings.seed)
-    uses, chosen = np.zeros(dim), []
+    dim = frames.shape[1]
+    random = np.random.default_rng(settings.seed)
+    uses = np.zeros(dim)
+    chosen = []
     for _ in range(settings.codebooks):
-        chosen.append(np.sort(np.argsort(uses + 2 * random.random(dim))[: settings.columns]))
-        uses[chosen[-1]] += 1
+        least_used = np.argsort(uses + 2 * random.random(dim))[: settings.columns]
+        uses[least_used] += 1
+        chosen.append(np.sort(least_used))
     sample = frames[: _FRAMES_PER_GAUSSIAN * settings.num_gauss]
 
     def train(number: int) -> Gmm:

@@ -4,6 +4,7 @@ With v = [w, 1], one regression of the residuals on v gives both the loadings an
 """
 
 import functools
+import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -13,7 +14,7 @@ import numpy as np
 from dellk.errors import DellkError
 from dellk.extractors.ivectors import BATCH, IvectorExtractor, Posteriors, check_size, pack, unpack
 from dellk.gmm.model import Ubm
-from dellk.parallel import batched_by_cost, ordered_map
+from dellk.parallel import ordered_map
 from dellk.settings.baselines import IvectorSettings
 
 _BAND = 32  # Gaussians in one task
@@ -62,7 +63,7 @@ def start(ubm: Ubm, settings: IvectorSettings) -> IvectorExtractor:
 def accumulate(extractor: IvectorExtractor, statistics: Iterable[np.ndarray], threads: int = 1) -> IvectorSums:
     """Over each utterance's (M, 1 + D) statistics, which are read as they are needed."""
     sums = IvectorSums.zeros(extractor)
-    batches = batched_by_cost(statistics, lambda _: 1, BATCH)
+    batches = itertools.batched(statistics, BATCH, strict=False)
     for posteriors, means, squares in ordered_map(functools.partial(_expect, extractor), batches, threads):
         # Threads share the sums by Gaussian, as a copy for each would take gigabytes.
         add = functools.partial(_add_band, sums, posteriors, means, squares)
@@ -104,18 +105,23 @@ def _bands(extractor: IvectorExtractor) -> list[slice]:
     return [slice(first, first + _BAND) for first in range(0, len(extractor.means), _BAND)]
 
 
-def _expect(extractor: IvectorExtractor, batch: list[np.ndarray]) -> tuple[Posteriors, np.ndarray, np.ndarray]:
+def _expect(extractor: IvectorExtractor, batch: Sequence[np.ndarray]) -> tuple[Posteriors, np.ndarray, np.ndarray]:
     """The posteriors, E[v] (U, R + 1) and packed E[v v.T]."""
-    posteriors, rank = extractor.posteriors(np.stack(batch)), extractor.dim
+    posteriors = extractor.posteriors(np.stack(batch))
+    rank = extractor.dim
     factors = np.zeros((len(batch), rank + 1, rank + 1), np.float32)  # factor.T @ factor = covariance + mean mean.T
-    factors[:, :rank, :rank], factors[:, rank, :rank], factors[:, rank, rank] = posteriors.roots, posteriors.means, 1
+    factors[:, :rank, :rank] = posteriors.roots
+    factors[:, rank, :rank] = posteriors.means
+    factors[:, rank, rank] = 1
     return posteriors, factors[:, rank].copy(), pack(factors.mT @ factors)
 
 
 def _add_band(sums: IvectorSums, posteriors: Posteriors, means: np.ndarray, squares: np.ndarray, band: slice) -> None:
-    cross, dim = sums.cross[band], sums.cross.shape[1]
+    cross = sums.cross[band]
+    dim = cross.shape[1]
     sums.weighted[band] += posteriors.counts[:, band].T @ squares
-    cross += (posteriors.residuals[:, band.start * dim : band.stop * dim].T @ means).reshape(cross.shape)
+    residuals = posteriors.residuals[:, band.start * dim : band.stop * dim]
+    cross += (residuals.T @ means).reshape(cross.shape)
 
 
 def train_ivectors(

@@ -57,7 +57,8 @@ class IvectorExtractor(Extractor):
 
     @classmethod
     def from_state(cls, state: State) -> Self:
-        means, loadings = state.array("ivector_means", None, None), state.array("ivector_loadings", None, None, None)
+        means = state.array("ivector_means", None, None)
+        loadings = state.array("ivector_loadings", None, None, None)
         return cls(Ubm.from_arrays(state.arrays), means, loadings)
 
     def check_features(self, frames: np.ndarray) -> None:
@@ -136,7 +137,8 @@ def pack(symmetric: np.ndarray) -> np.ndarray:
 
 
 def unpack(packed: np.ndarray, dim: int) -> np.ndarray:
-    places, upper = np.empty((dim, dim), np.intp), np.triu_indices(dim)
+    places = np.empty((dim, dim), np.intp)
+    upper = np.triu_indices(dim)
     places[upper] = places.T[upper] = np.arange(packed.shape[1])
     return packed.take(places, axis=1)
 
@@ -150,7 +152,8 @@ def _invert_cholesky(matrices: np.ndarray, out: np.ndarray) -> None:
     if not half:
         out[:] = np.maximum(matrices, 1) ** -0.5  # a precision is at least I, so only rounding takes a pivot below 1
         return
-    first, second = out[:, :half, :half], out[:, half:, half:]
+    first = out[:, :half, :half]
+    second = out[:, half:, half:]
     _invert_cholesky(matrices[:, :half, :half], first)
     coupling = matrices[:, half:, :half] @ first.mT
     _invert_cholesky(matrices[:, half:, half:] - coupling @ coupling.mT, second)

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -15,11 +15,15 @@ from dellk.sparse import SparseVector
 
 def ngrams(text: str, settings: VocabularySettings) -> Counter[str]:
     """Tokens are joined by spaces. Among characters, any run of white space counts as one space."""
-    tokens = text.split()
-    symbols, joiner = (" ".join(tokens), "") if settings.unit == "char" else (tokens, " ")
+    symbols: Sequence[str] = text.split()
+    joiner = " "
+    if settings.unit == "char":
+        symbols = " ".join(symbols)
+        joiner = ""
     counts: Counter[str] = Counter()
     for order in range(settings.min_order, settings.order + 1):
-        counts.update(map(joiner.join, zip(*(symbols[shift:] for shift in range(order)), strict=False)))
+        shifted = [symbols[shift:] for shift in range(order)]
+        counts.update(map(joiner.join, zip(*shifted, strict=False)))
     return counts
 
 
@@ -46,7 +50,8 @@ class Vocabulary:
     def from_posteriors(cls, sums: Iterable[SparseVector]) -> Vocabulary:
         totals = np.zeros(0)
         for counts in sums:
-            totals = np.pad(totals, (0, counts.dim - len(totals))) if counts.dim > len(totals) else totals
+            if counts.dim > len(totals):
+                totals = np.pad(totals, (0, counts.dim - len(totals)))
             totals[counts.indices] += counts.values
         if not totals.any():
             raise DellkError("the posteriors are empty; check the step that wrote them")

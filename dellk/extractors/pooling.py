@@ -12,7 +12,7 @@ _MIN_STD = 1e-5  # keeps the logarithm of a constant column finite
 
 
 class Pooling(Extractor):
-    """(frames, D) features give 2 D values: the means, then the natural logarithms of the standard stds."""
+    """(frames, D) features give 2 D values: the means, then the natural logarithms of the standard deviations."""
 
     kind = "pooled"
 

@@ -65,12 +65,15 @@ class RankTable:
 
     @classmethod
     def from_batches(cls, batches: Iterable[Matrix], vector_count: int, dim: int) -> RankTable:
-        table, filled, sparse_batches = np.empty((0, 0), np.float32), 0, []
+        table = np.empty((0, 0), np.float32)
+        filled = 0
+        sparse_batches = []
         for batch in batches:
             if not isinstance(batch, np.ndarray):
                 sparse_batches.append(batch)
                 continue
-            table = table if filled else np.empty((dim, vector_count), np.float32)
+            if not filled:
+                table = np.empty((dim, vector_count), np.float32)
             table[:, filled : filled + len(batch)] = batch.T
             filled += len(batch)
         if not sparse_batches:
@@ -78,7 +81,9 @@ class RankTable:
             return cls(np.arange(dim + 1) * vector_count, table.ravel(), vector_count)
         from scipy.sparse import csr_array, vstack
 
-        columns = vstack(sparse_batches + ([csr_array(table[:, :filled].T)] if filled else [])).tocsc()
+        if filled:
+            sparse_batches.append(csr_array(table[:, :filled].T))
+        columns = vstack(sparse_batches).tocsc()
         order = np.lexsort((columns.data, np.repeat(np.arange(dim), np.diff(columns.indptr))))
         return cls(columns.indptr.astype(np.int64), columns.data[order], vector_count)
 
@@ -94,7 +99,8 @@ class RankTable:
     def _fractions(self, starts: np.ndarray, values: np.ndarray) -> np.ndarray:
         smaller = np.zeros(len(values), np.int32)
         _count_smaller(self.starts, self.values, starts, values, smaller)
-        if (zeros := self.vector_count - np.diff(self.starts)).any():
+        zeros = self.vector_count - np.diff(self.starts)
+        if zeros.any():
             smaller += np.repeat(zeros, np.diff(starts)) * (values > 0)
         return smaller.astype(np.float32) / np.float32(self.vector_count)
 
@@ -117,7 +123,9 @@ class FeatureMap:
 
     @property
     def tau(self) -> float:
-        return self.settings.tau if self.settings.tau is not None else UBM_TAU if self.gmm else 0.0
+        if self.settings.tau is not None:
+            return self.settings.tau
+        return UBM_TAU if self.gmm else 0.0
 
     def __call__(self, statistics: Matrix) -> Matrix:
         kernel = self.settings.kernel
@@ -155,12 +163,15 @@ class Supervectors(Extractor):
 
     @classmethod
     def from_state(cls, state: State) -> Self:
-        ubm, settings = Ubm.from_arrays(state.arrays), KernelSettings.from_stored(state.settings["kernel"])
+        ubm = Ubm.from_arrays(state.arrays)
+        settings = KernelSettings.from_stored(state.settings["kernel"])
         counts = None
         if settings.kernel == "rank":
-            first_order = state.arrays["counts"].ndim == 3
-            counts = state.array("counts", None, ubm.gmm.size, *[None] * first_order)
-            counts = (counts[:, :, 0] if first_order else counts)[rank_sample(len(counts))]
+            if state.arrays["counts"].ndim == 3:  # first-order statistics
+                counts = state.array("counts", None, ubm.gmm.size, None)[:, :, 0]
+            else:
+                counts = state.array("counts", None, ubm.gmm.size)
+            counts = counts[rank_sample(len(counts))]
         return cls(ubm, settings, bool(state.settings["exact"]), counts)
 
     def check_features(self, frames: np.ndarray) -> None:

@@ -19,7 +19,8 @@ def key_conditions(key: Trials, is_target: np.ndarray, by: Sequence[str], spk2ge
     available = dict(key.conditions)
     if spk2gender:
         names, codes = np.unique(_model_sexes(key, is_target, spk2gender), return_inverse=True)
-        available["sex"], by = Column(names.tolist(), codes[key.models.codes]), [*by, "sex"]
+        available["sex"] = Column(names.tolist(), codes[key.models.codes])
+        by = [*by, "sex"]
     for name in by:
         if name not in available:
             known = ", ".join(available) or "none (--spk2gender gives sex)"
@@ -33,13 +34,15 @@ def _model_sexes(key: Trials, is_target: np.ndarray, spk2gender: str) -> list[st
     """A model whose id does not tell its sex has that of the tests in its target trials."""
     sexes = read_sexes(spk2gender)
     by_id = {}
-    if has_file(folder := os.path.dirname(spk2gender), "utt2spk"):
+    folder = os.path.dirname(spk2gender)
+    if has_file(folder, "utt2spk"):
         labels = (row.fields for row in read_rows(os.path.join(folder, "utt2spk"), "UTT SPEAKER"))
         by_id = {utterance: sexes.get(speaker, "") for utterance, speaker in labels}
     by_id |= sexes
 
     def look_up(names: list[str]) -> list[str]:
-        values, places = list(by_id.values()), match_names(names, list(by_id))
+        values = list(by_id.values())
+        places = match_names(names, list(by_id))
         return [values[at] if at >= 0 else _by_prefix(name, sexes) for name, at in zip(names, places, strict=True)]
 
     found = look_up(key.models.names)

@@ -25,32 +25,44 @@ def corpus_table(inventory: Inventory) -> ResultTable:
                 "recordings": len({utterance.session for utterance in utterances}),
                 "utterances": len(utterances),
                 "timed": len(seconds),
-                "hours": float(np.mean(seconds)) * len(utterances) / 3600 if seconds else None,
-                "median_seconds": float(np.median(seconds)) if seconds else None,
+                "hours": np.mean(seconds) * len(utterances) / 3600 if seconds else None,
+                "median_seconds": np.median(seconds) if seconds else None,
             }
         )
-    columns = {"part": ("part", "s"), "labels": ("speakers", "d"), "female": ("female", "d"), "male": ("male", "d")}
-    columns |= {"recordings": ("sessions", "d"), "utterances": ("utterances", "d"), "timed": ("timed", "d")}
-    columns |= {"hours": ("hours", ".2f"), "median_seconds": ("median seconds", ".1f")}
+    columns = {
+        "part": ("part", "s"),
+        "labels": ("speakers", "d"),
+        "female": ("female", "d"),
+        "male": ("male", "d"),
+        "recordings": ("sessions", "d"),
+        "utterances": ("utterances", "d"),
+        "timed": ("timed", "d"),
+        "hours": ("hours", ".2f"),
+        "median_seconds": ("median seconds", ".1f"),
+    }
     note = "In enroll and cohort, each model counts as a speaker. Hours are scaled up from the timed utterances."
     return ResultTable("The corpus", columns, rows, note)
 
 
 def subsystem_table(systems: list[System]) -> ResultTable:
     """Of the front ends' many settings, a row has only those in which the subsystems differ."""
-    topics = FRONT_END_TOPICS.values()
     rows, front_ends = [], []
     for system in systems:
         for weight, lineage in _members(system.lineage, 1.0):
-            stages = _flat({topic: value for topic, value in lineage.items() if topic not in topics})
-            rows.append({"system": system.name, "weight": weight, "stages": _listed(stages)})
-            front_ends.append(_flat({topic: lineage.get(topic, {}) for topic in topics}))
+            stages = dict(lineage)
+            front_ends.append(_flat({topic: stages.pop(topic, {}) for topic in FRONT_END_TOPICS.values()}))
+            rows.append({"system": system.name, "weight": weight, "stages": _listed(_flat(stages))})
     first, *others = [settings for settings in front_ends if settings] or [{}]
     common = {name: value for name, value in first.items() if all(other.get(name) == value for other in others)}
     for row, settings in zip(rows, front_ends, strict=True):
-        row["front_end"] = _listed({name: value for name, value in settings.items() if name not in common}) or None
-    columns = {"system": ("system", "s"), "weight": ("weight", ".3f")}
-    columns |= {"stages": ("stages", "s"), "front_end": ("front end", "s")}
+        own = {name: value for name, value in settings.items() if name not in common}
+        row["front_end"] = _listed(own) or None
+    columns = {
+        "system": ("system", "s"),
+        "weight": ("weight", ".3f"),
+        "stages": ("stages", "s"),
+        "front_end": ("front end", "s"),
+    }
     return ResultTable("Subsystems", columns, rows, f"Every front end has {_listed(common)}." if common else "")
 
 

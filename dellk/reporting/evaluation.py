@@ -107,4 +107,5 @@ def _add_intervals(systems: list[System], costs: CostSettings, settings: EvalSet
             change[f"{name}_interval"] = metrics.interval(values[:, index] - values[:, 0])
         if index:
             low, high = change["eer_interval"]
-            system.difference = change | {"verdict": "lower" if high < 0 else "higher" if low > 0 else "within noise"}
+            change["verdict"] = "lower" if high < 0 else "higher" if low > 0 else "within noise"
+            system.difference = change

@@ -27,7 +27,8 @@ _METADATA = {"png": {}, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
 
 
 def image_format(path: str) -> str:
-    if (extension := path.rpartition(".")[2].lower()) not in _METADATA:
+    extension = path.rpartition(".")[2].lower()
+    if extension not in _METADATA:
         raise DellkError(f"cannot tell the plot's format from {path}; end it in .png, .svg or .pdf")
     return extension
 
@@ -35,8 +36,9 @@ def image_format(path: str) -> str:
 @mpl.rc_context(_STYLE)
 def det_image(systems: list[System], file_format: str, embed_font: bool = True) -> bytes:
     figure = Figure(figsize=(3.6, 3.6))
-    curves = {system.name: (system.trials.curve(), system.figures["eer"]) for system in systems}
-    draw_det(curves, figure.add_axes((0, 0, 1, 1)))
+    curves = {system.name: system.trials.curve() for system in systems}
+    eers = [system.figures["eer"] for system in systems]
+    draw_det(curves, eers, figure.add_axes((0, 0, 1, 1)))
     image = _rendered(figure, file_format, bbox_inches="tight")
     return _with_font(image) if embed_font and file_format == "svg" else image
 

@@ -18,11 +18,13 @@ def scores_for(
     """
     scored, scores, record = read_recorded_scores(source, columns=columns)
     rows = join(trials, scored)
-    if len(missing := np.flatnonzero(rows < 0)):
+    missing = np.flatnonzero(rows < 0)
+    if len(missing):
         problem = (
             f"{source} lacks {len(missing)} of the {len(trials)} trials in {trials.source}: {trials.describe(missing)}"
         )
-        problem += f" (skipped earlier: {some(record.failed)})" if record.failed else ""
+        if record.failed:
+            problem += f" (skipped earlier: {some(record.failed)})"
         if len(missing) == len(trials):
             remedy = "check that both use the same ids, with the model first"
         if remedy:

@@ -1,7 +1,7 @@
 """DET curves, score histograms and calibration plots, drawn from arrays on Matplotlib axes."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -27,36 +27,54 @@ def plot_det(scores: Mapping[str, ArrayLike] | ArrayLike, is_target: ArrayLike, 
     """The DET curve of one system's scores, or of several systems' by name, on the same trials."""
     systems = scores if isinstance(scores, Mapping) else {"scores": scores}
     curves = {name: ErrorCurve.from_scores(values, is_target) for name, values in systems.items()}
-    return draw_det({name: (curve, 100 * curve.eer()) for name, curve in curves.items()}, axes or _new_axes())
+    return draw_det(curves, [100 * curve.eer() for curve in curves.values()], axes or _new_axes())
 
 
-def draw_det(curves: Mapping[str, tuple[ErrorCurve, float]], axes: Axes) -> Axes:
-    """Each curve comes with the EER (%) that its legend states."""
-    eers = [eer for _, eer in curves.values()]
-    lowest = float(np.clip(10 ** np.floor(np.log10(max(min(eers), 0.01) / 10)), 0.001, 1))
+def draw_det(curves: Mapping[str, ErrorCurve], eers: list[float], axes: Axes) -> Axes:
+    """`eers` (%) are those that the legend states."""
+    lowest = next((limit for limit in (1, 0.1, 0.01) if min(eers) >= 10 * limit), 0.001)
     highest = next((limit for limit in (40, 80) if max(eers) < limit / 2), 99)
-    ends, lines = ndtri(np.array([lowest, highest]) / 100), []
-    for index, (curve, _) in enumerate(curves.values()):
-        style: Any = {"color": _COLOURS[index % 6], "linestyle": _DASHES[index % 5], "marker": _MARKERS[index % 7]}
-        points = _det_points(curve, ends)
+    ends = ndtri([lowest / 100, highest / 100])
+    lines = []
+    for index, curve in enumerate(curves.values()):
+        false_alarm, miss = _det_points(curve, ends)
         # Markers stand at even steps along the curve, and each curve's at other places than its neighbour's.
         steps = (np.arange(-4, 4) + (index * 0.38) % 1) * np.ptp(ends) / 4
-        marked = np.unique(np.searchsorted(points[1] - points[0], steps).clip(max=points.shape[1] - 1))
-        lines += axes.plot(*points, linewidth=1.1, markevery=marked, markersize=4.5, markerfacecolor="white", **style)
+        marked = np.searchsorted(miss - false_alarm, steps).clip(max=len(miss) - 1)
+        lines += axes.plot(
+            false_alarm,
+            miss,
+            color=_COLOURS[index % 6],
+            linestyle=_DASHES[index % 5],
+            linewidth=1.1,
+            marker=_MARKERS[index % 7],
+            markevery=np.unique(marked),
+            markersize=4.5,
+            markerfacecolor="white",
+        )
     axes.plot(ends, ends, color="0.7", linewidth=0.6, zorder=0)
     ticks = _det_ticks(lowest, highest)
-    places, labels = ndtri(np.array(ticks) / 100), [f"{tick:g}" for tick in ticks]
+    places = ndtri(np.array(ticks) / 100)
+    labels = [str(tick) for tick in ticks]
     axes.set_xticks(places, labels)
     axes.set_yticks(places, labels)
     axes.set(xlim=ends, ylim=ends, xlabel="False alarm probability (%)", ylabel="Miss probability (%)", aspect="equal")
     axes.grid(color="0.88", linewidth=0.5)
     # The legend stands below the axes, where it hides no curve.
-    names = [f"{name} (EER {eer:.2f}%)" for name, (_, eer) in curves.items()]
-    layout: Any = {"ncols": 2 if max(map(len, names)) <= 24 else 1, "handlelength": 3.2, "columnspacing": 1}
-    layout |= {"loc": "upper center", "bbox_to_anchor": (0.46, -0.13), "frameon": False, "fontsize": 8}
-    legend = axes.legend(lines, ["x"] * len(lines), **layout)
-    for text, name in zip(legend.get_texts(), names, strict=True):
-        text.set(text=name, parse_math=False)  # set afterwards, or a leading underscore would hide it
+    names = [f"{name} (EER {eer:.2f}%)" for name, eer in zip(curves, eers, strict=True)]
+    legend = axes.legend(
+        lines,
+        names,
+        ncols=2 if max(map(len, names)) <= 24 else 1,
+        loc="upper center",
+        bbox_to_anchor=(0.46, -0.13),
+        frameon=False,
+        fontsize=8,
+        handlelength=3.2,
+        columnspacing=1,
+    )
+    for text in legend.get_texts():
+        text.set_parse_math(False)
     return axes
 
 
@@ -65,7 +83,7 @@ def _det_ticks(lowest: float, highest: float) -> list[float]:
     digit = (ndtri(highest / 100) - ndtri(lowest / 100)) / _DIGITS_PER_AXIS
 
     def apart(tick: float, other: float) -> bool:
-        digits = (len(f"{tick:g}") + len(f"{other:g}")) / 2 + 1
+        digits = (len(str(tick)) + len(str(other))) / 2 + 1
         return bool(abs(ndtri(tick / 100) - ndtri(other / 100)) >= digits * digit)
 
     ticks: list[float] = []
@@ -90,12 +108,11 @@ def plot_histograms(scores: ArrayLike, is_target: ArrayLike, axes: Axes | None =
     ends = np.concatenate([np.quantile(scores[chosen], [0.001, 0.999]) for chosen in (is_target, ~is_target)])
     edges = np.histogram_bin_edges(ends, 60)
     for label, chosen, colour in (("nontarget", ~is_target, _BLUE), ("target", is_target, _ORANGE)):
-        counts = np.histogram(scores[chosen].clip(edges[0], edges[-1]), edges)[0]
+        counts, _ = np.histogram(scores[chosen].clip(edges[0], edges[-1]), edges)
         axes.stairs(100 * counts / chosen.sum(), edges, fill=True, alpha=0.55, label=label, color=colour)
     axes.axvline(equal_error_threshold(scores, is_target), 0, 0.85, color="black", linestyle=":", label="EER")
     axes.set(xlabel="score", ylabel="% of the class", ylim=(0, 1.2 * axes.get_ylim()[1]))
-    axes.legend(loc="upper center", ncols=3, frameon=False, handlelength=1.2, columnspacing=1, borderaxespad=0.1)
-    return axes
+    return _with_legend_on_top(axes)
 
 
 def plot_calibration(llrs: ArrayLike, is_target: ArrayLike, axes: Axes | None = None) -> Axes:
@@ -103,16 +120,19 @@ def plot_calibration(llrs: ArrayLike, is_target: ArrayLike, axes: Axes | None = 
     llrs, is_target = checked_trials(llrs, is_target)
     axes = axes or _new_axes()
     edges = np.linspace(-12, 12, 25)
-    targets, nontargets = (np.histogram(llrs[chosen], edges)[0] for chosen in (is_target, ~is_target))
+    targets, _ = np.histogram(llrs[is_target], edges)
+    nontargets, _ = np.histogram(llrs[~is_target], edges)
+    sums, _ = np.histogram(llrs, edges, weights=llrs)
     enough = np.minimum(targets, nontargets) >= 3
     targets, nontargets = targets[enough], nontargets[enough]
-    stated = np.histogram(llrs, edges, weights=llrs)[0][enough] / (targets + nontargets)
+    stated = sums[enough] / (targets + nontargets)
     observed = np.log(targets / is_target.sum()) - np.log(nontargets / (~is_target).sum())
     errors = 2 * np.sqrt(1 / targets + 1 / nontargets)
     reach = np.abs([4, *stated, *observed]).max() + 1
     axes.errorbar(stated, observed, errors, color=_ORANGE, marker="o", markersize=3, linewidth=1, label="observed")
-    axes.plot([-reach, reach], [-reach, reach], color="black", linestyle="--", linewidth=1, label="calibrated")
-    axes.set(xlabel="stated LLR", ylabel="observed LLR", xlim=(-reach, reach), ylim=(-reach, reach))
+    ends = -reach, reach
+    axes.plot(ends, ends, color="black", linestyle="--", linewidth=1, label="calibrated")
+    axes.set(xlabel="stated LLR", ylabel="observed LLR", xlim=ends, ylim=ends)
     axes.legend(loc="upper left", frameon=False)
     return axes
 
@@ -123,12 +143,16 @@ def plot_bayes_error(
     """The normalised cost of Bayes decisions at each prior, beside the lowest cost that any threshold gives."""
     axes = axes or _new_axes()
     marks = [-bayes_threshold(point) for point in (costs or CostSettings()).operating_points]
-    log_odds = np.linspace(min(-7, min(marks) - 1), max(4, max(marks) + 1), 221)
+    log_odds = np.linspace(min(-6, *marks) - 1, max(3, *marks) + 1, 221)
     actual, lowest = bayes_errors(*checked_trials(llrs, is_target), log_odds)
     axes.plot(log_odds, actual, color=_ORANGE, label="actual")
     axes.plot(log_odds, lowest, color="black", linestyle="--", linewidth=1, label="lowest")
     axes.vlines(marks, 0, 1.1, color="0.5", linestyle=":", linewidth=1, label="operating point")
     axes.set(xlabel="prior log odds, with the costs", ylabel="normalised DCF", xlim=log_odds[[0, -1]], ylim=(0, 1.3))
+    return _with_legend_on_top(axes)
+
+
+def _with_legend_on_top(axes: Axes) -> Axes:
     axes.legend(loc="upper center", ncols=3, frameon=False, handlelength=1.2, columnspacing=1, borderaxespad=0.1)
     return axes
 

@@ -89,7 +89,8 @@ def _speaker_names(linked: list[int], ids: list[str], enrolments: list[Audio], t
             names[number] = test.speaker
             in_session.setdefault(test.session, set()).add(test.speaker)
     for number, (first, *_) in zip(linked, enrolments, strict=False):  # for models without a target trial
-        if len(speakers := in_session.get(first.session, set())) == 1:
+        speakers = in_session.get(first.session, set())
+        if len(speakers) == 1:
             names.setdefault(number, min(speakers))
         elif first.speaker != first.key:
             names.setdefault(number, first.speaker)

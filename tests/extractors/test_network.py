@@ -170,6 +170,11 @@ def test_filter_banks_are_kaldi_native_fbank_s(settings, length):
     np.testing.assert_allclose(filter_banks(samples, settings), library_banks(samples, settings), atol=0.01)
 
 
+def test_frames_with_gaps_between_them_are_refused():
+    with pytest.raises(DellkError, match="shorter than their shift"):
+        filter_banks(buzz(1), InputSettings(frame_shift=30.0))
+
+
 @pytest.mark.parametrize("metadata", [None, NEMO], ids=["NeMo's export", "sherpa-onnx's export"])
 def test_nemo_s_networks_get_nemo_s_input_up_to_nyquist(metadata):
     import kaldi_native_fbank as library

@@ -51,8 +51,9 @@ def output_of(graph: Graph, settings: InputSettings, name: str) -> OutputSetting
         name = graph.outputs[0]
     if name not in graph.outputs:
         raise DellkError(f"the network's outputs of floats are {some(graph.outputs, 20)}; pick one with --output-name")
-    short, long = (run_on(graph, _probe_input(settings, seconds, 60 * seconds), settings, name) for seconds in (2, 3))
-    growing = [axis for axis, sizes in enumerate(zip(short.shape, long.shape, strict=False)) if sizes[0] != sizes[1]]
+    short = run_on(graph, _probe_input(settings, seconds=2, pitch=120), settings, name)
+    long = run_on(graph, _probe_input(settings, seconds=3, pitch=180), settings, name)
+    growing = [axis for axis, (few, many) in enumerate(zip(short.shape, long.shape, strict=False)) if few != many]
     widths = [size for axis, size in enumerate(short.shape) if size > 1 and axis not in growing]
     if short.ndim != long.ndim or len(growing) > 1 or len(widths) != 1:
         raise DellkError(
@@ -119,8 +120,9 @@ def _uses_both_ends(graph: Graph, values: np.ndarray, settings: InputSettings, o
 
 def _with_same_moments(part: np.ndarray) -> np.ndarray:
     """Other values of the same mean and variance, so that no normalisation in the graph spreads the change."""
-    changed: np.ndarray = 2 * part.mean(axis=0) - part if part.ndim > 1 else np.random.RandomState(0).permutation(part)
-    return changed
+    if part.ndim == 1:
+        return np.random.RandomState(0).permutation(part)
+    return np.asarray(2 * part.mean(axis=0) - part)
 
 
 def distance(found: np.ndarray, expected: np.ndarray) -> float:

@@ -6,6 +6,7 @@ afterwards. Both the averaging and the repeating become one matrix product.
 """
 
 from collections import defaultdict
+from contextlib import suppress
 from typing import Any
 
 from dellk.extractors.network.extra import from_extra
@@ -34,14 +35,16 @@ def with_gates_by_segment(content: bytes) -> bytes | None:
     layers = _layers(nodes)
     if not layers:
         return None
-    matrices, inserted = _matrices(layers[0][0]), {}
+    first_pool = layers[0][0]
+    inserted = {id(first_pool): [*_matrices(first_pool), first_pool]}
     for pool, _, _, _, repeated, add, _, _, _, gate in layers:
-        frames, averages, gates = pool.input[0], pool.output[0], gate.output[0]
+        frames = pool.input[0]
+        averages = pool.output[0]
+        gates = gate.output[0]
         pool.CopyFrom(onnx.helper.make_node("MatMul", [frames, _PREFIX + "average"], [averages]))
         add.input[list(add.input).index(repeated.output[0])] = averages
         gate.output[0] = _PREFIX + gates
         inserted[id(gate)] = [gate, onnx.helper.make_node("MatMul", [gate.output[0], _PREFIX + "repeat"], [gates])]
-    inserted[id(layers[0][0])] = [*matrices, layers[0][0]]
     nodes = [new for node in nodes for new in inserted.get(id(node), [node])]
     needed = _needed(nodes, {port.name for port in model.graph.output})
     del model.graph.node[:], model.graph.value_info[:]
@@ -61,9 +64,9 @@ def _layers(nodes: list[Any]) -> list[list[Any]]:
         if node.op_type != _PATTERN[0]:
             continue
         layer = [node]
-        while len(layer) < len(_PATTERN) and (reader := readers[layer[-1].output[0]].get(_PATTERN[len(layer)])):
-            layer.append(reader)
-        if len(layer) == len(_PATTERN):
+        with suppress(KeyError):
+            for kind in _PATTERN[1:]:
+                layer.append(readers[layer[-1].output[0]][kind])
             layers.append(layer)
     return layers
 

@@ -1,5 +1,6 @@
 """A pretrained network as a stage."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import asdict, replace
 from functools import cached_property
@@ -42,7 +43,9 @@ class Network(AudioStage):
         cls, content: bytes, asked: ImportSettings | None = None, listening: ListeningSettings | None = None
     ) -> Self:
         """`content` is an ONNX file that holds its own weights. The network is run, to see what it takes and gives."""
-        graph, asked, listening = Graph(content), asked or ImportSettings(), listening or ListeningSettings()
+        graph = Graph(content)
+        asked = asked or ImportSettings()
+        listening = listening or ListeningSettings()
         input = input_of(maker_of(graph, asked.maker), graph, asked)
         usual_output = "embs" if set(graph.outputs) == {"logits", "embs"} else ""  # NeMo's
         output = output_of(graph, input, asked.output_name or usual_output)
@@ -59,7 +62,8 @@ class Network(AudioStage):
     @classmethod
     def from_state(cls, state: State) -> Self:
         stored = state.settings
-        input, output = InputSettings.from_stored(stored["input"]), OutputSettings.from_stored(stored["output"])
+        input = InputSettings.from_stored(stored["input"])
+        output = OutputSettings.from_stored(stored["output"])
         listening = ListeningSettings.from_stored(stored["listening"])
         network = cls(Graph(state.array("onnx", None, dtype=np.uint8).tobytes()), input, output, listening)
         if "probe" in state.arrays:  # 0.2.0 stored none
@@ -72,7 +76,8 @@ class Network(AudioStage):
         return self.embed(probe_samples(self.sample_rate))
 
     def _require_probe(self, expected: np.ndarray) -> None:
-        if (error := distance(self.probe.ravel(), expected.ravel())) > _MAX_PROBE_DISTANCE:
+        error = distance(self.probe.ravel(), expected.ravel())
+        if error > _MAX_PROBE_DISTANCE:
             raise DellkError(
                 f"{self.graph.runtime} computes this network differently from the runtime that imported it: its output "
                 f"on a fixed probe is {error:.0%} off; install the newest onnxruntime, and if this message stays, "
@@ -130,7 +135,7 @@ class Network(AudioStage):
             values = features(at_usable_level(chunk, _LOWEST_LEVEL), self.input)
             # A network that cannot take the whole chunk gets windows of its own length, spread evenly over it.
             length = min(self.input.max_steps or len(values), len(values))
-            starts = np.linspace(0, len(values) - length, -(-len(values) // length), dtype=int)
+            starts = np.linspace(0, len(values) - length, math.ceil(len(values) / length), dtype=int)
             for start in starts:
                 results.append(self._rows(normalised(values[start : start + length], self.input)))
                 weights.append(len(chunk) / len(starts))
