@@ -52,7 +52,7 @@ class LinearScorer(Scorer):
 def _score_pairs(weights: np.ndarray, vectors: Matrix, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     is_used = np.zeros(len(weights), bool)
     is_used[rows] = True
-    used = np.count_nonzero(is_used)
+    used = int(np.count_nonzero(is_used))
     if isinstance(vectors, np.ndarray) and are_few(len(rows), used, len(vectors)):
         return pair_products(weights, vectors, rows, columns) + weights[rows, -1]
     if 2 * used < len(weights):
