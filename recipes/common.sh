@@ -15,13 +15,10 @@ die() {
   exit 1
 }
 
-checksum() {
-  cksum | awk '{ print $1 }'
-}
-
 # start RECIPE ARGUMENTS...: defines $data, $exp, and the settings of conf/common.conf and conf/RECIPE.conf.
 start() {
-  local recipe=$1 defaults=("$root/conf/common.conf" "$root/conf/$1.conf") settings
+  local defaults=("$root/conf/common.conf" "$root/conf/$1.conf") settings
+  recipe=$1
   shift
   if [[ ${1:--h} == -h || $1 == --help ]]; then
     echo "usage: $0 [--conf FILE] [--SETTING VALUE]... DATA EXP"
@@ -32,13 +29,6 @@ start() {
   settings=$(dellk read-settings "${defaults[@]/#/--defaults=}" -- "$@")
   eval "$settings" # every value is quoted
   ((nj > 0)) || die "--nj is $nj; give a whole number from 1 up"
-  [[ $exp != *JOB* ]] || die "EXP must not contain JOB, which job launchers replace by a number"
-  if [[ ! $cmd =~ ^(.*/)?dellk\ run( |$) && $exp =~ [^[:alnum:]_./+,=@-] ]]; then
-    die "$cmd may pass EXP through a shell; choose an EXP without spaces, quotes or other special characters"
-  fi
-  if [[ -f $exp/settings && $(head -n 1 "$exp/settings") != "# $recipe" ]]; then
-    die "$exp belongs to the recipe $(head -n 1 "$exp/settings" | cut -c 3-); give this one another EXP"
-  fi
 }
 
 # check COMMAND OPTIONS...: refuse bad settings before any work.
@@ -46,11 +36,14 @@ check() {
   dellk "$1" --check-options "${@:2}"
 }
 
-# lock_exp: only one run at a time works in EXP. The lock ends with this script, however that ends.
+# lock_exp: only one run, of one recipe, works in EXP. The lock ends with this script, however that ends.
 lock_exp() {
+  local name assignments=() variants
+  for name in $setting_names; do assignments+=("$name=${!name}"); done
   mkdir -p "$exp/log"
   exec 9>>"$exp/log/lock"
-  dellk lock-experiment "$exp" 9
+  variants=$(dellk lock-experiment --recipe "$recipe" "$exp" 9 "${assignments[@]}")
+  eval "$variants" # defines $first_settings, and $variant_of_NAME for each setting
   rm -f "$exp"/{system.json,systems.txt} "$exp"/log/*.tasks # the first two mark a finished experiment
 }
 
@@ -105,7 +98,7 @@ make_lists() {
   local mark
   dellk validate --skip-failed="$skip_failed" "$data"
   step make-lists "$data" "$exp/lists"
-  mark=$(cat "$exp"/lists/{trials,*/utt2spk} | checksum)
+  mark=$(cat "$exp"/lists/{trials,*/utt2spk} | cksum | awk '{ print $1 }')
   if [[ -f $exp/variants/.lists && $(<"$exp/variants/.lists") != "$mark" ]]; then # they cannot be compared any more
     mv "$exp/variants" "$exp/variants.before_$(date +%F_%H%M%S)"
     rm -f "$exp/variants.txt"
@@ -145,16 +138,10 @@ refine_ubms() {
 }
 
 # variant SETTING...: prints +name=value for each of them that differs from EXP's first finished run. A stage's folder
-# ends in this, so a variant keeps its own files and shares those of the stages before.
+# ends in this, so a variant keeps its own files and shares those of the stages before. Call it after lock_exp.
 variant() {
-  local name value
-  [[ -f $exp/settings ]] || return 0
-  for name; do
-    grep -qxF -- "$name=${!name}" "$exp/settings" && continue
-    value=${!name,,}
-    [[ $value =~ ^[a-z0-9.]{1,20}$ ]] || value=$(checksum <<<"${!name}")
-    printf '+%s=%s' "$name" "$value"
-  done
+  local name
+  for name in "${@/#/variant_of_}"; do printf %s "${!name}"; done
 }
 
 # publish NAME SCORES: EXP/scores/NAME.txt is this run's, and EXP/variants keeps every run's.
@@ -168,11 +155,11 @@ publish() {
   wait "$latest"
 }
 
-# finish RECIPE EXPORTED "NAMES" [OPTIONS of eval]: the table, plot and report of the published systems, and the
+# finish EXPORTED "NAMES" [OPTIONS of eval]: the table, plot and report of the published systems, and the
 # manifest of the one to export.
 finish() {
-  local options=("${@:4}") files=() variants=("$exp"/variants/*.txt) name
-  for name in $3; do files+=("$exp/scores/$name.txt"); done
+  local options=("${@:3}") files=() variants=("$exp"/variants/*.txt) name
+  for name in $2; do files+=("$exp/scores/$name.txt"); done
   [[ $skip_failed == false ]] || options+=(--missing reject)
   step eval "${options[@]}" --det "$exp/det.png" --output "$exp/results.txt" "${files[@]}" "$data/trials" &
   local table=$!
@@ -183,10 +170,10 @@ finish() {
   [[ ! -f $exp/lists/enroll/spk2gender ]] || options+=(--spk2gender "$exp/lists/enroll/spk2gender")
   step report --bootstrap 500 "${options[@]}" --exp "$exp" --data "$data" "${files[@]}" "$data/trials" "$exp/report.html"
   wait "$table"
-  if [[ ! -f $exp/settings ]]; then
-    { echo "# $1" && for name in $setting_names; do echo "$name=${!name}"; done; } >"$exp/log/settings"
+  if [[ ! -f $exp/settings || $(<"$exp/settings")$'\n' != "$first_settings" ]]; then
+    printf %s "$first_settings" >"$exp/log/settings"
     mv "$exp/log/settings" "$exp/settings"
   fi
-  dellk make-manifest "$exp/scores/$2.txt" "$exp/system.json"
+  dellk make-manifest "$exp/scores/$1.txt" "$exp/system.json"
   cat "$exp/results.txt"
 }

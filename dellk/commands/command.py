@@ -114,7 +114,8 @@ class Command(click.Command):
         if ctx.allow_interspersed_args:  # or else the words are another program's
             refuse_stray_pipes(self.params, given)
         job = given.get("job")
-        threads = given["threads"] or granted_cores(1 if job and job[1] > 1 else _MAX_DEFAULT_THREADS)
+        is_shard = job and job[1] > 1
+        threads = given["threads"] or granted_cores(1 if is_shard else _MAX_DEFAULT_THREADS)
         if process := ctx.find_object(Process):
             process.configure(threads, threads if self.blas else 1)
         logging.basicConfig(format=f"dellk {self.name}: %(message)s", force=True)
@@ -125,7 +126,7 @@ class Command(click.Command):
         assert self.callback
         action = functools.partial(self.callback, **arguments)
         if self.output:
-            self._write_output(action, given | {"output": given[self.output]})
+            self._write_output(action, given)
         else:
             with ledger.tracing():
                 action()
@@ -190,13 +191,14 @@ def parse_numbers(text: str, flag: str) -> list[float]:
 
 
 def _option(field: dataclasses.Field[Any]) -> click.Option:
-    name, help, choices = flag_name(field.name), field.metadata["help"], field.metadata["choices"]
+    name, default = flag_name(field.name), field.default
+    help, choices = field.metadata["help"], field.metadata["choices"]
     if field.type is bool:
-        names = f"{name}/--no-{name[2:]}" if field.default else name
-        return click.Option([names], is_flag=True, default=field.default, help=help, show_default=bool(field.default))
-    kind = click.Choice(choices, case_sensitive=False) if choices else (typing.get_args(field.type) or [field.type])[0]
-    if field.default is dataclasses.MISSING:
+        names = f"{name}/--no-{name[2:]}" if default else name
+        return click.Option([names], is_flag=True, default=default, help=help, show_default=default)
+    kind, *_ = typing.get_args(field.type) or [field.type]  # float, of `float | None`
+    if choices:
+        kind = click.Choice(choices, case_sensitive=False)
+    if default is dataclasses.MISSING:
         return click.Option([name], type=kind, required=True, help=help)
-    return click.Option(
-        [name], type=kind, default=field.default, help=help, show_default=field.default not in ("", None)
-    )
+    return click.Option([name], type=kind, default=default, help=help, show_default=default != "")

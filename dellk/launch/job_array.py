@@ -23,15 +23,19 @@ class JobArray:
     def parse(cls, words: Sequence[str]) -> JobArray:
         # BSD's wc pads its count, so scripts give `JOB=1:   8`.
         span = re.fullmatch(r"([A-Za-z_]\w*)=(\d{1,9})(?:: *(\d{1,9}))?", words[0]) if words else None
-        rest = words[bool(span) :]
+        rest = words[1:] if span else words
         if len(rest) < 2 or (not span and re.match(r"\w+=", rest[0])):
             raise DellkError("expected [JOB=1:N] LOG COMMAND...")
-        tasks = range(int(span[2]), int(span[3] or span[2]) + 1) if span else range(1, 2)
-        if not 0 < len(tasks) <= _MAX_TASKS or not tasks[0]:
-            raise DellkError(f"{words[0]} must count upwards from 1 or more, with at most {_MAX_TASKS} tasks")
-        if span and len(tasks) > 1 and span[1] not in rest[0]:
-            raise DellkError(f"the log name {rest[0]} must contain {span[1]}, or the tasks would share one log")
-        return cls(span and span[1], tasks, rest[0], rest[1:])
+        log, *command = rest
+        if not span:
+            return cls(None, range(1, 2), log, command)
+        placeholder, first, last = span.groups()
+        tasks = range(int(first), int(last or first) + 1)
+        if not 0 < len(tasks) <= _MAX_TASKS or 0 in tasks:
+            raise DellkError(f"{span[0]} must count upwards from 1 or more, with at most {_MAX_TASKS} tasks")
+        if len(tasks) > 1 and placeholder not in log:
+            raise DellkError(f"the log name {log} must contain {placeholder}, or the tasks would share one log")
+        return cls(placeholder, tasks, log, command)
 
     def log_of(self, task: int) -> Path:
         return Path(self.log.replace(self.placeholder, str(task)) if self.placeholder else self.log)

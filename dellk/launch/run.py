@@ -20,16 +20,14 @@ def launch(words: Sequence[str], settings: LaunchSettings, sbatch_options: Seque
     for task in array.tasks:
         array.log_of(task).parent.mkdir(parents=True, exist_ok=True)
         array.log_of(task).unlink(missing_ok=True)  # an old log must not speak for a task that never started
-    if settings.slurm:
-        failed = run_on_slurm(array, settings, sbatch_options)
-    else:
-        failed = dict.fromkeys(run_locally(array, settings), "")
+    failed = run_on_slurm(array, settings, sbatch_options) if settings.slurm else run_locally(array, settings)
     if failed:
-        ends = "".join(
-            f"\n--- task {task}: {array.log_of(task)}{why and f' ({why})'}\n{_tail(array.log_of(task))}"
-            for task, why in list(failed.items())[:_LOGS_SHOWN]
-        )
-        raise DellkError(f"{len(failed)} of {len(array.tasks)} tasks failed: {some(failed, 20)}{ends}")
+        message = f"{len(failed)} of {len(array.tasks)} tasks failed: {some(failed, 20)}"
+        for task in list(failed)[:_LOGS_SHOWN]:
+            log = array.log_of(task)
+            cause = f" ({failed[task]})" if failed[task] else ""
+            message += f"\n--- task {task}: {log}{cause}\n{_tail(log)}"
+        raise DellkError(message)
 
 
 def _tail(log: Path) -> str:
@@ -40,4 +38,5 @@ def _tail(log: Path) -> str:
         file.seek(max(log.stat().st_size - _TAIL_BYTES, 0))
         lines = file.read().decode(errors="replace").strip().splitlines()
     ends = [number for number, line in enumerate(lines, 1) if line.startswith("# Ended (code ")]
-    return "\n".join(lines[: ends[-1] if ends else None][-_LOG_LINES:])
+    own_lines = lines[: max(ends, default=None)]
+    return "\n".join(own_lines[-_LOG_LINES:])

@@ -113,21 +113,24 @@ class _Follower:
         return min(max((time.monotonic() - self.started) / 10, shortest), longest)
 
     def _read_statuses(self) -> None:
-        names = []
         with contextlib.suppress(OSError):  # a file server may fail for a moment
             os.utime(self.folder)  # makes an NFS client drop its cached listing
         with contextlib.suppress(OSError):
-            names = os.listdir(self.folder)
-        for name in names:
-            if not name.isdigit() or (task := int(name)) not in self.awaited:
-                continue
-            with contextlib.suppress(OSError):
-                if whole := re.fullmatch(rb"(\d+) ?(\d*)\n", (self.folder / name).read_bytes()):
-                    self.statuses[task], log_bytes = int(whole[1]), int(whole[2] or 0)
-                    # Once all of the log shows, what the task wrote before it is likely to show as well.
-                    has_arrived = not log_bytes or self.array.log_of(task).stat().st_size >= log_bytes
-                    if has_arrived and (self.statuses[task] < _SIGNALLED or self.gone_since):
-                        self.awaited.remove(task)
+            for name in filter(str.isdigit, os.listdir(self.folder)):
+                if int(name) in self.awaited:
+                    with contextlib.suppress(OSError):
+                        self._read_status(int(name))
+
+    def _read_status(self, task: int) -> None:
+        whole = re.fullmatch(rb"(\d+) ?(\d*)\n", (self.folder / str(task)).read_bytes())
+        if not whole:
+            return
+        status, log_bytes = int(whole[1]), int(whole[2] or 0)
+        self.statuses[task] = status
+        # Once all of the log shows, what the task wrote before it is likely to show as well.
+        has_arrived = not log_bytes or self.array.log_of(task).stat().st_size >= log_bytes
+        if has_arrived and (status < _SIGNALLED or self.gone_since):
+            self.awaited.remove(task)
 
     def _nothing_more_can_come(self) -> bool:
         if self.gone_since is None:

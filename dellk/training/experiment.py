@@ -1,4 +1,7 @@
-"""An experiment's folder: its lock, its variants, and the commands that run in it."""
+"""An experiment's folder: its lock, its variants, and the commands that run in it.
+
+The shell recipes get their locks and variants from here too, through `lock-experiment`.
+"""
 
 import contextlib
 import os
@@ -6,49 +9,74 @@ import re
 import shlex
 import subprocess
 import sys
+import time
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from dellk.errors import DellkError
 from dellk.io.store.locks import lock
 
-_RECIPE = "# best"  # the first line of EXP/settings
 _DELLK = [sys.executable, "-m", "dellk"]
 _LOG_LINES = 30
 
 
+def plain_path(path: str | os.PathLike[str]) -> str:
+    """DATA or EXP, which must not look like an option or a table specifier to the commands that get it."""
+    text = re.sub(r"(?<=.)/+$", "", os.fspath(path))
+    return f"./{text}" if re.match(r"[-|]|[a-z,]+:", text) else text
+
+
+def check_for_launcher(folder: str, launcher: str) -> None:
+    if "JOB" in folder:
+        raise DellkError("EXP must not contain JOB, which job launchers replace by a number")
+    if not re.match(r"(.*/)?dellk run( |$)", launcher) and re.search(r"[^\w./+,=@-]", folder):
+        raise DellkError(f"{launcher} may pass EXP through a shell; choose an EXP without spaces or special characters")
+
+
+def take_lock(folder: str, descriptor: int) -> None:
+    """`descriptor` is that of the open file log/lock."""
+    for _ in range(20):  # the steps of a run that was just killed may take a moment to end
+        if lock(descriptor, wait=False):
+            return
+        time.sleep(0.1)
+    raise DellkError(f"another run is working in {folder}; wait for it, or give another EXP")
+
+
 class Experiment:
-    def __init__(self, folder: str, settings: dict[str, object], threads: int) -> None:
+    def __init__(self, folder: str, settings: Mapping[str, object], threads: int = 1, recipe: str = "best") -> None:
         """`settings` are those that make a variant if they differ from the first finished run's."""
-        self.folder, self._threads = folder, threads
+        self.folder, self._threads, self._recipe = folder, threads, recipe
         self._settings = {name: str(value) for name, value in settings.items()}
         self._first_run = self._settings
-        if os.path.isfile(path := f"{folder}/settings"):
-            recipe, *lines = Path(path).read_text().splitlines() or [""]
-            if recipe != _RECIPE:
-                raise DellkError(f"{folder} belongs to the recipe {recipe[2:]}; give this one another EXP")
+        stored = Path(folder, "settings")
+        if stored.is_file():
+            heading, *lines = os.fsdecode(stored.read_bytes()).split("\n")
+            if heading != f"# {recipe}":
+                raise DellkError(f"{folder} belongs to the recipe {heading[2:]}; give this one another EXP")
             self._first_run = self._settings | dict(line.split("=", 1) for line in lines if "=" in line)
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
         os.makedirs(f"{self.folder}/log", exist_ok=True)
         with open(f"{self.folder}/log/lock", "a") as file:
-            if not lock(file, wait=False):
-                raise DellkError(f"another run is working in {self.folder}; wait for it, or give another EXP")
+            take_lock(self.folder, file.fileno())
             yield
 
     def variant(self, *names: str) -> str:
         """+name=value for each setting that differs. It ends a stage's folder, so variants share earlier stages."""
         suffix = ""
         for name in names or self._settings:
-            if (value := self._settings[name]) != self._first_run[name]:
+            value = self._settings[name]
+            if value != self._first_run[name]:
                 is_plain = re.fullmatch(r"[a-z0-9.]{1,20}", value.lower())
-                suffix += f"+{name}={value.lower() if is_plain else zlib.crc32(value.encode())}"
+                label = value.lower() if is_plain else zlib.crc32(os.fsencode(value))
+                suffix += f"+{name}={label}"
         return suffix
 
     def settings_text(self) -> str:
-        return "".join([f"{_RECIPE}\n", *(f"{name}={value}\n" for name, value in self._first_run.items())])
+        lines = "".join(f"{name}={value}\n" for name, value in self._first_run.items())
+        return f"# {self._recipe}\n{lines}"
 
     def run(self, name: str, command: str, *words: str) -> None:
         """A dellk command that does nothing if its output is up to date. Its messages go to log/NAME.log."""
@@ -56,16 +84,18 @@ class Experiment:
 
     def run_array(self, name: str, launcher: str, jobs: int, command: str, *words: str) -> None:
         """As `run`, in shards. JOB in the words stands for a shard's number."""
+        *inputs, output = words
         if jobs == 1 and launcher == "dellk run":
-            return self.run(name, command, *words[:-1], words[-1].replace("JOB", "1"))
+            return self.run(name, command, *inputs, output.replace("JOB", "1"))
         # A script, as Kaldi's launchers pass their words through a shell and replace JOB wherever it stands.
-        output = '"$1"'.join(map(shlex.quote, words[-1].split("JOB")))
-        line = f'{shlex.join([*_DELLK, command, "--resume", *words[:-1]])} --job "$1/{jobs}" {output}'
-        script = Path(f"{self.folder}/log/{name}.sh")
-        script.write_text(f"cd {shlex.quote(os.getcwd())} && exec {line}\n")
-        program, *options = launcher.split()
-        array = [f"JOB=1:{jobs}", f"{self.folder}/log/{name}.JOB.log", "sh", str(script), "JOB"]
-        return self._call(name, [*(_DELLK if program == "dellk" else [program]), *options, *array])
+        start = shlex.join([*_DELLK, command, "--resume", *inputs])
+        shard = '"$1"'.join(map(shlex.quote, output.split("JOB")))
+        stem = f"{self.folder}/log/{name}"
+        Path(f"{stem}.sh").write_text(f'cd {shlex.quote(os.getcwd())} && exec {start} --job "$1/{jobs}" {shard}\n')
+        launch = launcher.split()
+        if launch[0] == "dellk":
+            launch[:1] = _DELLK
+        return self._call(name, [*launch, f"JOB=1:{jobs}", f"{stem}.JOB.log", "sh", f"{stem}.sh", "JOB"])
 
     def _call(self, name: str, words: Sequence[str]) -> None:
         path = Path(f"{self.folder}/log/{name}.log")

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -25,7 +24,7 @@ from dellk.settings.base import Run
 from dellk.settings.training import TrainSettings
 from dellk.training import results
 from dellk.training.choices_text import choices_text
-from dellk.training.experiment import Experiment
+from dellk.training.experiment import Experiment, check_for_launcher, plain_path
 from dellk.training.extractors import front_end_settings, train_extractors
 from dellk.training.passes import NETWORK, Passes, read_perturbation
 from dellk.training.plan import read_facts, write_plan
@@ -73,7 +72,7 @@ class Recipe:
         run: Run,
     ) -> None:
         """Bad settings are refused before any work."""
-        self._data, self._exp, self._channel, self._run = _plain_path(data), _plain_path(exp), channel, run
+        self._data, self._exp, self._channel, self._run = plain_path(data), plain_path(exp), channel, run
         self._settings = settings = replace(settings, conf_dir=settings.conf_dir or str(workspace() / "conf"))
         if not settings.extractor_names:
             raise DellkError("--extractors is empty; name some, such as mel_gsv")
@@ -81,10 +80,8 @@ class Recipe:
             front_end_settings(name.rpartition("_")[0], 8000, settings)
         for name in [*settings.copy_names("cosine"), *settings.copy_names("plda")]:
             read_perturbation(settings.copy_config(name))
-        if (settings.nj > 1 or settings.cmd != "dellk run") and "JOB" in self._exp:
-            raise DellkError("EXP must not contain JOB, which job launchers replace by a number")
-        if not re.match(r"(.*/)?dellk run( |$)", settings.cmd) and re.search(r"[^\w./+,=@-]", self._exp):
-            raise DellkError(f"{settings.cmd} may pass EXP through a shell; choose an EXP without special characters")
+        if settings.nj > 1 or settings.cmd != "dellk run":
+            check_for_launcher(self._exp, settings.cmd)
         if network is not None and not isinstance(network, Network):
             network = open_stage(os.fspath(network), Network).stage
         if network and not network.gives_vectors:
@@ -199,9 +196,3 @@ class Recipe:
         write_text(f"{self._exp}/settings", self._experiment.settings_text())
         model = FileRef.to(f"{self._models}/best.dellk").to_json(os.path.realpath(self._exp))
         write_json(f"{self._exp}/system.json", "manifest", {"model": model})
-
-
-def _plain_path(path: Pathlike) -> str:
-    """It must not look like an option or a table specifier to the commands that get it."""
-    text = os.fspath(path).rstrip("/") or os.fspath(path)
-    return "./" * bool(re.match(r"[-|]|[a-z,]+:", text)) + text

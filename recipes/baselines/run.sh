@@ -94,5 +94,5 @@ fi
 
 if stage 7 "results"; then
   for system in $systems ${network:+network}; do publish "$system" "${dirs[$system]}/scores.txt"; done
-  finish baselines "$system" "$systems ${network:+network}" --bootstrap 1000
+  finish "$system" "$systems ${network:+network}" --bootstrap 1000
 fi

@@ -102,5 +102,5 @@ if stage 7 "fusion and results"; then
     publish eslr+gsv "$fused"
     systems+=" eslr+gsv" exported=eslr+gsv
   fi
-  finish paper "$exported" "$systems"
+  finish "$exported" "$systems"
 fi

@@ -111,6 +111,11 @@ def test_an_output_that_0_2_0_noted_is_replaced(samples):
     assert scores_in("s3")["m", "t"] == 2
 
 
+def test_few_commands_declare_no_kind_that_they_write():
+    undeclared = {name for name, found in COMMANDS.items() if getattr(found, "output", None) and not found.writes}
+    assert undeclared == {"make-lists", "hold-out", "fuse", "merge", "sum-ubm-accs", "sum-ivector-accs"}
+
+
 def test_what_another_command_wrote_since_is_kept(samples):
     dellk("fuse", "s1", "s2", "out"), dellk("copy", "s3", "out")
     assert "one more input" in refused("fuse", "s1", "s2", "out")

@@ -1,23 +1,23 @@
-"""What the shell recipes cannot do portably by themselves: read their settings, and lock their experiment."""
+"""What the shell recipes share with `train`: reading their settings, and the lock and variants of their experiment."""
 
 import functools
+import os
 import re
 import shlex
-import time
 from collections.abc import Sequence
 
 import click
 
 from dellk.errors import DellkError
 from dellk.io.lists.config import Parser, parse_boolean, parse_values, read_config, split_options
-from dellk.io.store.locks import lock
+from dellk.training.experiment import Experiment, check_for_launcher, plain_path, take_lock
 
 # A default's form is its setting's type.
 _NUMBERS = {r"\d{1,12}": "a whole number", r"(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?": "a number with a decimal point"}
 
 
 def _read_settings(defaults: Sequence[str], words: Sequence[str]) -> str:
-    """Options beat --conf, which beats the defaults. Every value is quoted, so the shell takes it as text."""
+    """Options beat --conf, which beats the defaults."""
     known = {default.flag: default.value for path in defaults for default in read_config(path)}
     parsers: dict[str, Parser] = {flag: functools.partial(_checked, default) for flag, default in known.items()}
     options, paths = split_options(words, parsers | {"--conf": str})
@@ -31,9 +31,13 @@ def _read_settings(defaults: Sequence[str], words: Sequence[str]) -> str:
     if len(paths) != 2 or not all(paths):
         raise DellkError("usage: run.sh [--conf FILE] [--SETTING VALUE]... DATA EXP")
     values["setting_names"] = " ".join(values)
-    for name, path in zip(("data", "exp"), paths, strict=True):
-        # Neither may look like an option or a table specifier to the commands that get it.
-        values[name] = "./" * bool(re.match(r"[-|]|[a-z,]+:", path)) + (path.rstrip("/") or "/")
+    values["data"], values["exp"] = map(plain_path, paths)
+    check_for_launcher(values["exp"], values.get("cmd", "dellk run"))
+    return _shell_variables(values)
+
+
+def _shell_variables(values: dict[str, str]) -> str:
+    """Every value is quoted, so the shell takes it as text."""
     return "".join(f"{name}={shlex.quote(value)}\n" for name, value in values.items())
 
 
@@ -60,16 +64,20 @@ def _checked(default: str, text: str) -> str:
 @click.argument("words", nargs=-1, metavar="-- [--conf FILE] [--SETTING VALUE]... DATA EXP")
 def read_settings(defaults: tuple[str, ...], words: tuple[str, ...]) -> None:
     """A setting whose default is a number, true or false takes only such a value."""
-    click.echo(_read_settings(defaults, words).encode(errors="surrogateescape"), nl=False)
+    click.echo(os.fsencode(_read_settings(defaults, words)), nl=False)
 
 
 @click.command("lock-experiment", epilog="\b\nExample:\n  exec 9>>exp/log/lock; dellk lock-experiment exp 9")
+@click.option("--recipe", help="Refuse another recipe's EXP, and print what the settings change, for the shell.")
 @click.argument("exp")
 @click.argument("descriptor", type=int)
-def lock_experiment(exp: str, descriptor: int) -> None:
+@click.argument("assignments", nargs=-1, metavar="[SETTING=VALUE]...")
+def lock_experiment(recipe: str | None, exp: str, descriptor: int, assignments: tuple[str, ...]) -> None:
     """The lock lasts until the calling script closes DESCRIPTOR. macOS has no flock program to do this."""
-    for _ in range(20):  # the steps of a run that was just killed may take a moment to end
-        if lock(descriptor, wait=False):
-            return
-        time.sleep(0.1)
-    raise DellkError(f"another run is working in {exp}; wait for it, or give another EXP")
+    take_lock(exp, descriptor)
+    if recipe:
+        settings = dict(assignment.partition("=")[::2] for assignment in assignments)
+        experiment = Experiment(exp, settings, recipe=recipe)
+        variables = {f"variant_of_{name}": experiment.variant(name) for name in settings}
+        variables["first_settings"] = experiment.settings_text()
+        click.echo(os.fsencode(_shell_variables(variables)), nl=False)
