@@ -1,5 +1,6 @@
 """What all commands share: options made from settings, --config, --threads, --job, --resume, and clean errors."""
 
+import contextlib
 import dataclasses
 import functools
 import inspect
@@ -56,9 +57,8 @@ class Command(click.Command):
         assert self.callback
         self.blas, self.output = blas, output
         self.writes, self.files, self.has_record = writes, files, has_record
-        self.hints = {
-            name: parameter.annotation for name, parameter in inspect.signature(self.callback).parameters.items()
-        }
+        parameters = inspect.signature(self.callback).parameters
+        self.hints = {name: parameter.annotation for name, parameter in parameters.items()}
         self.settings = {
             name: hint for name, hint in self.hints.items() if inspect.isclass(hint) and issubclass(hint, Settings)
         }
@@ -181,13 +181,11 @@ def arguments(*names: str) -> Decorator:
 
 
 def parse_numbers(text: str, flag: str) -> list[float]:
-    try:
+    with contextlib.suppress(ValueError):
         numbers = [float(word) for word in re.split(r"[,\s]+", text.strip())]
-    except ValueError:
-        numbers = []
-    if not numbers or not all(abs(number) < 1e30 for number in numbers):
-        raise DellkError(f"{flag} is {text!r}; give numbers with commas between, such as 0.3,0.7")
-    return numbers
+        if all(abs(number) < 1e30 for number in numbers):
+            return numbers
+    raise DellkError(f"{flag} is {text!r}; give numbers with commas between, such as 0.3,0.7")
 
 
 def _option(field: dataclasses.Field[Any]) -> click.Option:
@@ -195,7 +193,7 @@ def _option(field: dataclasses.Field[Any]) -> click.Option:
     help, choices = field.metadata["help"], field.metadata["choices"]
     if field.type is bool:
         names = f"{name}/--no-{name[2:]}" if default else name
-        return click.Option([names], is_flag=True, default=default, help=help, show_default=default)
+        return click.Option([names], is_flag=True, default=default, help=help, show_default=bool(default))
     kind, *_ = typing.get_args(field.type) or [field.type]  # float, of `float | None`
     if choices:
         kind = click.Choice(choices, case_sensitive=False)

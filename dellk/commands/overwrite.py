@@ -59,8 +59,10 @@ class Outputs:
 
     def check(self, is_rerun: bool) -> None:
         """In a rerun of a --resume step the main output is known to be that step's."""
-        for path, kinds in (self.further if is_rerun else self.main | self.further).items():
-            if (found := _unexpected_kind(path, kinds)) and not self._is_earlier_output(path, found):
+        files = self.further if is_rerun else self.main | self.further
+        for path, kinds in files.items():
+            found = _unexpected_kind(path, kinds)
+            if found and not self._is_earlier_output(path, found):
                 if path in self.other_words:  # --overwrite would not help
                     raise DellkError(f"the output {path} is also an input; give the output another name")
                 problem = f"is not known as an earlier output of {self.command}, so it may be one more input"

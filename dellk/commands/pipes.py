@@ -22,8 +22,10 @@ def refuse_pipe(word: str) -> None:
 
 def refuse_stray_pipes(parameters: Iterable[click.Parameter], given: dict[str, object]) -> None:
     for parameter in parameters:
-        value, shown = given.get(str(parameter.name)), parameter.metavar or ""
-        for word in value if isinstance(value, tuple) else [value]:
+        value = given.get(parameter.name)
+        words = value if isinstance(value, tuple) else [value]
+        shown = parameter.metavar or ""
+        for word in words:
             if not isinstance(word, str) or parameter.name == "title":
                 continue
             if os.path.lexists(word):  # a file, whatever it looks like; only the audio reader takes it as one

@@ -103,11 +103,12 @@ class _Follower:
                 next_question = time.monotonic() + self._pause(*PATIENCE.queue_every)
             time.sleep(self._pause(*PATIENCE.files_every))
         said = {queued.task: f"Slurm says {queued.state}" for queued in self.queued}
-        return {
-            task: said.get(str(task), "" if task in self.statuses else "it left no exit status")
-            for task in self.array.tasks
-            if self.statuses.get(task) != 0
-        }
+        failed = {}
+        for task in self.array.tasks:
+            if self.statuses.get(task) != 0:
+                cause = "" if task in self.statuses else "it left no exit status"
+                failed[task] = said.get(str(task), cause)
+        return failed
 
     def _pause(self, shortest: float, longest: float) -> float:
         return min(max((time.monotonic() - self.started) / 10, shortest), longest)

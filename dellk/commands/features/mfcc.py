@@ -84,7 +84,8 @@ def extract_mfcc(
 
 
 def _file_in(folder: str, name: str) -> str | None:
-    return path if os.path.isfile(path := os.path.join(folder, name)) else None
+    path = os.path.join(folder, name)
+    return path if os.path.isfile(path) else None
 
 
 @contextmanager
@@ -129,11 +130,12 @@ def finish_feats(
         cepstra = os.path.join(cepstra, "feats.scp")
     by_energy = vad.vad_method == "energy" and not vad_table
     # Only the settings that take effect are recorded, so that the record agrees with those of older UBMs.
-    used = {
-        name: value
-        for name, value in asdict(finish).items()
-        if finish.cmvn == "sliding" or name not in SLIDING_SETTINGS
-    } | (asdict(vad) if by_energy else {})
+    used = asdict(finish)
+    if finish.cmvn != "sliding":
+        for name in SLIDING_SETTINGS:
+            del used[name]
+    if by_energy:
+        used |= asdict(vad)
     with open_table(cepstra, "features", one_pass=not run.job) as table, _decisions(vad_table) as decisions:
         record = table.record.derived("features", run.job, **{"finish-feats setting": used})
         with table_writer(output, record) as write, Loop(run, record) as loop:

@@ -76,7 +76,7 @@ def lock_experiment(recipe: str | None, exp: str, descriptor: int, assignments: 
     """The lock lasts until the calling script closes DESCRIPTOR. macOS has no flock program to do this."""
     take_lock(exp, descriptor)
     if recipe:
-        settings = dict(assignment.partition("=")[::2] for assignment in assignments)
+        settings = dict(assignment.split("=", 1) for assignment in assignments if "=" in assignment)
         experiment = Experiment(exp, settings, recipe=recipe)
         variables = {f"variant_of_{name}": experiment.variant(name) for name in settings}
         variables["first_settings"] = experiment.settings_text()
