@@ -68,7 +68,7 @@ def open_stage[Role: Stage](source: str, role: type[Role]) -> StoredStage[Role]:
         stored = StoredStage(stage, lineage, StageRef.of(kind, {}, stage=source))
     if not isinstance(stage, role):
         raise DellkError(
-            f"{source} is a {stored.reference.kind} file, not a {role.__name__.lower()}; "
+            f"{source}: this is a {stored.reference.kind} file, not a {role.__name__.lower()}; "
             "check the order of the arguments"
         )
     return stored
