@@ -64,7 +64,7 @@ def _checked(default: str, text: str) -> str:
 @click.argument("words", nargs=-1, metavar="-- [--conf FILE] [--SETTING VALUE]... DATA EXP")
 def read_settings(defaults: tuple[str, ...], words: tuple[str, ...]) -> None:
     """A setting whose default is a number, true or false takes only such a value."""
-    click.echo(os.fsencode(_read_settings(defaults, words)), nl=False)
+    click.echo(_read_settings(defaults, words).encode(errors="surrogateescape"), nl=False)
 
 
 @click.command("lock-experiment", epilog="\b\nExample:\n  exec 9>>exp/log/lock; dellk lock-experiment exp 9")
