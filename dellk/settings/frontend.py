@@ -1,6 +1,5 @@
 """Settings from audio to features."""
 
-from dataclasses import dataclass
 from typing import Any
 
 from dellk.errors import DellkError
@@ -25,12 +24,9 @@ KALDI_DEFAULTS: dict[str, Any] = {
 SLIDING_SETTINGS = ("cmn_window", "min_cmn_window", "center", "norm_vars")
 
 
-@dataclass(frozen=True, kw_only=True)
 class AudioSettings(Settings):
     segments: str = setting("", "Cut the recordings by this file, in place of DATA_DIR's own.")
-    limit: int = setting(
-        0, "Take only this many utterances, spread over the recordings; 0 takes all.", low=0, high=1e12
-    )
+    limit: int = setting(0, "Take only this many utterances, spread over the recordings; 0 takes all.", high=1e12)
     allow_upsample: bool = setting(False, "Take audio that lacks the band of the front end.")
 
 
@@ -39,7 +35,6 @@ def checks_band(audio: AudioSettings, perturb: PerturbSettings) -> bool:
     return not (audio.allow_upsample or perturb.speed_change)
 
 
-@dataclass(frozen=True, kw_only=True)
 class MfccSettings(Settings):
     kaldi: bool = setting(False, "Make Kaldi's cepstra with Kaldi's defaults, and post-process them only as asked.")
     sample_frequency: float = setting(8000.0, "Rate in Hz that all audio is resampled to.", low=1000, high=192000)
@@ -49,21 +44,20 @@ class MfccSettings(Settings):
     window_type: str = setting(
         "hamming", "Window.", choices=("hamming", "hanning", "povey", "rectangular", "sine", "blackman")
     )
-    preemphasis_coefficient: float = setting(0.97, "Pre-emphasis.", low=0, high=1)
+    preemphasis_coefficient: float = setting(0.97, "Pre-emphasis.", high=1)
     dither: float = setting(
-        0.0, "With --kaldi, the standard deviation of added noise, on the scale of 16-bit samples.", low=0, high=32768
+        0.0, "With --kaldi, the standard deviation of added noise, on the scale of 16-bit samples.", high=32768
     )
     frequency_scale: str = setting("mel", "Spacing of the bands.", choices=("mel", "linear"))
     num_mel_bins: int = setting(24, "Mel bands.", low=3, high=512)
-    low_freq: float = setting(100.0, "Low edge of the mel bands in Hz.", low=0, high=96000)
+    low_freq: float = setting(100.0, "Low edge of the mel bands in Hz.", high=96000)
     high_freq: float = setting(-200.0, "High edge in Hz; 0 or less is an offset from Nyquist.", low=-96000, high=96000)
     num_ceps: int = setting(12, "Columns before deltas, with the log energy or Kaldi's c0.", low=1, high=512)
     use_energy: bool = setting(False, "Make the log energy the first column.")
-    energy_floor: float = setting(0.0, "Floor of the energy, on the scale of 16-bit samples.", low=0, high=1e12)
-    cepstral_lifter: float = setting(22.0, "Liftering; 0 for none.", low=0, high=1000)
+    energy_floor: float = setting(0.0, "Floor of the energy, on the scale of 16-bit samples.", high=1e12)
+    cepstral_lifter: float = setting(22.0, "Liftering; 0 for none.", high=1000)
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    def _check_together(self) -> None:
         if not self.kaldi:  # dellk's own cepstra need none, as their floor follows the level
             object.__setattr__(self, "dither", 0.0)
         nyquist = self.sample_frequency / 2
@@ -99,31 +93,28 @@ class MfccSettings(Settings):
         return self.high_freq if self.high_freq > 0 else self.sample_frequency / 2 + self.high_freq
 
 
-@dataclass(frozen=True, kw_only=True)
 class EnergyVadSettings(Settings):
     """The options of Kaldi's compute-vad."""
 
     vad_method: str = setting("none", "energy is Kaldi's VAD, on the first column.", choices=("energy", "none"))
     vad_energy_threshold: float = setting(5.0, "Energy VAD: the threshold's constant term.", low=-1e6, high=1e6)
-    vad_energy_mean_scale: float = setting(0.5, "Energy VAD: the mean's weight in the threshold.", low=0, high=1e6)
-    vad_frames_context: int = setting(0, "Energy VAD: frames on each side that vote.", low=0, high=1e6)
-    vad_proportion_threshold: float = setting(0.6, "Energy VAD: the proportion of the votes needed.", low=0, high=1)
+    vad_energy_mean_scale: float = setting(0.5, "Energy VAD: the mean's weight in the threshold.", high=1e6)
+    vad_frames_context: int = setting(0, "Energy VAD: frames on each side that vote.", high=1e6)
+    vad_proportion_threshold: float = setting(0.6, "Energy VAD: the proportion of the votes needed.", high=1)
 
 
-@dataclass(frozen=True, kw_only=True)
 class VadSettings(EnergyVadSettings):
     vad_method: str = setting(
         "speech", "speech is dellk's speech detector; energy is Kaldi's VAD.", choices=("speech", "energy", "none")
     )
     vad_range: float = setting(
-        35.0, "Keep speech within this many dB of its loudest frames; 0 keeps all frames.", low=0, high=200
+        35.0, "Keep speech within this many dB of its loudest frames; 0 keeps all frames.", high=200
     )
 
 
-@dataclass(frozen=True, kw_only=True)
 class FinishSettings(Settings):
-    rasta_pole: float = setting(0.98, "Pole of the RASTA filter; 0 for no filter.", low=0, high=0.9999)
-    delta_order: int = setting(2, "0 for no deltas, 1 for deltas, 2 for double deltas too.", low=0, high=3)
+    rasta_pole: float = setting(0.98, "Pole of the RASTA filter; 0 for no filter.", high=0.9999)
+    delta_order: int = setting(2, "0 for no deltas, 1 for deltas, 2 for double deltas too.", high=3)
     delta_window: int = setting(2, "Frames on each side of a delta.", low=1, high=20)
     cmvn: str = setting(
         "mean-var",

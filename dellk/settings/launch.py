@@ -1,20 +1,13 @@
 """Settings of job arrays."""
 
-from dataclasses import dataclass
-
 from dellk.settings.base import Settings, setting
 
 
-@dataclass(frozen=True, kw_only=True)
 class LaunchSettings(Settings):
     slurm: bool = setting(False, "Submit a Slurm job array and wait for it, in place of running here.")
-    num_threads: int = setting(
-        0, "The cores for each task; 0 divides this machine's, or is 1 on Slurm.", low=0, high=4096
-    )
-    max_jobs_run: int = setting(
-        0, "The limit on tasks at once; 0 fills the cores, or leaves it to Slurm.", low=0, high=1e6
-    )
+    num_threads: int = setting(0, "The cores for each task; 0 divides this machine's, or is 1 on Slurm.", high=4096)
+    max_jobs_run: int = setting(0, "The limit on tasks at once; 0 fills the cores, or leaves it to Slurm.", high=1e6)
     mem: str = setting("", "Slurm: memory for each task, such as 4G.")
     time: str = setting("", "Slurm: time limit for each task, such as 1:00:00.")
     partition: str = setting("", "Slurm: the partition.")
-    gpu: int = setting(0, "Slurm: GPUs for each task.", low=0, high=1024)
+    gpu: int = setting(0, "Slurm: GPUs for each task.", high=1024)

@@ -1,21 +1,16 @@
 """Settings of what is done with scores."""
 
-from dataclasses import dataclass
-
-from dellk.settings.base import Settings, setting
+from dellk.settings.base import MAX_SEED, Settings, setting
 
 
-@dataclass(frozen=True, kw_only=True)
 class NormSettings(Settings):
-    top: int = setting(0, "Use only this many highest cohort scores (adaptive norm); 0 uses all.", low=0, high=1e9)
+    top: int = setting(0, "Use only this many highest cohort scores (adaptive norm); 0 uses all.", high=1e9)
 
 
-@dataclass(frozen=True, kw_only=True)
 class CohortSettings(NormSettings):
     zt: bool = setting(False, "With both --cohort and --impostors: ZT-norm in place of S-norm.")
 
 
-@dataclass(frozen=True, kw_only=True)
 class CalibrationSettings(Settings):
     prior: float = setting(0.5, "Target prior that the two classes are weighted to.", low=1e-6, high=1 - 1e-6)
 
@@ -34,7 +29,6 @@ COST_PRESETS = {
 }
 
 
-@dataclass(frozen=True, kw_only=True)
 class CostSettings(Settings):
     costs: str = setting("sre06", "The evaluation whose detection cost to use.", choices=tuple(COST_PRESETS))
     p_target: float | None = setting(None, "Target prior, in place of the preset's.", low=1e-12, high=1 - 1e-12)
@@ -52,7 +46,6 @@ class CostSettings(Settings):
         return "; ".join("Ptarget {:g}, Cmiss {:g}, Cfa {:g}".format(*point) for point in self.operating_points)
 
 
-@dataclass(frozen=True, kw_only=True)
 class EvalSettings(Settings):
     eer_method: str = setting(
         "interpolated", "Where to read the EER; see docs/scores.md.", choices=("interpolated", "rocch", "kaldi")
@@ -64,6 +57,6 @@ class EvalSettings(Settings):
     )
     llr: bool = setting(False, "Take the scores as log-likelihood ratios, and add actual DCF, Cllr and minCllr.")
     bootstrap: int = setting(
-        0, "Resample speakers this many times, for 95% intervals and paired differences.", low=0, high=1e6
+        0, "Resample speakers this many times, for 95% intervals and paired differences.", high=1e6
     )
-    seed: int = setting(0, "Seed of the resampling.", low=0, high=2**32 - 1)
+    seed: int = setting(0, "Seed of the resampling.", high=MAX_SEED)

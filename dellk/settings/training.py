@@ -2,19 +2,16 @@
 
 import os
 import re
-from dataclasses import dataclass
 
 from dellk.errors import DellkError
 from dellk.settings.augmentation import RecordedConditions
 from dellk.settings.base import Settings, setting
 
 
-@dataclass(frozen=True, kw_only=True)
 class FoldSettings(Settings):
     folds: int = setting(3, "Groups of training speakers, each held out in turn.", low=2, high=1000)
 
 
-@dataclass(frozen=True, kw_only=True)
 class TrainSettings(FoldSettings, RecordedConditions):
     extractors: str = setting(
         "short_gsv short_eslr short_mel_gsv short_mel_eslr warped_gsv linear_cmvn_gsv mel_gsv mel_eslr mel_pooled",
@@ -24,8 +21,8 @@ class TrainSettings(FoldSettings, RecordedConditions):
     copies: str = setting("auto", "The augmentations to try, as names of files in conf/copies; auto picks one.")
     nap_rank: str = setting("0 20 40 80", "The NAP ranks to try before cosine scoring.")
     pieces: int = setting(2500, "Cut the training speech into at most this many chunks.", low=10, high=1e7)
-    num_gauss: int = setting(0, "Gaussians in each GSV UBM; 0 sizes them to the speech.", low=0, high=1 << 16)
-    codebook_size: int = setting(0, "Gaussians in each codebook; 0 sizes them to the speech.", low=0, high=1 << 16)
+    num_gauss: int = setting(0, "Gaussians in each GSV UBM; 0 sizes them to the speech.", high=1 << 16)
+    codebook_size: int = setting(0, "Gaussians in each codebook; 0 sizes them to the speech.", high=1 << 16)
     codebooks: int = setting(8, "Codebooks in each ESLR extractor.", low=1, high=1024)
     codebook_columns: int = setting(20, "Feature columns that each codebook sees.", low=1, high=4096)
     relevance: float = setting(2.0, "Relevance factor of GSV's adapted means.", low=1e-6, high=1e9)
@@ -34,11 +31,11 @@ class TrainSettings(FoldSettings, RecordedConditions):
     conf_dir: str = setting("", "The folder that holds front_ends/ and copies/. [default: dellk's own conf/]")
     nj: int = setting(1, "Tasks in each pass over the audio.", low=1, high=1e6)
     cmd: str = setting("dellk run", "What launches those tasks, such as 'dellk run --slurm'.")
-    stage: int = setting(1, "The first stage to run. Finished steps are skipped anyway.", low=0, high=1e9)
-    stop_stage: int = setting(99, "The last stage to run.", low=0, high=1e9)
+    stage: int = setting(1, "The first stage to run. Finished steps are skipped anyway.", high=1e9)
+    stop_stage: int = setting(99, "The last stage to run.", high=1e9)
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    def _check_together(self) -> None:
+        super()._check_together()
         if not re.fullmatch(r"[ ,]*(\d{1,4}([ ,]+|$))+", self.nap_rank, re.ASCII):
             raise DellkError(f"--nap-rank is {self.nap_rank!r}; give whole numbers below 10000, such as '0 20 40'")
         for name in self.extractors.split():

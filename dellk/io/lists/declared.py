@@ -1,19 +1,16 @@
 """What the user has said about the columns of trial and score files."""
 
-from dataclasses import dataclass
-
 from dellk.errors import DellkError
 from dellk.io.lists.column_names import TRIAL_COLUMNS, named_columns
 from dellk.settings.base import Settings, setting
 
 
-@dataclass(frozen=True, kw_only=True)
 class ListSettings(Settings):
     score_columns: str = setting("", "Name the columns of score files, as in 'model test label score'.")
     trial_columns: str = setting("", "Name the columns of trial lists and keys, as in 'model test other label'.")
     decimal_comma: bool = setting(False, "Scores may be written as 0,7.")
 
-    def __post_init__(self) -> None:
+    def _check_together(self) -> None:
         for scored, needed in ((True, ["model", "test", "score"]), (False, ["model", "test"])):
             if (names := self.columns(scored)) and not {*needed} <= self.roles(scored).keys():
                 raise DellkError(f"{columns_flag(scored)} is {' '.join(names)!r}; it must name {', '.join(needed)}")
