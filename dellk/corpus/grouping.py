@@ -3,10 +3,6 @@
 import itertools
 from collections.abc import Iterable
 from operator import attrgetter
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from dellk.io.lists.data_dir import Utterance
 
 
 def grouped[Label, Item](pairs: Iterable[tuple[Label, Item]]) -> dict[Label, list[Item]]:
@@ -17,7 +13,7 @@ def grouped[Label, Item](pairs: Iterable[tuple[Label, Item]]) -> dict[Label, lis
     return groups
 
 
-def grouped_by(field: str, utterances: Iterable[Utterance]) -> dict[str, list[Utterance]]:
+def grouped_by[Item](field: str, utterances: Iterable[Item]) -> dict[str, list[Item]]:
     """By "speaker" or "session", in the order of the ids, so that no seeded draw depends on the order of a list."""
     ordered = sorted(utterances, key=attrgetter("key"))
     return grouped((getattr(utterance, field), utterance) for utterance in ordered)

@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from dellk.corpus.grouping import grouped
-from dellk.corpus.protocol import Trial
 from dellk.errors import DellkError, naming, refuse
 from dellk.io.kaldi.specifiers import parse_read
 from dellk.io.lists.cells import is_number
@@ -204,7 +203,7 @@ def pair_lines(pairs: Iterable[tuple[str, object]]) -> str:
     return "".join(f"{key} {value}\n" for key, value in pairs)
 
 
-def trial_lines(trials: list[Trial]) -> str:
+def trial_lines(trials: list[tuple[str, str, bool]]) -> str:
     return "".join(f"{model} {test} {'target' if same else 'nontarget'}\n" for model, test, same in trials)
 
 
