@@ -1,10 +1,12 @@
-"""Sparse vectors, and stacking and grouping vectors of either kind. SciPy is imported only when something is sparse."""
+"""Sparse vectors, and work on vectors of either kind. SciPy is imported only when something is sparse."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+
+from dellk.indexing import slices
 
 Matrix = Any  # a NumPy array or a SciPy CSR array, one vector a row
 
@@ -75,18 +77,17 @@ def inner_products(left: Matrix, right: Matrix) -> np.ndarray:
     common = np.diff(left.indptr) / left.shape[0] * np.diff(right.indptr) / right.shape[0] > _COMMON_COLUMN
     products = left[:, common].toarray() @ right[:, common].toarray().T
     rare_left, rare_right = left[:, ~common].tocsr(), right[:, ~common].T
-    for start in range(0, len(products), 1024):
-        products[start : start + 1024] += (rare_left[start : start + 1024] @ rare_right).toarray()
+    for band in slices(len(products), 1024):
+        products[band] += (rare_left[band] @ rare_right).toarray()
     return products
 
 
 def _large_gram(vectors: np.ndarray) -> np.ndarray:
     """In bands: OpenBLAS's symmetric product crashes on tens of thousands of rows."""
     gram = np.empty((len(vectors), len(vectors)), vectors.dtype)
-    for start in range(0, len(vectors), _SYMMETRIC_ROWS // 4):
-        band = slice(start, start + _SYMMETRIC_ROWS // 4)
+    for band in slices(len(vectors), _SYMMETRIC_ROWS // 4):
         gram[band, : band.stop] = vectors[band] @ vectors[: band.stop].T
-        gram[:start, band] = gram[band, :start].T
+        gram[: band.start, band] = gram[band, : band.start].T
     return gram
 
 
@@ -94,10 +95,4 @@ def row_dots(left: Matrix, right: Matrix) -> np.ndarray:
     """The product of each row of `left` with the same row of `right`."""
     if isinstance(left, np.ndarray) and isinstance(right, np.ndarray):
         return np.vecdot(left, right)
-    return np.asarray((left * right).sum(axis=1))
-
-
-def rows_by_label(labels: np.ndarray) -> list[np.ndarray]:
-    """The row numbers of each label that occurs, both in ascending order."""
-    order = np.argsort(labels, kind="stable")
-    return np.split(order, np.flatnonzero(np.diff(labels[order])) + 1)
+    return (left * right).sum(axis=1)

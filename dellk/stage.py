@@ -79,6 +79,17 @@ class Stage(ABC):
         return []
 
 
+class Untrained(Stage):
+    """A stage with nothing to store."""
+
+    def state(self) -> State:
+        return State()
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        return cls()
+
+
 class AudioStage(Stage):
     """Turns samples into features (frames, D) or, if it `gives_vectors`, into one vector (dim,)."""
 

@@ -2,17 +2,16 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import Self
 
 import numpy as np
 
 from dellk.backend.averaging import AveragingScorer, lengths
 from dellk.backend.linear import TestMap
 from dellk.sparse import Matrix, dense
-from dellk.stage import State
+from dellk.stage import Untrained
 
 
-class Cosine(AveragingScorer):
+class Cosine(Untrained, AveragingScorer):
     """The cosine of the angle between a test vector and the mean of a speaker's vectors."""
 
     kind = "cosine"
@@ -33,23 +32,16 @@ class Cosine(AveragingScorer):
 
         def score_tests(tests: Matrix) -> np.ndarray:
             means, model_lengths = means_and_lengths(tests.shape[1])
-            return np.asarray(means @ _units(tests).T) / model_lengths
+            return means @ _units(tests).T / model_lengths
 
         return score_tests
 
     def with_tests(self, tests: Matrix) -> Callable[[np.ndarray], np.ndarray]:
         test_lengths = lengths(tests, "a test vector").T
-        return lambda models: np.asarray(self.prepared(models, tests.shape[1])[0][:, :-1] @ tests.T) / test_lengths
+        return lambda models: self.prepared(models, tests.shape[1])[0][:, :-1] @ tests.T / test_lengths
 
     def symmetric_factors(self, vectors: Matrix) -> tuple[np.ndarray, np.ndarray]:
         return _units(dense(vectors)), np.zeros(vectors.shape[0], np.float32)
-
-    def state(self) -> State:
-        return State()
-
-    @classmethod
-    def from_state(cls, state: State) -> Self:
-        return cls()
 
 
 def _units(tests: Matrix) -> Matrix:

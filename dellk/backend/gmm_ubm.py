@@ -7,9 +7,10 @@ from typing import Self
 
 import numpy as np
 
-from dellk.errors import BadEntry, DellkError
+from dellk.errors import DellkError
 from dellk.gmm.model import Ubm
-from dellk.gmm.posteriors import check_frames, utterance_statistics
+from dellk.gmm.posteriors import check_utterance, utterance_statistics
+from dellk.indexing import distinct, slices
 from dellk.native.routine import Routine
 from dellk.native.target import LANES, aligned_zeros, round_up
 from dellk.parallel import batched_by_cost
@@ -49,9 +50,7 @@ class GmmUbm(Scorer):
         """Refuse one utterance that `enroll` or `score` could not take."""
         if not isinstance(frames, np.ndarray) or frames.ndim != 2:
             raise DellkError("GMM-UBM takes a matrix of features for each utterance, not a vector")
-        if not len(frames):
-            raise BadEntry("it has no frames; check its audio and VAD")
-        check_frames(self.ubm.gmm, frames)
+        check_utterance(self.ubm.gmm, frames)
 
     def enroll(self, enrolments: Sequence[Sequence[Value]]) -> np.ndarray:
         gmm, relevance = self.ubm.gmm, self.settings.relevance
@@ -83,12 +82,11 @@ class GmmUbm(Scorer):
         means = np.ascontiguousarray(models, np.float32).reshape(len(models), size, dim)
         # The routine checks no bounds; this indexing does.
         rows, columns = np.arange(len(models))[rows], np.arange(len(tests))[columns]
-        by_test = np.argsort(columns, kind="stable")
-        sorted_columns = columns[by_test]
+        by_model = np.argsort(rows, kind="stable")
+        their_tests = columns[by_model]
         scores = np.empty(len(rows), np.float32)
-        for batch in batched_by_cost(np.unique(columns), lambda column: len(tests[column]), _BATCH_FRAMES):
-            pairs = by_test[slice(*np.searchsorted(sorted_columns, [batch[0], batch[-1] + 1]))]
-            pairs = pairs[np.argsort(rows[pairs], kind="stable")]
+        for batch in batched_by_cost(distinct(columns), lambda column: len(tests[column]), _BATCH_FRAMES):
+            pairs = by_model[(batch[0] <= their_tests) & (their_tests <= batch[-1])]
             utterances = [tests[column] for column in batch]
             scores[pairs] = self._score_batch(means, utterances, rows[pairs], np.searchsorted(batch, columns[pairs]))
         return scores
@@ -129,9 +127,7 @@ class GmmUbm(Scorer):
         gmm = self.ubm.gmm
         gaussians = np.empty((len(frames), self._top), np.int32)
         best = np.empty((self._top, len(frames)), np.float32)
-        step = max(64, _SELECTION_CELLS // gmm.size)
-        for start in range(0, len(frames), step):
-            block = slice(start, start + step)
+        for block in slices(len(frames), max(64, _SELECTION_CELLS // gmm.size)):
             terms = frames[block] if gmm.tied else np.hstack([frames[block], np.square(frames[block, 1:])])
             scores, each = terms @ gmm.linear_form.T, np.arange(len(terms))
             for rank in range(self._top):  # for a small C, far quicker than argpartition

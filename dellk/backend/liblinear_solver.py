@@ -14,6 +14,7 @@ from scipy.sparse import csr_matrix
 from dellk.backend.nap import project
 from dellk.backend.svm import Background
 from dellk.backend.working_sets import WorkingSetSolver
+from dellk.indexing import slices
 from dellk.settings.backend import SvmSettings
 from dellk.sparse import Matrix
 
@@ -27,9 +28,8 @@ class LiblinearSolver(WorkingSetSolver):
     def __init__(self, background: Background, settings: SvmSettings) -> None:
         super().__init__(background, settings)
         self.parameter = liblinear.parameter(f"-s 3 -c {self.cost} -B {_BIAS_FEATURE} -e 0.1 -q")  # the hinge loss
-        starts = range(0, background.count, _ROWS_AT_ONCE)
         # These own the memory that `_negatives` points into.
-        self._parts = [self._convert(background.vectors[at : at + _ROWS_AT_ONCE]) for at in starts]
+        self._parts = [self._convert(background.vectors[rows]) for rows in slices(background.count, _ROWS_AT_ONCE)]
         self._negatives = np.concatenate([_row_addresses(part) for part in self._parts])
 
     def rough_solution(self, positives: Matrix, negatives: np.ndarray) -> tuple[np.ndarray, float]:

@@ -2,10 +2,12 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
+from functools import cache, partial
 
 import numpy as np
 
 from dellk.errors import DellkError
+from dellk.indexing import distinct, positions, slices
 from dellk.sparse import Matrix
 from dellk.stage import PairScorer, Scorer
 
@@ -17,7 +19,7 @@ _PAIR_BYTES = 1 << 18  # gathered at once, so that they stay in the cache
 
 def score(models: np.ndarray, vectors: Matrix) -> np.ndarray:
     """(models, vectors) scores of rows [w, b]."""
-    return np.asarray(models[:, :-1] @ vectors.T) + models[:, -1:]
+    return models[:, :-1] @ vectors.T + models[:, -1:]
 
 
 class LinearScorer(Scorer):
@@ -35,29 +37,24 @@ class LinearScorer(Scorer):
         return self._prepared_once(models, _score_pairs)
 
     def _prepared_once(self, models: np.ndarray, product: Callable[..., np.ndarray]) -> Callable[..., np.ndarray]:
-        by_dim = {}
+        prepared_for = cache(partial(self.prepared, models))
 
         def score_tests(tests: Matrix, *pairs: np.ndarray) -> np.ndarray:
             if models.ndim != 2 or tests.ndim != 2:
                 raise DellkError("the models and the tests must be matrices, with one in each row")
-            dim = tests.shape[1]
-            if dim not in by_dim:
-                by_dim[dim] = self.prepared(models, dim)
-            weights, mapped = by_dim[dim]
+            weights, mapped = prepared_for(tests.shape[1])
             return product(weights, mapped(tests), *pairs)
 
         return score_tests
 
 
 def _score_pairs(weights: np.ndarray, vectors: Matrix, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    is_used = np.zeros(len(weights), bool)
-    is_used[rows] = True
-    used = int(np.count_nonzero(is_used))
-    if isinstance(vectors, np.ndarray) and are_few(len(rows), used, len(vectors)):
+    used = distinct(rows)
+    if isinstance(vectors, np.ndarray) and are_few(len(rows), len(used), len(vectors)):
         return pair_products(weights, vectors, rows, columns) + weights[rows, -1]
-    if 2 * used < len(weights):
-        weights = weights[is_used]
-        rows = np.cumsum(is_used)[rows] - 1
+    if 2 * len(used) < len(weights):
+        rows = positions(used, len(weights))[rows]
+        weights = weights[used]
     return score(weights, vectors)[rows, columns]
 
 
@@ -69,9 +66,7 @@ def are_few(trials: int, models: int, tests: int) -> bool:
 def pair_products(left: np.ndarray, right: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """(left @ right.T)[rows, columns]. Any further columns of `left` are ignored."""
     products = np.empty(len(rows), np.result_type(left, right))
-    step = max(_PAIR_BYTES // (right.shape[1] * right.itemsize), 1)
-    for start in range(0, len(rows), step):
-        part = slice(start, start + step)
+    for part in slices(len(rows), _PAIR_BYTES // (right.shape[1] * right.itemsize)):
         gathered = left.take(rows[part], axis=0)[:, : right.shape[1]]
         products[part] = np.vecdot(gathered, right.take(columns[part], axis=0))
     return products

@@ -9,7 +9,8 @@ import numpy as np
 from dellk.backend.scatter import numbered
 from dellk.backend.subspace import SPARE, leading_directions
 from dellk.errors import DellkError
-from dellk.sparse import Matrix, dense, rows_by_label
+from dellk.indexing import rows_by_label
+from dellk.sparse import Matrix, dense
 from dellk.stage import State, Transform
 
 
@@ -77,7 +78,7 @@ def centred_within(vectors: Matrix, labels: np.ndarray) -> SpeakerBatch:
 
         averaging = csr_array((1 / sizes[labels], (labels, np.arange(len(labels)))))
         vectors = vectors.astype(np.float64)
-        return SpeakerBatch(vectors, labels, len(sizes), np.asarray(vectors.sum(axis=0)), averaging)
+        return SpeakerBatch(vectors, labels, len(sizes), vectors.sum(axis=0), averaging)
     total = np.zeros(vectors.shape[1])
     for rows in rows_by_label(labels):
         centred = vectors[rows]
@@ -125,7 +126,7 @@ def estimate_nap(
         def times_scatter(rows: np.ndarray) -> np.ndarray:
             return sum((batch.times_scatter(rows) for batch in source()), start=np.zeros_like(rows))
 
-        return leading_directions(times_scatter, dim, wanted, tolerance, start)[1]
+        return leading_directions(times_scatter, dim, wanted, tolerance, start)
 
     start = directions_of(lambda: sample, rank + SPARE, None) if sample else None
     directions = directions_of(batches, rank, start)

@@ -9,6 +9,7 @@ import numpy as np
 from dellk.backend.averaging import AveragingScorer, lengths
 from dellk.backend.linear import TestMap, score
 from dellk.errors import DellkError
+from dellk.indexing import slices
 from dellk.sparse import Matrix, dense
 from dellk.stage import State
 
@@ -75,8 +76,7 @@ class Plda(AveragingScorer):
         weights = np.zeros((len(means), dim + len(numbers) + 1), np.float32)
         inverse_stds = (between + 1 / numbers) ** -0.5
         biases = np.log(other / same).sum(axis=1) / 2
-        for start in range(0, len(means), _ROWS_AT_ONCE):
-            part = slice(start, start + _ROWS_AT_ONCE)
+        for part in slices(len(means), _ROWS_AT_ONCE):
             rows = weights[part]
             centres = self._latent(means[part], for_models(inverse_stds, part), "a model")
             np.multiply(centres, for_models(pull / same, part), out=rows[:, :dim])

@@ -9,7 +9,7 @@ import numpy as np
 from dellk.backend.averaging import lengths
 from dellk.errors import BadEntry, DellkError
 from dellk.sparse import Matrix, dense
-from dellk.stage import State, Transform
+from dellk.stage import State, Transform, Untrained
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,20 +75,13 @@ class Projection(Transform):
         return cls(mean, matrix, bool(state.settings.get("normalise_length")))
 
 
-class Length(Transform):
+class Length(Untrained, Transform):
     """Length normalisation alone, which Kaldi's recipes keep in no file."""
 
     kind = "length"
 
     def __call__(self, vectors: Matrix) -> np.ndarray:
         return _normalised(dense(vectors).astype(np.float32, copy=False), "a vector")
-
-    def state(self) -> State:
-        return State()
-
-    @classmethod
-    def from_state(cls, state: State) -> Self:
-        return cls()
 
 
 def _normalised(vectors: np.ndarray, subject: str) -> np.ndarray:

@@ -120,7 +120,7 @@ def _sampled_pca(sample: Matrix, settings: ProjectionSettings) -> tuple[np.ndarr
     mean = _mean(in_batches(sample, np.zeros(sample.shape[0])))
     batch = centred_within(sample.astype(np.float32, copy=False), np.zeros(sample.shape[0]))  # as if of one speaker
     rank = min(settings.pca_dim, sample.shape[0] - 1)
-    axes = leading_directions(batch.times_scatter, len(mean), rank, _TOLERANCE)[1]
+    axes = leading_directions(batch.times_scatter, len(mean), rank, _TOLERANCE)
     if not len(axes):
         raise DellkError(_ALL_THE_SAME)
     _allowed("--pca-dim", settings.pca_dim, len(axes), len(axes), "vary in", settings)

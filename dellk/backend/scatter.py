@@ -8,6 +8,7 @@ import numpy as np
 
 from dellk.backend.shrinkage import shrunk_within
 from dellk.errors import DellkError
+from dellk.indexing import slices
 from dellk.settings.plda import LONGEST
 from dellk.sparse import Matrix, dense
 
@@ -27,9 +28,8 @@ def numbered(vectors: Matrix, speakers: Sequence[str]) -> np.ndarray:
 
 
 def in_batches(vectors: Matrix, labels: np.ndarray) -> Iterator[tuple[Matrix, np.ndarray]]:
-    step = max(BATCH_VALUES // vectors.shape[1], 1)
-    for start in range(0, len(labels), step):
-        yield vectors[start : start + step], labels[start : start + step]
+    for batch in slices(len(labels), BATCH_VALUES // vectors.shape[1]):
+        yield vectors[batch], labels[batch]
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,8 +15,8 @@ def leading_directions(
     rank: int,
     tolerance: float,
     start: np.ndarray | None = None,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Up to `rank` eigenvalues, descending, and their eigenvectors as rows. `times_scatter` gives rows @ scatter.
+) -> np.ndarray:
+    """Up to `rank` eigenvectors as rows, the strongest first. `times_scatter` gives rows @ scatter.
 
     Block Davidson: each pass adds the residuals of the best directions so far to the space that is searched. It stops
     once a pass adds less than `tolerance` of the variance that they hold. Rows to `start` from save passes.
@@ -41,8 +41,8 @@ def leading_directions(
         basis, images = mixes @ basis, mixes @ images
         held = strengths[:rank].sum()
         fresh = images[:block] - strengths[:block, None].astype(np.float32) * basis[:block]
-    found = int((strengths[:rank] > _NEGLIGIBLE * strengths.max(initial=0)).sum())
-    return strengths[:found], basis[:found]
+    found = np.count_nonzero(strengths[:rank] > _NEGLIGIBLE * strengths.max(initial=0))
+    return basis[:found]
 
 
 def _orthonormal(rows: np.ndarray, others: np.ndarray) -> np.ndarray:

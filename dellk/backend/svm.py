@@ -8,6 +8,7 @@ import numpy as np
 
 from dellk.backend.nap import project
 from dellk.errors import DellkError
+from dellk.indexing import slices
 from dellk.native.routine import Routine
 from dellk.native.target import LANES, aligned_zeros, round_up
 from dellk.parallel import ordered_map
@@ -88,10 +89,10 @@ class Background:
         products = inner_products(left, right)
         left_nuisance = left @ self.nap.T if left_nuisance is None else left_nuisance
         right_nuisance = right @ self.nap.T if right_nuisance is None else right_nuisance
-        for start in range(0, len(products), _ROWS_AT_ONCE):
-            rows = products[start : start + _ROWS_AT_ONCE]
+        for band in slices(len(products), _ROWS_AT_ONCE):
+            rows = products[band]
             if len(self.nap):
-                rows -= left_nuisance[start : start + _ROWS_AT_ONCE] @ right_nuisance.T
+                rows -= left_nuisance[band] @ right_nuisance.T
             rows *= np.float32(1 / self.mean_square)
         return products
 

@@ -4,13 +4,13 @@ Only a few hundred negatives support a model. So it is solved exactly on a worki
 in those that the model still has inside its margin. Once there are none, it is the SVM of the whole background.
 """
 
-import itertools
 from collections.abc import Sequence
 
 import numpy as np
 
 from dellk.backend.nap import project
 from dellk.backend.svm import Background, Enrolment, solve_dual
+from dellk.indexing import slices
 from dellk.settings.backend import SvmSettings
 from dellk.sparse import Matrix, stack
 
@@ -25,8 +25,7 @@ class WorkingSetSolver:
 
     def train(self, enrolments: Sequence[Enrolment]) -> np.ndarray:
         """One row [w, b] for each enrolment."""
-        parts = itertools.batched(enrolments, _MODELS_AT_ONCE, strict=False)
-        return np.vstack([self._together(part) for part in parts])
+        return np.vstack([self._together(enrolments[part]) for part in slices(len(enrolments), _MODELS_AT_ONCE)])
 
     def rough_solution(self, positives: Matrix, negatives: np.ndarray) -> tuple[np.ndarray, float]:
         """A direction (D,) and a bias that pick the first set, for centred positives and a mask (N,) of rows."""

@@ -12,6 +12,7 @@ from dellk.extractors.network.inputs import chunks
 from dellk.frontend.features import mono, speech_frames
 from dellk.frontend.resample import resampled
 from dellk.frontend.samples import at_usable_level, finite
+from dellk.indexing import slices
 from dellk.io.audio import AudioSource, open_recording, source_name
 from dellk.io.audio.recording import BLOCK_SAMPLES
 
@@ -34,7 +35,7 @@ def opened(audio: Audio, max_rate: float, channel: int | None = None) -> Iterato
     if isinstance(audio, tuple | list):
         samples, own_rate = audio
         rate = min(own_rate, max_rate)
-        blocks = (mono(samples[start : start + BLOCK_SAMPLES]) for start in range(0, len(samples), BLOCK_SAMPLES))
+        blocks = (mono(samples[block]) for block in slices(len(samples), BLOCK_SAMPLES))
         yield resampled(finite(blocks), own_rate, rate), rate
         return
     with open_recording(audio, pipes=False) as recording, naming(source_name(audio)):

@@ -14,6 +14,7 @@ from dellk.deploy.measures import quality_of, stacked
 from dellk.deploy.sketches import SketchIndex, sketches_of
 from dellk.deploy.system import Embedding
 from dellk.deploy.verifier import Speaker, Verifier
+from dellk.indexing import slices
 from dellk.scoring.calibration import Quality, quality_measures
 from dellk.settings.deploy import FALSE_ACCEPTS, SpeechSettings
 
@@ -134,8 +135,8 @@ class Search:
             rest = np.argsort(-calibrated(rest, rough))[: max(_SHORTLIST, 4 * top)]
         rest = np.setdiff1d(rest, self._peers)
         scores = [calibrated(self._peers, verifier.raw_scores(self._peer_models, batches))]
-        for start in range(0, len(rest), _SHORTLIST):
-            block = rest[start : start + _SHORTLIST]
+        for part in slices(len(rest), _SHORTLIST):
+            block = rest[part]
             models = self._read([self.names[row] for row in block])
             scores.append(calibrated(block, verifier.raw_scores(models, batches)))
         return np.concatenate([self._peers, rest]), np.concatenate(scores)

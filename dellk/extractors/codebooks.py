@@ -15,6 +15,7 @@ from dellk.errors import DellkError
 from dellk.extractors.supervectors import eslr
 from dellk.gmm.model import Gmm
 from dellk.gmm.posterior_arguments import NEVER
+from dellk.gmm.posteriors import check_dim
 from dellk.gmm.training import train_ubm
 from dellk.native.routine import Routine
 from dellk.native.target import LANES, TILE_LANES, TILE_ROWS, aligned_zeros, round_up
@@ -53,11 +54,7 @@ class Codebooks(Extractor):
         return cls(dim, columns, list(map(Gmm, weights, means, variances, strict=True)))
 
     def check_features(self, frames: np.ndarray) -> None:
-        if frames.ndim != 2 or frames.shape[1] != self.dim:
-            raise DellkError(
-                f"the features have dimension {frames.shape[-1]} but the codebooks have {self.dim}; "
-                "use the front end that they were trained on"
-            )
+        check_dim(frames, self.dim, "extractor")
 
     def extract(self, utterances: Sequence[np.ndarray]) -> np.ndarray:
         """Each codebook's ESLR vector, end to end and scaled to length 1: the inner product is the kernels' mean."""

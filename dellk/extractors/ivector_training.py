@@ -14,6 +14,7 @@ import numpy as np
 from dellk.errors import DellkError
 from dellk.extractors.ivectors import BATCH, IvectorExtractor, Posteriors, check_size, pack, unpack
 from dellk.gmm.model import Ubm
+from dellk.indexing import slices
 from dellk.parallel import ordered_map
 from dellk.settings.baselines import IvectorSettings
 
@@ -67,7 +68,7 @@ def accumulate(extractor: IvectorExtractor, statistics: Iterable[np.ndarray], th
     for posteriors, means, squares in ordered_map(functools.partial(_expect, extractor), batches, threads):
         # Threads share the sums by Gaussian, as a copy for each would take gigabytes.
         add = functools.partial(_add_band, sums, posteriors, means, squares)
-        list(ordered_map(add, _bands(extractor), threads))
+        list(ordered_map(add, slices(extractor.ubm.size, _BAND), threads))
         sums.prior += squares.sum(axis=0, dtype=np.float64)
         log_roots = np.log(posteriors.roots.diagonal(axis1=1, axis2=2))
         sums.gain += float((posteriors.whitened**2 / 2 + log_roots).sum(dtype=np.float64))
@@ -96,13 +97,9 @@ def update(extractor: IvectorExtractor, sums: IvectorSums, threads: int = 1) -> 
         squares = unpack(sums.weighted[band], rank + 1) + _RIDGE * np.eye(rank + 1)
         return (np.linalg.solve(squares, sums.cross[band].mT).mT @ standardise).astype(np.float32)
 
-    fitted = np.concatenate(list(ordered_map(regress, _bands(extractor), threads)))
+    fitted = np.concatenate(list(ordered_map(regress, slices(extractor.ubm.size, _BAND), threads)))
     means = extractor.means + fitted[:, :, rank] * extractor.stds
     return IvectorExtractor(extractor.ubm, means, fitted[:, :, :rank])
-
-
-def _bands(extractor: IvectorExtractor) -> list[slice]:
-    return [slice(first, first + _BAND) for first in range(0, len(extractor.means), _BAND)]
 
 
 def _expect(extractor: IvectorExtractor, batch: Sequence[np.ndarray]) -> tuple[Posteriors, np.ndarray, np.ndarray]:

@@ -13,7 +13,8 @@ import numpy as np
 
 from dellk.errors import BadEntry, DellkError
 from dellk.gmm.model import Gmm, Ubm
-from dellk.gmm.posteriors import check_frames, utterance_statistics
+from dellk.gmm.posteriors import check_utterance, stacked_statistics
+from dellk.indexing import slices
 from dellk.stage import Extractor, State
 
 BATCH = 128  # utterances in one matrix product
@@ -62,9 +63,7 @@ class IvectorExtractor(Extractor):
         return cls(Ubm.from_arrays(state.arrays), means, loadings)
 
     def check_features(self, frames: np.ndarray) -> None:
-        check_frames(self.ubm.gmm, frames)
-        if not len(frames):
-            raise BadEntry("it has no frames; check its audio and VAD")
+        check_utterance(self.ubm.gmm, frames)
 
     def check_statistics(self, statistics: np.ndarray) -> None:
         """Refuse one utterance's (M, 1 + D) statistics, or a stack of them."""
@@ -82,9 +81,9 @@ class IvectorExtractor(Extractor):
         for frames in utterances:
             self.check_features(frames)
         vectors = np.empty((len(utterances), self.dim), np.float32)
-        for start in range(0, len(utterances), BATCH):
-            statistics = utterance_statistics(self.ubm, utterances[start : start + BATCH], first_order=True)
-            vectors[start : start + BATCH] = self.from_statistics(np.stack(statistics))
+        for batch in slices(len(utterances), BATCH):
+            statistics = stacked_statistics(self.ubm, utterances[batch], first_order=True, exact=False)
+            vectors[batch] = self.posteriors(statistics).means
         return vectors
 
     def from_statistics(self, statistics: np.ndarray) -> np.ndarray:
@@ -93,8 +92,8 @@ class IvectorExtractor(Extractor):
         if statistics.ndim != 3:
             raise DellkError("stack the statistics as (utterances, Gaussians, 1 + dimension)")
         vectors = np.empty((len(statistics), self.dim), np.float32)
-        for start in range(0, len(statistics), BATCH):
-            vectors[start : start + BATCH] = self.posteriors(statistics[start : start + BATCH]).means
+        for batch in slices(len(statistics), BATCH):
+            vectors[batch] = self.posteriors(statistics[batch]).means
         return vectors
 
     def posteriors(self, statistics: np.ndarray) -> Posteriors:
@@ -115,9 +114,8 @@ class IvectorExtractor(Extractor):
     def _products(self) -> np.ndarray:
         """Each Gaussian's loadings.T @ loadings, packed."""
         products = np.empty((len(self.loadings), self.dim * (self.dim + 1) // 2), np.float32)
-        for start in range(0, len(products), BATCH):
-            band = self.loadings[start : start + BATCH]
-            products[start : start + BATCH] = pack(band.mT @ band)
+        for band in slices(len(products), BATCH):
+            products[band] = pack(self.loadings[band].mT @ self.loadings[band])
         return products
 
 

@@ -1,27 +1,19 @@
 """The simplest utterance vector: the mean and the log standard deviation of each feature column."""
 
 from collections.abc import Sequence
-from typing import Self
 
 import numpy as np
 
 from dellk.errors import BadEntry, DellkError
-from dellk.stage import Extractor, State
+from dellk.stage import Extractor, Untrained
 
 _MIN_STD = 1e-5  # keeps the logarithm of a constant column finite
 
 
-class Pooling(Extractor):
+class Pooling(Untrained, Extractor):
     """(frames, D) features give 2 D values: the means, then the natural logarithms of the standard deviations."""
 
     kind = "pooled"
-
-    def state(self) -> State:
-        return State()
-
-    @classmethod
-    def from_state(cls, state: State) -> Self:
-        return cls()
 
     def check_features(self, frames: np.ndarray) -> None:
         if frames.ndim != 2:

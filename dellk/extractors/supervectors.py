@@ -23,7 +23,7 @@ _RANK_TABLE_VECTORS = 8000
 def map_estimate(counts: Matrix, prior: np.ndarray, tau: float) -> Matrix:
     """Eq. 2 with the prior of eq. 6, for each row: (n + tau M prior) / (T + tau M). Sparse stays sparse at tau 0."""
     prior_mass = tau * len(prior)
-    totals = np.asarray(counts.sum(axis=1, dtype=np.float64)) + prior_mass
+    totals = counts.sum(axis=1, dtype=np.float64) + prior_mass
     if not totals.all():
         raise DellkError("there are no counts, and with a tau of 0 no prior to fall back on")
     scales = (1 / totals).astype(np.float32)[:, None]

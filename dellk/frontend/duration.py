@@ -1,26 +1,18 @@
 """The duration of an utterance's speech, as a stage, so that it shares a pass over the audio with the extractors."""
 
 from collections.abc import Iterable
-from typing import Self
 
 import numpy as np
 
 from dellk.frontend.features import speech_frames
-from dellk.stage import AudioStage, State
+from dellk.stage import AudioStage, Untrained
 
 
-class SpeechDuration(AudioStage):
+class SpeechDuration(Untrained, AudioStage):
     """Gives a vector of one value: the seconds of speech."""
 
     kind = "duration"
     gives_vectors = True
-
-    def state(self) -> State:
-        return State()
-
-    @classmethod
-    def from_state(cls, state: State) -> Self:
-        return cls()
 
     @property
     def sample_rate(self) -> float:

@@ -11,6 +11,7 @@ import numpy as np
 
 from dellk.errors import DellkError
 from dellk.gmm.model import Gmm
+from dellk.parallel import batched_by_cost
 
 _MIN_FRAMES, _ENOUGH_FRAMES = 300, 10_000
 _MAX_VARIANCE_RATIO = 8  # noise as loud as the speech gives 2.5
@@ -21,13 +22,7 @@ _MAX_SHIFT = 3  # of a mean, in standard deviations
 def fitting(gmm: Gmm, utterances: Iterable[tuple[str, np.ndarray]]) -> Iterator[tuple[str, np.ndarray]]:
     """The same (key, frames), once the first of them have together passed `require_fit`."""
     remaining = iter(utterances)
-    first = []
-    count = 0
-    for key, frames in remaining:
-        first.append((key, frames))
-        count += len(frames)
-        if count >= _ENOUGH_FRAMES:
-            break
+    first = next(batched_by_cost(remaining, lambda utterance: len(utterance[1]), _ENOUGH_FRAMES), [])
     if first:
         require_fit(gmm, np.concatenate([frames[:_ENOUGH_FRAMES] for _, frames in first]))
     yield from chain(first, remaining)

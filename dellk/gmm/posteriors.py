@@ -41,19 +41,25 @@ def exact_beam(gmm: Gmm) -> float:
     return math.log(gmm.size / _EXACT_LOSS)
 
 
-def _check_dim(gmm: Gmm, frames: np.ndarray) -> None:
-    if frames.ndim != 2 or frames.shape[1] != gmm.dim:
+def check_dim(frames: np.ndarray, dim: int, model: str = "UBM") -> None:
+    if frames.ndim != 2 or frames.shape[1] != dim:
         raise DellkError(
-            f"the features have dimension {frames.shape[-1]} but the UBM has {gmm.dim}; "
-            "use the front end that the UBM was trained on"
+            f"the features have dimension {frames.shape[-1]} but the {model} has {dim}; "
+            "use the front end that it was trained on"
         )
 
 
 def check_frames(gmm: Gmm, frames: np.ndarray) -> None:
-    _check_dim(gmm, frames)
+    check_dim(frames, gmm.dim)
     reach = _MAX_STDS / gmm.scale.min() + np.abs(gmm.centre).max()
     if frames.size and not (-reach < frames.min() and frames.max() < reach):
         raise BadEntry("the features hold NaN, infinite or absurdly large values; extract them again")
+
+
+def check_utterance(gmm: Gmm, frames: np.ndarray) -> None:
+    if not len(frames):
+        raise BadEntry("it has no frames; check its audio and VAD")
+    check_frames(gmm, frames)
 
 
 def best_gaussians(ubm: Ubm, frames: np.ndarray) -> np.ndarray:
@@ -101,7 +107,7 @@ def stacked_statistics(ubm: Ubm, utterances: Sequence[np.ndarray], first_order: 
     """`utterance_statistics` as one array."""
     gmm = ubm.gmm
     for frames in utterances:
-        _check_dim(gmm, frames)
+        check_dim(frames, gmm.dim)
     stacked = np.ascontiguousarray(utterances[0] if len(utterances) == 1 else np.concatenate(utterances), np.float32)
     check_frames(gmm, stacked)
     if exact or ubm.shortlists is None:

@@ -12,6 +12,7 @@ from dellk.gmm import em
 from dellk.gmm.model import Gmm, Ubm
 from dellk.gmm.posteriors import SHORTLIST_BEAM, best_gaussians, check_frames, sort_by_cell
 from dellk.gmm.shortlists import build_shortlists
+from dellk.indexing import slices
 from dellk.parallel import ordered_map
 from dellk.settings.gmm import USUAL_SAMPLE, UbmSettings
 
@@ -115,14 +116,14 @@ class _Sample:
         order = np.arange(len(frames)) if count >= len(frames) else np.arange(first, first + count) % len(frames)
         if cells is not None:
             order = order[sort_by_cell(cells[order])]
-        size = int(np.clip(-(-len(order) // 16), *_BLOCK_FRAMES))
+        blocks = slices(len(order), int(np.clip(-(-len(order) // 16), *_BLOCK_FRAMES)))
 
-        def accumulate_block(start: int) -> em.Accumulator:
-            chosen = order[start : start + size]
+        def accumulate_block(block: slice) -> em.Accumulator:
+            chosen = order[block]
             block_cells = None if cells is None else cells[chosen]
             return em.accumulate(ubm, np.take(frames, chosen, axis=0), block_cells, SHORTLIST_BEAM)
 
-        return functools.reduce(operator.add, ordered_map(accumulate_block, range(0, len(order), size), self.threads))
+        return functools.reduce(operator.add, ordered_map(accumulate_block, blocks, self.threads))
 
 
 def _plan(settings: UbmSettings, hash_sizes: list[int]) -> list[int]:

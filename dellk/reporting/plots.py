@@ -97,7 +97,7 @@ def _det_points(curve: ErrorCurve, ends: np.ndarray) -> np.ndarray:
     """(2, points), without those that print could not tell apart. Rates of 0 and 1 lie just outside the frame."""
     points = ndtri([curve.false_alarm, curve.miss]).clip(ends[0] - 1, ends[1] + 1)
     cells = np.round(points * 1000 / np.ptp(ends))
-    return np.asarray(points[:, np.append(True, np.diff(cells).any(axis=0))])
+    return points[:, np.append(True, np.diff(cells).any(axis=0))]
 
 
 def plot_histograms(scores: ArrayLike, is_target: ArrayLike, axes: Axes | None = None) -> Axes:

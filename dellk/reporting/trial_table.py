@@ -43,7 +43,7 @@ class TrialTable:
 
     @cached_property
     def wrong(self) -> np.ndarray:
-        return np.asarray((self.scores >= self.threshold) != self.is_target)
+        return (self.scores >= self.threshold) != self.is_target
 
     @property
     def has_both_classes(self) -> bool:

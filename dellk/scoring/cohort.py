@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from dellk.errors import DellkError
+from dellk.indexing import rows_by_label, slices
 from dellk.scoring.copies import same_rows, sketch, stand_out
 from dellk.scoring.moments import SCORES_AT_ONCE, Moments, have_spread, moments_of_rows, neutral_moments
-from dellk.sparse import rows_by_label
 from dellk.stage import Batch
 
 _SAME_SPEAKER = 5.0  # standard deviations above the usual cohort score
@@ -27,9 +27,7 @@ class Cohort:
         """A member that is a copy of a row is left out of that row's."""
         moments = neutral_moments(_count(rows))
         if self.members is not None:
-            step = max(SCORES_AT_ONCE // _count(self.members), 1)
-            for start in range(0, len(moments), step):
-                block = slice(start, start + step)
+            for block in slices(len(moments), SCORES_AT_ONCE // _count(self.members)):
                 scores = self.scores(rows[block])
                 scores[self.copies(rows[block])] = -np.inf
                 moments[block] = usable_moments(scores, self.top)

@@ -137,20 +137,23 @@ def bayes_threshold(point: OperatingPoint) -> float:
     return float(np.log(false_alarm_cost * (1 - prior) / (miss_cost * prior)))
 
 
-def actual_dcf(llrs: np.ndarray, is_target: np.ndarray, point: OperatingPoint) -> float:
-    accepted = llrs >= bayes_threshold(point)
-    return float(detection_cost(1 - accepted[is_target].mean(), accepted[~is_target].mean(), point))
+def actual_costs(llrs: np.ndarray, is_target: np.ndarray, log_odds: np.ndarray) -> np.ndarray:
+    """The normalised cost of Bayes decisions at each prior. Costs count as a shift of its log odds."""
+    miss = np.searchsorted(np.sort(llrs[is_target]), -log_odds) / is_target.sum()
+    false_alarm = 1 - np.searchsorted(np.sort(llrs[~is_target]), -log_odds) / (~is_target).sum()
+    return _normalised_cost(miss, false_alarm, log_odds)
 
 
 def bayes_errors(llrs: np.ndarray, is_target: np.ndarray, log_odds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The actual and the lowest normalised cost at each prior."""
-    prior = 1 / (1 + np.exp(-log_odds))
-    miss = np.searchsorted(np.sort(llrs[is_target]), -log_odds) / is_target.sum()
-    false_alarm = 1 - np.searchsorted(np.sort(llrs[~is_target]), -log_odds) / (~is_target).sum()
     hull = ErrorCurve.from_scores(llrs, is_target).hull
-    lowest = (np.outer(prior, hull.miss) + np.outer(1 - prior, hull.false_alarm)).min(axis=1)
-    default = np.minimum(prior, 1 - prior)
-    return (prior * miss + (1 - prior) * false_alarm) / default, lowest / default
+    lowest = _normalised_cost(hull.miss, hull.false_alarm, log_odds[:, None]).min(axis=1)
+    return actual_costs(llrs, is_target, log_odds), lowest
+
+
+def _normalised_cost(miss: np.ndarray, false_alarm: np.ndarray, log_odds: np.ndarray) -> np.ndarray:
+    odds = np.exp(log_odds)
+    return (odds * miss + false_alarm) / np.minimum(odds, 1)
 
 
 def cllr(llrs: np.ndarray, is_target: np.ndarray) -> float:

@@ -26,13 +26,13 @@ class Grouping:
         return Grouping(self.names, self.of_model[rows], self.of_test[rows])
 
     def holds(self, group: int) -> np.ndarray:
-        return np.asarray((self.of_model == group) | (self.of_test == group))
+        return (self.of_model == group) | (self.of_test == group)
 
     def totals(self, values: np.ndarray | None = None) -> np.ndarray:
         """Each group's number of trials, or sum of values. A trial within one group counts once."""
         apart = self.of_model != self.of_test
         other_side = np.bincount(self.of_test[apart], None if values is None else values[apart], len(self.names))
-        return np.asarray(np.bincount(self.of_model, values, len(self.names)) + other_side)
+        return np.bincount(self.of_model, values, len(self.names)) + other_side
 
 
 def concentrations(groups: Grouping, wrong: np.ndarray) -> list[int]:
@@ -95,7 +95,7 @@ def duplicate_speakers(speakers: Grouping, scores: np.ndarray, floor: float) -> 
 
     def pairs(sides: Grouping) -> np.ndarray:
         low, high = np.minimum(sides.of_model, sides.of_test), np.maximum(sides.of_model, sides.of_test)
-        return np.asarray(low.astype(np.int64) * len(sides.names) + high)
+        return low.astype(np.int64) * len(sides.names) + high
 
     candidates, high_scores = np.unique(pairs(speakers[scores > floor]), return_counts=True)
     candidates = candidates[high_scores > _MIN_TRIALS // 2]

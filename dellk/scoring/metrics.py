@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dellk.scoring.curve import ErrorCurve, actual_dcf, checked_trials, cllr, default_cost
+from dellk.scoring.curve import ErrorCurve, actual_costs, bayes_threshold, checked_trials, cllr, default_cost
 from dellk.scoring.trials import Column, match_names
 from dellk.settings.scoring import CostSettings, EvalSettings
 
@@ -21,8 +21,9 @@ def evaluate(
     curve = ErrorCurve.from_scores(scores, is_target)
     figures = _curve_figures(curve, costs, settings)
     if settings.llr:
-        actual = [actual_dcf(scores, is_target, point) / default_cost(point) for point in costs.operating_points]
-        figures |= {"act_dcf": float(np.mean(actual)), "cllr": cllr(scores, is_target), "min_cllr": curve.min_cllr()}
+        thresholds = np.array([bayes_threshold(point) for point in costs.operating_points])
+        actual = actual_costs(scores, is_target, -thresholds)
+        figures |= {"act_dcf": float(actual.mean()), "cllr": cllr(scores, is_target), "min_cllr": curve.min_cllr()}
     return figures | {"targets": int(is_target.sum()), "nontargets": int((~is_target).sum())}
 
 

@@ -46,7 +46,7 @@ def have_spread(moments: Moments) -> np.ndarray:
     return stds > 1e-7 * np.abs(means)
 
 
-def standardised(scores: np.ndarray, moments: Moments, rows: np.ndarray | tuple | slice) -> np.ndarray:
+def standardised(scores: np.ndarray, moments: Moments, rows: np.ndarray | tuple | slice = np.s_[:]) -> np.ndarray:
     """`rows` picks each score's row of the moments, and may broadcast."""
     means, stds = moments.T
     result = scores - means[rows]
@@ -74,4 +74,4 @@ def normalised(
 
 def t_norm(scores: np.ndarray, cohort_scores: np.ndarray, top: int = 0) -> np.ndarray:
     """(models, tests) scores, standardised by (cohort models, tests) scores. Transpose all three for Z-norm."""
-    return standardised(scores, moments_of_rows(cohort_scores.T, top), np.s_[:])
+    return standardised(scores, moments_of_rows(cohort_scores.T, top))

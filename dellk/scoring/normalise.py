@@ -100,7 +100,7 @@ class Normaliser(Stage):
 
             def scores_of(tests: Batch) -> np.ndarray:
                 scores = np.ascontiguousarray(score_by_cohort(tests).T)
-                return scores if by_member is None else standardised(scores, by_member, np.s_[:])
+                return scores if by_member is None else standardised(scores, by_member)
 
             sides["cohort"] = Cohort(self.cohort, scores_of, top)
         return Scoring(scorer, symmetric=len(sides) == 2 and not self.settings.zt, **sides)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dellk.indexing import distinct, positions, sorted_with_rows
 from dellk.scoring.cohort import Cohort
 from dellk.scoring.moments import Moments, normalised
 from dellk.stage import Batch, Scorer
@@ -53,18 +54,18 @@ def score_pairs(
     """The score of each trial, from the places of its two sides. It is NaN if either is -1, or failed."""
     scores = np.full(len(model_places), np.nan, np.float32)
     by_test = np.full((test_places.max(initial=0) + 1, 2), np.nan)
-    in_test_order = _stable_order(test_places)
+    in_test_order = sorted_with_rows(test_places.astype(np.int64))[1]
     for block, models in read_models(distinct(model_places)):
         by_model = scoring.impostors.moments(models)
         score_on_models = scoring.scorer.pair_scorer(models)
-        row_of = _positions(block, model_places.max())
+        row_of = positions(block, model_places.max())
         block_trials = in_test_order[(row_of[model_places] >= 0)[in_test_order]]
         block_tests = test_places[block_trials]
         for batch, tests in _noting_moments(scoring, read_tests(distinct(block_tests)), by_test):
             # Each test's trials lie together. Among them may be those of tests that failed.
             first, last = batch[[0, -1]].astype(block_tests.dtype)
             span = slice(block_tests.searchsorted(first), block_tests.searchsorted(last, "right"))
-            columns = _positions(batch - first, last - first)[block_tests[span] - first]
+            columns = positions(batch - first, last - first)[block_tests[span] - first]
             is_read = columns >= 0
             trials, columns = block_trials[span][is_read], columns[is_read]
             rows = row_of[model_places[trials]]
@@ -73,31 +74,9 @@ def score_pairs(
     return scores
 
 
-def distinct(places: np.ndarray) -> np.ndarray:
-    """In order, without -1."""
-    present = np.zeros(places.max(initial=0) + 2, bool)
-    present[places] = True
-    return np.flatnonzero(present[:-1])
-
-
 def _noting_moments(scoring: Scoring, batches: Iterable[Block], by_test: Moments) -> Iterator[Block]:
     """Tests pass by once for each block of models, but meet the cohort only the first time."""
     for batch, tests in batches:
         if np.isnan(by_test[batch]).any():
             by_test[batch] = scoring.cohort.moments(tests)
         yield batch, tests
-
-
-def _positions(block: np.ndarray, last: int) -> np.ndarray:
-    """Where each place up to `last` stands in the block. The others have -1, and so does the place -1."""
-    positions = np.full(last + 2, -1, np.int32)
-    positions[block] = np.arange(len(block))
-    return positions
-
-
-def _stable_order(places: np.ndarray) -> np.ndarray:
-    """Sorting with the row in the low bits is several times faster than argsort."""
-    tagged = places.astype(np.int64) << 32
-    tagged |= np.arange(len(places), dtype=np.int32)
-    tagged.sort()
-    return tagged.astype(np.int32)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from dellk.errors import DellkError, some
+from dellk.indexing import distinct, positions, slices, sorted_with_rows
 
 _ROWS_AT_ONCE = 1 << 18
 _EXTENSION = re.compile(r"\.(sph|wav|flac|m4a|mp3|opus|ogg)(?=$|[:_][AB]$)", re.IGNORECASE)
@@ -31,12 +32,11 @@ class Column:
         return [self.names[code] for code in self.codes.tolist()]
 
     def without_unused(self) -> Column:
-        used = np.zeros(len(self.names), bool)
-        used[self.codes] = True
-        if used.all():
+        used = distinct(self.codes)
+        if len(used) == len(self.names):
             return self
-        new_codes = np.cumsum(used, dtype=np.int32) - 1
-        return Column(list(itertools.compress(self.names, used)), new_codes[self.codes])
+        names = [self.names[code] for code in used.tolist()]
+        return Column(names, positions(used, len(self.names))[self.codes])
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,11 +154,10 @@ def join(wanted: Trials, available: Trials) -> np.ndarray:
     asked = _pairs(models, tests, len(available.tests.names))
     asked[(models < 0) | (tests < 0)] = -1
     del models, tests
-    asked, asked_rows = _sorted(asked)
-    offered, offered_rows = _sorted(available.pairs())
+    asked, asked_rows = sorted_with_rows(asked)
+    offered, offered_rows = sorted_with_rows(available.pairs())
     rows = np.empty(len(wanted), np.int32)
-    for start in range(0, len(rows), _ROWS_AT_ONCE):
-        part = slice(start, start + _ROWS_AT_ONCE)
+    for part in slices(len(rows), _ROWS_AT_ONCE):
         places = np.searchsorted(offered, asked[part]).clip(max=len(offered) - 1)
         rows[asked_rows[part]] = np.where(offered[places] == asked[part], offered_rows[places], -1)
     return rows
@@ -168,18 +167,3 @@ def _pairs(models: np.ndarray, tests: np.ndarray, test_count: int) -> np.ndarray
     pairs = np.multiply(models, test_count, dtype=np.int64)
     pairs += tests
     return pairs
-
-
-def _sorted(pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The pairs in order, and their rows. It sorts in place."""
-    bits = len(pairs).bit_length()
-    if int(pairs.max()).bit_length() + bits > 62:
-        rows = np.argsort(pairs)
-        return pairs[rows], rows
-    pairs <<= bits  # carrying the row in the low bits is several times faster than argsort
-    pairs |= np.arange(len(pairs), dtype=np.int32)
-    pairs.sort()
-    rows = pairs.astype(np.int32)
-    rows &= (1 << bits) - 1
-    pairs >>= bits
-    return pairs, rows

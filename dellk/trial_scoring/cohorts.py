@@ -12,6 +12,7 @@ from itertools import compress
 import numpy as np
 
 from dellk.errors import BadEntry, DellkError, some
+from dellk.indexing import slices
 from dellk.io.kaldi.entries import Index
 from dellk.io.kaldi.table_reader import Table, open_table
 from dellk.io.lists.enrolments import read_enrolments
@@ -87,8 +88,8 @@ def _enrolment_utterances(record: Record, models: Sequence[str]) -> Members:
 def _sketches(table: Table, places: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
     """Sparse vectors and zeros get none, as different utterances may share those."""
     end = -1 if table.record.kind == "models" else None  # without its count or bias
-    for start in range(0, len(places), _ENTRIES_AT_ONCE):
-        index = table.index[places[start : start + _ENTRIES_AT_ONCE]]
+    for part in slices(len(places), _ENTRIES_AT_ONCE):
+        index = table.index[places[part]]
         stacked = index.stacked()
         blocks = [(index.keys, stacked)] if stacked is not None else _one_by_one(index)
         for keys, values in blocks:

@@ -10,12 +10,13 @@ import numpy as np
 from dellk.backend.averaging import AveragingScorer
 from dellk.backend.linear import are_few, pair_products
 from dellk.errors import DellkError
+from dellk.indexing import distinct
 from dellk.io.kaldi.table_reader import Table
 from dellk.parallel import batched_by_cost
 from dellk.runner.blocks import blocks
 from dellk.runner.loop import Loop
 from dellk.runner.values import VectorCheck, features_for
-from dellk.scoring.pairs import Block, Scoring, distinct, score_matrix, score_pairs
+from dellk.scoring.pairs import Block, Scoring, score_matrix, score_pairs
 from dellk.scoring.trials import Column
 from dellk.sparse import Value, dense
 from dellk.stage import Scorer

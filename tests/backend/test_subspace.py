@@ -12,7 +12,7 @@ def test_the_directions_hold_the_variance_of_the_exact_ones(seed, dim, rank, sca
     random = np.random.default_rng(seed)
     vectors = (scale * random.standard_normal((60, dim)) / np.arange(1, dim + 1) ** 0.5).astype("f4")
     exact = np.linalg.svd(vectors.astype(float), compute_uv=False)[:rank] ** 2
-    _, directions = leading_directions(lambda rows: rows @ vectors.T @ vectors, dim, rank, 1e-4)
+    directions = leading_directions(lambda rows: rows @ vectors.T @ vectors, dim, rank, 1e-4)
     np.testing.assert_allclose(directions @ directions.T, np.eye(len(exact)), atol=1e-4)
     np.testing.assert_allclose(((vectors @ directions.T) ** 2).sum(dtype=float), exact.sum(), rtol=1e-3)
 

@@ -9,12 +9,12 @@ from dellk.backend.nap import SpeakerBatch, centred_within, estimate_nap
 from dellk.commands.command import arguments, command
 from dellk.commands.options import copies_option
 from dellk.errors import DellkError, naming
+from dellk.indexing import rows_by_label
 from dellk.io.store.stages import save_stage
 from dellk.parallel import batched_by_cost
 from dellk.runner.labelled import Labelled, open_labelled
 from dellk.settings.backend import NapSettings
 from dellk.settings.base import Run
-from dellk.sparse import rows_by_label
 
 _HELD_BYTES = 1 << 30  # vectors beyond this are read again for each pass
 _BATCH_BYTES = 32 << 20

@@ -122,7 +122,7 @@ def _with_same_moments(part: np.ndarray) -> np.ndarray:
     """Other values of the same mean and variance, so that no normalisation in the graph spreads the change."""
     if part.ndim == 1:
         return np.random.RandomState(0).permutation(part)
-    return np.asarray(2 * part.mean(axis=0) - part)
+    return 2 * part.mean(axis=0) - part
 
 
 def distance(found: np.ndarray, expected: np.ndarray) -> float:
