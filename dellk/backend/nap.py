@@ -59,7 +59,6 @@ class SpeakerBatch:
 
     vectors: Matrix
     labels: np.ndarray  # numbered from 0
-    speakers: int
     total: np.ndarray  # (dim,) the sum of the vectors as they were
     averaging: Matrix | None = None  # (speakers, vectors), if sparse: its product with the vectors is their means
 
@@ -78,7 +77,7 @@ def centred_within(vectors: Matrix, labels: np.ndarray) -> SpeakerBatch:
 
         averaging = csr_array((1 / sizes[labels], (labels, np.arange(len(labels)))))
         vectors = vectors.astype(np.float64)
-        return SpeakerBatch(vectors, labels, len(sizes), vectors.sum(axis=0), averaging)
+        return SpeakerBatch(vectors, labels, vectors.sum(axis=0), averaging)
     total = np.zeros(vectors.shape[1])
     for rows in rows_by_label(labels):
         centred = vectors[rows]
@@ -88,7 +87,7 @@ def centred_within(vectors: Matrix, labels: np.ndarray) -> SpeakerBatch:
         centred -= shift
         vectors[rows] = centred
         total += len(rows) * (first + shift)
-    return SpeakerBatch(vectors, labels, len(sizes), total)
+    return SpeakerBatch(vectors, labels, total)
 
 
 def estimate_nap(
@@ -106,7 +105,7 @@ def estimate_nap(
     count, speakers, total = 0, 0, np.zeros(1)
     for batch in batches():
         count += len(batch.labels)
-        speakers += batch.speakers
+        speakers += batch.labels.max() + 1
         total = total + batch.total
     dim = len(total)
     mean = (total / count).astype(np.float32)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -115,8 +116,8 @@ class GramSolver:
         background = self.background
         positives = background.centred(stack([vector for enrolment in enrolments for vector in enrolment.vectors]))
         cross = background.kernel(positives, background.vectors, None, background.nuisance)
-        ends = np.cumsum([len(enrolment.vectors) for enrolment in enrolments])
-        spans = [slice(end - len(enrolment.vectors), end) for enrolment, end in zip(enrolments, ends, strict=True)]
+        starts = np.cumsum([0] + [len(enrolment.vectors) for enrolment in enrolments])
+        spans = [slice(start, end) for start, end in pairwise(starts)]
         own_grams = [background.kernel(positives[span], positives[span]) for span in spans]
 
         def solve(number: int) -> tuple[np.ndarray, float]:

@@ -7,9 +7,9 @@ does, would cost more than it saves. Here every Gaussian gets its exact posterio
 import numpy as np
 from numpy import ndarray
 
-from dellk.gmm.posterior_routine import exponentiate
-from dellk.native.compiler import compiled, inlined
-from dellk.native.simd import add_to_tile, largest_lane, load, load_tile, maximum, splat, start_tile, store, store_tile
+from dellk.gmm.posterior_routine import exponentiate, row_peak
+from dellk.native.compiler import compiled
+from dellk.native.simd import add_to_tile, load, load_tile, splat, start_tile, store, store_tile
 from dellk.native.target import LANES, TILE_LANES, TILE_ROWS
 
 
@@ -30,7 +30,7 @@ def count(
             for first in range(starts[utterance], end, TILE_ROWS):
                 _score(frames, first, columns[book], tiles[book], scores)
                 for row in range(TILE_ROWS):
-                    work[row] = _peak(scores, row, size)
+                    work[row] = row_peak(scores, row, size)
                 for row in range(TILE_ROWS):
                     work[row] = 1 / exponentiate(scores, row, size, work[row]) if first + row < end else 0
                 for column in range(0, size, LANES):
@@ -49,11 +49,3 @@ def _score(frames: ndarray, first: int, columns: ndarray, tiles: ndarray, scores
             slopes = load_tile(tiles, (tile, term + np.uint64(1), 0))
             sums = add_to_tile(sums, slopes, frames, (first, columns[term]))
         store_tile(scores, (0, tile * TILE_LANES), sums)
-
-
-@inlined
-def _peak(scores: ndarray, row: int, size: int) -> float:
-    highest = load_tile(scores, (row, 0))
-    for column in range(TILE_LANES, size, TILE_LANES):
-        highest = maximum(highest, load_tile(scores, (row, column)))
-    return largest_lane(highest)

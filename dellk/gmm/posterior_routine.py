@@ -122,10 +122,7 @@ def _select(scratch: Scratch, count: int, tile_count: int, beam: float) -> None:
             for row in range(0, count, TILE_ROWS):
                 _score(rows, row, tiles[first_tile:], tile, min(tile + _NEAR_TILES, span), scores)
         for row in range(count):
-            highest = load_tile(scores, (row, 0))
-            for column in range(TILE_LANES, span * TILE_LANES, TILE_LANES):
-                highest = maximum(highest, load_tile(scores, (row, column)))
-            top = largest_lane(highest)
+            top = row_peak(scores, row, span * TILE_LANES)
             peaks[row] = max(peaks[row], top)
             floor, filled = peaks[row] - beam, kept_counts[row]
             if top >= floor:
@@ -147,6 +144,15 @@ def _score(rows: ndarray, row: int, tiles: ndarray, first: int, end: int, scores
         for term in range(np.uint64(1), np.uint64(tiles.shape[1])):
             sums = add_to_tile(sums, load_tile(tiles, (tile, term, 0)), rows, (row, term))
         store_tile(scores, (row, tile * TILE_LANES), sums)
+
+
+@inlined
+def row_peak(scores: ndarray, row: int, size: int) -> float:
+    """The best of a row's first `size` scores, which are whole tiles."""
+    highest = load_tile(scores, (row, 0))
+    for column in range(TILE_LANES, size, TILE_LANES):
+        highest = maximum(highest, load_tile(scores, (row, column)))
+    return largest_lane(highest)
 
 
 @inlined

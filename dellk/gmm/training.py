@@ -10,8 +10,8 @@ import numpy as np
 from dellk.errors import DellkError
 from dellk.gmm import em
 from dellk.gmm.model import Gmm, Ubm
-from dellk.gmm.posteriors import SHORTLIST_BEAM, best_gaussians, check_frames, sort_by_cell
-from dellk.gmm.shortlists import build_shortlists
+from dellk.gmm.posteriors import SHORTLIST_BEAM, check_frames, sort_by_cell
+from dellk.gmm.shortlists import HashedFrames
 from dellk.indexing import slices
 from dellk.parallel import ordered_map
 from dellk.settings.gmm import USUAL_SAMPLE, UbmSettings
@@ -53,7 +53,7 @@ def train_ubm(
     hash_sizes = _hash_sizes(settings)
     plan = _plan(settings, hash_sizes)
     start = resume_from or Progress(_one_gaussian(frames, settings), 0)
-    ubm, sample = start.ubm, _Sample(frames, threads)
+    ubm, sample = start.ubm, HashedFrames(frames, threads)
     counts = [_frames_wanted(size, len(plan) - step, settings) for step, size in enumerate(plan)]
     if ubm.shortlists:
         sample.hash_with(ubm.shortlists.hash_model)
@@ -62,11 +62,11 @@ def train_ubm(
         size = plan[step]
         random = np.random.default_rng([settings.seed, step])
         if ubm.gmm.size in hash_sizes and size > ubm.gmm.size:
-            sample.hash_with(sample.with_shortlists(ubm.gmm, _FINAL_FRAMES_PER_CELL, ubm.gmm.size // _FINE_PARTS, 1.0))
+            sample.hash_with(sample.with_shortlists(ubm.gmm, _FINAL_FRAMES_PER_CELL, ubm.gmm.size // _FINE_PARTS))
         if step % settings.em_steps == 0:  # a round begins
             gmm = em.split_heaviest(Ubm(ubm.gmm), np.arange(ubm.gmm.size, size), random).gmm
             ubm = sample.with_shortlists(gmm, _TRAINING_FRAMES_PER_CELL, size, _TRAINING_LIST_MASS)
-        totals = sample.accumulate(ubm, sum(counts[:step]), counts[step])
+        totals = _accumulate(sample, ubm, sum(counts[:step]), counts[step])
         ubm = em.update(ubm, totals, random)
         if on_step:
             on_step(Progress(ubm, step + 1, len(plan), totals.log_likelihood / totals.frame_count))
@@ -74,56 +74,27 @@ def train_ubm(
     if not settings.hash_size:
         return Ubm(ubm.gmm)
     length = settings.shortlist_size or -(-settings.num_gauss // 8)
-    return sample.with_shortlists(ubm.gmm, _FINAL_FRAMES_PER_CELL, length, 1.0)
+    return sample.with_shortlists(ubm.gmm, _FINAL_FRAMES_PER_CELL, length)
 
 
-class _Sample:
-    """The training frames (T, D) and, once there is a hash model, the cell (T,) of each."""
+def _accumulate(sample: HashedFrames, ubm: Ubm, first: int, count: int) -> em.Accumulator:
+    """The E step on `count` frames from `first` on, going round the sample.
 
-    def __init__(self, frames: np.ndarray, threads: int) -> None:
-        self.frames, self.threads = frames, threads
-        self.hash_model: Ubm | None = None
-        self.cells: np.ndarray | None = None
+    Blocks are cut and added in a fixed order, so the thread count cannot change the result. They are cut after
+    sorting by cell, so that each block needs few of the lists.
+    """
+    frames, cells = sample.frames, sample.cells
+    order = np.arange(len(frames)) if count >= len(frames) else np.arange(first, first + count) % len(frames)
+    if cells is not None:
+        order = order[sort_by_cell(cells[order])]
+    blocks = slices(len(order), int(np.clip(-(-len(order) // 16), *_BLOCK_FRAMES)))
 
-    def hash_with(self, hash_model: Ubm) -> None:
-        blocks = np.array_split(self.frames, len(self.frames) // _BLOCK_FRAMES[1] + 1)
-        parts = ordered_map(functools.partial(best_gaussians, hash_model), blocks, self.threads)
-        self.hash_model, self.cells = hash_model, np.concatenate(list(parts))
+    def accumulate_block(block: slice) -> em.Accumulator:
+        chosen = order[block]
+        block_cells = None if cells is None else cells[chosen]
+        return em.accumulate(ubm, np.take(frames, chosen, axis=0), block_cells, SHORTLIST_BEAM)
 
-    def with_shortlists(self, gmm: Gmm, frames_per_cell: int, length: int, mass: float) -> Ubm:
-        """The mixture with new lists, or without any while there is no hash model."""
-        if self.hash_model is None or self.cells is None:
-            return Ubm(gmm)
-        lists = build_shortlists(
-            gmm,
-            self.hash_model,
-            self.frames,
-            self.cells,
-            frames_per_cell=frames_per_cell,
-            length=length,
-            mass=mass,
-            threads=self.threads,
-        )
-        return Ubm(gmm, lists)
-
-    def accumulate(self, ubm: Ubm, first: int, count: int) -> em.Accumulator:
-        """The E step on `count` frames from `first` on, going round the sample.
-
-        Blocks are cut and added in a fixed order, so the thread count cannot change the result. They are cut after
-        sorting by cell, so that each block needs few of the lists.
-        """
-        frames, cells = self.frames, self.cells
-        order = np.arange(len(frames)) if count >= len(frames) else np.arange(first, first + count) % len(frames)
-        if cells is not None:
-            order = order[sort_by_cell(cells[order])]
-        blocks = slices(len(order), int(np.clip(-(-len(order) // 16), *_BLOCK_FRAMES)))
-
-        def accumulate_block(block: slice) -> em.Accumulator:
-            chosen = order[block]
-            block_cells = None if cells is None else cells[chosen]
-            return em.accumulate(ubm, np.take(frames, chosen, axis=0), block_cells, SHORTLIST_BEAM)
-
-        return functools.reduce(operator.add, ordered_map(accumulate_block, blocks, self.threads))
+    return functools.reduce(operator.add, ordered_map(accumulate_block, blocks, sample.threads))
 
 
 def _plan(settings: UbmSettings, hash_sizes: list[int]) -> list[int]:

@@ -82,11 +82,10 @@ class ErrorCurve:
         return float(np.min(detection_cost(self.miss, self.false_alarm, point)))
 
     def min_cllr(self) -> float:
-        targets = self.hull.targets / self.targets.sum()
-        nontargets = self.hull.nontargets / self.nontargets.sum()
-        both = targets + nontargets
-        bits = [mass[mass > 0] @ np.log2(both[mass > 0] / mass[mass > 0]) for mass in (targets, nontargets)]
-        return float(sum(bits) / 2)
+        from scipy.special import rel_entr
+
+        masses = np.array([self.hull.targets / self.targets.sum(), self.hull.nontargets / self.nontargets.sum()])
+        return float(abs(rel_entr(masses, masses.sum(axis=0)).sum()) / np.log(4))
 
 
 def target_levels(scores: np.ndarray, is_target: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

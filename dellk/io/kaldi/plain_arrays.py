@@ -11,6 +11,7 @@ import struct
 
 import numpy as np
 
+from dellk.indexing import slices
 from dellk.io.kaldi.objects import MAX_OBJECT_BYTES
 
 _KEY = rb"([!-~]{1,256}+) "
@@ -79,12 +80,11 @@ def read_plain_arrays(fd: int, offsets: np.ndarray, out: np.ndarray) -> bool:
         head = bytearray(len(header))
         places = zip(rows, offsets.tolist(), strict=True)
         return all(os.preadv(fd, [head, row.data], offset) == size and head == header for row, offset in places)
-    step = _READ_BYTES // size
-    for start in range(0, len(rows), step):
-        found = _read_small(fd, offsets[start : start + step], size)
+    for part in slices(len(rows), _READ_BYTES // size):
+        found = _read_small(fd, offsets[part], size)
         if found is None or (found[:, : len(header)] != np.frombuffer(header, np.uint8)).any():
             return False
-        rows[start : start + step] = found[:, len(header) :]
+        rows[part] = found[:, len(header) :]
     return True
 
 
