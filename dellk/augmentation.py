@@ -94,7 +94,7 @@ def _noise(folder: str, rate: float, length: int, random: np.random.Generator) -
         return np.resize(np.roll(noise, random.integers(len(noise))), length)
     colouring = _colouring(random)
     pole = random.uniform(0, 0.98)
-    return np.asarray(lfilter(colouring, [1, -pole], random.standard_normal(length)))
+    return lfilter(colouring, [1, -pole], random.standard_normal(length))
 
 
 def _colouring(random: np.random.Generator) -> np.ndarray:

@@ -29,5 +29,4 @@ def build_stage(kind: str, state: State) -> Stage:
     if kind not in STAGES:
         raise DellkError(f"this dellk has no stage of the kind {kind!r}; upgrade dellk to read it")
     module, _, name = STAGES[kind].partition(":")
-    stage: Stage = getattr(importlib.import_module(module), name).from_state(state)
-    return stage
+    return getattr(importlib.import_module(module), name).from_state(state)

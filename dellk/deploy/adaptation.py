@@ -100,7 +100,7 @@ def _clusters(scores: np.ndarray, limit: float) -> np.ndarray:
 
     pairs = scores[np.triu_indices(len(scores), 1)]
     top = max(pairs.max(), limit)  # distances must not be negative
-    return np.asarray(fcluster(linkage(top - pairs, "average"), top - limit, "distance"))
+    return fcluster(linkage(top - pairs, "average"), top - limit, "distance")
 
 
 def _guessed_speakers(verifier: Verifier, files: list[np.ndarray], threads: int) -> np.ndarray:

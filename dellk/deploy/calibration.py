@@ -51,7 +51,7 @@ class ScoredTrials:
 
     @property
     def is_target(self) -> np.ndarray:
-        return np.asarray(self.speakers[:, 0] == self.speakers[:, 1])
+        return self.speakers[:, 0] == self.speakers[:, 1]
 
     @property
     def sides(self) -> tuple[Quality, Quality]:

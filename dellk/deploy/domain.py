@@ -69,8 +69,8 @@ def _gaussian(measures: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _log_distances(measures: np.ndarray, mean: np.ndarray, whitening: np.ndarray) -> np.ndarray:
-    return np.asarray(np.log(np.linalg.norm((measures[:, ACOUSTICS] - mean) @ whitening, axis=1) + 1e-6))
+    return np.log(np.linalg.norm((measures[:, ACOUSTICS] - mean) @ whitening, axis=1) + 1e-6)
 
 
 def _log_seconds(measures: np.ndarray) -> np.ndarray:
-    return np.asarray(np.log(np.minimum(measures[:, SECONDS], _MAX_SECONDS)))
+    return np.log(np.minimum(measures[:, SECONDS], _MAX_SECONDS))

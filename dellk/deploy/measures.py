@@ -83,4 +83,4 @@ def _power_spectra(samples: np.ndarray, rate: float, frames: np.ndarray) -> np.n
 
 
 def _decibels(powers: np.ndarray) -> np.ndarray:
-    return np.asarray(10 * np.log10(powers + 1e-10 * powers.max() + 1e-30))
+    return 10 * np.log10(powers + 1e-10 * powers.max() + 1e-30)

@@ -38,7 +38,7 @@ class SketchIndex:
 
     def scores(self, vector: np.ndarray) -> np.ndarray:
         factors = dense(self._test_map(vector[None]))[0]
-        return np.asarray(self._weights @ np.append(_folded(factors, self._weights.shape[1] - 1), np.float32(1)))
+        return self._weights @ np.append(_folded(factors, self._weights.shape[1] - 1), np.float32(1))
 
 
 def _folded(vector: np.ndarray, width: int) -> np.ndarray:

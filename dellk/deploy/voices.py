@@ -53,7 +53,7 @@ def _pair_ratios(system: System, embeddings: Sequence[Embedding]) -> np.ndarray:
     scores = system.scores([[embedding] for embedding in embeddings], embeddings)
     qualities = [quality_of(embedding.speech[None]) for embedding in embeddings]
     ratios = system.calibration.llr(scores, stacked(qualities, True), stacked(qualities))
-    return np.asarray((ratios + ratios.T) / 2)
+    return (ratios + ratios.T) / 2
 
 
 def require_one(system: System, embeddings: Sequence[Embedding]) -> None:
@@ -129,4 +129,4 @@ def _within(cosines: np.ndarray, group: np.ndarray) -> float:
 
 def _cosines(vectors: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:
     units = np.array([vector / max(np.linalg.norm(vector), 1e-30) for vector in vectors], np.float64, ndmin=2)
-    return np.asarray(units @ units.T)
+    return units @ units.T

@@ -46,11 +46,9 @@ class SharedAudio(Audio):
         if kind not in self._results:
             self._results[kind] = kind(self.rate)
             deque(self._results[kind].watching(self.blocks), maxlen=0)
-        watcher: Watcher = self._results[kind]
-        return watcher
+        return self._results[kind]
 
     def at_rate(self, rate: float, kaldi: bool) -> Iterable[np.ndarray]:
         if (rate, kaldi) not in self._results:
             self._results[rate, kaldi] = list(super().at_rate(rate, kaldi))
-        blocks: list[np.ndarray] = self._results[rate, kaldi]
-        return blocks
+        return self._results[rate, kaldi]

@@ -64,8 +64,7 @@ def filter_banks(samples: np.ndarray, settings: InputSettings) -> np.ndarray:
         half = spectra.length // 2
         samples = np.pad(emphasised, (spectra.length - half, half), "reflect")
     energies = np.concatenate([bands[:-1, :count].T for bands, count in spectra([samples], settings.snip_edges)])
-    logs: np.ndarray = np.log(energies + _NEMO_FLOOR if settings.nemo else np.maximum(energies, _KALDI_FLOOR))
-    return logs
+    return np.log(energies + _NEMO_FLOOR if settings.nemo else np.maximum(energies, _KALDI_FLOOR))
 
 
 @functools.lru_cache(maxsize=8)

@@ -22,8 +22,7 @@ def probe_samples(rate: float, seconds: float = _PROBE_SECONDS, pitch: float = _
     phase = 2 * np.pi * pitch * (time + 0.03 * np.sin(3 * time))
     sawtooth = sum(np.sin(harmonic * phase) / harmonic for harmonic in range(1, 25))
     noise = np.random.RandomState(0).normal(0, 0.002, len(time))  # unlike Generator's, this stream is frozen
-    samples: np.ndarray = (0.1 * sawtooth * np.sin(4 * np.pi * time) ** 2 + noise).astype(np.float32)
-    return samples
+    return (0.1 * sawtooth * np.sin(4 * np.pi * time) ** 2 + noise).astype(np.float32)
 
 
 def _probe_input(settings: InputSettings, seconds: float, pitch: float) -> np.ndarray:

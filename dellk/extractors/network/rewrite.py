@@ -49,8 +49,7 @@ def with_gates_by_segment(content: bytes) -> bytes | None:
     needed = _needed(nodes, {port.name for port in model.graph.output})
     del model.graph.node[:], model.graph.value_info[:]
     model.graph.node.extend(needed)
-    rewritten: bytes = model.SerializeToString()
-    return rewritten
+    return model.SerializeToString()
 
 
 def _layers(nodes: list[Any]) -> list[list[Any]]:
