@@ -38,7 +38,7 @@ def read_audio(path: AudioSource, channel: int | None = None) -> tuple[np.ndarra
     stands. No command is ever run.
     """
     with open_recording(path, pipes=False) as recording, naming(source_name(path)):
-        return np.concatenate([np.zeros(0, np.float32), *recording.stretch(channel=channel)]), recording.rate
+        return recording.samples(0, None, channel), recording.rate
 
 
 def source_name(source: AudioSource) -> str:

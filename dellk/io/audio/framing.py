@@ -62,8 +62,7 @@ def wav_chunks(fd: int, head: bytes, total: int) -> dict[bytes, tuple[int, int]]
     chunks: dict[bytes, tuple[int, int]] = {}
     position = 12
     while position + 8 <= total and b"data" not in chunks:
-        header = head[position : position + 8] if position + 8 <= len(head) else os.pread(fd, 8, position)
-        name, size = struct.unpack(">4sI" if head[:4] == b"RIFX" else "<4sI", header)
+        name, size = struct.unpack(">4sI" if head[:4] == b"RIFX" else "<4sI", os.pread(fd, 8, position))
         chunks[name] = position + 8, size
         position += 8 + size + size % 2
     return chunks

@@ -28,16 +28,20 @@ class Recording:
     def __init__(self, rate: int, channels: int, blocks: Iterator[np.ndarray], length: int | None = None) -> None:
         """Each block is (samples, channels) of float32, and none is empty. `length` is a trusted count of samples."""
         self.rate, self.channels = rate, channels
-        self._blocks, self._length = blocks, length
+        self._blocks, self.length = blocks, length
         self._held: deque[_Held] = deque()
         self._decoded = 0
         self._error: DellkError | None = None
 
     def seconds(self) -> float:
         """Its duration. Take no stretch afterwards, as audio that states no length is decoded to find it."""
-        if self._length is not None:
-            return self._length / self.rate
+        if self.length is not None:
+            return self.length / self.rate
         return sum(len(block) for block in self.stretch(channel=0)) / self.rate
+
+    def samples(self, start: float, end: float | None, channel: int | None) -> np.ndarray:
+        """A stretch in one piece."""
+        return np.concatenate([np.zeros(0, np.float32), *self.stretch(start, end, channel)])
 
     def stretch(
         self, start: float = 0, end: float | None = None, channel: int | None = None, next_start: float = np.inf

@@ -34,17 +34,17 @@ class Location:
     """Where an entry lies, as an scp gives it. Calling it loads the entry."""
 
     path: str
-    offset: int | None
+    offset: int
     ranges: str | None
     parser: Parser
 
     def __str__(self) -> str:
-        offset = "" if self.offset is None else f":{self.offset}"
+        offset = "" if self.offset == WHOLE_FILE else f":{self.offset}"
         return self.path + offset + ("" if self.ranges is None else f"[{self.ranges}]")
 
     def __call__(self) -> Value:
         try:
-            if self.offset is None:
+            if self.offset == WHOLE_FILE:
                 value = _load_file(self.path, self.parser)
             else:
                 ledger.note_input(self.path)
@@ -91,7 +91,7 @@ class Index:
     def __iter__(self) -> Iterator[Entry]:
         for key, number, offset in zip(self.keys, self.source_numbers.data, self.offsets.data, strict=True):
             path, ranges = self.sources[number]
-            yield Entry(key, Location(path, None if offset == WHOLE_FILE else offset, ranges, self.parser))
+            yield Entry(key, Location(path, offset, ranges, self.parser))
 
     def places(self, keys: Sequence[str]) -> np.ndarray:
         """-1 for a key that is not there."""

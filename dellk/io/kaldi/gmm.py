@@ -14,16 +14,10 @@ _PARTS = (b"<GCONSTS>", b"<WEIGHTS>", b"<MEANS_INVVARS>", b"<INV_VARS>")
 
 def read_kaldi_gmm(file: IO[bytes]) -> Gmm:
     _, read = start_model(file)
-
-    def next_token() -> bytes:
-        while (first := file.read(1)).isspace():
-            pass
-        return first + read_token(file)
-
-    if next_token() not in _OPENINGS:
+    if read_token(file) not in _OPENINGS:
         raise DellkError("this is neither a dellk UBM nor a Kaldi DiagGMM; check the order of the arguments")
     parts = {}
-    while (token := next_token()) in _PARTS:
+    while (token := read_token(file)) in _PARTS:
         parts[token] = np.asarray(read(file))
     whole = token in _CLOSINGS and parts.keys() >= set(_PARTS[1:])
     weights, scaled_means, precisions = (parts.get(token, np.zeros(0)) for token in _PARTS[1:])

@@ -18,19 +18,19 @@ def with_archives(record: Record, paths: Iterable[str]) -> Record:
     return replace(record, files=record.files | files)
 
 
-def _checked_record(index: str, record: Record) -> Record:
-    """The record without its archives, which must be as they were. One that is gone fails entry by entry."""
-    for role, file in record.files.items():
-        path = role.removeprefix(_ROLE)
-        if role.startswith(_ROLE) and os.path.isfile(path) and not matches(path, file.content):
-            raise DellkError(
-                f"{index} points into {path}, which has changed since; make {index} again, or read the archive itself"
-            )
-    return replace(record, files={role: file for role, file in record.files.items() if not role.startswith(_ROLE)})
-
-
 def index_record(index: str, archives: Iterable[str]) -> Record:
-    """The record of an scp. Where the scp's own record covers an archive, that archive need not be opened."""
+    """The record of an scp. The archives that it remembers must be as they were, and only the others' records are read.
+
+    An archive that is gone fails entry by entry.
+    """
     record = Record() if is_stream(index) else read_record(index, editable=True)
     others = {path: read_record(path) for path in archives if _ROLE + path not in record.files}
-    return replace(combined_record({index: _checked_record(index, record)} | others), job=record.job)
+    for role in list(record.files):
+        if role.startswith(_ROLE):
+            path, mark = role.removeprefix(_ROLE), record.files.pop(role).content
+            if os.path.isfile(path) and not matches(path, mark):
+                raise DellkError(
+                    f"{index} points into {path}, which has changed since; "
+                    f"make {index} again, or read the archive itself"
+                )
+    return replace(combined_record({index: record} | others), job=record.job)

@@ -75,9 +75,10 @@ def read_posteriors(stream: IO[bytes], skip: bool = False) -> Value:
 
 
 def read_token(stream: IO[bytes], limit: int = 32) -> bytes:
+    """The next word, after any white space."""
     token = b""
-    while len(token) < limit and (byte := stream.read(1)) and not byte.isspace():
-        token += byte
+    while len(token) < limit and (byte := stream.read(1)) and not (token and byte.isspace()):
+        token += byte.strip()
     return token
 
 

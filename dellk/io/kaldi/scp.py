@@ -2,7 +2,7 @@
 
 import re
 
-from dellk.io.lists.text import decode, parse_rows, unique
+from dellk.io.lists.text import decode, read_rows, unique
 
 Source = tuple[str, str | None]  # a path, and the ranges to take from it
 
@@ -22,7 +22,7 @@ def parse_scp(raw: bytes, name: str) -> tuple[list[str], list[Source], list[int]
             return keys, list(map(source_of.__getitem__, paths)), list(map(int, words[2::3]))
     keys, offsets = [], []
     sources: list[Source] = []
-    for row in unique(parse_rows(decode(raw, name), name, "KEY LOCATION", rest=True)):
+    for row in unique(read_rows(name, "KEY LOCATION", decode(raw, name), rest=True)):
         key, location = row.fields
         path, offset, ranges = LOCATION.fullmatch(location).groups()  # type: ignore[union-attr]
         keys.append(key)

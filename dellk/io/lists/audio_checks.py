@@ -82,11 +82,11 @@ def _opened(default_channel: int | None, cuts: list[Utterance]) -> tuple[list[Ut
     try:
         with open_recording(source) as recording:
             channels = recording.channels
+            length = recording.length and recording.length / recording.rate
     except DellkError as error:
         return cuts, 0, [str(error)]
     if _is_silent(source):
         return cuts, 0, [f"{source} is empty or silent, so it has no speech; remove it"]
-    length = None if source.lower().endswith(".mp3") else header_seconds(source)  # an MP3's may be an estimate
     found = {}  # an utterance may be in several parts
     for cut in cuts:
         channel = default_channel if cut.channel is None else cut.channel

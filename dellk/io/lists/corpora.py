@@ -13,8 +13,7 @@ from dellk.corpus.protocol import MIN_SPEAKERS
 from dellk.errors import DellkError, log, some
 from dellk.io.audio.suffixes import AUDIO_SUFFIXES
 from dellk.io.lists.data_dir import SEXES, Utterance
-from dellk.io.lists.text import decode
-from dellk.io.streams import open_input
+from dellk.io.lists.text import read_lines
 
 _SUBSET = re.compile(r"(train|training|dev|valid|validation|eval|test)([-_].*)?|dr\d", re.IGNORECASE)
 
@@ -156,7 +155,7 @@ def _listed_sexes(path: str, speakers: Collection[str]) -> dict[str, str]:
     alike = grouped((loosely(speaker), speaker) for speaker in speakers)
     sexes: dict[str, str] = {}
     unused = []
-    for number, line in _lines(path):
+    for number, line in read_lines(path):
         row = re.fullmatch(r'"?(.*?)"?[\s,;]+"?(\w+)"?[,;]*', line[:4096])
         name, word = row.groups() if row else ("", "")
         fitting = [_as_id(name)] if _as_id(name) in speakers else alike.get(loosely(name), [])
@@ -175,17 +174,12 @@ def _corpus_sexes(root: str, layout: str) -> dict[str, str]:
     sexes: dict[str, str] = {}
     for folder in (Path(root), Path(root).resolve().parent):
         for table in sorted(folder.glob("SPEAKERS.TXT" if layout == "librispeech" else "vox*_meta.csv")):
-            for _, line in _lines(str(table)):
+            for _, line in read_lines(str(table)):
                 speaker, *cells = re.split(r"\s*[|,\t]\s*", line)
                 for cell in cells[:2]:
                     if cell.lower() in ("m", "f"):
                         sexes[speaker] = cell.lower()
     return sexes
-
-
-def _lines(path: str) -> list[tuple[int, str]]:
-    with open_input(path) as file:
-        return decode(file.read(), path)
 
 
 class SphereFiles:

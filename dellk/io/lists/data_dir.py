@@ -6,7 +6,6 @@ Each problem goes to `report`. If that returns, reading goes on without the line
 import math
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -14,8 +13,7 @@ from dellk.corpus.grouping import grouped
 from dellk.errors import DellkError, naming, refuse
 from dellk.io.kaldi.specifiers import parse_read
 from dellk.io.lists.cells import is_number
-from dellk.io.lists.rows import Row
-from dellk.io.lists.text import parse_channel, read_rows, require_one_spelling, unique
+from dellk.io.lists.text import catching, parse_channel, read_map, require_one_spelling, required_rows, unique
 from dellk.io.store import ledger
 
 if TYPE_CHECKING:
@@ -41,15 +39,12 @@ class Utterance:
 
     def read_audio(self) -> tuple[np.ndarray, int]:
         """Its samples, on a full scale of 1, and their rate. A command in wav.scp is run."""
-        import numpy as np
-
         from dellk.io.audio import open_recording
 
         if not self.source:
             raise DellkError(f"{self.key} has no audio; list it in wav.scp, or in segments if there is one")
         with open_recording(self.source) as recording, naming(self.source):
-            blocks = recording.stretch(self.start, self.end, self.channel)
-            return np.concatenate([np.zeros(0, np.float32), *blocks]), recording.rate
+            return recording.samples(self.start, self.end, self.channel), recording.rate
 
 
 class DataDirectory:
@@ -59,13 +54,12 @@ class DataDirectory:
         self.folder = folder
         wav_scp = f"{folder}/wav.scp" if audio else None
         self.located = _located(wav_scp, _segments_of(folder), report)
-        self.labels = _rows(f"{folder}/utt2spk", "UTT SPEAKER", report)
+        self.labels = required_rows(f"{folder}/utt2spk", "UTT SPEAKER", report)
         self.speakers = {row.fields[1] for row in self.labels}
         self.sessions = optional_map(folder, "utt2recording", "UTT RECORDING", report)
         self.sexes = read_sexes(f"{folder}/spk2gender", report) if has_file(folder, "spk2gender") else {}
         with catching(report):
             require_one_spelling(self.speakers, f"{folder}/utt2spk")
-            require_one_spelling(set(self.sessions.values()), f"{folder}/utt2recording")
 
     def __iter__(self) -> Iterator[Utterance]:
         """A new utterance for each line of utt2spk."""
@@ -130,12 +124,12 @@ def has_file(folder: str, name: str) -> bool:
 
 
 def optional_map(folder: str, name: str, form: str, report: Report = refuse) -> dict[str, str]:
-    return _map(f"{folder}/{name}", form, report) if has_file(folder, name) else {}
+    return read_map(f"{folder}/{name}", form, report) if has_file(folder, name) else {}
 
 
 def read_sexes(path: str, report: Report = refuse) -> dict[str, str]:
     """m or f, however spk2gender spells them. Any other word is kept, in lower case."""
-    sexes = _map(path, "SPEAKER SEX", report)
+    sexes = read_map(path, "SPEAKER SEX", report)
     for speaker, spelling in sexes.items():
         word = spelling.lower().rstrip(".")
         sexes[speaker] = SEXES.get(word, word)
@@ -143,27 +137,7 @@ def read_sexes(path: str, report: Report = refuse) -> dict[str, str]:
 
 
 def read_locations(path: str, report: Report = refuse) -> dict[str, str]:
-    return _map(path, "UTT ARCHIVE:OFFSET", report, rest=True)
-
-
-@contextmanager
-def catching(report: Report) -> Iterator[None]:
-    try:
-        yield
-    except DellkError as error:
-        report(str(error))
-
-
-def _rows(path: str, form: str, report: Report, rest: bool = False) -> list[Row]:
-    with catching(report):
-        if rows := read_rows(path, form, rest=rest, report=report):
-            return rows
-        raise DellkError(f"{path} is empty: it has no entries, and should hold lines of {form}")
-    return []
-
-
-def _map(path: str, form: str, report: Report, rest: bool = False) -> dict[str, str]:
-    return dict(row.fields for row in unique(_rows(path, form, report, rest), report))
+    return read_map(path, "UTT ARCHIVE:OFFSET", report, rest=True)
 
 
 def _segments_of(folder: str) -> str | None:
@@ -172,11 +146,11 @@ def _segments_of(folder: str) -> str | None:
 
 def _located(wav_scp: str | None, segments: str | None, report: Report) -> dict[str, Utterance]:
     """By id. An utterance whose line of segments is bad has no source."""
-    sources = _map(wav_scp, "RECORDING PATH", report, rest=True) if wav_scp else {}
+    sources = read_map(wav_scp, "RECORDING PATH", report, rest=True) if wav_scp else {}
     if not segments:
         return {key: Utterance(key, source, key, key) for key, source in sources.items()}
     located = {}
-    for row in unique(_rows(segments, _SEGMENT_FORM, report), report):
+    for row in unique(required_rows(segments, _SEGMENT_FORM, report), report):
         key, recording, *stretch = row.fields
         try:
             if sources and recording not in sources:

@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from dellk.corpus.grouping import grouped
 from dellk.errors import DellkError
 from dellk.io.lists.cells import SIDES
-from dellk.io.lists.text import Line, decode, parse_rows, require_one_spelling
-from dellk.io.streams import open_input
+from dellk.io.lists.text import Line, read_lines, read_rows, require_one_spelling, without_ark
 from dellk.scoring.trials import is_file_name, match_names
 
 
@@ -17,8 +16,7 @@ def read_enrolments(source: str, known: Sequence[str] = ()) -> dict[str, list[st
 
     With the `known` utterances, a list whose columns are swapped is refused as such.
     """
-    with open_input(source.removeprefix("ark:").removeprefix("ark,t:"), by_content=True) as file:
-        lines = decode(file.read(), source)
+    lines = list(read_lines(without_ark(source)))
     pairs = _model_then_files(lines) or _table(lines, source)
     if not pairs:
         raise DellkError(f"{source} is empty; it should hold lines of UTT MODEL")
@@ -51,7 +49,8 @@ def _model_then_files(lines: list[Line]) -> list[tuple[str, str]]:
 
 def _table(lines: list[Line], source: str) -> list[tuple[str, str]]:
     sided = any(re.search(r"(^|[\s,;])\"?side\"?($|[\s,;])", line, re.IGNORECASE) for _, line in lines[:3])
-    rows = [row.fields for row in parse_rows(lines, source, "UTT MODEL [CHANNEL]" if sided else "UTT MODEL")]
+    form = "UTT MODEL [CHANNEL]" if sided else "UTT MODEL"
+    rows = [row.fields for row in read_rows(source, form, lines)]
     if any(fields[2:] and fields[2].lower() not in SIDES for fields in rows):
         raise DellkError(f"{source}: expected a header that names the model, segment and side, then sides of A or B")
     return [(model, f"{utterance}:{side[0].upper()}" if side else utterance) for utterance, model, *side in rows]

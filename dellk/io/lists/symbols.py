@@ -20,15 +20,11 @@ def open_sequences(source: str) -> Iterator[Table]:
     """A table whose entries load as strings."""
     if parse_read(source).source == source and not source.endswith((".ark", ".scp")):
         rows = unique(read_rows(source, "KEY [SYMBOLS]", rest=True, joiner=" "))
-        entries = [Entry(row.fields[0], partial(_joined, row.fields[1:])) for row in rows]
+        entries = [Entry(row.fields[0], partial(" ".join, row.fields[1:])) for row in rows]  # type: ignore[arg-type]
         yield Table(source, entries, Record())
         return
     with open_table(source) as table:
         yield replace(table, entries=[Entry(entry.key, partial(_spelled, entry)) for entry in table.entries])
-
-
-def _joined(symbols: list[str]) -> Any:
-    return " ".join(symbols)
 
 
 def _spelled(entry: Entry) -> Any:

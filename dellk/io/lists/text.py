@@ -7,6 +7,7 @@ import sys
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from itertools import chain, islice
 
@@ -21,16 +22,18 @@ Line = tuple[int, str]
 
 _JSON_START = re.compile(r'(\[\s*)?\{\s*("|$)|\[$')
 _NOT_UTF8 = re.compile("[\udc80-\udcff]")  # bytes that are not UTF-8 are decoded as these surrogates
+_LABELLING_FORMS = ("UTT SPEAKER", "UTT CLASS", "UTT RECORDING")
 _COMMENT = re.compile(r"#+(\s|$)|sep=.?$")
 _PART_OF_A_FILE = re.compile(r"(start|begin|end|stop|onset|offset)(time|sample|frame|sec|second|ms)?s?|channel|side")
 
 
-def decode(raw: bytes, source: str, first_line: int = 1) -> list[Line]:
+def read_lines(source: str) -> Iterator[Line]:
+    with open_input(source, by_content=True) as stream:
+        return decode(stream.read(), source)
+
+
+def decode(raw: bytes, source: str, first_line: int = 1) -> Iterator[Line]:
     """The numbered lines that are neither blank nor comments, such as Excel's `sep=;`."""
-    return list(_lines(raw, source, first_line))
-
-
-def _lines(raw: bytes, source: str, first_line: int = 1) -> Iterator[Line]:
     if raw.startswith(b"\x1f\x8b"):
         raise DellkError(f"{source} is gzipped; dellk reads plain Kaldi lists, so unpack or convert it")
     at_top = first_line == 1
@@ -84,29 +87,22 @@ def parse_channel(text: str) -> int | None:
 
 
 def read_rows(
-    source: str, form: str, *, rest: bool = False, report: Callable[[str], None] = refuse, joiner: str = ""
-) -> list[Row]:
-    """`form` names the columns, as in "UTT RECORDING START END [CHANNEL]".
-
-    With `rest`, the last takes the rest of the line; several cells are joined by `joiner`, or else as they stood.
-    """
-    with open_input(source, by_content=True) as stream:
-        return parse_rows(_lines(stream.read(), source), source, form, rest=rest, report=report, joiner=joiner)
-
-
-def parse_rows(
-    lines: Iterable[Line],
     source: str,
     form: str,
+    lines: Iterable[Line] | None = None,
     *,
     rest: bool = False,
     report: Callable[[str], None] = refuse,
     joiner: str = "",
 ) -> list[Row]:
-    """If `report` returns, the bad row is left out."""
+    """`form` names the columns, as in "UTT RECORDING START END [CHANNEL]". Give the `lines` if they are read already.
+
+    With `rest`, the last takes the rest of the line; several cells are joined by `joiner`, or else as they stood.
+    If `report` returns, the bad row is left out.
+    """
     max_fields = len(form.split())
     min_fields = max_fields - form.count("[")
-    lines = iter(lines)
+    lines = read_lines(source) if lines is None else iter(lines)
     sample = list(islice(lines, SAMPLE_LINES))
     separator = find_separator(sample)
     if "PATH" in form:
@@ -200,13 +196,37 @@ def require_one_spelling(names: Iterable[str], source: str) -> None:
         log.warning("%s: these count as different labels, so spell them alike if they are one: %s", source, some(alike))
 
 
-def read_map(source: str, form: str = "UTT SPEAKER") -> dict[str, str]:
-    rows = unique(read_rows(source.removeprefix("ark:").removeprefix("ark,t:"), form))
-    if not rows:
-        raise DellkError(f"{source} is empty; it should hold lines of {form}")
-    if form.startswith("UTT"):  # the values are labels
-        require_one_spelling({row.fields[1] for row in rows}, source)
-    return {row.fields[0]: row.fields[1] for row in rows}
+@contextmanager
+def catching(report: Callable[[str], None]) -> Iterator[None]:
+    try:
+        yield
+    except DellkError as error:
+        report(str(error))
+
+
+def required_rows(source: str, form: str, report: Callable[[str], None], rest: bool = False) -> list[Row]:
+    """If `report` returns, a list that cannot be read has no rows."""
+    with catching(report):
+        if rows := read_rows(source, form, rest=rest, report=report):
+            return rows
+        raise DellkError(f"{source} is empty: it has no entries, and should hold lines of {form}")
+    return []
+
+
+def read_map(
+    source: str, form: str = "UTT SPEAKER", report: Callable[[str], None] = refuse, rest: bool = False
+) -> dict[str, str]:
+    rows = required_rows(without_ark(source), form, report, rest)
+    values = dict(row.fields for row in unique(rows, report))
+    if form in _LABELLING_FORMS:
+        with catching(report):
+            require_one_spelling(set(values.values()), source)
+    return values
+
+
+def without_ark(source: str) -> str:
+    """Kaldi's scripts put ark: before their lists."""
+    return re.sub("^ark(,t)?:", "", source)
 
 
 def read_first_column(source: str) -> list[str]:

@@ -6,7 +6,7 @@ whatever people type and names the line that is wrong.
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 
 import numpy as np
@@ -83,21 +83,17 @@ class ColumnReader:
             return scores
         import polars as pl  # it rounds any number exactly, but is slow to import
 
-        place = self.wanted["score"]
-        schema = {str(index): pl.Float64 if index == place else pl.String for index in range(self.layout.width)}
-        try:
-            frame = pl.read_csv(
-                chunk,
-                schema=schema,
-                columns=[place],
-                has_header=False,
-                separator=self.separator,
-                quote_char=None,
-                decimal_comma=self.layout.decimal_comma and self.separator != "," and b"," in chunk,
-            )
-        except pl.exceptions.PolarsError:
-            return None
-        scores = frame.to_series().to_numpy()
+        cells = pl.read_csv(
+            chunk,
+            columns=[self.wanted["score"]],
+            has_header=False,
+            infer_schema=False,
+            separator=self.separator,
+            quote_char=None,
+        ).to_series()
+        if self.layout.decimal_comma:
+            cells = cells.str.replace(",", ".", literal=True)
+        scores = cells.cast(pl.Float64, strict=False).to_numpy()  # what is no number becomes NaN
         return scores if len(scores) == len(starts) and np.isfinite(scores).all() else None
 
     def _irregular_names(self, role: str, names: list[str]) -> list[int]:
@@ -111,7 +107,7 @@ class ColumnReader:
         odd = re.compile(r'[\s"\ufeff\x00]|^#+$')
         return [place for place, name in enumerate(names) if name in header or odd.search(name)]
 
-    def add_lines(self, lines: list[Line]) -> None:
+    def add_lines(self, lines: Iterable[Line]) -> None:
         kept, rows = [], []
         for number, text in lines:
             fields = split_fields(text, self.separator)

@@ -78,7 +78,7 @@ def _read(
         head, lines = b"", list[Line]()
         while len(lines) < 3 and (more := stream.read(len(head) or _HEAD_BYTES) + stream.readline()):
             head += more  # several times only after a long comment
-            lines = decode(head, source)
+            lines = list(decode(head, source))
         if not lines:
             raise DellkError(f"{source} is empty; check the step that wrote it")
         reader = _reader_for(source, lines[:SAMPLE_LINES], scored, conditions, declared)

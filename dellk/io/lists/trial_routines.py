@@ -46,14 +46,10 @@ def encode(
     """
     mask = np.uint64(len(slots) - 1)
     for row in range(len(codes)):  # a loop of its own, so that the cache misses of the next one overlap
-        start, end = starts[row], ends[row]
+        field = text[starts[row] : ends[row]]
         digest = np.uint64(0)
-        if end - start < 8:
-            for at in range(start, end):
-                digest = digest << np.uint64(8) | np.uint64(text[at])
-        else:
-            for at in range(start, end, 8):  # the last word overlaps the one before, here and below
-                digest = (digest ^ digest >> np.uint64(29)) * _MIXER + _load_word(text, min(at, end - 8))
+        for at in range(0, len(field), 8):
+            digest = (digest ^ digest >> np.uint64(29)) * _MIXER + _word(field, at)
         digest = (digest ^ digest >> np.uint64(29)) * _MIXER
         codes[row] = digest >> np.uint64(32) & mask
     for row in range(len(codes)):
@@ -77,13 +73,20 @@ def _equal(left: ndarray, right: ndarray) -> bool:
     if len(left) != len(right):
         return False
     differences = np.uint64(0)
-    if len(left) < 8:
-        for at in range(len(left)):
-            differences |= np.uint64(left[at] ^ right[at])
-    else:
-        for at in range(0, len(left), 8):
-            differences |= _load_word(left, min(at, len(left) - 8)) ^ _load_word(right, min(at, len(left) - 8))
+    for at in range(0, len(left), 8):
+        differences |= _word(left, at) ^ _word(right, at)
     return differences == 0
+
+
+@inlined
+def _word(field: ndarray, at: int) -> Any:
+    """The last word overlaps the one before, so that no byte beyond the field is read."""
+    if len(field) >= 8:
+        return _load_word(field, min(at, len(field) - 8))
+    word = np.uint64(0)
+    for byte in field:
+        word = word << np.uint64(8) | np.uint64(byte)
+    return word
 
 
 @inlined

@@ -11,12 +11,13 @@ from dellk.corpus.protocol import MIN_TRAINING_SPEAKERS
 from dellk.errors import DellkError, log, naming, some
 from dellk.io.audio.pipes import absent_from_commands
 from dellk.io.copies import find_copies
+from dellk.io.kaldi.scp import LOCATION
 from dellk.io.kaldi.table_reader import open_table
 from dellk.io.lists.audio_checks import check_audio
-from dellk.io.lists.data_dir import DataDirectory, catching, has_file, read_locations
+from dellk.io.lists.data_dir import DataDirectory, has_file, read_locations
 from dellk.io.lists.declared import UNDECLARED, ListSettings
 from dellk.io.lists.rows import Row
-from dellk.io.lists.text import unique
+from dellk.io.lists.text import catching, unique
 from dellk.io.lists.trial_files import read_key
 from dellk.scoring.curve import require_both_classes
 from dellk.scoring.trials import match_names
@@ -26,7 +27,6 @@ _EVALUATION_PARTS = ("enroll", "test")
 _MODEL_PARTS = ("cohort", "enroll")
 _NAMES_SHOWN = 20
 _PROBLEMS_SHOWN = 200
-_PLACE_IN_ARCHIVE = re.compile(r"(:\d+)?(\[[\d:,]*\])?$")
 _WHERE_PATHS_START = "relative paths start from the working directory"
 Origin = tuple[str, int | str]  # a file or a command, and the channel or the place in an archive
 
@@ -72,8 +72,6 @@ class _Part(DataDirectory):
             f"the commands in {self.folder}/wav.scp name programs or files that are not found",
             f"check the PATH, and note that {_WHERE_PATHS_START}",
         )
-        if unused := " and ".join(name for name in ("feats.scp", "vad.scp") if has_file(self.folder, name)):
-            log.info("%s has a wav.scp, so a recipe starts from the audio, without %s", self.folder, unused)
 
     def _check_features(self, problems: _Problems, skippable: _Problems) -> None:
         feats, vad = f"{self.folder}/feats.scp", f"{self.folder}/vad.scp"
@@ -150,7 +148,7 @@ def _read_index(path: str, problems: _Problems, skippable: _Problems) -> dict[st
     origins: dict[str, Origin] = {}
     archives, absolute = set(), cache(os.path.abspath)
     for key, location in read_locations(path, problems.append).items():
-        archive, offset, *_ = _PLACE_IN_ARCHIVE.split(location, maxsplit=1)
+        archive, offset, _ = LOCATION.fullmatch(location).groups()  # type: ignore[union-attr]
         archives.add(archive)
         origins[key] = absolute(archive), offset
     missing = [archive for archive in archives if not archive.endswith("|") and not os.path.isfile(archive)]

@@ -19,7 +19,18 @@ from dellk.io.store.records import check_version, format_header
 from dellk.io.streams import seekable_input
 
 MAGIC = b"PK\3\4"
-_DAMAGE = (zipfile.BadZipFile, zlib.error, ValueError, KeyError, TypeError, EOFError, OSError, RuntimeError)
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    tokenize.TokenError,
+    SyntaxError,
+    ValueError,
+    KeyError,
+    TypeError,
+    EOFError,
+    OSError,
+    RuntimeError,
+)
 # dellk stores arrays plainly. Real ones that NumPy has compressed since are a few times smaller, at most.
 _MAX_INFLATION, _INFLATION_SLACK = 10, 1 << 24
 
@@ -101,10 +112,7 @@ def _read_array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
     form, member = np.lib.format, archive.getinfo(f"{name}.npy")
     with archive.open(member) as file:
         read_header = form.read_array_header_1_0 if form.read_magic(file) == (1, 0) else form.read_array_header_2_0
-        try:
-            shape, _, dtype = read_header(file)
-        except (SyntaxError, tokenize.TokenError) as error:
-            raise ValueError(name) from error
+        shape, _, dtype = read_header(file)
         if not dtype.itemsize or math.prod(shape) * dtype.itemsize != member.file_size - file.tell():
             raise ValueError(name)
         file.seek(0)

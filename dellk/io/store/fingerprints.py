@@ -5,6 +5,7 @@ archive. The times include that of the last status change, which no program can 
 """
 
 import contextlib
+import hashlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -31,11 +32,8 @@ def signature(path: str) -> str:
 
 
 def hash_file(path: str) -> str:
-    digest = xxhash.xxh3_128()
     with open(path, "rb", buffering=0) as file:
-        while block := file.read(1 << 18):
-            digest.update(block)
-    return digest.hexdigest()
+        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
 
 
 def fingerprint(path: str, known: str | None = None) -> str:
