@@ -23,7 +23,6 @@ from dellk.deploy.networks import CALIBRATIONS
 from dellk.deploy.speaker_audio import SpeakerAudio, by_speaker, chosen_clips, read_clips
 from dellk.frontend.resample import resampled
 from dellk.io.lists.data_dir import Utterance, optional_map, read_part
-from dellk.io.store.records import Record
 from dellk.runner.loop import Loop
 from dellk.scoring.calibration import Quality
 from dellk.settings.base import Run
@@ -68,7 +67,7 @@ def training_speakers(verifier: dellk.Verifier, data: Path, count: int, seconds:
     """Each speaker's `sex` is the group of impostors: those of one sex, age group and language."""
     clips: list[Utterance] = chosen_clips(read_part(str(data)), count, seconds)
     ages, languages = (optional_map(str(data), name, "SPEAKER VALUE") for name in ("spk2age", "spk2lang"))
-    with Loop(Run(skip_failed=True), Record()) as loop:
+    with Loop(Run(skip_failed=True)) as loop:
         for name, spoken in grouped_by("speaker", clips).items():
             for audio in by_speaker(read_clips(spoken, verifier, None, loop)):
                 yield replace(audio, sex=f"{audio.sex} {int(ages.get(name, 18)) < 18} {languages.get(name)}")

@@ -37,7 +37,10 @@ class _Job(click.ParamType):
 
 
 class Command(click.Command):
-    """A callback's parameters that are annotated with a settings class or `Run` are built from their options."""
+    """A callback's parameters that are annotated with a settings class or `Run` are built from their options.
+
+    One that is named `output` brings --resume and --overwrite.
+    """
 
     def __init__(
         self,
@@ -47,7 +50,6 @@ class Command(click.Command):
         shards: bool = False,
         skips: bool = False,
         blas: bool = False,
-        output: str | None = "output",
         writes: str | Collection[str] | Callable[[Mapping[str, Any]], Collection[str]] = (),
         files: Callable[[str], list[str | None]] | None = None,
         has_record: bool = False,
@@ -55,7 +57,7 @@ class Command(click.Command):
     ) -> None:
         super().__init__(name, epilog=f"\b\nExample:\n  {example}", **keywords)
         assert self.callback
-        self.blas, self.output = blas, output
+        self.blas = blas
         self.writes, self.files, self.has_record = writes, files, has_record
         parameters = inspect.signature(self.callback).parameters
         self.hints = {name: parameter.annotation for name, parameter in parameters.items()}
@@ -67,7 +69,7 @@ class Command(click.Command):
             self._add("--job", "Do only shard I of N, counted from 1.", type=_Job())
         if shards or skips:
             self._add("--skip-failed", "Go on without entries that fail; they are listed and recorded.", is_flag=True)
-        if output:
+        if "output" in self.hints:
             self._add("--resume", "Do nothing if the output is up to date with these inputs and options.", is_flag=True)
             self._add("--overwrite", "Replace an existing output, even if it is another kind of file.", is_flag=True)
         self._add(
@@ -125,7 +127,7 @@ class Command(click.Command):
             arguments["run"] = Run(threads, job, given.get("skip_failed", False), can_skip="skip_failed" in given)
         assert self.callback
         action = functools.partial(self.callback, **arguments)
-        if self.output:
+        if "output" in self.hints:
             self._write_output(action, given)
         else:
             with ledger.tracing():
@@ -136,9 +138,7 @@ class Command(click.Command):
         from dellk.runner.resume import has_started, resumable
 
         name, output = str(self.name), given["output"]
-        several = next((given[param.name] for param in self.params if param.nargs == -1), ())
-        kinds = self.writes(given) if callable(self.writes) else self.writes
-        outputs = Outputs(name, given, several, kinds, self.files, self.has_record)
+        outputs = Outputs(self, given)
         if not given["overwrite"]:
             outputs.check(is_rerun=given["resume"] and has_started(name, output))
 

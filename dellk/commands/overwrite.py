@@ -7,10 +7,11 @@ a file is that output, a hidden note beside the file does.
 import contextlib
 import json
 import os
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from dellk.commands.command import Command
 from dellk.errors import DellkError
 from dellk.io.kaldi.specifiers import parse_write
 from dellk.io.store.atomic import hidden_beside, is_output_stream, write_text
@@ -34,27 +35,21 @@ _REMEDY = "end with the name of the output, or pass --overwrite to replace this 
 class Outputs:
     """The files that a command line names as outputs, each with the kinds that it may replace."""
 
-    def __init__(
-        self,
-        command: str,
-        given: Mapping[str, Any],
-        inputs: Sequence[str],
-        kinds: str | Collection[str],
-        files: Callable[[str], list[str | None]] | None,
-        has_record: bool,
-    ) -> None:
-        """`inputs` are the arguments of which the command takes any number. `@command` declares the rest."""
-        self.command, self.inputs = command, inputs
+    def __init__(self, command: Command, given: Mapping[str, Any]) -> None:
+        self.command = command.name
+        # The arguments of which the command takes any number.
+        self.inputs = next((given[param.name] for param in command.params if param.nargs == -1), ())
+        kinds = command.writes(given) if callable(command.writes) else command.writes
         if isinstance(kinds, str):
             kinds = {kinds}
         paths = [given["output"]]
-        if files:
-            paths = files(given["output"])
+        if command.files:
+            paths = command.files(given["output"])
         elif TABLE in kinds:
             paths = _table_files(given["output"], self.inputs)
         self.main = dict.fromkeys(filter(None, paths), kinds)
         self.further = {given[option]: {kind} for option, kind in _OPTIONS.items() if given.get(option)}
-        self.has_records = has_record or TABLE in kinds or SCORES in kinds
+        self.has_records = command.has_record or TABLE in kinds or SCORES in kinds
         self.other_words = [*self.inputs, *(word for name, word in given.items() if name not in ("output", *_OPTIONS))]
 
     def check(self, is_rerun: bool) -> None:

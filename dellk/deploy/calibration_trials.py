@@ -15,7 +15,6 @@ from dellk.deploy.system import Embedding
 from dellk.deploy.verifier import Verifier
 from dellk.errors import DellkError
 from dellk.io.lists.data_dir import Utterance
-from dellk.io.store.records import Record
 from dellk.parallel import ordered_map
 from dellk.runner.loop import Loop
 from dellk.settings.base import Run
@@ -90,7 +89,7 @@ def read_trials(
     verifier: Verifier, clips: Sequence[Utterance], max_speakers: int, channel: int | None, run: Run
 ) -> CalibrationTrials:
     """From labelled clips of speakers whom the verifier was not trained on. Clips that fail are passed over."""
-    with Loop(replace(run, skip_failed=True), Record()) as loop:
+    with Loop(replace(run, skip_failed=True)) as loop:
         read = read_clips(chosen_clips(clips, max_speakers, _TRAINING_SIDE_SECONDS), verifier, channel, loop)
         speakers = embed_speakers(verifier, by_speaker(read), _TRAINING_SIDE_SECONDS, run.threads)
     return score_speakers(verifier, speakers)

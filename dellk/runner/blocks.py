@@ -56,8 +56,7 @@ def keyed_blocks(table: Table, check: Check, loop: Loop, max_bytes: float) -> It
         mine = np.arange(len(table.index))[shard_span(len(table.index), loop.run.job)]
         yield from keyed_blocks_at(table, mine, check, loop, max_bytes)
         return
-    for batch in batched_by_cost(loop.values(table, check), lambda item: _dense_bytes(item[1]), max_bytes):
-        loop.done += len(batch)
+    for batch in batched_by_cost(loop.each(table, check), lambda item: _dense_bytes(item[1]), max_bytes):
         yield [key for key, _ in batch], stack([value for _, value in batch])
 
 

@@ -11,7 +11,6 @@ from dellk.errors import DellkError
 from dellk.io.kaldi.table_reader import Table, open_table
 from dellk.io.lists.text import read_map
 from dellk.io.store.lineage import common_lineage
-from dellk.io.store.records import Record
 from dellk.runner.blocks import blocks, load_block
 from dellk.runner.loop import Loop
 from dellk.runner.values import VectorCheck
@@ -37,8 +36,7 @@ class Labelled:
             present = places >= 0
             if not present.any():
                 raise DellkError(f"{table.name} has none of the utterances in {utt2spk}; check both files")
-            for key in compress(keys, ~present):
-                loop.fail_absent(key, table)
+            loop.fail_absent(compress(keys, ~present), table)
             label_of = np.full(len(table.index), -1)
             label_of[places[present]] = labels[present]
             self._parts.append((table, np.flatnonzero(label_of >= 0), label_of))
@@ -77,4 +75,4 @@ class Labelled:
 def open_labelled(sources: list[str], utt2spk: str, run: Run, may_be_zero: bool = False) -> Iterator[Labelled]:
     with ExitStack() as opened:
         tables = [opened.enter_context(open_table(source, "vectors")) for source in sources]
-        yield Labelled(tables, utt2spk, opened.enter_context(Loop(run, Record(), "vectors")), may_be_zero)
+        yield Labelled(tables, utt2spk, opened.enter_context(Loop(run, "vectors")), may_be_zero)

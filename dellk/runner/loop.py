@@ -10,6 +10,7 @@ from dellk.errors import BadEntry, DellkError, naming, some
 from dellk.errors import log as log
 from dellk.io.kaldi.entries import Entry, Index
 from dellk.io.kaldi.table_reader import Table
+from dellk.io.kaldi.table_writer import table_writer
 from dellk.io.store import ledger
 from dellk.io.store.records import Record
 from dellk.parallel import batched_by_cost, ordered_map
@@ -59,10 +60,10 @@ def check_shards(jobs: dict[str, Sequence[int] | None]) -> list[str]:
 class Loop:
     """Leaving the `with` block raises if entries failed and may not be skipped, so open outputs before it."""
 
-    def __init__(self, run: Run, record: Record, noun: str = "utterances") -> None:
-        self.run, self.record, self.noun = run, record, noun
+    def __init__(self, run: Run, noun: str = "utterances") -> None:
+        self.run, self.noun = run, noun
         self.done = 0
-        self._failed: dict[str, str] = {}
+        self.failed: dict[str, str] = {}  # why, by key
         self._must_stop = False
         self._shows_bar = False
         self._bars = ExitStack()
@@ -74,25 +75,27 @@ class Loop:
         self._bars.close()
         if kind:
             return
-        if self._must_stop or (self._failed and not self.done and not self.run.job):
+        if self._must_stop or (self.failed and not self.done and not self.run.job):
             raise self._failure()
-        for key, why in self._failed.items():
+        for key, why in self.failed.items():
             log.warning("skipped %s: %s", key, why)
-        self.record.failed.update(self._failed)
-        log.info("%d %s done, %d failed", self.done, self.noun, len(self._failed))
+        log.info("%d %s done, %d failed", self.done, self.noun, len(self.failed))
 
     def fail(self, key: str, why: object, permitted: bool = False, lasting: bool = False) -> None:
         """--resume tries the step again, unless the failure is `lasting`: sure to recur on the same input files."""
         if not lasting:
             ledger.note_stream()  # the cause, such as a missing decoder, may go away without any file changing
-        self._failed[key] = str(why)
+        self.failed[key] = str(why)
         self._must_stop |= not (permitted or self.run.skip_failed)
-        if self._must_stop and len(self._failed) >= _GIVE_UP_AFTER:
+        if self._must_stop and len(self.failed) >= _GIVE_UP_AFTER:
             raise self._failure(", and the rest were not tried")
 
-    def fail_absent(self, key: str, table: Table) -> None:
-        earlier = table.record.failed.get(key)
-        self.fail(key, f"not in {table.name}" + (f", as it failed earlier: {earlier}" if earlier else ""), lasting=True)
+    def fail_absent(self, keys: Iterable[str], table: Table) -> None:
+        for key in keys:
+            why = f"not in {table.name}"
+            if earlier := table.record.failed.get(key):
+                why += f", as it failed earlier: {earlier}"
+            self.fail(key, why, lasting=True)
 
     def stop_if_failed(self) -> None:
         """Before costly work whose result would be thrown away."""
@@ -114,15 +117,31 @@ class Loop:
             bar = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
             yield from self._bars.enter_context(bar).track(items, total, description=self.noun)
 
+    def write_table(
+        self, target: str, record: Record, results: Iterable[tuple[str, Value]], compress: bool = False
+    ) -> None:
+        """In place of the `with` block, for `results` that this loop makes as they are asked for."""
+        with table_writer(target, record, compress) as write, self:
+            for key, value in results:
+                write(key, value)
+            record.failed |= self.failed
+
+    def each(self, table: Table, check: Callable[[Value], Any]) -> Iterator[tuple[str, Any]]:
+        """As `values`, for this job's shard. An entry counts as done unless the caller fails it."""
+        for key, value in self.values(table, check, shard(table.entries, self.run.job)):
+            yield key, value
+            if key not in self.failed:
+                self.done += 1
+        has_entries = self.done or self.failed or (isinstance(table.entries, Sized) and len(table.entries))
+        if not (has_entries or table.record.job):  # a shard may be empty
+            raise DellkError(f"{table.name} is empty, so no {self.noun} were read; check the step that wrote it")
+
     def values(
-        self, table: Table, check: Callable[[Value], Any], entries: Iterable[Entry] | None = None
+        self, table: Table, check: Callable[[Value], Any], entries: Iterable[Entry]
     ) -> Iterator[tuple[str, Any]]:
-        """What `check` makes of each entry, by default of this job's shard. A BadEntry fails just that one."""
-        is_empty = entries is None and not table.record.job  # until an entry shows otherwise; a shard may be empty
-        if entries is None:
-            entries = shard(table.entries, self.run.job)
+        """What `check` makes of each of these entries. A BadEntry fails just that one."""
         for entry in self.progress(entries):
-            is_empty = loaded = False
+            loaded = False
             try:
                 value = entry.load()
                 loaded = True
@@ -133,8 +152,6 @@ class Loop:
                 self.fail(entry.key, why, table.permissive and not loaded, lasting=loaded)
             else:
                 yield entry.key, checked
-        if is_empty and not (isinstance(table.entries, Sized) and len(table.entries)):
-            raise DellkError(f"{table.name} is empty, so no {self.noun} were read; check the step that wrote it")
 
     def map_batches(
         self,
@@ -151,12 +168,11 @@ class Loop:
 
         batches = batched_by_cost(items, lambda item: cost(item[1]), budget)
         for results in ordered_map(keyed, batches, self.run.threads):
-            self.done += len(results)
             yield from results
 
     def _failure(self, note: str = "") -> DellkError:
-        lines = "".join(f"\n  {key}: {why}" for key, why in self._failed.items())
+        lines = "".join(f"\n  {key}: {why}" for key, why in self.failed.items())
         remedy = "Nothing is left."
         if self._must_stop:
             remedy = "Mend them, or pass --skip-failed to go on without them." if self.run.can_skip else "Mend them."
-        return DellkError(f"{len(self._failed)} failed{note}:{lines}\n{remedy}")
+        return DellkError(f"{len(self.failed)} failed{note}:{lines}\n{remedy}")

@@ -69,14 +69,14 @@ def write_tables(
         ]
         return list(map(list, zip(*tables, strict=True)))
 
-    failed: dict[str, str] = {}  # one dictionary, so that every output records the same failures
+    loop = Loop(run)
     with ExitStack() as stack:
         writers = []
         for output, target in zip(outputs, targets, strict=True):
             output.record.job = run.job
-            output.record.failed = failed
+            output.record.failed = loop.failed  # filled in before the record is written
             writers.append(stack.enter_context(table_writer(target, output.record, compress)))
-        loop = stack.enter_context(Loop(run, outputs[0].record))
+        stack.enter_context(loop)
         for key, results in map_utterances(compute, data, channel, audio, perturb, loop, finish=finish, fork=fork):
             for write, result in zip(writers, results, strict=True):
                 write(key, result)

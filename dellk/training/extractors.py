@@ -15,7 +15,6 @@ from dellk.gmm.sampling import FrameSample
 from dellk.io.lists.config import Assignment, parse_values, parsers_of, read_config, settings_from, split_options
 from dellk.io.lists.data_dir import read_utterances
 from dellk.io.store.lineage import FRONT_END_TOPICS
-from dellk.io.store.records import Record
 from dellk.io.store.stages import save_stage
 from dellk.parallel import ordered_map
 from dellk.runner.loop import Loop
@@ -93,7 +92,7 @@ def _sample_frames(
     def features(_: str, blocks: Iterable[np.ndarray], rate: float) -> list[np.ndarray]:
         return list(features_of_all(stages, blocks, rate))
 
-    with Loop(replace(run, skip_failed=True), Record(), "excerpts") as loop:
+    with Loop(replace(run, skip_failed=True), "excerpts") as loop:
         for _, found in map_listed(features, excerpts, channel, PerturbSettings(), loop, fork=True):
             for sample, frames in zip(samples, found, strict=True):
                 sample.add(frames)

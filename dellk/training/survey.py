@@ -14,7 +14,6 @@ from dellk.frontend.band import BandMeter
 from dellk.io.audio import open_recording
 from dellk.io.lists.data_dir import Utterance, optional_map, read_part
 from dellk.io.lists.trial_files import read_key
-from dellk.io.store.records import Record
 from dellk.parallel import ordered_map
 from dellk.runner.loop import Loop
 from dellk.runner.recordings import map_listed
@@ -88,7 +87,7 @@ def bandwidths(utterances: Sequence[Utterance], channel: int | None, run: Run) -
             pass
         return [np.array(meter.bandwidth())]
 
-    with Loop(replace(run, skip_failed=True), Record(), "recordings") as loop:
+    with Loop(replace(run, skip_failed=True), "recordings") as loop:
         return np.array(
             [band for _, (band,) in map_listed(measure, sample, channel, PerturbSettings(), loop, fork=True)]
         )

@@ -41,8 +41,7 @@ class Side:
         """The place of each row's id. An id that the table lacks fails, and gets -1."""
         places = self.table.find(column.names)
         used = distinct(column.codes)
-        for code in used[places[used] < 0]:
-            self.loop.fail_absent(column.names[code], self.table)
+        self.loop.fail_absent((column.names[code] for code in used[places[used] < 0]), self.table)
         return places[column.codes]
 
     def blocks(self, places: np.ndarray, max_bytes: float, max_count: float) -> Iterator[Block]:

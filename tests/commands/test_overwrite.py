@@ -190,7 +190,7 @@ def test_settings_may_extend_other_settings():
 
     seen = []
 
-    @command("try", example="", output=None)
+    @command("try", example="")
     def attempt(settings: Derived):
         seen.append(settings)
 

@@ -11,7 +11,6 @@ from dellk.commands.command import Command
 from dellk.errors import DellkError
 from dellk.io.kaldi.table_reader import read_table
 from dellk.io.kaldi.table_writer import write_table
-from dellk.io.store.records import Record
 from dellk.runner.loop import Loop
 from dellk.settings.base import Run
 from support import COMMANDS, dellk, refused, scores_in, sh, write
@@ -122,7 +121,7 @@ def test_nan_and_empty_features_fail_by_name(feats, ubm):
 
 @pytest.mark.parametrize("can_skip", [False, True])
 def test_skipping_is_advised_only_where_it_can_be_asked_for(can_skip):
-    with pytest.raises(DellkError) as caught, Loop(Run(can_skip=can_skip), Record()) as loop:
+    with pytest.raises(DellkError) as caught, Loop(Run(can_skip=can_skip)) as loop:
         loop.fail("utt", "it is silent")
     assert ("--skip-failed" in str(caught.value)) == can_skip
 

@@ -14,7 +14,6 @@ from dellk.corpus.voices import Voice
 from dellk.errors import DellkError
 from dellk.io.lists.data_dir import read_utterances
 from dellk.io.store import ledger
-from dellk.io.store.records import Record
 from dellk.runner.loop import Loop
 from dellk.runner.recordings import map_listed
 from dellk.runner.workers import forked_map
@@ -39,9 +38,9 @@ def lengths(data, threads=2, **keywords):
     def compute(key, blocks, rate):
         return [np.array([sum(map(len, blocks)), os.getpid(), int(key[-1])])]
 
-    with Loop(Run(threads=threads, skip_failed=True), record := Record()) as loop:
+    with Loop(Run(threads=threads, skip_failed=True)) as loop:
         results = dict(map_listed(compute, read_utterances(data), None, PerturbSettings(), loop, **keywords))
-    return {key: arrays[0] for key, arrays in results.items()}, record.failed
+    return {key: arrays[0] for key, arrays in results.items()}, loop.failed
 
 
 def test_commands_write_the_same_bytes_with_workers(data):

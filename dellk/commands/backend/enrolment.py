@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, replace
+from typing import Any
 
 import click
 import numpy as np
@@ -10,14 +11,11 @@ from dellk.backend.svm_scorer import Svm
 from dellk.commands.command import arguments, command
 from dellk.errors import DellkError, naming
 from dellk.io.kaldi.table_reader import Table, open_table
-from dellk.io.kaldi.table_writer import table_writer
 from dellk.io.lists.enrolments import read_enrolments
 from dellk.io.store.kinds import TABLE
-from dellk.io.store.records import Record
 from dellk.io.store.references import FileRef, StageRef
 from dellk.io.store.stages import StoredStage, lineage_after_nap, open_stage
 from dellk.io.store.trained import holds_ubm, load_ubm_with_lineage
-from dellk.parallel import batched_by_cost
 from dellk.runner.blocks import load_block
 from dellk.runner.loop import Loop, shard
 from dellk.runner.values import VectorCheck
@@ -63,17 +61,17 @@ def _write_models(
         record.stages.append(scorer.reference)
         record.files = {"utterances": FileRef.to(source), "utt2model": FileRef.to(utt2model)}  # for cohort checks
 
-        def cost(enrolment: tuple[str, list[Value]]) -> int:
-            return sum(value.nbytes + work_bytes for value in enrolment[1])
+        def cost(utterances: list[Value]) -> int:
+            return sum(value.nbytes + work_bytes for value in utterances)
 
-        with table_writer(target, record) as write, Loop(run, record, "models") as loop:
-            for batch in batched_by_cost(loop.progress(_enrolments(listed, table, check, loop)), cost, _BATCH_BYTES):
-                loop.stop_if_failed()
-                with naming(scorer_name):
-                    models = scorer.stage.enroll([utterances for _, utterances in batch])
-                for (name, _), model in zip(batch, models, strict=True):
-                    write(name, model)
-                loop.done += len(batch)
+        def enroll(batch: list[list[Value]]) -> Any:
+            loop.stop_if_failed()
+            with naming(scorer_name):
+                return scorer.stage.enroll(batch)
+
+        loop = Loop(replace(run, threads=1), "models")  # the scorer has threads of its own
+        enrolments = loop.progress(_enrolments(listed, table, check, loop))
+        loop.write_table(target, record, loop.map_batches(enroll, enrolments, cost, _BATCH_BYTES))
 
 
 def _enrolments(
@@ -83,12 +81,12 @@ def _enrolments(
     names = list(dict.fromkeys(name for utterances in listed.values() for name in utterances))
     places = dict(zip(names, table.find(names).tolist(), strict=True))
     mine = list(shard(listed, loop.run.job))
-    for name in (name for model in mine for name in listed[model] if places[name] < 0):
-        loop.fail_absent(name, table)
+    loop.fail_absent((name for model in mine for name in listed[model] if places[name] < 0), table)
     loop.stop_if_failed()
     for model in mine:
         present = table.index[np.array([places[name] for name in listed[model] if places[name] >= 0], int)]
         if utterances := [value for _, value in loop.values(table, check, present)]:
+            loop.done += 1
             yield model, utterances
         else:
             loop.fail(model, "none of its enrolment utterances is left")
@@ -123,7 +121,7 @@ def train_svm(
         directions, nap_lineage = stored.stage.directions, lineage_after_nap(stored)
     with open_table(background_vectors, "vectors") as table:
         lineage = table.lineage_with(str(nap), nap_lineage)
-        with Loop(replace(run, job=None), Record(), "background vectors") as loop:
+        with Loop(replace(run, job=None), "background vectors") as loop:
             check = VectorCheck() if directions is None else VectorCheck(directions.shape[1], str(nap))
             if not len(table.index):
                 raise DellkError(f"{table.name} is empty, so there is no background; check the step that wrote it")

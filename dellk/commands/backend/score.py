@@ -17,7 +17,6 @@ from dellk.io.lists.declared import ListSettings
 from dellk.io.lists.trial_files import read_trials, write_columns
 from dellk.io.store.kinds import SCORES
 from dellk.io.store.lineage import NORMALISATION, Lineage, common_lineage
-from dellk.io.store.records import Record
 from dellk.io.store.references import FileRef, StageRef
 from dellk.io.store.stages import StoredStage, resolve
 from dellk.runner.loop import Loop, log, shard_span
@@ -89,7 +88,7 @@ def score(
             record.stages.append(StageRef.of(Normaliser.kind, asdict(settings), cohort=cohort, impostors=impostors))
         elif settings != CohortSettings():
             raise DellkError("--top and --zt need a cohort; give --cohort, --impostors or both")
-        with recorded_output(output, record) as file, Loop(run, record, "trials") as loop:
+        with recorded_output(output, record) as file, Loop(run, "trials") as loop:
             model_side = Side(model_table, loop, stored.stage)
             test_side = Side(test_table, loop, stored.stage, stored.stage.takes_features)
             blocks = TableScorer(scoring_by(stored.stage, normaliser), model_side, test_side)
@@ -97,6 +96,7 @@ def score(
                 _every_pair(blocks, file, loop)
             else:
                 _listed(blocks, trial_list, file, loop)
+            record.failed |= loop.failed
 
 
 def _scorer(models: Table, source: str | None) -> StoredStage[Scorer]:
@@ -127,7 +127,7 @@ def _normaliser(
     def read(source: str | None, *kinds: str) -> tuple[np.ndarray, Batch]:
         if not source:
             return np.zeros(0), None
-        with open_table(source) as table, Loop(replace(run, job=None), Record(), "cohort entries") as loop:
+        with open_table(source) as table, Loop(replace(run, job=None), "cohort entries") as loop:
             if table.record.kind not in (*kinds, None):
                 raise DellkError(f"{table.name} holds {table.record.kind}, not {kinds[0]}; check the options")
             common_lineage(lineage, (table.name, table.record.lineage))

@@ -20,7 +20,6 @@ from dellk.io.lists.experiment import log_sizes, write_folders
 from dellk.io.lists.text import read_rows
 from dellk.io.lists.trial_files import read_key
 from dellk.io.store.atomic import new_folder, write_text
-from dellk.io.store.records import Record
 from dellk.parallel import ordered_map
 from dellk.runner.loop import Loop
 from dellk.scoring.trials import Trials, match_names, require_names
@@ -28,7 +27,7 @@ from dellk.settings.base import Run
 from dellk.settings.corpus import ProtocolSettings
 
 
-@command("prepare-data", output=None, skips=True, example="dellk prepare-data recordings data")
+@command("prepare-data", skips=True, example="dellk prepare-data recordings data")
 @arguments("AUDIO_DIR", "DATA")
 @click.option(
     "--layout", type=click.Choice(["folders", "librispeech", "voxceleb"]), default="folders", show_default=True
@@ -58,7 +57,7 @@ def prepare_data(
     found = folder_clips(audio_dir, layout, pattern)
     if layout == "folders" and not pattern and (hint := root_hint(audio_dir, found)):
         log.warning("%s, or use --layout or --pattern", hint)
-    with Loop(run, Record(), "files") as loop:
+    with Loop(run, "files") as loop:
         clips = [replace(clip, channel=channel) for clip in found]
         if layout == "folders":
             clips = _usable(clips, loop)
@@ -145,7 +144,6 @@ def _listed(key: Trials, is_target: np.ndarray, models: list[str], tests: list[U
 
 @command(
     "prepare-sre06",
-    output=None,
     example="dellk prepare-sre06 --audio sre06 --audio sre04 --trn male.trn --trn female.trn key sre04.list data",
 )
 @arguments("KEY", "TRAINING_LIST", "DATA")

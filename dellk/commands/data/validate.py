@@ -10,7 +10,7 @@ from dellk.io.lists.validation import validate_data
 from dellk.settings.base import Run
 
 
-@command("validate", output=None, example="dellk validate data")
+@command("validate", example="dellk validate data")
 @arguments("DATA")
 @click.option("--skip-failed", is_flag=True, help="Only warn of audio and features that are missing or unusable.")
 @channel_option

@@ -14,7 +14,7 @@ from dellk.settings.corpus import SynthesisSettings
 from dellk.workspace_files import workspace
 
 
-@command("init", output=None, example="dellk init my-experiments")
+@command("init", example="dellk init my-experiments")
 @arguments("DIR")
 def init(dir: str) -> None:
     origin = workspace()
@@ -32,7 +32,7 @@ def init(dir: str) -> None:
     log.info("copied recipes/ and conf/; try %s", Path(dir, "recipes/demo/run.sh"))
 
 
-@command("synthesize", output=None, example="dellk synthesize synthetic_audio")
+@command("synthesize", example="dellk synthesize synthetic_audio")
 @arguments("DIR")
 def synthesize(dir: str, settings: SynthesisSettings) -> None:
     try:

@@ -16,7 +16,6 @@ from dellk.deploy.speaker_audio import SIDE_SECONDS, by_speaker, chosen_clips, f
 from dellk.errors import log, naming
 from dellk.io.lists.data_dir import Utterance
 from dellk.io.store.atomic import write_text
-from dellk.io.store.records import Record
 from dellk.runner.loop import Loop
 from dellk.settings.base import Run
 
@@ -36,7 +35,7 @@ def adapt(model: str, audio: str, output: str, channel: int | None, as_json: boo
         clips = random.Random(0).sample(clips, min(len(clips), adaptation.MAX_UNLABELLED_FILES))
 
     def read() -> Iterator[tuple[Utterance, np.ndarray]]:
-        with Loop(run, Record(), "files") as loop:
+        with Loop(run, "files") as loop:
             yield from read_clips(clips, verifier, channel, loop, check=True)
 
     with naming(audio):

@@ -65,7 +65,7 @@ def enroll(
     log.info("enrolled %s in %s from %s", who, output, _count(sum(map(len, speakers.values())), "file"))
 
 
-@command("gallery", output=None, example="dellk gallery --remove 'Ann Lee' staff.gallery")
+@command("gallery", example="dellk gallery --remove 'Ann Lee' staff.gallery")
 @arguments("GALLERY")
 @click.option("--remove", multiple=True, metavar="NAME", help="Remove this speaker, in place of listing them all.")
 @json_option

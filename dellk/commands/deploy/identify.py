@@ -25,7 +25,7 @@ from dellk.settings.deploy import DecisionSettings, SpeechSettings
 _FAILED = "failed"
 
 
-@command("identify", output=None, skips=True, example="dellk identify voices.dellk staff.gallery calls/*.wav")
+@command("identify", skips=True, example="dellk identify voices.dellk staff.gallery calls/*.wav")
 @arguments("MODEL", "GALLERY", "AUDIO...")
 @click.option("--top", type=click.IntRange(1), default=1, show_default=True, metavar="N", help="Speakers to print.")
 @click.option("--timeline", is_flag=True, help="Print when each enrolled speaker speaks, in audio of any length.")

@@ -18,7 +18,7 @@ from dellk.settings.deploy import DecisionSettings, SpeechSettings
 EXIT_STATUS = {ACCEPT: 0, REJECT: 3, UNDECIDED: 4}  # 1 is an error, and 2 a wrong command line
 
 
-@command("verify", output=None, example="dellk verify voices.dellk caller.speaker today.wav")
+@command("verify", example="dellk verify voices.dellk caller.speaker today.wav")
 @arguments("MODEL", "SPEAKER", "AUDIO")
 @channel_option
 @json_option
@@ -41,7 +41,7 @@ def verify(
     _report(verdict, as_json, asked)
 
 
-@command("compare", output=None, example="dellk compare campplus.network monday.wav today.wav")
+@command("compare", example="dellk compare campplus.network monday.wav today.wav")
 @arguments("MODEL", "A", "B")
 @channel_option
 @json_option

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, replace
-from itertools import chain
+from itertools import chain, compress
 
 import numpy as np
 import xxhash
@@ -17,7 +17,6 @@ from dellk.extractors.ivectors import IvectorExtractor
 from dellk.io.kaldi.table_reader import Table, open_table
 from dellk.io.lists.text import read_first_column
 from dellk.io.store.lineage import common_lineage
-from dellk.io.store.records import Record
 from dellk.io.store.stages import open_stage, save_stage
 from dellk.io.store.trained import load_ubm_with_lineage
 from dellk.runner.blocks import blocks, keyed_blocks, keyed_blocks_at
@@ -79,7 +78,7 @@ def train_ivector(ubm: str, stats: str, output: str, keys: str | None, settings:
 def accumulate_ivector(extractor: str, stats: str, output: str, keys: str | None, run: Run) -> None:
     """The first EXTRACTOR comes from train-ivector --em-steps 0."""
     stored = open_stage(extractor, IvectorExtractor)
-    with open_table(stats, "statistics", one_pass=not (run.job or keys)) as table, Loop(run, Record()) as loop:
+    with open_table(stats, "statistics", one_pass=not (run.job or keys)) as table, Loop(run) as loop:
         lineage = table.lineage_with(extractor, stored.lineage)
         check = StatisticsCheck(stored.stage.check_statistics)
         found = _listed(table, keys, check, loop)
@@ -120,8 +119,7 @@ def _listed(
         raise DellkError(f"{keys} is empty; its first column should name the training utterances")
     wanted = list(shard(wanted, loop.run.job))
     places = table.index.places(wanted)
-    for row in np.flatnonzero(places < 0):
-        loop.fail_absent(wanted[row], table)
+    loop.fail_absent(compress(wanted, places < 0), table)
     return keyed_blocks_at(table, places[places >= 0], check, loop, _BLOCK_BYTES)
 
 
@@ -134,7 +132,7 @@ def _survey(
     size = 0
     held: list[np.ndarray] = []
     others: list[str] = []
-    with Loop(run, Record()) as loop:
+    with Loop(run) as loop:
         for block_keys, block in _listed(table, keys, check, loop):
             digest.update(block.data)
             size += block.nbytes
@@ -146,7 +144,7 @@ def _survey(
 
     def again() -> Iterator[np.ndarray]:
         yield from held
-        reader = Loop(replace(run, skip_failed=False), Record())  # these were usable a moment ago
+        reader = Loop(replace(run, skip_failed=False))  # these were usable a moment ago
         yield from (block for _, block in blocks(table, places, check, reader, _BLOCK_BYTES))
         reader.stop_if_failed()
 

@@ -10,7 +10,6 @@ from dellk.commands.options import channel_option, first_order_option
 from dellk.gmm.fit import fitting
 from dellk.gmm.posteriors import check_frames, utterance_statistics
 from dellk.io.kaldi.table_reader import open_table
-from dellk.io.kaldi.table_writer import table_writer
 from dellk.io.store.kinds import TABLE
 from dellk.io.store.records import Record
 from dellk.io.store.trained import load_ubm_with_lineage
@@ -45,13 +44,12 @@ def accumulate_stats(ubm: str, feats: str, output: str, first_order: bool, exact
         lineage = table.lineage_with(ubm, ubm_lineage)
         record = table.record.derived("statistics", run.job, **lineage)
         record.settings = {"first_order": first_order, "exact": not selecting}
-        with table_writer(output, record) as write, Loop(run, record) as loop:
-            utterances = loop.values(table, check)
-            if not ubm_lineage.keys() & table.record.lineage.keys() & {"front end", "network"}:
-                utterances = fitting(model.gmm, utterances)  # no record says that they fit
-            results = loop.map_batches(compute, utterances, lambda f: f.nbytes + result_bytes, _BATCH_BYTES[selecting])
-            for key, statistics in results:
-                write(key, statistics)
+        loop = Loop(run)
+        utterances = loop.each(table, check)
+        if not ubm_lineage.keys() & table.record.lineage.keys() & {"front end", "network"}:
+            utterances = fitting(model.gmm, utterances)  # no record says that they fit
+        results = loop.map_batches(compute, utterances, lambda f: f.nbytes + result_bytes, _BATCH_BYTES[selecting])
+        loop.write_table(output, record, results)
 
 
 @command(

@@ -12,10 +12,8 @@ from dellk.commands.command import arguments, command
 from dellk.errors import BadEntry, DellkError
 from dellk.extractors.supervectors import FeatureMap, RankTable, Supervectors, map_estimate, rank_sample
 from dellk.io.kaldi.table_reader import open_table
-from dellk.io.kaldi.table_writer import table_writer
 from dellk.io.store.kinds import TABLE
 from dellk.io.store.lineage import Lineage
-from dellk.io.store.records import Record
 from dellk.io.store.references import StageRef
 from dellk.io.store.trained import load_quantizer
 from dellk.parallel import batched_by_cost
@@ -54,11 +52,10 @@ def make_supervectors(
         counts = background if feature_map.rank_table else None
         described = {"kernel": asdict(kernel), "exact": table.record.settings.get("exact", False)}
         record.stages.append(StageRef.of(Supervectors.kind, described, ubm=ubm, counts=counts))
-        with table_writer(output, record) as write, Loop(run, record) as loop:
-            cost = functools.partial(_mapped_bytes, feature_map)
-            budget = _RANK_BATCH_BYTES if feature_map.rank_table else _BATCH_BYTES
-            for key, vector in loop.map_batches(compute, loop.values(table, check), cost, budget):
-                write(key, vector)
+        cost = functools.partial(_mapped_bytes, feature_map)
+        budget = _RANK_BATCH_BYTES if feature_map.rank_table else _BATCH_BYTES
+        loop = Loop(run)
+        loop.write_table(output, record, loop.map_batches(compute, loop.each(table, check), cost, budget))
 
 
 def _feature_map(
@@ -80,19 +77,15 @@ def _feature_map(
 
 
 def _rank_table(source: str, feature_map: FeatureMap, quantizer_path: str, lineage: Lineage, run: Run) -> RankTable:
-    with (
-        open_table(source, "statistics") as table,
-        Loop(replace(run, job=None), Record(), "background vectors") as loop,
-    ):
+    with open_table(source, "statistics") as table, Loop(replace(run, job=None), "background vectors") as loop:
         table.lineage_with(quantizer_path, lineage)
         entries = table.index[rank_sample(len(table.index))]
         check = functools.partial(_check, feature_map, quantizer_path)
-        usable = {key for key, _ in loop.values(replace(table, entries=entries), check)}
+        usable = {key for key, _ in loop.each(replace(table, entries=entries), check)}
         loop.stop_if_failed()
         counts = (check(entry.load()) for entry in entries if entry.key in usable)
         batches = batched_by_cost(counts, functools.partial(_mapped_bytes, feature_map), _RANK_BATCH_BYTES)
         weights = (map_estimate(stack(batch), feature_map.prior, feature_map.tau) for batch in batches)
-        loop.done = len(usable)
         return RankTable.from_batches(weights, len(usable), len(feature_map.prior))
 
 

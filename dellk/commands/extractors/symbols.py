@@ -1,6 +1,5 @@
 """train-vocab and count-symbols: counts from symbol sequences or from Kaldi posteriors."""
 
-from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -11,7 +10,6 @@ from dellk.errors import BadEntry, DellkError
 from dellk.extractors.ngrams import Vocabulary
 from dellk.io.kaldi.objects import read_posteriors
 from dellk.io.kaldi.table_reader import Table, open_table
-from dellk.io.kaldi.table_writer import table_writer
 from dellk.io.lists.symbols import open_sequences
 from dellk.io.store.kinds import TABLE
 from dellk.io.store.records import Record
@@ -32,16 +30,9 @@ _MAX_EVENTS = 100_000_000
 @click.option("--posteriors", is_flag=True, help="SYMBOLS is a table of Kaldi posteriors.")
 def train_vocab(symbols: str, output: str, posteriors: bool, settings: VocabularySettings, run: Run) -> None:
     """SYMBOLS has lines of a key and its symbols, or is a table of integer vectors such as an alignment."""
-    with _open(symbols, posteriors, one_pass=True) as table, Loop(run, Record(), "sequences") as loop:
-
-        def sequences() -> Iterator[Any]:
-            for _, sequence in loop.values(table, _checked):
-                loop.done += 1
-                yield sequence
-
-        vocabulary = (
-            Vocabulary.from_posteriors(sequences()) if posteriors else Vocabulary.from_texts(sequences(), settings)
-        )
+    with _open(symbols, posteriors, one_pass=True) as table, Loop(run, "sequences") as loop:
+        sequences = (sequence for _, sequence in loop.each(table, _checked))
+        vocabulary = Vocabulary.from_posteriors(sequences) if posteriors else Vocabulary.from_texts(sequences, settings)
     log.info("the vocabulary has %d events", len(vocabulary.prior))
     save_vocabulary(output, vocabulary)
 
@@ -58,15 +49,9 @@ def count_symbols(vocab: str, symbols: str, output: str, run: Run) -> None:
             raise BadEntry("none of its events is in the vocabulary")
         return counts
 
-    record = Record("statistics", lineage, job=run.job)
-    with (
-        _open(symbols, vocabulary.settings is None, one_pass=not run.job) as table,
-        table_writer(output, record) as write,
-        Loop(run, record, "sequences") as loop,
-    ):
-        for key, counts in loop.values(table, count):
-            write(key, counts)
-            loop.done += 1
+    loop = Loop(run, "sequences")
+    with _open(symbols, vocabulary.settings is None, one_pass=not run.job) as table:
+        loop.write_table(output, Record("statistics", lineage, job=run.job), loop.each(table, count))
 
 
 def _open(source: str, posteriors: bool, one_pass: bool) -> AbstractContextManager[Table]:

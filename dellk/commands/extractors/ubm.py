@@ -16,7 +16,6 @@ from dellk.gmm.posteriors import check_frames
 from dellk.gmm.sampling import FrameSample
 from dellk.io.kaldi.table_reader import Table, open_table
 from dellk.io.store.lineage import common_lineage
-from dellk.io.store.records import Record
 from dellk.io.store.trained import load_ubm_with_lineage, save_ubm
 from dellk.parallel import batched_by_cost, ordered_map
 from dellk.runner.loop import Loop, log
@@ -34,8 +33,9 @@ _ACCUMULATORS = AccumulatorFiles(
 def sample_frames(feats: str, settings: UbmSettings, run: Run) -> tuple[np.ndarray, Table]:
     """A random sample in random order, and the table that it came from."""
     sample = FrameSample(settings.sample_size, settings.seed)
-    with open_table(feats, "features", one_pass=True) as table, Loop(run, Record()) as loop:
-        loop.done = sum(1 for _ in loop.values(table, lambda value: sample.add(as_features(value, may_be_empty=True))))
+    with open_table(feats, "features", one_pass=True) as table, Loop(run) as loop:
+        for _ in loop.each(table, lambda value: sample.add(as_features(value, may_be_empty=True))):
+            pass  # adding is the check, so that an error names its entry
     frames = sample.frames()
     log.info("training on %d of %d frames", len(frames), sample.seen)
     return frames, table
@@ -91,18 +91,17 @@ def accumulate_ubm(ubm: str, feats: str, output: str, run: Run) -> None:
         check_frames(model.gmm, frames)
         return frames
 
-    def accumulate(batch: list[tuple[str, np.ndarray]]) -> tuple[int, em.Accumulator]:
+    def accumulate(batch: list[tuple[str, np.ndarray]]) -> em.Accumulator:
         frames = np.concatenate([frames for _, frames in batch])
         blocks = np.array_split(frames, len(frames) // (2 * _BLOCK_FRAMES) + 1)
-        return len(batch), functools.reduce(operator.add, (em.accumulate(model, block) for block in blocks))
+        return functools.reduce(operator.add, (em.accumulate(model, block) for block in blocks))
 
     totals = em.accumulate(model, no_frames)
-    with open_table(feats, "features", one_pass=not run.job) as table, Loop(run, Record()) as loop:
+    with open_table(feats, "features", one_pass=not run.job) as table, Loop(run) as loop:
         lineage = table.lineage_with(ubm, ubm_lineage)
-        batches = batched_by_cost(loop.values(table, check), lambda item: len(item[1]), _BLOCK_FRAMES)
-        for count, part in ordered_map(accumulate, batches, run.threads):
+        batches = batched_by_cost(loop.each(table, check), lambda item: len(item[1]), _BLOCK_FRAMES)
+        for part in ordered_map(accumulate, batches, run.threads):
             totals += part
-            loop.done += count
     _ACCUMULATORS.save(output, totals, lineage, run.job or table.record.job)
 
 

@@ -12,7 +12,6 @@ from dellk.commands.command import arguments, command
 from dellk.commands.options import channel_option
 from dellk.errors import DellkError, naming
 from dellk.io.kaldi.table_reader import Table, open_table
-from dellk.io.kaldi.table_writer import table_writer
 from dellk.io.store.kinds import TABLE
 from dellk.io.store.records import Record
 from dellk.io.store.stages import StoredStage, open_stage
@@ -76,9 +75,8 @@ def extract_vectors(
         lineage = table.lineage_with(stage_source, stored.lineage)
         record = table.record.derived("vectors", run.job, **lineage | _made_by(stored))
         record.stages.append(stored.reference)
-        with table_writer(output, record, compress) as write, Loop(run, record) as loop:
-            for key, vector in _extracted(stored.stage, table, is_statistics, loop):
-                write(key, vector)
+        loop = Loop(run)
+        loop.write_table(output, record, _extracted(stored.stage, table, is_statistics, loop), compress)
 
 
 def _made_by(stored: StoredStage[Any]) -> dict[str, str]:
@@ -101,7 +99,7 @@ def _extracted(extractor: Any, table: Table, is_statistics: bool, loop: Loop) ->
     if is_statistics:
         check = StatisticsCheck(extractor.check_statistics)
         return map_blocks(extractor.from_statistics, table, check, loop, _BATCH_BYTES)
-    utterances = loop.values(table, partial(features_for, extractor))
+    utterances = loop.each(table, partial(features_for, extractor))
     return loop.map_batches(extractor.extract, utterances, lambda frames: frames.nbytes, _BATCH_BYTES)
 
 
@@ -121,6 +119,5 @@ def transform(transform: str, vectors: str, output: str, run: Run) -> None:
             with naming(transform):
                 return stored.stage(block)
 
-        with table_writer(output, record) as write, Loop(run, record, "vectors") as loop:
-            for key, vector in map_blocks(apply, table, VectorCheck(), loop, _BATCH_BYTES):
-                write(key, vector)
+        loop = Loop(run, "vectors")
+        loop.write_table(output, record, map_blocks(apply, table, VectorCheck(), loop, _BATCH_BYTES))

@@ -17,7 +17,6 @@ from dellk.frontend.features import FrontEnd
 from dellk.frontend.finish import finish_features
 from dellk.frontend.kaldi import energy_vad
 from dellk.io.kaldi.table_reader import open_table
-from dellk.io.kaldi.table_writer import table_writer
 from dellk.io.store.kinds import TABLE
 from dellk.io.store.lineage import FRONT_END_TOPICS
 from dellk.io.store.records import Record
@@ -74,13 +73,14 @@ def extract_mfcc(
     front_end = FrontEnd(mfcc, vad, finish, check_band=checks_band(audio, perturb))
     parts = (mfcc, finish) if vad_table else (mfcc, vad, finish)
     record = Record().derived("features", run.job, **{FRONT_END_TOPICS[type(part)]: asdict(part) for part in parts})
-    with _decisions(vad_table) as decisions, table_writer(output, record) as write, Loop(run, record) as loop:
+    with _decisions(vad_table) as decisions:
 
         def compute(key: str, blocks: Iterable[np.ndarray], rate: float) -> list[np.ndarray]:
             return [front_end.from_blocks(Audio(blocks, rate, key), rate, decisions(key))]
 
-        for key, (features,) in map_utterances(compute, data_dir, channel, audio, perturb, loop, fork=True):
-            write(key, features)
+        loop = Loop(run)
+        results = map_utterances(compute, data_dir, channel, audio, perturb, loop, fork=True)
+        loop.write_table(output, record, ((key, features) for key, (features,) in results))
 
 
 def _file_in(folder: str, name: str) -> str | None:
@@ -138,13 +138,14 @@ def finish_feats(
         used |= asdict(vad)
     with open_table(cepstra, "features", one_pass=not run.job) as table, _decisions(vad_table) as decisions:
         record = table.record.derived("features", run.job, **{"finish-feats setting": used})
-        with table_writer(output, record) as write, Loop(run, record) as loop:
-            for key, frames in loop.values(table, as_features):
+        loop = Loop(run)
+
+        def finished() -> Iterator[tuple[str, np.ndarray]]:
+            for key, frames in loop.each(table, as_features):
                 try:
-                    voiced = energy_vad(frames[:, 0], vad) if by_energy and frames.size else decisions(key)
-                    finished = finish_features(frames, voiced, finish)
+                    voiced = energy_vad(frames[:, 0], vad) if by_energy else decisions(key)
+                    yield key, finish_features(frames, voiced, finish)
                 except DellkError as error:
                     loop.fail(key, error)
-                else:
-                    write(key, finished)
-                    loop.done += 1
+
+        loop.write_table(output, record, finished())

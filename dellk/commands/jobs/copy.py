@@ -14,7 +14,7 @@ from dellk.commands.command import arguments, command
 from dellk.errors import DellkError, some
 from dellk.io.kaldi.gmm import kaldi_gmm_bytes
 from dellk.io.kaldi.table_reader import Table, open_table
-from dellk.io.kaldi.table_writer import recorded_output, table_writer
+from dellk.io.kaldi.table_writer import recorded_output
 from dellk.io.lists.declared import ListSettings
 from dellk.io.lists.text import read_first_column
 from dellk.io.store import trained
@@ -84,10 +84,8 @@ def listed_places(table: Table, keys: str, run: Run) -> np.ndarray:
 
 
 def copy_entries(table: Table, target: str, record: Record, run: Run) -> None:
-    with table_writer(target, record) as write, Loop(run, record, "entries") as loop:
-        for key, value in loop.values(table, lambda value: value):
-            write(key, value)
-            loop.done += 1
+    loop = Loop(run, "entries")
+    loop.write_table(target, record, loop.each(table, lambda value: value))
 
 
 def append_scores(source: str, has_record: bool, file: IO[bytes], columns: ListSettings) -> None:

@@ -20,7 +20,7 @@ from dellk.io.streams import open_input
 from dellk.runner.values import describe
 
 
-@command("info", output=None, example="dellk info ubm")
+@command("info", example="dellk info ubm")
 @arguments("FILE")
 @json_option
 def info(file: str, as_json: bool, columns: ListSettings) -> None:

@@ -9,7 +9,6 @@ from dellk.settings.launch import LaunchSettings
 
 @command(
     "run",
-    output=None,
     context_settings={"allow_interspersed_args": False},
     example="dellk run --slurm --mem 2G JOB=1:8 log/mfcc.JOB.log dellk extract-mfcc --job JOB/8 data feats.JOB.ark",
 )

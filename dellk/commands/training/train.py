@@ -11,7 +11,7 @@ from dellk.settings.training import TrainSettings
 from dellk.training.recipe import Recipe
 
 
-@command("train", output=None, skips=True, example="dellk train --network campplus.network data exp/best")
+@command("train", skips=True, example="dellk train --network campplus.network data exp/best")
 @arguments("DATA", "EXP")
 @click.option("--network", metavar="NETWORK", help="Start from this imported network's embeddings.")
 @channel_option
