@@ -32,7 +32,7 @@ class QueuedTask:
 @dataclass(frozen=True)
 class Job:
     number: str
-    cluster: str | None
+    where: list[str]  # the option that names its cluster, if sbatch named one
 
     @classmethod
     def submit(cls, options: Sequence[str], script: str) -> Job:
@@ -45,13 +45,13 @@ class Job:
                 f"sbatch gave no job id, but {answer[-300:]!r}; look for the job with squeue and cancel it"
             )
         number, cluster = found[-1]
-        return cls(number, cluster or None)
+        return cls(number, [f"--clusters={cluster}"] if cluster else [])
 
     def queued_tasks(self) -> list[QueuedTask]:
         """None are left some minutes after the array has ended."""
         options = ["--noheader", "--all", "--states=all", "--format=%i %T %r", f"--jobs={self.number}"]
         try:
-            answer = _call(["squeue", *self._cluster_option(), *options])
+            answer = _call(["squeue", *self.where, *options])
         except DellkError as error:
             if "Invalid job id" in str(error):
                 return []
@@ -61,12 +61,9 @@ class Job:
 
     def cancel(self) -> None:
         try:
-            _call(["scancel", *self._cluster_option(), self.number])
+            _call(["scancel", *self.where, self.number])
         except DellkError as error:
             log.warning("%s; cancel job %s by hand", error, self.number)
-
-    def _cluster_option(self) -> list[str]:
-        return [f"--clusters={self.cluster}"] if self.cluster else []
 
 
 def _call(command: list[str], stdin: str = "", seconds: float | None = _ANSWER_SECONDS) -> str:

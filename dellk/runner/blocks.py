@@ -41,20 +41,13 @@ def blocks(
             yield found, matrix
 
 
-def keyed_blocks_at(
-    table: Table, places: np.ndarray, check: Check, loop: Loop, max_bytes: float
-) -> Iterator[tuple[Sequence[str], Matrix]]:
-    """As `blocks`, with keys for places. They count as done."""
-    for usable, matrix in blocks(table, places, check, loop, max_bytes):
-        loop.done += len(usable)
-        yield table.index.keys[usable].tolist(), matrix
-
-
 def keyed_blocks(table: Table, check: Check, loop: Loop, max_bytes: float) -> Iterator[tuple[Sequence[str], Matrix]]:
     """This job's part of any table, even a stream. They count as done."""
     if isinstance(table.entries, Index) and len(table.entries):
         mine = np.arange(len(table.index))[shard_span(len(table.index), loop.run.job)]
-        yield from keyed_blocks_at(table, mine, check, loop, max_bytes)
+        for usable, matrix in blocks(table, mine, check, loop, max_bytes):
+            loop.done += len(usable)
+            yield table.index.keys[usable].tolist(), matrix
         return
     for batch in batched_by_cost(loop.each(table, check), lambda item: _dense_bytes(item[1]), max_bytes):
         yield [key for key, _ in batch], stack([value for _, value in batch])

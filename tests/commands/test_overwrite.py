@@ -112,7 +112,9 @@ def test_an_output_that_0_2_0_noted_is_replaced(samples):
 
 
 def test_few_commands_declare_no_kind_that_they_write():
-    undeclared = {name for name, found in COMMANDS.items() if getattr(found, "output", None) and not found.writes}
+    undeclared = {
+        name for name, found in COMMANDS.items() if "output" in getattr(found, "hints", ()) and not found.writes
+    }
     assert undeclared == {"make-lists", "hold-out", "fuse", "merge", "sum-ubm-accs", "sum-ivector-accs"}
 
 

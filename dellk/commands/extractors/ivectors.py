@@ -19,8 +19,8 @@ from dellk.io.lists.text import read_first_column
 from dellk.io.store.lineage import common_lineage
 from dellk.io.store.stages import open_stage, save_stage
 from dellk.io.store.trained import load_ubm_with_lineage
-from dellk.runner.blocks import blocks, keyed_blocks, keyed_blocks_at
-from dellk.runner.loop import Loop, log, shard
+from dellk.runner.blocks import blocks, keyed_blocks
+from dellk.runner.loop import Loop, log
 from dellk.runner.values import StatisticsCheck
 from dellk.settings.base import Run
 from dellk.settings.baselines import IvectorSettings
@@ -111,16 +111,15 @@ def _progress(sums: IvectorSums) -> str:
 def _listed(
     table: Table, keys: str | None, check: StatisticsCheck, loop: Loop
 ) -> Iterator[tuple[Sequence[str], np.ndarray]]:
-    """As `keyed_blocks`, for this job's part of the entries that `keys` names, or of all."""
-    if not keys:
-        return keyed_blocks(table, check, loop, _BLOCK_BYTES)
-    wanted = read_first_column(keys)
-    if not wanted:
-        raise DellkError(f"{keys} is empty; its first column should name the training utterances")
-    wanted = list(shard(wanted, loop.run.job))
-    places = table.index.places(wanted)
-    loop.fail_absent(compress(wanted, places < 0), table)
-    return keyed_blocks_at(table, places[places >= 0], check, loop, _BLOCK_BYTES)
+    """As `keyed_blocks`, for the entries that `keys` names, or for all."""
+    if keys:
+        wanted = read_first_column(keys)
+        if not wanted:
+            raise DellkError(f"{keys} is empty; its first column should name the training utterances")
+        places = table.index.places(wanted)
+        loop.fail_absent(compress(wanted, places < 0), table)
+        table = replace(table, entries=table.index[places[places >= 0]])
+    return keyed_blocks(table, check, loop, _BLOCK_BYTES)
 
 
 def _survey(
