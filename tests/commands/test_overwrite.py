@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -182,11 +181,9 @@ class TestCheckOptions:
 
 
 def test_settings_may_extend_other_settings():
-    @dataclass(frozen=True, kw_only=True)
     class Base(Settings):
         first: int = setting(1, "")
 
-    @dataclass(frozen=True, kw_only=True)
     class Derived(Base):
         second: int = setting(2, "")
 

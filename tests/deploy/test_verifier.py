@@ -1,7 +1,7 @@
 """Exported models in use, and what they refuse."""
 
 import shutil
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -68,7 +68,6 @@ def test_a_version_1_experiment_exports_and_its_speakers_stay_with_their_model(s
 
 
 def test_a_setting_that_is_newer_than_a_file_takes_its_default():
-    @dataclass(frozen=True, kw_only=True)
     class Later(api.MfccSettings):
         novelty: int = setting(7, "A setting of a later release.")
 
