@@ -72,6 +72,8 @@ class _Part(DataDirectory):
             f"the commands in {self.folder}/wav.scp name programs or files that are not found",
             f"check the PATH, and note that {_WHERE_PATHS_START}",
         )
+        if unused := " and ".join(name for name in ("feats.scp", "vad.scp") if has_file(self.folder, name)):
+            log.info("%s has a wav.scp, so a recipe starts from the audio, without %s", self.folder, unused)
 
     def _check_features(self, problems: _Problems, skippable: _Problems) -> None:
         feats, vad = f"{self.folder}/feats.scp", f"{self.folder}/vad.scp"
