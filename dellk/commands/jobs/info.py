@@ -16,6 +16,7 @@ from dellk.io.store.container import is_container, parsing
 from dellk.io.store.kinds import AUDIO, KALDI_OBJECT, LISTS, TABLE, ZIP, file_kind, source_kind
 from dellk.io.store.manifest import manifest_model, read_manifest
 from dellk.io.store.records import Record
+from dellk.io.store.references import as_json
 from dellk.io.streams import open_input
 from dellk.runner.values import describe
 
@@ -77,7 +78,7 @@ def _table_facts(source: str) -> dict[str, Any]:
             first = first or f"{entry.key}, {describe(value)}"
             dims.add(value.shape[-1])
     sizes = {"entries": count, "rows": rows or None, "dim": dims.pop() if len(dims) == 1 else None, "first": first}
-    return table.record.to_json(".") | {"kind": table.record.kind or "table"} | sizes
+    return as_json(table.record, ".") | {"kind": table.record.kind or "table"} | sizes
 
 
 def _list_facts(source: str, columns: ListSettings) -> dict[str, Any]:
@@ -98,7 +99,7 @@ def _list_facts(source: str, columns: ListSettings) -> dict[str, Any]:
         "tests": len(trials.tests.names),
         "or": "another list of pairs, such as an utt2spk" if targets is None and trials.scores is None else None,
     }
-    return record.to_json(".") | {"kind": record.kind or "scores", "conditions": list(trials.conditions)} | sizes
+    return as_json(record, ".") | {"kind": record.kind or "scores", "conditions": list(trials.conditions)} | sizes
 
 
 def _audio_facts(source: str) -> dict[str, Any]:
@@ -120,7 +121,7 @@ def _manifest_facts(source: str) -> dict[str, Any]:
                 "model": os.path.relpath(model.path),
             }
     manifest = read_manifest(source)
-    subsystems = [[stage.to_json(".") for stage in chain.stages] for chain in manifest.chains]
+    subsystems = [as_json(chain.stages, ".") for chain in manifest.chains]
     return {
         "kind": "manifest",
         "subsystems": subsystems,

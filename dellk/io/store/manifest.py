@@ -4,13 +4,13 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from dellk.errors import DellkError, naming
 from dellk.io.store.lineage import Lineage, completed, flattened, fused_lineage, require_same_system, stored_fusion
 from dellk.io.store.records import check_version, read_record, write_json
-from dellk.io.store.references import FileRef, StageRef
+from dellk.io.store.references import FileRef, StageRef, as_json
 from dellk.io.streams import open_input
 from dellk.scoring.calibration import Fusion
 
@@ -64,12 +64,8 @@ class Manifest:
 
 def write_manifest(path: str, manifest: Manifest) -> None:
     folder = os.path.dirname(os.path.realpath(path))
-    chains = [
-        {"lineage": chain.lineage, "stages": [stage.to_json(folder) for stage in chain.stages]}
-        for chain in manifest.chains
-    ]
-    body = {"subsystems": chains, "fusion": asdict(manifest.fusion), "calibrated": manifest.calibrated}
-    write_json(path, "manifest", body)
+    body = {"subsystems": manifest.chains, "fusion": manifest.fusion, "calibrated": manifest.calibrated}
+    write_json(path, "manifest", as_json(body, folder))
 
 
 def read_manifest(path: str) -> Manifest:

@@ -12,7 +12,7 @@ from dellk.io.store import ledger, old_marks
 from dellk.io.store.atomic import write_text
 from dellk.io.store.fingerprints import hash_file, matches
 from dellk.io.store.lineage import Lineage, common_lineage, completed
-from dellk.io.store.references import FileRef, StageRef
+from dellk.io.store.references import FileRef, StageRef, as_json
 
 FORMAT_VERSION = 3
 
@@ -30,11 +30,6 @@ class Record:
     def derived(self, kind: str, job: tuple[int, int] | None = None, **lineage: Any) -> Record:
         """The record of an output made from this input. What is made from a whole shard is a shard too."""
         return Record(kind, self.lineage | lineage, {}, job or self.job, dict(self.failed), list(self.stages))
-
-    def to_json(self, folder: str) -> dict[str, Any]:
-        stages = [stage.to_json(folder) for stage in self.stages]
-        files = {role: file.to_json(folder) for role, file in self.files.items()}
-        return vars(self) | {"stages": stages, "files": files}
 
     @classmethod
     def from_json(cls, body: dict[str, Any], folder: str) -> Record:
@@ -55,7 +50,7 @@ def write_record(path: str, record: Record, content_path: str) -> str:
     """`content_path` holds the bytes that are about to become `path`. Returns their fingerprint."""
     ends = old_marks.ends(content_path)  # the head tells a damaged file from another tool's
     content = {"bytes": ends["bytes"], "head": ends["head"], "xxh3": hash_file(content_path)}
-    write_json(record_path(path), "record", record.to_json(os.path.dirname(record_path(path))) | {"content": content})
+    write_json(record_path(path), "record", as_json(record, os.path.dirname(record_path(path))) | {"content": content})
     return content["xxh3"]
 
 

@@ -1,5 +1,6 @@
 """How one stored file points to another, so that a later change of that file is noticed."""
 
+import json
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -79,6 +80,11 @@ class StageRef:
         files = {name: FileRef.from_json(file, folder) for name, file in stored["files"].items()}
         return cls(stored["kind"], dict(stored["settings"]), files)
 
-    def to_json(self, folder: str) -> dict[str, Any]:
-        files = {name: file.to_json(folder) for name, file in self.files.items()}
-        return {"kind": self.kind, "settings": self.settings, "files": files}
+
+def as_json(value: object, folder: str) -> Any:
+    """Plain data, in which a dataclass is its fields and the paths of files start from `folder`."""
+
+    def plain(item: object) -> dict[str, Any]:
+        return item.to_json(folder) if isinstance(item, FileRef) else vars(item)
+
+    return json.loads(json.dumps(value, default=plain))
