@@ -9,9 +9,10 @@ import json
 import os
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
-from dellk.commands.command import Command
+import click
+
 from dellk.errors import DellkError
 from dellk.io.kaldi.specifiers import parse_write
 from dellk.io.store.atomic import hidden_beside, is_output_stream, write_text
@@ -32,10 +33,20 @@ _OPTIONS = {"det": PICTURE, "decisions": LIST}  # those that name a further outp
 _REMEDY = "end with the name of the output, or pass --overwrite to replace this file"
 
 
+class Declared(Protocol):
+    """What `@command` says of a command."""
+
+    name: str | None
+    params: list[click.Parameter]
+    writes: str | Collection[str] | Callable[[Mapping[str, Any]], Collection[str]]
+    files: Callable[[str], list[str | None]] | None
+    has_record: bool
+
+
 class Outputs:
     """The files that a command line names as outputs, each with the kinds that it may replace."""
 
-    def __init__(self, command: Command, given: Mapping[str, Any]) -> None:
+    def __init__(self, command: Declared, given: Mapping[str, Any]) -> None:
         self.command = command.name
         # The arguments of which the command takes any number.
         self.inputs = next((given[param.name] for param in command.params if param.nargs == -1), ())
