@@ -228,10 +228,11 @@ def voxceleb():
         tasks[name] = whole.seconds + each * (VOXCELEB_UTTERANCES / TASKS - count)
         row(name, f"{whole.seconds - each * count:.1f}", f"{1000 * each:.1f}", f"{whole.megabytes:.0f}")
     os.rename("out.ark", "acc")
-    os.link("acc", "twin")
+    for number in range(10):
+        os.link("acc", f"acc.{number}")
     steps = {
-        "sum-ivector-accs, one": "sum-ivector-accs acc /dev/null",
-        "sum-ivector-accs, two": "sum-ivector-accs acc twin /dev/null",
+        "sum-ivector-accs, one": "sum-ivector-accs acc first",
+        "sum-ivector-accs, ten": "sum-ivector-accs acc.* sum",
         "update-ivector": "update-ivector start acc next",
     }
     measured["voxceleb"] = tasks | once | run("the sums of an EM step", steps)
@@ -246,7 +247,9 @@ def estimate():
     def array(name):
         return tasks[name] + whole["accumulate-stats, one task of 100"] + whole["merge"]
 
-    adding = (TASKS - 1) * (tasks["sum-ivector-accs, two"] - tasks["sum-ivector-accs, one"])
+    # As in the baselines' recipe, a second array adds the tasks' sums in tens, and the update adds those.
+    nine_more = tasks["sum-ivector-accs, ten"] - tasks["sum-ivector-accs, one"]
+    adding = tasks["sum-ivector-accs, ten"] + nine_more
     em_step = array("accumulate-ivector") + adding + tasks["update-ivector"]
     stages = {
         "lists": whole["validate"] + whole["make-lists"],

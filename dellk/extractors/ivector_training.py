@@ -25,7 +25,7 @@ _RIDGE = 1.0  # in frames; a Gaussian that no utterance reached keeps its mean a
 
 @dataclass
 class IvectorSums:
-    """Sums over utterances, in float64."""
+    """Sums over utterances, in float64 while they are gathered."""
 
     weighted: np.ndarray  # (M, packed): count * E[v v.T]
     cross: np.ndarray  # (M, D, R + 1): residuals E[v].T

@@ -65,7 +65,15 @@ if [[ $systems == *ivector* ]] && stage 4 "the i-vector extractor"; then
     earlier=$ivectors/extractor.$((pass - 1))
     queue_shards extractor accumulate-ivector "$earlier" "$ubm/stats/train.scp" "$ivectors/split$nj/acc.$pass.JOB"
     launch extractor
-    step update-ivector "$earlier" "$ivectors/split$nj/acc.$pass".* "$ivectors/extractor.$pass"
+    sums=("$ivectors/split$nj/acc.$pass".*)
+    if ((nj >= 16)); then # one process would take longer to add them than the jobs took to make them
+      adders=$(awk -v count="$nj" 'BEGIN { print int(sqrt(count)) }')
+      partial=$ivectors/split$nj/sum.$pass
+      nj=$adders queue_shards extractor sum-ivector-accs "${sums[@]}" "$partial.JOB"
+      launch extractor
+      sums=("$partial".*)
+    fi
+    step update-ivector "$earlier" "${sums[@]}" "$ivectors/extractor.$pass"
   done
   queue_shards ivectors extract-vectors "$ivectors/extractor.$across_jobs" "$ubm/stats/all.scp" "$ivectors/split$nj/JOB.ark"
   launch ivectors

@@ -135,6 +135,12 @@ def test_jobs_agree_with_one_process(stats):
             dellk("accumulate-ivector", "--keys", "keys", "--job", f"{job}/3", step, "stats.scp", acc)
         dellk("sum-ivector-accs", *accs, "sum")
         dellk("update-ivector", step, *(["sum"] if step else accs), step + 1)
+    for job in (1, 2):
+        dellk("sum-ivector-accs", "--job", f"{job}/2", *accs, f"part.{job}")
+    dellk("update-ivector", 1, "part.1", "part.2", "in two levels")
+    np.testing.assert_allclose(loadings_in("in two levels"), loadings_in("whole"), atol=1e-4)
+    assert "missing: 2" in refused("update-ivector", 1, "part.1", "out")
+    assert "use fewer jobs" in refused("sum-ivector-accs", "--job", "1/4", *accs, "out")
     np.testing.assert_allclose(loadings_in("2"), loadings_in("whole"), atol=1e-4)
     assert open_stage("2", IvectorExtractor).lineage == open_stage("whole", IvectorExtractor).lineage
     assert "missing: 2" in refused("update-ivector", 1, "acc.1", "acc.3", "out")

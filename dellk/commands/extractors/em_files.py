@@ -15,7 +15,7 @@ from dellk.io.store import ledger
 from dellk.io.store.atomic import is_output_stream
 from dellk.io.store.container import Container, open_container, write_container
 from dellk.io.store.lineage import Lineage, common_lineage
-from dellk.runner.loop import check_shards
+from dellk.runner.loop import check_shards, shard_span
 
 
 class Checkpoint:
@@ -53,24 +53,25 @@ class AccumulatorFiles[Sums]:
     kind: str
     sums_type: type[Sums]
     numbers: dict[str, str]  # the header's key for each field that is a number
-    largest: str  # the array that is not loaded when only the header is wanted
 
     def save(self, path: str, sums: Sums, lineage: Lineage, job: Sequence[int] | None) -> None:
         arrays = {field.name: getattr(sums, field.name) for field in dataclasses.fields(sums)}  # type: ignore[arg-type]
         header = {"lineage": lineage, "job": job} | {key: arrays.pop(name) for name, key in self.numbers.items()}
         write_container(path, Container(self.kind, header, arrays))
 
-    def summed(self, paths: Sequence[str]) -> tuple[Sums, Lineage]:
-        """The headers are checked first, and then only two accumulators are in memory at a time."""
+    def summed(self, paths: Sequence[str], job: tuple[int, int] | None = None) -> tuple[Sums, Lineage]:
+        """Of all, or of a job's share. All headers are checked first; two accumulators at most are in memory."""
         if len(set(map(os.path.realpath, paths))) < len(paths):
             raise DellkError("an accumulator is listed twice; list each once")
         jobs, lineages = {}, {}
         for path in paths:
-            with open_container(path, self.kind, leave_out=self.largest) as container:
+            with open_container(path, self.kind, leave_out="") as container:  # every array
                 jobs[path] = container.header["job"]
                 lineages[path] = container.header["lineage"]
         lineage = common_lineage(*lineages.items())
-        first, *others = check_shards(jobs)
+        if job and job[1] > len(paths):
+            raise DellkError(f"{len(paths)} accumulators cannot be shared among {job[1]} jobs; use fewer jobs")
+        first, *others = check_shards(jobs)[shard_span(len(paths), job)]
         total: Any = self._load(first)
         for path in others:
             total += self._load(path)

@@ -28,7 +28,7 @@ from dellk.stage import State
 
 _CACHE_BYTES = 1 << 30  # statistics beyond this are read again in each EM step
 _BLOCK_BYTES = 16 << 20
-_ACCUMULATORS = AccumulatorFiles("ivector-accumulator", IvectorSums, {"gain": "gain"}, "weighted")
+_ACCUMULATORS = AccumulatorFiles("ivector-accumulator", IvectorSums, {"gain": "gain"})
 _TOPIC = "i-vector extractor"
 
 
@@ -83,13 +83,16 @@ def accumulate_ivector(extractor: str, stats: str, output: str, keys: str | None
         check = StatisticsCheck(stored.stage.check_statistics)
         found = _listed(table, keys, check, loop)
         sums = training.accumulate(stored.stage, chain.from_iterable(block for _, block in found), run.threads)
+    # Half the bytes to write and add. The products that were summed are float32 anyway.
+    sums.weighted, sums.cross = sums.weighted.astype(np.float32), sums.cross.astype(np.float32)
     _ACCUMULATORS.save(output, sums, lineage | {_TOPIC: stored.identity}, run.job or table.record.job)
 
 
-@command("sum-ivector-accs", example="dellk sum-ivector-accs acc.1 acc.2 acc.sum")
+@command("sum-ivector-accs", shards=True, example="dellk sum-ivector-accs acc.1 acc.2 acc.sum")
 @arguments("ACCS...", "SUM>")
-def sum_ivector_accs(accs: tuple[str, ...], output: str) -> None:
-    _ACCUMULATORS.save(output, *_ACCUMULATORS.summed(accs), None)
+def sum_ivector_accs(accs: tuple[str, ...], output: str, run: Run) -> None:
+    """With --job, each task is given all the ACCS and adds its share, so that update-ivector has few left to add."""
+    _ACCUMULATORS.save(output, *_ACCUMULATORS.summed(accs, run.job), run.job)
 
 
 @command("update-ivector", writes="ivector", example="dellk update-ivector extractor acc.1 acc.2 extractor.next")

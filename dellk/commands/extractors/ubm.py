@@ -26,7 +26,7 @@ from dellk.sparse import Value
 
 _BLOCK_FRAMES = 1 << 17
 _ACCUMULATORS = AccumulatorFiles(
-    "accumulator", em.Accumulator, {"log_likelihood": "log_likelihood", "frame_count": "frames"}, "moments"
+    "accumulator", em.Accumulator, {"log_likelihood": "log_likelihood", "frame_count": "frames"}
 )
 
 

@@ -80,7 +80,7 @@ def parsing(file: IO[bytes], name: str, *kinds: str, leave_out: str | None = Non
                 if kinds and kind not in kinds:
                     raise DellkError(f"this is a {kind} file, not {wanted}; check the order of the arguments")
                 members = [member.removesuffix(".npy") for member in archive.namelist() if member != "header.npy"]
-                kept = [member for member in members if not (leave_out and member.endswith(leave_out))]
+                kept = [member for member in members if leave_out is None or not member.endswith(leave_out)]
                 arrays = {member: _read_array(archive, member) for member in kept}
             yield Container(kind, header, arrays)
         except _DAMAGE:
