@@ -16,6 +16,7 @@ import pytest
 import soundfile
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.signal import correlate
 
 from dellk.corpus.voices import Voice
 from dellk.errors import DellkError
@@ -58,7 +59,8 @@ STEREO = {
     "two.ogg": "-ac 2",
 }
 # Older ffmpeg programs keep AAC's padding and drop AMR's pauses, so they are no reference for these lengths.
-TRUE_SECONDS = {"index_first.m4a": 4, "two.m4a": 4, "a.amr": 221 * 0.02}
+# Nor is plain decoding for WMA, whose first frame has a timestamp above 0. Its 4 s fill 63 frames.
+TRUE_SECONDS = {"index_first.m4a": 4, "two.m4a": 4, "a.amr": 221 * 0.02, "a.wma": 63 * 0.064}
 
 
 def ffmpeg(*arguments):
@@ -124,6 +126,60 @@ def test_joined_files_are_read_to_the_end(coded, names):
     joined = write("joined", b"".join(coded[name] for name in names))
     # Versions of FFmpeg lose a frame or two at a seam.
     assert assert_as_ffmpeg(joined, 0.35, same_samples=False) == pytest.approx(4 * len(names), abs=0.5)
+
+
+PAUSE = "-i a.wav -af asetpts=PTS+gte(T\\,2)*15/TB"
+LATE = "-f lavfi -i color=size=16x16:rate=2:duration=19 -itsoffset 15 -i a.wav"
+OFFSET = "-i a.wav -output_ts_offset 30000"
+
+
+@pytest.mark.parametrize(
+    ("options", "name"),
+    [(PAUSE, name) for name in ("a.webm", "a.m4a", "a.opus", "a.ogg", "a.oga", "a.spx", "a.mka", "a.wma", "a.ts")]
+    + [(f"{PAUSE} -ac 2 -c:a aac", "a.flv"), (f"{PAUSE} -movflags empty_moov -frag_duration 1000000", "a.mp4")]
+    + [(LATE, name) for name in ("a.mp4", "a.mov", "a.mkv", "a.webm", "a.wmv", "a.ogv")]
+    + [(OFFSET, name) for name in ("a.opus", "a.ogg", "a.mka", "a.ts")],
+)
+def test_a_position_is_that_of_ffmpeg_ss(coded, options, name):
+    write("a.wav", coded["pcm.wav"]), ffmpeg(*options.split(), name)
+    seconds = 4 if options == OFFSET else 19
+    start = seconds - 0.9
+    samples, rate = read_audio(name)
+    assert len(samples) / rate == pytest.approx(seconds, abs=0.25)
+    with open_recording(name) as recording:
+        assert recording.seconds() == len(samples) / rate
+    with open_recording(name) as recording:
+        around = recording.samples(start - 0.2, start + 0.7, None)
+    output = f"-t 0.5 -af aresample={rate}:first_pts=0 -ac 1 -f f32le -"
+    expected = np.frombuffer(ffmpeg("-ss", str(start), "-i", name, *output.split()), "f4")
+    match = correlate(around, expected, "valid")
+    assert match.argmax() / rate == pytest.approx(0.2, abs=0.04) and match.max() > 0.7 * expected @ expected
+    assert not samples[4 * rate : 14 * rate].any() or options == OFFSET
+
+
+def test_samples_that_run_ahead_of_the_clock_stay_on_time(coded):
+    ffmpeg("-i", write("a.wav", coded["pcm.wav"]), "-af", "asetpts=0.9*PTS", "-c:a", "flac", "a.mka")
+    samples, rate = read_audio("a.mka")
+    assert len(samples) / rate == pytest.approx(3.6, abs=0.1)
+
+
+def test_an_endless_pause_is_refused(coded):
+    ffmpeg("-i", write("a.wav", coded["pcm.wav"]), "-af", r"asetpts=PTS+gte(T\,2)*90000/TB", "a.webm")
+    with pytest.raises(DellkError, match="skip over 6 hours"):
+        read_audio("a.webm")
+
+
+@pytest.mark.parametrize("name", ["pcm.wav", "a.flac", "a.opus", "a.aiff", "xing.mp3"])
+def test_tags_before_the_audio_change_nothing(coded, name):
+    tag = b"ID3\3\0\0\0\0\x28\1" + bytes(0x28 * 128 + 1)
+    np.testing.assert_equal(read_audio(tag + tag + coded[name]), read_audio(coded[name]))
+
+
+@pytest.mark.parametrize("riff_size", [bytes(4), b"\xff" * 4])
+def test_a_streamed_wav_is_read_past_a_stale_size_as_by_kaldi(coded, riff_size):
+    whole = coded["pcm.wav"]
+    stale = whole[:4] + riff_size + whole[8:40] + struct.pack("<I", 4096) + whole[44:]
+    np.testing.assert_equal(read_audio(stale), read_audio(whole))
 
 
 def test_an_mp3_that_is_cut_between_frames_is_refused(coded):
@@ -220,7 +276,10 @@ def test_the_duration_is_that_of_the_samples_and_is_read_from_a_header_that_can_
 
 
 def test_single_ogg_streams_and_wav_do_not_load_ffmpeg(coded):
-    names = [write(name, coded[name]) for name in ("a.opus", "a.flac", "pcm.wav")]
+    names = [write(name, coded[name]) for name in ("a.opus", "a.ogg", "a.flac", "pcm.wav")]
+    forms = {"long.opus": "-frame_duration 120", "cbr.opus": "-vbr off", "two_blocks.ogg": "-ar 44100 -q:a 8"}
+    ffmpeg("-i", "pcm.wav", *(word for name in forms for word in (*forms[name].split(), name)))
+    names += forms
     script = (
         "import sys; from dellk.io.audio import read_audio as r; [*map(r, sys.argv[1:])]; print('av' in sys.modules)"
     )

@@ -49,6 +49,12 @@ def source_name(source: AudioSource) -> str:
 
 def _start(fd: int, decoders: ExitStack) -> Recording:
     head, size = os.pread(fd, _HEAD_BYTES, 0), os.fstat(fd).st_size
+    if head.startswith(b"ID3"):
+        tag_bytes = 10 + sum(byte << shift for byte, shift in zip(head[6:10], (21, 14, 7, 0), strict=False))
+        if os.pread(fd, 2, tag_bytes).isalpha():  # a container's name, where MPEG audio was to be expected
+            with open(fd, "rb", closefd=False) as file:
+                file.seek(tag_bytes)
+                return _start(decoders.enter_context(_copied(file)).fileno(), decoders)
     if recording := wav.start(fd, head, size):
         return recording
     from dellk.io.audio import sndfile  # each decoder is slow to import

@@ -12,7 +12,7 @@ import numpy as np
 from av.container import InputContainer
 
 from dellk.errors import DellkError
-from dellk.io.audio.framing import TRUNCATED, Framing
+from dellk.io.audio.framing import JITTER_SECONDS, TRUNCATED, Framing
 from dellk.io.audio.recording import BLOCK_SAMPLES, Recording
 from dellk.parallel import batched_by_cost
 
@@ -23,6 +23,7 @@ _STATE_THEIR_LENGTH = ("ape", "flac", "mp3", "tta", "wv")  # and have no sizes t
 _TAGS = (b"ID3", b"TAG", b"APETAGEX", b"OpusHead", b"OpusTags")  # they lie between the frames of joined files
 _PADDING_SECONDS = 0.3  # an encoder's, which a stated length may count
 _MAX_LOST = 0.01  # of the packets
+_MAX_PAUSED_HOURS = 6  # in all; more is a damaged timestamp
 
 
 def start(fd: int, framing: Framing, decoders: ExitStack) -> Recording:
@@ -39,7 +40,7 @@ def start(fd: int, framing: Framing, decoders: ExitStack) -> Recording:
     first = next(frames, None)  # only a decoded frame is sure of its rate and channels
     if first is None:
         raise DellkError("cannot decode this as audio: it holds no samples, or it is truncated")
-    return Recording(first.sample_rate, first.layout.nb_channels, _blocks(first, frames))
+    return Recording(first.sample_rate, first.layout.nb_channels, _blocks(first, frames, container))
 
 
 def _open(fd: int, size: int, ignore_length: bool = False) -> InputContainer:
@@ -76,7 +77,8 @@ def _frames(fd: int, container: InputContainer, track: av.AudioStream) -> Iterat
     may_end_short = container.format.name in ("wav", "caf")
     track.codec_context.thread_count = 1
     try:
-        for packet in container.demux(track):
+        demuxed = container.demux(track)
+        for packet in _rebased(demuxed) if container.format.name == "ogg" and not container.streams.video else demuxed:
             try:
                 frames = packet.decode()
                 bad = packet.is_corrupt and not may_end_short
@@ -98,6 +100,19 @@ def _frames(fd: int, container: InputContainer, track: av.AudioStream) -> Iterat
         raise DellkError("the audio is damaged or truncated (a new stream appears); convert it again") from None
     if lost > 1 + _MAX_LOST * packets:
         raise DellkError(f"the audio is damaged: {lost} of its {packets} packets do not decode; convert it again")
+
+
+def _rebased(packets: Iterator[av.Packet]) -> Iterator[av.Packet]:
+    """FFmpeg times Ogg's first page from 0 even where the stream starts later, as one captured from radio does."""
+    first_page, end, shift = None, 0, None
+    for packet in packets:
+        first_page = first_page or packet.pos
+        if packet.pts is not None and packet.pos == first_page:
+            end = packet.pts + (packet.duration or 0)
+        elif packet.pts is not None:
+            shift = packet.pts - end if shift is None else shift
+            packet.pts -= shift
+        yield packet
 
 
 def _holds_no_audio(track: av.AudioStream, packet: bytes) -> bool:
@@ -126,19 +141,43 @@ def _falls_short(fd: int, container: InputContainer, seconds: float) -> bool:
         return shorter.duration == container.duration
 
 
-def _blocks(first: av.AudioFrame, rest: Iterator[av.AudioFrame]) -> Iterator[np.ndarray]:
+def _blocks(first: av.AudioFrame, rest: Iterator[av.AudioFrame], container: InputContainer) -> Iterator[np.ndarray]:
     channels = first.layout.nb_channels
-    frames = _converted(first, rest)
+    frames = _converted(first, _on_time(chain([first], rest), (container.start_time or 0) / av.time_base))
     parts = (np.frombuffer(cast(bytes, frame.planes[0]), np.float32, frame.samples * channels) for frame in frames)
     for block in batched_by_cost(filter(len, parts), len, BLOCK_SAMPLES):
         yield np.concatenate(block).reshape(-1, channels)
 
 
-def _converted(first: av.AudioFrame, rest: Iterator[av.AudioFrame]) -> Iterator[av.AudioFrame]:
+def _on_time(frames: Iterator[av.AudioFrame], due: float) -> Iterator[av.AudioFrame]:
+    """Each frame where its timestamp puts it, as a player does. `due` is the time at which the file starts."""
+    previous, paused = -np.inf, 0.0
+    for frame in frames:
+        time = due if frame.time is None else frame.time
+        if time < previous - JITTER_SECONDS:  # a joined file starts its own clock
+            due = time
+        previous = time
+        gap = time - due
+        if gap > JITTER_SECONDS:
+            paused += gap
+            if paused > 3600 * _MAX_PAUSED_HOURS:
+                raise DellkError(f"its timestamps skip over {_MAX_PAUSED_HOURS} hours; if it is sound, convert it")
+            for left in range(round(gap * frame.sample_rate), 0, -BLOCK_SAMPLES):
+                zeros = np.zeros((frame.layout.nb_channels, min(left, BLOCK_SAMPLES)), np.float32)
+                silence = av.AudioFrame.from_ndarray(zeros, "fltp", frame.layout.name)
+                silence.sample_rate = frame.sample_rate
+                yield silence
+            due = time
+        if gap > -JITTER_SECONDS:  # or else the samples have run ahead of the clock
+            due += frame.samples / frame.sample_rate
+            yield frame
+
+
+def _converted(first: av.AudioFrame, timed: Iterator[av.AudioFrame]) -> Iterator[av.AudioFrame]:
     """As interleaved floats with the rate and the channels of the first frame, which joined files may leave."""
     channels = first.layout.nb_channels
     floats = "fltp" if channels == 1 else "flt"  # one plane is what most decoders give, and needs no conversion
-    runs = groupby(chain([first], rest), lambda frame: (frame.layout.name, frame.sample_rate, frame.format.name))
+    runs = groupby(timed, lambda frame: (frame.layout.name, frame.sample_rate, frame.format.name))
     for _, frames in runs:
         converter = av.AudioResampler(floats, first.layout, first.sample_rate)
         try:

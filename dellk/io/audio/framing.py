@@ -4,12 +4,16 @@ import enum
 import os
 import re
 import struct
+from itertools import accumulate
 
 from dellk.errors import DellkError
 
 TRUNCATED = "the audio is truncated; copy or convert it again"
+JITTER_SECONDS = 0.05  # by which timestamps may stray from the count of samples
+STREAMED_RIFF = bytes(4), b"\xff" * 4  # with such a RIFF size, Kaldi ignores the size of the data
 
 _SCAN_BYTES = 1 << 20
+_OPUS_FRAME_SAMPLES = (480, 960, 1920, 2880) * 3 + (480, 960) * 2 + (120, 240, 480, 960) * 4
 _ASF_HEADER, _ASF_FILE_PROPERTIES = bytes.fromhex("3026b2758e66cf11"), bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
 _SEGMENT, _CLUSTER, _BLOCK_GROUP, _SIMPLE_BLOCK = b"\x18\x53\x80\x67", b"\x1f\x43\xb6\x75", b"\xa0", b"\xa3"
 
@@ -28,7 +32,7 @@ def check_framing(fd: int, head: bytes, total: int) -> Framing:
     if head[:4] in (b"RIFF", b"RIFX", b"RF64", b"BW64") and head[8:12] == b"WAVE":
         return _wav(fd, head, total)
     if head.startswith(b"OggS"):
-        return _ogg(fd, total)
+        return _ogg(fd, head, total)
     if head.startswith(b"NIST_1A"):
         return _sphere(head, total)
     if head.startswith(b"fLaC"):
@@ -74,6 +78,8 @@ def _wav(fd: int, head: bytes, total: int) -> Framing:
         position, size = chunks[b"data"]
         if b"ds64" in chunks and size == 0xFFFFFFFF:  # RF64 states its sizes there
             size = int.from_bytes(os.pread(fd, 8, chunks[b"ds64"][0] + 8), "little")
+        elif head[4:8] in STREAMED_RIFF:
+            size = 0
         check_size(size, total - position, position)
         if total - position > size and (size == 0 or _is_placeholder(size)):
             return Framing.UNSIZED
@@ -93,19 +99,42 @@ def _caf(fd: int, total: int) -> Framing:
     return Framing.PLAIN
 
 
-def _ogg(fd: int, total: int) -> Framing:
-    """A last page without the end flag is no sign of a cut: recorders that are stopped leave it out."""
-    position = streams = ends = 0
+def _ogg(fd: int, head: bytes, total: int) -> Framing:
+    """libsndfile reads one stream and ignores its timestamps, so they must agree with what the packets hold.
+
+    A last page without the end flag is no sign of a cut: recorders that are stopped leave it out.
+    """
+    position = counted = streams = previous_size = 0
+    is_vorbis = head[28:35] == b"\1vorbis"
     while (page := os.pread(fd, 27 + 255, position)).startswith(b"OggS"):
         if len(page) < 27:
             raise DellkError(TRUNCATED)
-        flags = page[5]
+        flags, stated, segments = struct.unpack_from("<5xBq12xB", page)
+        sizes = page[27 : 27 + segments]
+        body = os.pread(fd, sum(sizes), position + 27 + segments)
+        position += 27 + segments + sum(sizes)
+        if position > total:
+            raise DellkError(TRUNCATED)
         streams += bool(flags & 2)
-        ends += bool(flags & 4)
-        position += 27 + page[26] + sum(page[27 : 27 + page[26]])
-    if position > total:
-        raise DellkError(TRUNCATED)
-    return Framing.PLAIN if streams == ends == 1 and position == total else Framing.OTHER
+        for start, size in zip(accumulate(sizes, initial=0), sizes, strict=False):
+            if size and previous_size < 255:  # a packet starts here
+                counted += _vorbis_samples(body[start], head) if is_vorbis else _opus_samples(body[start : start + 2])
+            previous_size = size
+    rate = int.from_bytes(head[40:44], "little") if is_vorbis else 48000
+    is_plain = streams == 1 and flags & 4 and position == total and abs(stated - counted) < 3 * JITTER_SECONDS * rate
+    return Framing.PLAIN if is_plain else Framing.OTHER
+
+
+def _vorbis_samples(first_byte: int, head: bytes) -> int:
+    """Half a block, whose two sizes the header gives as powers of two. An odd byte starts a header."""
+    power = int.from_bytes(head[56:57]) >> (4 if first_byte & 2 else 0) & 15
+    return 0 if first_byte & 1 else 2**power // 2
+
+
+def _opus_samples(start: bytes) -> int:
+    """RFC 6716, section 3.1."""
+    frames = (1, 2, 2, start[-1] & 63)[start[0] & 3]
+    return 0 if start == b"Op" else frames * _OPUS_FRAME_SAMPLES[start[0] >> 3]
 
 
 def _sphere(head: bytes, total: int) -> Framing:

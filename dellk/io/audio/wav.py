@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from dellk.errors import DellkError
-from dellk.io.audio.framing import TRUNCATED, wav_chunks
+from dellk.io.audio.framing import STREAMED_RIFF, TRUNCATED, wav_chunks
 from dellk.io.audio.recording import BLOCK_SAMPLES, Recording
 
 _FORMAT = struct.Struct("<HHIIHH")
@@ -16,7 +16,7 @@ _PCM = 1
 
 def start(fd: int, head: bytes, total: int) -> Recording | None:
     """None for any other file."""
-    if head[:4] != b"RIFF" or head[8:12] != b"WAVE":
+    if head[:4] != b"RIFF" or head[8:12] != b"WAVE" or head[4:8] in STREAMED_RIFF:
         return None
     chunks = wav_chunks(fd, head, total)
     if b"fmt " not in chunks or b"data" not in chunks or chunks[b"fmt "][0] + _FORMAT.size > len(head):
