@@ -108,6 +108,12 @@ def _recording(folder: str, rate: float, max_seconds: float, random: np.random.G
     return _beginning(paths[random.integers(len(paths))], rate, max_seconds)
 
 
+def forget_recordings() -> None:
+    """Before each pass over the audio, as the folders may have changed since the last."""
+    _listed.cache_clear()
+    _beginning.cache_clear()
+
+
 @functools.cache
 def _listed(folder: str) -> list[str]:
     return sorted(map(str, audio_files(folder)))

@@ -36,15 +36,21 @@ check() {
   dellk "$1" --check-options "${@:2}"
 }
 
+# check_data: refuse a bad DATA before EXP is touched.
+check_data() {
+  ((stage > 1)) || dellk validate --skip-failed="$skip_failed" "$data"
+}
+
 # lock_exp: only one run, of one recipe, works in EXP. The lock ends with this script, however that ends.
 lock_exp() {
-  local name assignments=() variants
+  local name variants
+  assignments=()
   for name in $setting_names; do assignments+=("$name=${!name}"); done
   mkdir -p "$exp/log"
   exec 9>>"$exp/log/lock"
   variants=$(dellk lock-experiment --recipe "$recipe" "$exp" 9 "${assignments[@]}")
-  eval "$variants" # defines $first_settings, and $variant_of_NAME for each setting
-  rm -f "$exp"/{system.json,systems.txt} "$exp"/log/*.tasks # the first two mark a finished experiment
+  eval "$variants" # defines $variant_of_NAME for each setting
+  rm -f "$exp"/log/*.tasks
 }
 
 # stage NUMBER TITLE: whether to run this stage.
@@ -93,17 +99,9 @@ merge_shards() {
   step merge --skip-failed="$skip_failed" "${keys[@]}" "$1/split$nj"/*.ark "$1/${2:-all}.scp"
 }
 
-# make_lists: check DATA, and derive EXP/lists from it.
+# make_lists: derive EXP/lists from DATA.
 make_lists() {
-  local mark
-  dellk validate --skip-failed="$skip_failed" "$data"
   step make-lists "$data" "$exp/lists"
-  mark=$(cat "$exp"/lists/{trials,*/utt2spk} | cksum | awk '{ print $1 }')
-  if [[ -f $exp/variants/.lists && $(<"$exp/variants/.lists") != "$mark" ]]; then # they cannot be compared any more
-    mv "$exp/variants" "$exp/variants.before_$(date +%F_%H%M%S)"
-    rm -f "$exp/variants.txt"
-  fi
-  mkdir -p "$exp/variants" && echo "$mark" >"$exp/variants/.lists"
 }
 
 # make_features DIR "FINISH_OPTIONS" MFCC_OPTIONS...: DIR/all.scp and DIR/train.scp, from DATA's audio or features.
@@ -144,36 +142,20 @@ variant() {
   for name in "${@/#/variant_of_}"; do printf %s "${!name}"; done
 }
 
-# publish NAME SCORES: EXP/scores/NAME.txt is this run's, and EXP/variants keeps every run's.
+declare -A published
+
+# publish NAME SCORES: finish will make these EXP/scores/NAME.txt, and keep them in EXP/variants.
 publish() {
-  local name=$1 rest=${2#"$exp"} latest
-  rest=${rest%.txt}
-  while [[ $rest =~ (\+[a-z_]+=[a-z0-9.]*)(.*) ]]; do name+=${BASH_REMATCH[1]} rest=${BASH_REMATCH[2]}; done
-  step copy "$2" "$exp/scores/$1.txt" &
-  latest=$!
-  step copy "$2" "$exp/variants/$name.txt"
-  wait "$latest"
+  published[$1]=$2
 }
 
 # finish EXPORTED "NAMES" [OPTIONS of eval]: the table, plot and report of the published systems, and the
 # manifest of the one to export.
 finish() {
-  local options=("${@:3}") files=() variants=("$exp"/variants/*.txt) name
-  for name in $2; do files+=("$exp/scores/$name.txt"); done
+  local options=("${@:3}") scores=() name
+  for name in $2; do scores+=("--scores=$name=${published[$name]}"); done
   [[ $skip_failed == false ]] || options+=(--missing reject)
-  step eval "${options[@]}" --det "$exp/det.png" --output "$exp/results.txt" "${files[@]}" "$data/trials" &
-  local table=$!
-  if ((${#variants[@]} > ${#files[@]})); then
-    step eval "${options[@]}" --missing reject --output "$exp/variants.txt" "${variants[@]}" "$data/trials"
-    echo "$exp/variants.txt compares all ${#variants[@]} variants" >&2
-  fi
-  [[ ! -f $exp/lists/enroll/spk2gender ]] || options+=(--spk2gender "$exp/lists/enroll/spk2gender")
-  step report --bootstrap 500 "${options[@]}" --exp "$exp" --data "$data" "${files[@]}" "$data/trials" "$exp/report.html"
-  wait "$table"
-  if [[ ! -f $exp/settings || $(<"$exp/settings")$'\n' != "$first_settings" ]]; then
-    printf %s "$first_settings" >"$exp/log/settings"
-    mv "$exp/log/settings" "$exp/settings"
-  fi
+  dellk publish-scores "${scores[@]}" "${options[@]/#/--option=}" "$recipe" "$data" "$exp" "${assignments[@]}"
   dellk make-manifest "$exp/scores/$1.txt" "$exp/system.json"
   cat "$exp/results.txt"
 }

@@ -32,7 +32,8 @@ def is_stream(source: str) -> bool:
     return source in ("", "-", "/dev/stdin") or source.endswith("|") or special
 
 
-def open_file(path: str, buffering: int = -1) -> IO[bytes]:
+def open_file(path: str, buffering: int = -1, by_content: bool = False) -> IO[bytes]:
+    ledger.note_input(path, by_content)  # even among the installed files, where a wheel has its conf/
     try:
         return open(path, "rb", buffering)
     except OSError as error:
@@ -46,8 +47,6 @@ def open_file(path: str, buffering: int = -1) -> IO[bytes]:
 def open_input(source: str, by_content: bool = False) -> Iterator[IO[bytes]]:
     if is_stream(source):
         ledger.note_stream()
-    else:
-        ledger.note_input(source, by_content)
     if source in ("", "-"):
         yield sys.stdin.buffer
     elif source.endswith("|"):
@@ -62,7 +61,7 @@ def open_input(source: str, by_content: bool = False) -> Iterator[IO[bytes]]:
             process.stdout.close()
             check_exit(source[:-1], process)
     else:
-        with open_file(source) as file:
+        with open_file(source, by_content=by_content) as file:
             yield file
 
 

@@ -10,7 +10,7 @@ from itertools import chain
 
 import numpy as np
 
-from dellk.augmentation import perturbed
+from dellk.augmentation import forget_recordings, perturbed
 from dellk.corpus.grouping import grouped
 from dellk.errors import DellkError, naming
 from dellk.io.audio import open_recording
@@ -66,6 +66,7 @@ def map_listed(
     With `fork` the workers are processes, which scale better than threads on short utterances. The work must then
     change nothing in memory, and must not use ONNX Runtime, which does not survive a fork.
     """
+    forget_recordings()
     places = {utterance.key: place for place, utterance in enumerate(utterances)}
 
     def run_task(task: list[list[Utterance]]) -> list[Outcome]:

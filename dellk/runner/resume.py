@@ -5,7 +5,7 @@ import os
 import resource
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -14,7 +14,6 @@ from dellk.errors import log
 from dellk.io.kaldi.specifiers import parse_write
 from dellk.io.store import ledger
 from dellk.io.store.atomic import hidden_beside, is_output_stream
-from dellk.io.store.fingerprints import signature
 from dellk.io.store.locks import lock
 
 
@@ -40,30 +39,42 @@ def resumable(name: str, parameters: dict[str, Any], output: str, action: Callab
         is_retry = not earlier.get("repeatable", True)
         if earlier.get("request") == request and not is_retry and _is_current(earlier):
             log.info("%s is up to date", output)
+            ledger.absorb(earlier["files"])
             return
         _rewrite(file, earlier | {"started": name})
         started = time.monotonic()
         with ledger.tracing(ledger.Ledger(resumable=True, is_retry=is_retry)) as seen:
             action()
-        files = seen.inputs | {written: signature(written) for written in seen.outputs}
+        files = seen.inputs | {written: ledger.state_of(written) for written in seen.outputs}
         cost = {"seconds": round(time.monotonic() - started, 2), "peak_mb": _peak_megabytes()}
         _rewrite(file, {"request": request, "files": files, "repeatable": seen.repeatable} | cost)
 
 
 def has_started(name: str, output: str) -> bool:
     """Whether this step has written `output` before, or was stopped while it did."""
-    path = _stamp_path(output)
-    stamp = _parsed(Path(path).read_text()) if path and os.path.isfile(path) else {}
+    stamp = _read_stamp(_stamp_path(output))
     return name in (stamp.get("started"), stamp.get("request", {}).get("command"))
 
 
-def finished_steps(folder: str) -> Iterator[FinishedStep]:
+def depend_on(output: str) -> None:
+    """Another process has made `output` with --resume, for the running step. Its files become this step's inputs."""
+    ledger.absorb(_read_stamp(_stamp_path(output)).get("files", {}))
+
+
+def finished_steps(folder: str) -> list[FinishedStep]:
     """Those whose files are still as they left them, in the order that they finished."""
-    for path in sorted(Path(folder).rglob(".*.stamp"), key=os.path.getmtime):
-        stamp = _parsed(path.read_text())
-        if "request" in stamp and _is_current(stamp):
-            request = stamp["request"]
-            yield FinishedStep(request["command"], request["parameters"], stamp["seconds"], stamp["peak_mb"])
+    with ledger.untraced():
+        paths = sorted(Path(folder).rglob(".*.stamp"), key=os.path.getmtime)
+    return [
+        FinishedStep(stamp["request"]["command"], stamp["request"]["parameters"], stamp["seconds"], stamp["peak_mb"])
+        for stamp in map(_read_stamp, paths)
+        if "request" in stamp and _is_current(stamp)
+    ]
+
+
+def _read_stamp(path: str | Path | None) -> dict[str, Any]:
+    with ledger.untraced():
+        return _parsed(Path(path).read_text()) if path and os.path.isfile(path) else {}
 
 
 def _stamp_path(output: str) -> str | None:

@@ -32,7 +32,9 @@ def forked_map[Task, Result](
 
     def results() -> Iterator[Result]:
         for result, files_read in pool.map(_run, range(len(tasks)), buffersize=2 * workers):
-            ledger.absorb(files_read)
+            ledger.absorb(files_read.inputs)
+            if not files_read.repeatable:
+                ledger.note_stream()
             yield result
 
     try:

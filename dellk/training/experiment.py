@@ -15,9 +15,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from dellk.errors import DellkError
+from dellk.io.store import ledger
 from dellk.io.store.locks import lock
+from dellk.runner.resume import depend_on
 
-_DELLK = [sys.executable, "-m", "dellk"]
+_DELLK = [sys.executable, "-P", "-m", "dellk"]  # with -P, no file in the working folder is imported
 _LOG_LINES = 30
 
 
@@ -28,8 +30,8 @@ def plain_path(path: str | os.PathLike[str]) -> str:
 
 
 def check_for_launcher(folder: str, launcher: str) -> None:
-    if "JOB" in folder:
-        raise DellkError("EXP must not contain JOB, which job launchers replace by a number")
+    if found := re.search(r"JOB|\{}", folder):
+        raise DellkError(f"EXP must not contain {found[0]}, which stands for a part of the name of a task's output")
     if not re.match(r"(.*/)?dellk run( |$)", launcher) and re.search(r"[^\w./+,=@-]", folder):
         raise DellkError(f"{launcher} may pass EXP through a shell; choose an EXP without spaces or special characters")
 
@@ -47,27 +49,27 @@ class Experiment:
     def __init__(self, folder: str, settings: Mapping[str, object], threads: int = 1, recipe: str = "best") -> None:
         """`settings` are those that make a variant if they differ from the first finished run's."""
         self.folder, self._threads, self._recipe = folder, threads, recipe
-        self._settings = {name: str(value) for name, value in settings.items()}
-        self._first_run = self._settings
+        self.settings = {name: str(value) for name, value in settings.items()}
+        self._first_run = self.settings
         stored = Path(folder, "settings")
         if stored.is_file():
             heading, *lines = os.fsdecode(stored.read_bytes()).split("\n")
             if heading != f"# {recipe}":
                 raise DellkError(f"{folder} belongs to the recipe {heading[2:]}; give this one another EXP")
-            self._first_run = self._settings | dict(line.split("=", 1) for line in lines if "=" in line)
+            self._first_run = self.settings | dict(line.split("=", 1) for line in lines if "=" in line)
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
         os.makedirs(f"{self.folder}/log", exist_ok=True)
-        with open(f"{self.folder}/log/lock", "a") as file:
+        with open(f"{self.folder}/log/lock", "a") as file, ledger.untraced():  # each step traces its own files
             take_lock(self.folder, file.fileno())
             yield
 
     def variant(self, *names: str) -> str:
         """+name=value for each setting that differs. It ends a stage's folder, so variants share earlier stages."""
         suffix = ""
-        for name in names or self._settings:
-            value = self._settings[name]
+        for name in names or self.settings:
+            value = self.settings[name]
             if value != self._first_run[name]:
                 is_plain = re.fullmatch(r"[a-z0-9.]{1,20}", value.lower())
                 label = value.lower() if is_plain else zlib.crc32(os.fsencode(value))
@@ -79,14 +81,19 @@ class Experiment:
         return f"# {self._recipe}\n{lines}"
 
     def run(self, name: str, command: str, *words: str) -> None:
-        """A dellk command that does nothing if its output is up to date. Its messages go to log/NAME.log."""
+        """A dellk command that does nothing if its output is up to date. Its messages go to log/NAME.log.
+
+        The last word is the output. A resumable step that calls this depends on whatever the command has read.
+        """
         self._call(name, [*_DELLK, command, "--resume", f"--threads={self._threads}", *words])
+        depend_on(words[-1])
 
     def run_array(self, name: str, launcher: str, jobs: int, command: str, *words: str) -> None:
         """As `run`, in shards. JOB in the words stands for a shard's number."""
         *inputs, output = words
         if jobs == 1 and launcher == "dellk run":
-            return self.run(name, command, *inputs, output.replace("JOB", "1"))
+            self.run(name, command, *inputs, output.replace("JOB", "1"))
+            return
         # A script, as Kaldi's launchers pass their words through a shell and replace JOB wherever it stands.
         start = shlex.join([*_DELLK, command, "--resume", *inputs])
         shard = '"$1"'.join(map(shlex.quote, output.split("JOB")))
@@ -95,7 +102,9 @@ class Experiment:
         launch = launcher.split()
         if launch[0] == "dellk":
             launch[:1] = _DELLK
-        return self._call(name, [*launch, f"JOB=1:{jobs}", f"{stem}.JOB.log", "sh", f"{stem}.sh", "JOB"])
+        self._call(name, [*launch, f"JOB=1:{jobs}", f"{stem}.JOB.log", "sh", f"{stem}.sh", "JOB"])
+        for job in range(1, jobs + 1):
+            depend_on(output.replace("JOB", str(job)))
 
     def _call(self, name: str, words: Sequence[str]) -> None:
         path = Path(f"{self.folder}/log/{name}.log")

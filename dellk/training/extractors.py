@@ -14,6 +14,7 @@ from dellk.frontend.features import FrontEnd, features_of_all
 from dellk.gmm.sampling import FrameSample
 from dellk.io.lists.config import Assignment, parse_values, parsers_of, read_config, settings_from, split_options
 from dellk.io.lists.data_dir import read_utterances
+from dellk.io.store.ledger import is_file
 from dellk.io.store.lineage import FRONT_END_TOPICS
 from dellk.io.store.stages import save_stage
 from dellk.parallel import ordered_map
@@ -37,7 +38,7 @@ def front_end_settings(name: str, rate: int, settings: TrainSettings) -> FrontEn
     """From NAME.conf, then NAME.wide.conf above 8 kHz, and then --mfcc-opts."""
     stem = os.path.join(settings.conf_dir, "front_ends", name)
     assignments = [*read_config(f"{stem}.conf"), Assignment("--sample-frequency", str(rate))]
-    if rate > 8000 and os.path.isfile(f"{stem}.wide.conf"):
+    if rate > 8000 and is_file(f"{stem}.wide.conf"):
         assignments += read_config(f"{stem}.wide.conf")
     parsers = parsers_of(*FRONT_END_TOPICS)
     options, others = split_options(shlex.split(settings.mfcc_opts), parsers)

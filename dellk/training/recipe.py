@@ -28,6 +28,7 @@ from dellk.training.experiment import Experiment, check_for_launcher, plain_path
 from dellk.training.extractors import front_end_settings, train_extractors
 from dellk.training.passes import NETWORK, Passes, read_perturbation
 from dellk.training.plan import read_facts, write_plan
+from dellk.training.publishing import publish, update
 from dellk.training.systems import Trainer
 from dellk.workspace_files import workspace
 
@@ -80,8 +81,7 @@ class Recipe:
             front_end_settings(name.rpartition("_")[0], 8000, settings)
         for name in [*settings.copy_names("cosine"), *settings.copy_names("plda")]:
             read_perturbation(settings.copy_config(name))
-        if settings.nj > 1 or settings.cmd != "dellk run":
-            check_for_launcher(self._exp, settings.cmd)
+        check_for_launcher(self._exp, settings.cmd)
         if network is not None and not isinstance(network, Network):
             network = open_stage(os.fspath(network), Network).stage
         if network and not network.gives_vectors:
@@ -108,9 +108,10 @@ class Recipe:
             "scores of the real trials": self._score,
             "results": self._finish,
         }
+        if self._settings.stage <= 1:
+            validate_data(self._data, self._run.skip_failed, channel=self._channel, threads=self._run.threads)
         # Folds and extractors run side by side, so that the scores do not depend on the number of cores.
         with self._experiment.locked(), threadpool_limits(1, "blas"):
-            Path(self._exp, "system.json").unlink(missing_ok=True)  # it marks a finished experiment
             for number, (title, stage) in enumerate(stages.items(), 1):
                 if self._settings.stage <= number <= self._settings.stop_stage:
                     log.info("stage %d: %s", number, title)
@@ -122,13 +123,10 @@ class Recipe:
 
     def _plan_chunks(self) -> None:
         data, lists, plan = self._data, self._lists, self._plan
-        validate_data(data, self._run.skip_failed, channel=self._channel, threads=self._run.threads)
         resumable("make-lists", {"data": data}, lists, lambda: write_experiment_lists(data, lists))
-        results.set_aside_variants_of_other_lists(self._exp)
-        attributes = sorted(name for name in os.listdir(f"{data}/train") if name.startswith("spk2"))
         resumable(
             "train (chunks)",
-            self._parameters(*_PLAN_SETTINGS) | {"attributes": attributes},
+            self._parameters(*_PLAN_SETTINGS),
             plan,
             lambda: write_plan(data, lists, plan, self._channel, self._settings, self._run),
         )
@@ -168,16 +166,13 @@ class Recipe:
             write_text(f"{self._models}/choices.txt", text)
 
         resumable("train (cross-validation)", self._parameters(*_CHOICE_SETTINGS), self._models, choose)
-        text = Path(self._models, "choices.txt").read_text()
-        if not (copy := Path(self._exp, "choices.txt")).is_file() or copy.read_text() != text:
-            write_text(str(copy), text)
-        log.info("%s", text)
+        log.info("%s", Path(self._models, "choices.txt").read_text())
 
     def _members(self) -> dict[str, list[dict[str, str]]]:
         return dict(json.loads(Path(self._models, "members.json").read_text()))
 
     def _score(self) -> None:
-        systems, variant = self._members(), self._experiment.variant()
+        systems = self._members()
         used = {member["extractor"] for members in systems.values() for member in members}
         extractors = [name for name in self._settings.extractor_names if name in used]
         # The sample rate suits all but a few recordings, and those few are scored as they are.
@@ -186,13 +181,14 @@ class Recipe:
 
         def score() -> None:
             for system, members in systems.items():
-                outputs = [f"{self._exp}/scores/{system}.txt", f"{self._exp}/variants/{system}{variant}.txt"]
-                results.score_trials(f"{self._models}/{system}.dellk", members, tables, self._lists, outputs)
+                output = f"{self._models}/scores/{system}.txt"
+                results.score_trials(f"{self._models}/{system}.dellk", members, tables, self._lists, output)
 
         resumable("train (scores)", {}, f"{self._models}/scores", score)
 
     def _finish(self) -> None:
-        results.write_results(self._experiment, self._data, list(self._members()), self._run.skip_failed)
-        write_text(f"{self._exp}/settings", self._experiment.settings_text())
+        scores = {system: f"{self._models}/scores/{system}.txt" for system in self._members()}
+        update(f"{self._exp}/choices.txt", Path(self._models, "choices.txt").read_text())
+        publish(self._experiment, self._data, scores, ["--missing=reject"] if self._run.skip_failed else [])
         model = FileRef.to(f"{self._models}/best.dellk").to_json(os.path.realpath(self._exp))
         write_json(f"{self._exp}/system.json", "manifest", {"model": model})

@@ -1,18 +1,11 @@
-"""Score the real trials with the finished verifiers, and write the table, the plot and the report."""
+"""Score the real trials with the finished verifiers."""
 
-import glob
-import os
-import time
-import zlib
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
-from pathlib import Path
 
 import numpy as np
 
 from dellk.deploy.files import load_verifier
-from dellk.errors import log
 from dellk.io.kaldi.table_reader import open_table
 from dellk.io.lists.enrolments import read_enrolments
 from dellk.io.lists.text import read_map
@@ -21,13 +14,12 @@ from dellk.io.store.records import Record
 from dellk.io.store.references import FileRef
 from dellk.scoring.trials import match_names
 from dellk.training.back_ends import Fitted
-from dellk.training.experiment import Experiment
 from dellk.training.passes import DURATION, NETWORK
 from dellk.training.vectors import TrialSides, read_norms, stacked
 
 
 def score_trials(
-    model: str, members: Sequence[dict[str, str]], tables: dict[str, str], lists: str, outputs: Sequence[str]
+    model: str, members: Sequence[dict[str, str]], tables: dict[str, str], lists: str, output: str
 ) -> None:
     """`members` names each subsystem's extractor, whose vectors are in `tables`. Trials that lack one are left out."""
     verifier, seconds = load_verifier(model), read_norms(tables[DURATION])
@@ -53,44 +45,4 @@ def score_trials(
     record = Record("scores", lineage, {"calibrated": verifier.calibrated}, files={"model": FileRef.to(model)})
     with open_table(tables[DURATION]) as table:
         record.failed = table.record.failed
-    for output in outputs:
-        write_scores(output, key.models[kept], key.tests[kept], scores, record)
-
-
-def set_aside_variants_of_other_lists(exp: str) -> None:
-    """Their scores cannot be compared with this run's."""
-    paths = [f"{exp}/lists/trials", *sorted(glob.glob(f"{glob.escape(exp)}/lists/*/utt2spk"))]
-    mark = " ".join(str(zlib.crc32(Path(path).read_bytes())) for path in paths)
-    if (marked := Path(exp, "variants/.lists")).is_file() and marked.read_text() != mark:
-        os.rename(f"{exp}/variants", f"{exp}/variants.before_{time.strftime('%F_%H%M%S')}")
-        Path(exp, "variants.txt").unlink(missing_ok=True)
-    marked.parent.mkdir(exist_ok=True)
-    marked.write_text(mark)
-
-
-def write_results(experiment: Experiment, data: str, systems: Sequence[str], skip_failed: bool) -> None:
-    exp, trials = experiment.folder, f"{data}/trials"
-    files = [f"{exp}/scores/{name}.txt" for name in systems]
-    options = ["--missing=reject"] * skip_failed
-    by_sex = [f"--spk2gender={sexes}"] if os.path.isfile(sexes := f"{exp}/lists/enroll/spk2gender") else []
-    steps = [
-        [
-            "report",
-            "report",
-            *options,
-            *by_sex,
-            "--bootstrap=500",
-            f"--exp={exp}",
-            f"--data={data}",
-            *files,
-            trials,
-            f"{exp}/report.html",
-        ],
-        ["results", "eval", *options, f"--det={exp}/det.png", f"--output={exp}/results.txt", *files, trials],
-    ]
-    if len(variants := sorted(glob.glob(f"{glob.escape(exp)}/variants/*.txt"))) > len(files):
-        steps.append(["variants", "eval", "--missing=reject", f"--output={exp}/variants.txt", *variants, trials])
-        log.info("%s/variants.txt compares all %d variants", exp, len(variants))
-    with ThreadPoolExecutor(2) as pool:
-        for _ in pool.map(lambda words: experiment.run(*words), steps):
-            pass
+    write_scores(output, key.models[kept], key.tests[kept], scores, record)

@@ -16,6 +16,7 @@ check finish-feats $finish_opts
 check train-ubm --num-gauss "$num_gauss"
 check train-ivector --ivector-dim "$((ivector_dim + !ivector_dim))" --em-steps "$ivector_passes"
 check make-models --relevance "$relevance"
+check_data
 lock_exp
 
 feats=$exp/features$(variant mfcc_opts finish_opts sample_frequency)

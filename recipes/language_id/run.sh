@@ -18,9 +18,10 @@ thin_out() {
     int(++seen[$1] * most / total[$1]) > int((seen[$1] - 1) * most / total[$1])' "$1" "$1"
 }
 
+training=$(messages "$train_programs")
+[[ $training ]] || die "$data has no translations of $train_programs; install those packages with their locales"
 lock_exp
-messages "$train_programs" >"$exp/train.all"
-[[ -s $exp/train.all ]] || die "$data has no translations of $train_programs; install those packages with their locales"
+printf '%s\n' "$training" >"$exp/train.all"
 # Programs share some messages, and none of those may be tested.
 messages "$test_programs" | awk '{ text = $0; sub(/^[^ ]+ /, "", text) } NR == FNR { known[text]; next } !(text in known)' \
   "$exp/train.all" - >"$exp/test.all"

@@ -20,6 +20,7 @@ done
 check train-ubm "${small_options[@]}"
 check make-supervectors --kernel gsv --tau "$tau" --relevance "$gsv_relevance"
 check train-nap --rank "$nap_rank"
+check_data
 lock_exp
 
 # Two UBMs: a large tied one quantizes frames into counts, and a small one gives GSV's means.

@@ -148,7 +148,8 @@ def test_variants_share_earlier_stages_and_land_in_one_table(finished):
     changed = redone(f"--conf '{conf}' --nap-rank 0 --kernels 'gsv rank' --norm none")
     assert not any("split" in name or "ubm." in name or name.endswith("gsv/all.ark") for name in changed)
     assert not any(name.endswith(("/nap", "cohort_models.ark")) for name in changed)
-    assert results(exp / "results.txt") == ["gsv", "rank"]
+    assert results(exp / "results.txt") == ["gsv", "rank"] == sorted(path.stem for path in exp.glob("scores/*.txt"))
+    assert "gsv+nap_rank=0+norm=none: nap_rank=0 norm=none\n" in (exp / "variants.txt").read_text()
     assert_export_reproduces(exp, exp / "scores/rank.txt", finished / "data")
     redone("--norm zt --norm-top 10 --gsv-num-gauss 8")
     assert_export_reproduces(exp, exp / "scores/eslr+gsv.txt", finished / "data")
@@ -200,6 +201,17 @@ def test_a_copy_of_the_paper_recipe_of_0_2_0_gives_the_same_scores(finished):
     assert_export_reproduces("exp", "exp/scores/eslr+gsv.txt", "data")
 
 
+def test_a_refused_run_changes_nothing(finished):
+    def times():
+        return {path: path.stat().st_mtime_ns for path in finished.rglob("*")}
+
+    before = times()
+    for recipe in ("paper", "baselines", "best", "language_id"):
+        for exp in ("'my exp'", "new"):
+            assert sh(f"'{ROOT}/recipes/{recipe}/run.sh' typo {exp}", check=False, cwd=finished).returncode
+    assert times() == before
+
+
 def test_another_recipe_keeps_out_of_an_experiment(finished):
     done = sh(f"'{ROOT}/recipes/baselines/run.sh' data 'my exp'", check=False, cwd=finished)
     assert done.returncode and "belongs to the recipe paper" in done.stderr
@@ -212,6 +224,7 @@ def test_another_recipe_keeps_out_of_an_experiment(finished):
         ("d", "usage"),
         ("--nj 0 d e", "--nj"),
         ("d JOBS", "JOB"),
+        ("d 'a/{}'", "must not contain {}"),
         ("--ubm-passes 'nj[$(touch x)0]' d e", "give a whole number"),
         ("--nap-rank 20000 d e", "--rank is 20000"),
         ("--mfcc-opts '--num-ceps 99' d e", "--num-ceps 99"),

@@ -17,6 +17,7 @@ from dellk.frontend.features import FrontEnd
 from dellk.frontend.finish import finish_features
 from dellk.frontend.kaldi import energy_vad
 from dellk.io.kaldi.table_reader import open_table
+from dellk.io.lists.data_dir import has_file
 from dellk.io.store.kinds import TABLE
 from dellk.io.store.lineage import FRONT_END_TOPICS
 from dellk.io.store.records import Record
@@ -63,12 +64,13 @@ def extract_mfcc(
     """
     from dellk.runner.recordings import map_utterances  # finish-feats starts faster without the decoders
 
-    if _file_in(data_dir, "feats.scp") and not _file_in(data_dir, "wav.scp"):
+    if has_file(data_dir, "feats.scp") and not has_file(data_dir, "wav.scp"):
         raise DellkError(
             f"{data_dir} has a feats.scp but no wav.scp, so there is no audio; to use those cepstra, run "
             f"dellk finish-feats {data_dir} FEATS"
         )
-    if not vad_table and vad.vad_method != "none" and (unused := _file_in(data_dir, "vad.scp")):
+    if not vad_table and vad.vad_method != "none" and has_file(data_dir, "vad.scp"):
+        unused = os.path.join(data_dir, "vad.scp")
         log.warning("%s is not used, as the VAD here decides; to use it, add --vad %s", unused, unused)
     front_end = FrontEnd(mfcc, vad, finish, check_band=checks_band(audio, perturb))
     parts = (mfcc, finish) if vad_table else (mfcc, vad, finish)
@@ -81,11 +83,6 @@ def extract_mfcc(
         loop = Loop(run)
         results = map_utterances(compute, data_dir, channel, audio, perturb, loop, fork=True)
         loop.write_table(output, record, ((key, features) for key, (features,) in results))
-
-
-def _file_in(folder: str, name: str) -> str | None:
-    path = os.path.join(folder, name)
-    return path if os.path.isfile(path) else None
 
 
 @contextmanager
@@ -125,7 +122,8 @@ def finish_feats(
     CEPSTRA may be a data directory: its feats.scp is read, and its vad.scp is the default for --vad.
     """
     if os.path.isdir(cepstra):
-        if not vad_table and vad.vad_method == "none" and (vad_table := _file_in(cepstra, "vad.scp")):
+        if not vad_table and vad.vad_method == "none" and has_file(cepstra, "vad.scp"):
+            vad_table = os.path.join(cepstra, "vad.scp")
             log.info("using the decisions in %s", vad_table)
         cepstra = os.path.join(cepstra, "feats.scp")
     by_energy = vad.vad_method == "energy" and not vad_table

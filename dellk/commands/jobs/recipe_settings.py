@@ -1,6 +1,7 @@
-"""What the shell recipes share with `train`: reading their settings, and the lock and variants of their experiment."""
+"""What the shell recipes share with `train`: reading their settings, and their experiment's lock and results."""
 
 import functools
+import logging
 import os
 import re
 import shlex
@@ -10,6 +11,7 @@ import click
 
 from dellk.errors import DellkError
 from dellk.io.lists.config import Parser, parse_boolean, parse_values, read_config, split_options
+from dellk.parallel import granted_cores
 from dellk.training.experiment import Experiment, check_for_launcher, plain_path, take_lock
 
 # A default's form is its setting's type.
@@ -76,8 +78,27 @@ def lock_experiment(recipe: str | None, exp: str, descriptor: int, assignments: 
     """The lock lasts until the calling script closes DESCRIPTOR. macOS has no flock program to do this."""
     take_lock(exp, descriptor)
     if recipe:
-        settings = dict(assignment.split("=", 1) for assignment in assignments if "=" in assignment)
-        experiment = Experiment(exp, settings, recipe=recipe)
-        variables = {f"variant_of_{name}": experiment.variant(name) for name in settings}
-        variables["first_settings"] = experiment.settings_text()
+        experiment = Experiment(exp, _by_name(assignments), recipe=recipe)
+        variables = {f"variant_of_{name}": experiment.variant(name) for name in experiment.settings}
         click.echo(os.fsencode(_shell_variables(variables)), nl=False)
+
+
+@click.command("publish-scores", epilog="\b\nExample:\n  dellk publish-scores --scores gsv=exp/gsv.txt paper data exp")
+@click.option("--scores", multiple=True, required=True, metavar="NAME=FILE", help="A system, and its scores in EXP.")
+@click.option("--option", "options", multiple=True, metavar="WORD", help="A word for eval and report.")
+@click.argument("recipe")
+@click.argument("data")
+@click.argument("exp")
+@click.argument("assignments", nargs=-1, metavar="[SETTING=VALUE]...")
+def publish_scores(
+    scores: tuple[str, ...], options: tuple[str, ...], recipe: str, data: str, exp: str, assignments: tuple[str, ...]
+) -> None:
+    """EXP gets scores/, the table, the plot and the report of this run, and variants/ keeps its scores."""
+    from dellk.training.publishing import publish
+
+    logging.basicConfig(format="%(message)s", level=logging.INFO)
+    publish(Experiment(exp, _by_name(assignments), granted_cores(), recipe), data, _by_name(scores), options)
+
+
+def _by_name(assignments: Sequence[str]) -> dict[str, str]:
+    return dict(assignment.split("=", 1) for assignment in assignments if "=" in assignment)

@@ -14,7 +14,6 @@ from dellk.io.audio import wav
 from dellk.io.audio.framing import Framing, check_framing
 from dellk.io.audio.pipes import piped
 from dellk.io.audio.recording import Recording
-from dellk.io.store import ledger
 from dellk.io.streams import is_stream, open_file, seekable_input
 
 AudioSource = str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes]
@@ -77,7 +76,6 @@ def _file_of(source: AudioSource, pipes: bool) -> AbstractContextManager[IO[byte
         return piped(source[:-1])
     if not source.endswith("|") and is_stream(source):
         return seekable_input(source)
-    ledger.note_input(source)
     return open_file(source, buffering=0)
 
 

@@ -13,7 +13,6 @@ from dellk.errors import BadEntry, DellkError, naming
 from dellk.io.kaldi.htk import read_htk
 from dellk.io.kaldi.plain_arrays import plain_shape, read_plain_arrays
 from dellk.io.kaldi.scp import WHOLE_FILE, Source
-from dellk.io.store import ledger
 from dellk.io.store.kinds import AUDIO, TABLE, file_kind
 from dellk.io.streams import open_file, seekable_input
 from dellk.sparse import SparseVector, Value
@@ -47,7 +46,6 @@ class Location:
             if self.offset == WHOLE_FILE:
                 value = _load_file(self.path, self.parser)
             else:
-                ledger.note_input(self.path)
                 with open_file(self.path) as file, naming(f"{self.path}:{self.offset}"):
                     file.seek(min(self.offset, os.fstat(file.fileno()).st_size))
                     value = self.parser(file, False)
@@ -111,7 +109,6 @@ class Index:
         starts = np.flatnonzero(np.diff(self.source_numbers, prepend=-1, append=-1))
         for start, end in itertools.pairwise(starts.tolist()):
             path, ranges = self.sources[self.source_numbers[start]]
-            ledger.note_input(path)
             try:
                 with open_file(path, buffering=0) as file:
                     if stack is None and (shape := plain_shape(file.fileno(), self.offsets[start])):

@@ -37,7 +37,7 @@ class Assignment:
 
 def read_config(path: str) -> list[Assignment]:
     """Lines of `--name=value` or `name=value`. A value may be quoted, and # starts a comment."""
-    with open_file(path) as file:
+    with open_file(path, by_content=True) as file:
         lines = [(number, line) for number, line in decode(file.read(), path) if not line.startswith("#")]
     assignments = []
     for number, line in lines:

@@ -117,10 +117,7 @@ def read_part(folder: str, features: bool = False) -> list[Utterance]:
 
 
 def has_file(folder: str, name: str) -> bool:
-    """A file that appears later makes a resumed command run again."""
-    path = os.path.join(folder, name)
-    ledger.note_input(path, by_content=True)
-    return os.path.isfile(path)
+    return ledger.is_file(os.path.join(folder, name))
 
 
 def optional_map(folder: str, name: str, form: str, report: Report = refuse) -> dict[str, str]:

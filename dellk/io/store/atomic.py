@@ -70,8 +70,7 @@ def _replacement(target: str, mode: int) -> Iterator[IO[bytes]]:
         raise DellkError(f"the output {target} is a folder; give a file name")
     refuse_input(target)
     os.makedirs(os.path.dirname(path), exist_ok=True)
-    stem = hidden_beside(path, "")
-    partial = f"{stem}{os.urandom(4).hex()}.partial"
+    partial = hidden_beside(path, f"{os.urandom(4).hex()}.partial")
     try:
         with open(partial, "xb", buffering=1 << 20, opener=lambda name, flags: os.open(name, flags, mode)) as file:
             lock(file)
@@ -80,18 +79,23 @@ def _replacement(target: str, mode: int) -> Iterator[IO[bytes]]:
             refuse_input(target)
             os.close(os.dup(file.fileno()))  # NFS reports a full disk only on a close
             is_retry = any(step.is_retry for step in ledger.current())
-            exists = os.path.exists(path)
-            if exists:
-                shutil.copymode(path, partial)
-            if not (is_retry and exists and filecmp.cmp(path, partial, shallow=False)):
-                os.replace(partial, path)
+            with ledger.untraced():
+                _move_into_place(partial, path, is_retry)
     finally:
         with contextlib.suppress(OSError):
             os.unlink(partial)
     ledger.note_output(target)
-    for leftover in glob.glob(f"{glob.escape(stem)}{'[0-9a-f]' * 8}.partial"):
+
+
+def _move_into_place(partial: str, path: str, unless_same: bool) -> None:
+    exists = os.path.exists(path)
+    if exists:
+        shutil.copymode(path, partial)
+    if not (unless_same and exists and filecmp.cmp(path, partial, shallow=False)):
+        os.replace(partial, path)
+    for leftover in glob.glob(f"{glob.escape(hidden_beside(path, ''))}{'[0-9a-f]' * 8}.partial"):
         with contextlib.suppress(OSError), open(leftover, "r+b") as file:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)  # succeeds only if its writer was killed
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)  # succeeds only if its writer is gone
             os.unlink(leftover)
 
 

@@ -7,6 +7,7 @@ archive. The times include that of the last status change, which no program can 
 import contextlib
 import hashlib
 import os
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -19,16 +20,25 @@ from dellk.native.location import cache_folder
 
 Mark = dict[str, Any]  # a file's size and fingerprint, as other files store them
 
+SIGNATURE_EVENT = "dellk.signature"  # tells the ledger of a file that a cache saves from being opened
+
 _MIN_CACHED_BYTES = 1 << 20
 
 
 def signature(path: str) -> str:
     """Changes whenever the file is written, and also when it is copied or moved."""
+    sys.audit(SIGNATURE_EVENT, path)
     try:
         status = os.stat(path)
-    except OSError:
+    except OSError, ValueError:
         return "absent"
     return f"stat:{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+
+
+def names_fingerprint(folder: str) -> str:
+    """Hidden files are nobody's input."""
+    names = sorted(name for name in os.listdir(folder) if not name.startswith("."))
+    return xxhash.xxh3_128_hexdigest(os.fsencode("/".join(names)))
 
 
 def hash_file(path: str) -> str:

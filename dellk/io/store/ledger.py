@@ -1,12 +1,26 @@
-"""Which files a step reads and writes. Resuming rests on this, and so does the refusal to overwrite an input."""
+"""Which files a step reads and writes. Resuming rests on this, and so does the refusal to overwrite an input.
 
+Python reports every file that it opens and every folder that it lists, so no reader has to. It does not report a test
+for a file, which must therefore be `is_file`, or what compiled code and other programs open, which needs `note_input`.
+"""
+
+import functools
 import os
-from collections.abc import Iterator
+import re
+import sys
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
 
-from dellk.io.store.fingerprints import fingerprint, signature
+from dellk.io.store.fingerprints import SIGNATURE_EVENT, fingerprint, names_fingerprint, signature
+from dellk.native.location import cache_folder
+
+_READS = {"open", "os.listdir", "os.scandir", SIGNATURE_EVENT}
+_PACKAGE = f"{Path(__file__).parents[2]}/"
+_INSTALLED = re.compile(r"/(site|dist)-packages/|^/(proc|sys)/")
 
 
 @dataclass(eq=False)
@@ -24,6 +38,7 @@ _running: list[Ledger] = []
 
 @contextmanager
 def tracing(ledger: Ledger | None = None) -> Iterator[Ledger]:
+    _listen()
     ledger = ledger or Ledger()
     _running.append(ledger)
     try:
@@ -46,8 +61,17 @@ def current() -> tuple[Ledger, ...]:
 def note_input(path: str, by_content: bool = False) -> None:
     """Lists and small models go `by_content`, so that writing the same one again changes nothing."""
     for ledger in _served():
-        if path not in ledger.inputs:
-            ledger.inputs[path] = _content_signature(path) if by_content and ledger.resumable else signature(path)
+        seen = ledger.inputs.get(path)
+        if not seen:
+            seen = ledger.inputs[path] = state_of(path)
+        if by_content and ledger.resumable and seen.startswith("stat:") and seen == state_of(path):
+            ledger.inputs[path] = state_of(path, by_content=True)
+
+
+def is_file(path: str) -> bool:
+    """A file that appears or goes later makes a resumed step run again."""
+    note_input(path, by_content=True)
+    return os.path.isfile(path)
 
 
 def note_output(path: str) -> None:
@@ -61,22 +85,32 @@ def note_stream() -> None:
         ledger.repeatable = False
 
 
-def absorb(other: Ledger) -> None:
-    """Take over what a worker process has read."""
+def absorb(inputs: Mapping[str, str]) -> None:
+    """Take over what another process has read."""
     for ledger in _served():
-        ledger.repeatable &= other.repeatable
-        for path, seen in other.inputs.items():
+        for path, seen in inputs.items():
             ledger.inputs.setdefault(path, seen)
 
 
+def state_of(path: str, by_content: bool = False) -> str:
+    """A folder's state is the names in it."""
+    with untraced():
+        try:
+            if os.path.isdir(path):
+                return f"names:{names_fingerprint(path)}"
+            return f"xxh3:{fingerprint(path)}" if by_content else signature(path)
+        except OSError:
+            return signature(path)
+
+
 def unchanged(path: str, earlier: str) -> bool:
-    return earlier == (_content_signature(path) if earlier.startswith("xxh3:") else signature(path))
+    return earlier == state_of(path, by_content=earlier.startswith("xxh3:"))
 
 
 def is_input(path: str) -> bool:
     if not os.path.exists(path):
         return False
-    alike = (signature(path), "xxh3:")  # only these are worth a look at the file
+    alike = (state_of(path), "xxh3:")  # only these are worth a look at the file
     for ledger in current():
         for name, seen in ledger.inputs.copy().items():
             if seen.startswith(alike) and os.path.exists(name) and os.path.samefile(name, path):
@@ -89,8 +123,20 @@ def _served() -> tuple[Ledger, ...]:
     return _of_this_thread.get(tuple(_running))
 
 
-def _content_signature(path: str) -> str:
-    try:
-        return f"xxh3:{fingerprint(path)}"
-    except OSError:
-        return signature(path)
+@functools.cache
+def _listen() -> None:
+    """An audit hook cannot be removed, so a program that runs no step gets none."""
+    sys.addaudithook(_hear)
+
+
+def _hear(event: str, arguments: tuple[Any, ...]) -> None:
+    """What programs read of themselves is left out: modules, libraries' files and the cache."""
+    if event not in _READS or not _served() or isinstance(arguments[0], int):
+        return
+    if event == "open" and arguments[2] & os.O_ACCMODE != os.O_RDONLY:
+        return
+    path = os.fsdecode(arguments[0] or ".")
+    if all(path in ledger.inputs for ledger in _served()) or "importlib" in sys._getframe(1).f_code.co_filename:
+        return
+    if not (_INSTALLED.search(path) or path.startswith((_PACKAGE, f"{cache_folder()}/"))):
+        note_input(path)

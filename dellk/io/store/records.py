@@ -48,8 +48,9 @@ def record_path(path: str) -> str:
 
 def write_record(path: str, record: Record, content_path: str) -> str:
     """`content_path` holds the bytes that are about to become `path`. Returns their fingerprint."""
-    ends = old_marks.ends(content_path)  # the head tells a damaged file from another tool's
-    content = {"bytes": ends["bytes"], "head": ends["head"], "xxh3": hash_file(content_path)}
+    with ledger.untraced():
+        ends = old_marks.ends(content_path)  # the head tells a damaged file from another tool's
+        content = {"bytes": ends["bytes"], "head": ends["head"], "xxh3": hash_file(content_path)}
     write_json(record_path(path), "record", as_json(record, os.path.dirname(record_path(path))) | {"content": content})
     return content["xxh3"]
 
@@ -73,8 +74,7 @@ def find_record(path: str, editable: bool = False) -> Record | None:
     A file that was cut short or changed within is refused, unless it is an `editable` list, which people do change.
     """
     sidecar = record_path(path)
-    ledger.note_input(sidecar, by_content=True)
-    if not (os.path.isfile(sidecar) and os.path.isfile(path)):
+    if not (ledger.is_file(sidecar) and os.path.isfile(path)):
         return None
     try:
         with open(sidecar, "rb") as file:
