@@ -180,7 +180,7 @@ class Mixer:
             vad.network_input(part * np.append(self._channel(), 1).astype(np.float32)[:, None], steps)
             for part in np.split(powers, len(samples), axis=1)
         ]
-        return np.array(inputs)[:, :, vad.PADDING : vad.PADDING + steps], np.array(labels)
+        return np.array(inputs)[:, vad.PADDING : vad.PADDING + steps].mT, np.array(labels)
 
     def _example(self, steps: int) -> tuple[np.ndarray, np.ndarray]:
         random = self.random

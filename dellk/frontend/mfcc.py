@@ -10,7 +10,7 @@ from dellk.frontend.spectra import WINDOWS, Spectra
 from dellk.native import cache
 from dellk.native.location import cache_folder
 from dellk.native.routine import Routine
-from dellk.native.target import LANES, aligned_empty
+from dellk.native.target import LANES, TILE_ROWS, round_up
 from dellk.settings.frontend import MfccSettings
 
 _cepstra = Routine("dellk.frontend.routines", "cepstra")
@@ -37,6 +37,16 @@ def _mel_bank(bands: int, size: int, rate: float, low: float, high: float) -> np
     return np.frombuffer(content, "<f8").reshape(bands, -1)
 
 
+def _cosine_transform(settings: MfccSettings) -> np.ndarray:
+    """The liftered DCT, (orders, bands). There are spare orders, to make whole tiles."""
+    bands = settings.num_mel_bins
+    orders = np.arange(round_up(settings.num_ceps, TILE_ROWS))[:, None] + (not settings.has_c0)
+    dct = np.sqrt(np.where(orders, 2, 1) / bands) * np.cos(np.pi / bands * orders * np.arange(0.5, bands))
+    if lifter := settings.cepstral_lifter:
+        dct *= 1 + lifter / 2 * np.sin(np.pi * orders / lifter)
+    return dct.astype(np.float32)
+
+
 class Mfcc:
     def __init__(self, settings: MfccSettings) -> None:
         self.settings = settings
@@ -46,12 +56,7 @@ class Mfcc:
             raise DellkError(f"some of the {bands} mel bands are empty; lower --num-mel-bins or raise --frame-length")
         window = WINDOWS[settings.window_type](self.length)
         self._spectra = Spectra(window, self.shift, self.bank, settings.preemphasis_coefficient, settings.kaldi)
-
-        orders = np.arange(settings.num_ceps) + (not settings.has_c0)
-        dct = np.sqrt(np.where(orders, 2, 1) / bands) * np.cos(np.pi / bands * np.outer(np.arange(bands) + 0.5, orders))
-        if lifter := settings.cepstral_lifter:
-            dct *= 1 + lifter / 2 * np.sin(np.pi * orders / lifter)
-        self._dct = dct.astype(np.float32)
+        self._dct = _cosine_transform(settings)
 
     def __call__(self, blocks: Iterable[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         """Cepstra (frames, num_ceps) and energies (frames,) of blocks of samples on a full scale of 1."""
@@ -61,9 +66,11 @@ class Mfcc:
             raise DellkError(f"the audio is shorter than one frame of {settings.frame_length:g} ms")
         floor = self._floor([bands for bands, _ in parts])
         energies = np.concatenate([bands[-1, :count] for bands, count in parts])
-        cepstra, first = np.empty((len(energies), settings.num_ceps), np.float32), 0
+        cepstra = np.empty((len(energies), settings.num_ceps), np.float32)
+        scratch = np.empty((len(self._dct), LANES), np.float32)
+        first = 0
         for bands, count in parts:
-            _cepstra(bands, floor, self._dct, cepstra[first : first + count], aligned_empty(len(bands), LANES))
+            _cepstra(bands, floor, self._dct, cepstra[first : first + count], scratch)
             first += count
         if settings.use_energy:
             cepstra[:, 0] = np.log(np.maximum(energies, max(floor, settings.energy_floor / FULL_SCALE**2))) + _LOG_SCALE

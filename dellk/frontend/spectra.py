@@ -9,7 +9,7 @@ from dellk.frontend.blocks import reflected, sliding
 from dellk.native.routine import Routine
 from dellk.native.target import LANES, aligned_empty, round_up
 
-_band_energies = Routine("dellk.frontend.routines", "band_energies")
+_band_energies = Routine("dellk.frontend.spectra_routines", "band_energies")
 
 WINDOWS: dict[str, Callable[[int], np.ndarray]] = {
     "hamming": np.hamming,
@@ -36,13 +36,16 @@ class Spectra:
         A `kaldi` frame is pre-emphasised by itself and, with `remove_dc`, loses its mean.
         """
         self.length, self.shift = len(window), shift
-        self._window, self._bank = window.astype(np.float32), bank.astype(np.float32)
-        self._preemphasis, self._kaldi = float(preemphasis), kaldi
-        self._remove_dc = remove_dc
+        self._kaldi, self._bands = kaldi, len(bank)
         half = bank.shape[1] - 1
-        self._bit_reversal = np.arange(half).reshape([2] * (half.bit_length() - 1)).T.ravel()
-        self._twiddles = np.exp(-1j * np.pi * np.arange(half + 1) / half).astype(np.complex64)[:, None].view(np.float32)
-        self._spans = np.array([np.flatnonzero(band)[[0, -1]] + [0, 1] if band.any() else [0, 0] for band in bank])
+        self._size = 2 * half
+        dc_gain = 1 - preemphasis if kaldi and remove_dc else 0
+        padded_window = np.pad(window, (0, self._size - self.length)).astype(np.float32)
+        bit_reversal = np.arange(half).reshape([2] * (half.bit_length() - 1)).T.ravel()
+        twiddles = np.exp(-1j * np.pi * np.arange(self._size) / half).astype(np.complex64)
+        spans = np.array([np.flatnonzero(band)[[0, -1]] + [0, 1] if band.any() else [0, 0] for band in bank])
+        framing = shift, self.length, float(preemphasis), kaldi, float(dc_gain)
+        self._plan = *framing, padded_window, bit_reversal, twiddles, bank.astype(np.float32), spans
 
     def __call__(self, blocks: Iterable[np.ndarray], snip_edges: bool = True) -> Iterator[tuple[np.ndarray, int]]:
         """A signal's `energies` block by block, each with its count. Frames are counted as Kaldi counts them."""
@@ -59,22 +62,7 @@ class Spectra:
 
         The last frame is repeated to fill a whole vector.
         """
-        out = aligned_empty(len(self._bank) + 1, round_up(count, LANES))
-        scratch = aligned_empty(4 * len(self._bit_reversal) + 1, LANES)
-        if _band_energies(
-            samples,
-            count,
-            self.shift,
-            self._preemphasis,
-            int(self._kaldi),
-            int(self._remove_dc),
-            self._window,
-            self._bit_reversal,
-            self._twiddles,
-            self._bank,
-            self._spans,
-            out,
-            scratch,
-        ):
+        out = aligned_empty(self._bands + 1, round_up(count, LANES))
+        if _band_energies(samples, count, *self._plan, out, aligned_empty(2 * self._size + 1, LANES)):
             raise DellkError("the audio holds NaN, infinite or absurdly large samples; convert it again")
         return out

@@ -11,8 +11,9 @@ from pathlib import Path
 import numpy as np
 
 from dellk.frontend.spectra import Spectra
+from dellk.frontend.vad_layout import PADDING, POWERS, STEPS_A_GROUP
 from dellk.native.routine import Routine
-from dellk.native.target import LANES, aligned_zeros, round_up
+from dellk.native.target import LANES, TILE_ROWS, aligned_zeros, round_up
 
 _relative_levels = Routine("dellk.frontend.vad_routines", "relative_levels")
 _speech_logits = Routine("dellk.frontend.vad_routines", "speech_logits")
@@ -21,7 +22,6 @@ _mark_speech = Routine("dellk.frontend.vad_routines", "mark_speech")
 WEIGHTS = Path(__file__).with_name("vad_weights.npz")
 STEP_SECONDS = 0.03
 DILATIONS = np.array([1, 2, 4, 8, 16])  # of the residual layers
-PADDING = 32  # steps; at least the largest dilation, and two vectors
 # In Hz. The low bands resolve harmonics, which hold still in music and glide in speech.
 BAND_EDGES = 31.25 * (2.5 + np.cumsum([0] + [1] * 32 + [2] * 16 + [3] * 8 + [4] * 8))
 
@@ -113,22 +113,32 @@ def band_spectra(rate: float) -> Spectra:
 
 
 def network_input(powers: np.ndarray, steps: int) -> np.ndarray:
-    """(bands, time) from the result of `Spectra.energies`. The steps start at PADDING, and zeros lie around them."""
-    inputs = aligned_zeros(len(powers) - 1, round_up(steps, PADDING) + 2 * PADDING)
+    """(time, bands) from the result of `Spectra.energies`, which it uses up. The steps start at PADDING, amid zeros."""
+    inputs = aligned_zeros(round_up(steps, STEPS_A_GROUP * PADDING) + 2 * PADDING, len(powers) - 1)
     totals = np.zeros(steps + 2 * _LEVEL_REACH + LANES, np.float32)
-    _relative_levels(powers, steps, _LEVEL_REACH, inputs, PADDING, totals)
+    _relative_levels(powers, steps, _LEVEL_REACH, totals, inputs)
     return inputs
 
 
 def logits(inputs: np.ndarray, steps: int) -> np.ndarray:
-    """The log odds of speech at each step of `network_input`."""
-    first, residual, last = _weights()
-    layers, out = aligned_zeros(2, len(first), inputs.shape[1]), np.empty(steps, np.float32)
-    _speech_logits(inputs, PADDING, first, residual, last, DILATIONS, layers, out)
+    """The log odds of speech at each step of `network_input`, which it uses up."""
+    scratch = aligned_zeros(2, len(POWERS), TILE_ROWS, inputs.shape[1])
+    out = np.empty(steps, np.float32)
+    _speech_logits(inputs, aligned_zeros(*inputs.shape), *_weights(), scratch, out)
     return out
 
 
 @functools.cache
-def _weights() -> list[np.ndarray]:
+def _weights() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     with np.load(WEIGHTS) as stored:
-        return [stored[name].astype(np.float32) for name in ("first", "residual", "last")]
+        return _at_points(stored["first"][None])[0], _at_points(stored["residual"]), stored["last"].astype(np.float32)
+
+
+def _at_points(stored: np.ndarray) -> np.ndarray:
+    """(layers, points, inputs + 1, outputs) from (layers, outputs, 3 * inputs + 1). Each ends with the bias."""
+    layers, outputs, width = stored.shape
+    weights = aligned_zeros(layers, len(POWERS), width // 3 + 1, outputs)
+    taps = stored[:, :, :-1].reshape(layers, outputs, -1, 3)
+    weights[:, :, :-1] = np.einsum("pt,loit->lpio", POWERS[:, :3], taps)
+    weights[:, 0, -1] = stored[:, :, -1]
+    return weights

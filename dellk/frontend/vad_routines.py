@@ -1,19 +1,37 @@
 """The compiled loops of the speech detector."""
 
+import numpy as np
 from numpy import ndarray
 
-from dellk.native.compiler import compiled
-from dellk.native.simd import add_to_tile, load, load_pair, log, maximum, splat, start_tile, store
+from dellk.frontend.vad_layout import PADDING, POWERS, STEPS_A_GROUP
+from dellk.native.compiler import compiled, inlined
+from dellk.native.simd import (
+    Vector,
+    add_to_tile,
+    lane_sum,
+    load,
+    loader,
+    log,
+    maximum,
+    splat,
+    start_tile,
+    store,
+    store_tile,
+)
 from dellk.native.target import LANES, TILE_ROWS
 
 _MIN_RUN = 4  # steps; no word is shorter
+_CHANNELS_AT_ONCE = 48 if LANES == 16 else 16  # a tile of them fills the registers
+_load_channels = loader(_CHANNELS_AT_ONCE, Vector)
+_TO_POINTS = np.linalg.inv(POWERS).T.astype(np.float32, order="C")
+_FROM_POINTS = POWERS.T.astype(np.float32, order="C")
 
 
 @compiled
-def relative_levels(powers: ndarray, steps: int, reach: int, out: ndarray, padding: int, totals: ndarray) -> int:
-    """Write the log of each band's power over the largest total within `reach` steps, scaled to about -2 to 2.
+def relative_levels(powers: ndarray, steps: int, reach: int, totals: ndarray, out: ndarray) -> int:
+    """out[PADDING + step, band] is the log of the power over the largest total within `reach` steps, within about ±2.
 
-    `powers` ends with a row that is no band. `out` gets `padding` columns in front, and `totals` is zeroed scratch.
+    `powers` is overwritten, but for its last row, which is no band. `totals` is zeroed scratch.
     """
     bands = len(powers) - 1
     for step in range(0, steps, LANES):
@@ -21,65 +39,89 @@ def relative_levels(powers: ndarray, steps: int, reach: int, out: ndarray, paddi
         for band in range(bands):
             total += load(powers, (band, step))
         store(totals, (reach + step,), total)
-    store(totals, (reach + steps,), splat(0))
     for step in range(0, steps, LANES):
         loudest = splat(1e-37)
         for near in range(step, step + 2 * reach + 1):
             loudest = maximum(loudest, load(totals, (near,)))
         scale = splat(1) / loudest
         for band in range(bands):
-            store(out, (band, padding + step), log(load(powers, (band, step)) * scale + 1e-7) * 0.25 + 2)
-    for band in range(bands):
-        store(out, (band, padding + steps), splat(0))  # the last vector ran into the padding
+            store(powers, (band, step), log(load(powers, (band, step)) * scale + 1e-7) * 0.25 + 2)
+    for step in range(steps):
+        for band in range(bands):
+            out[PADDING + step, band] = powers[band, step]
     return 0
 
 
 @compiled
 def speech_logits(
-    inputs: ndarray,
-    padding: int,
-    first: ndarray,
-    residual: ndarray,
-    last: ndarray,
-    dilations: ndarray,
-    layers: ndarray,
-    out: ndarray,
+    source: ndarray, target: ndarray, first: ndarray, residual: ndarray, last: ndarray, scratch: ndarray, out: ndarray
 ) -> int:
-    """Run the network. `inputs` and both `layers` are (channels, time), with zeros at either end.
+    """Run the network on `source`, which takes turns with `target` at holding a layer.
 
-    A layer's weights are (output channels, 3 * input channels + 1), and end with the bias.
+    Both are (time, channels), with zeros at either end. Each residual layer has twice the dilation of the one before.
     """
-    steps = len(out)
-    _convolve(inputs, first, 1, padding, steps, 0.0, layers[0])
-    for layer in range(len(dilations)):
-        _convolve(layers[layer % 2], residual[layer], dilations[layer], padding, steps, 1.0, layers[1 - layer % 2])
-    hidden = layers[len(dilations) % 2]
-    out[:] = last[-1]
-    for channel in range(len(hidden)):
-        values, weight = hidden[channel, padding:], last[channel]
-        for step in range(steps):
-            out[step] += values[step] * weight
+    _convolve(source, first, 1, len(out), 0.0, scratch, target)
+    for layer in range(len(residual)):
+        source, target = target, source
+        _convolve(source, residual[layer], 1 << layer, len(out), 1.0, scratch, target)
+    for step in range(len(out)):
+        total = splat(0)
+        for channel in range(0, len(last) - 1, LANES):
+            total += load(target, (PADDING + step, channel)) * load(last, (channel,))
+        out[step] = lane_sum(total) + last[-1]
     return 0
 
 
 @compiled
 def _convolve(
-    source: ndarray, weights: ndarray, dilation: int, padding: int, steps: int, skip: float, out: ndarray
+    source: ndarray, weights: ndarray, dilation: int, steps: int, skip: float, scratch: ndarray, out: ndarray
 ) -> None:
-    """A convolution of three taps and a ReLU, plus `skip` times the source."""
-    zero = load_pair(out, (0, 0))
-    for time in range(padding, padding + steps, 2 * LANES):
-        for start in range(0, len(out), TILE_ROWS):
-            row = min(start, len(out) - TILE_ROWS)
-            tile = add_to_tile(start_tile(zero), zero + 1, weights, (row, 3 * len(source)))
-            for channel in range(len(source)):
-                for tap in range(3):
-                    values = load_pair(source, (channel, time + (tap - 1) * dilation))
-                    tile = add_to_tile(tile, values, weights, (row, 3 * channel + tap))
-            for down in range(TILE_ROWS):
-                store(out, (row + down, time), maximum(tile[down], 0) + load_pair(source, (row + down, time)) * skip)
-    for row in range(len(out)):
-        store(out, (row, padding + steps), zero)
+    """A convolution of three taps and a ReLU, plus `skip` times the source. `weights` is (points, inputs + 1, outputs).
+
+    A group is four steps that lie `dilation` apart. `scratch` is (2, points, TILE_ROWS groups, channels).
+    """
+    _, inputs, outputs = weights.shape
+    values, products = scratch[0], scratch[1]
+    groups = -(-steps // (STEPS_A_GROUP * dilation)) * dilation
+    for first in range(0, groups, TILE_ROWS):
+        rows = min(TILE_ROWS, groups - first)
+        for row in range(rows):
+            time = _start_of(first + row, dilation)
+            for channel in range(0, inputs - 1, LANES):
+                tile = start_tile(splat(0))
+                for tap in range(TILE_ROWS):
+                    tile = add_to_tile(tile, load(source, (time + (tap - 1) * dilation, channel)), _TO_POINTS, (0, tap))
+                for point in range(TILE_ROWS):
+                    store(values, (point, row, channel), tile[point])
+        for point in range(TILE_ROWS):
+            _multiply(values[point], weights[point], products[point])
+        for row in range(rows):
+            time = _start_of(first + row, dilation)
+            for channel in range(0, outputs, LANES):
+                tile = start_tile(splat(0))
+                for point in range(TILE_ROWS):
+                    tile = add_to_tile(tile, load(products, (point, row, channel)), _FROM_POINTS, (0, point))
+                for member in range(STEPS_A_GROUP):
+                    place = time + member * dilation, channel
+                    if place[0] < PADDING + steps:
+                        store(out, place, maximum(tile[member], 0) + load(source, place) * skip)
+
+
+@inlined
+def _start_of(group: int, dilation: int) -> int:
+    phase = group & (dilation - 1)
+    return PADDING + (group - phase) * STEPS_A_GROUP + phase
+
+
+@inlined
+def _multiply(values: ndarray, weights: ndarray, out: ndarray) -> None:
+    """out = values @ weights[:-1] + weights[-1], for one tile of rows."""
+    inputs = len(weights) - 1
+    for column in range(0, weights.shape[1], _CHANNELS_AT_ONCE):
+        tile = start_tile(_load_channels(weights, (inputs, column)))
+        for channel in range(inputs):
+            tile = add_to_tile(tile, _load_channels(weights, (channel, column)), values, (0, channel))
+        store_tile(out, (0, column), tile)
 
 
 @compiled

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from dellk.corpus.voices import Voice
 from dellk.errors import DellkError
 from dellk.frontend.features import FrontEnd
-from dellk.frontend.finish import finish_features, rasta
+from dellk.frontend.finish import finish_features
 from dellk.frontend.mfcc import Mfcc
 from dellk.frontend.resample import resampled
 from dellk.io.kaldi.table_reader import read_table
@@ -77,7 +77,8 @@ def test_rasta_is_the_published_filter_without_its_lag(random):
     cepstra = (10 + random.standard_normal((300, 4))).astype("f4")
     padded = np.vstack([cepstra - cepstra.mean(axis=0), np.zeros((2, 4))])
     expected = scipy.signal.lfilter([0.2, 0.1, 0, -0.1, -0.2], [1, -0.98], padded, axis=0)[2:]
-    np.testing.assert_allclose(rasta(cepstra, 0.98), expected, atol=1e-4)
+    filtered = finish_features(cepstra, None, FinishSettings(delta_order=0, cmvn="none"))
+    np.testing.assert_allclose(filtered, expected, atol=1e-4)
 
 
 def test_deltas_match_kaldi(formats):
