@@ -71,7 +71,7 @@ def train_ubm(
         if on_step:
             on_step(Progress(ubm, step + 1, len(plan), totals.log_likelihood / totals.frame_count))
 
-    if not settings.hash_size:
+    if not settings.has_shortlists:
         return Ubm(ubm.gmm)
     length = settings.shortlist_size or -(-settings.num_gauss // 8)
     return sample.with_shortlists(ubm.gmm, _FINAL_FRAMES_PER_CELL, length)
@@ -118,10 +118,8 @@ def _frames_wanted(size: int, steps_left: int, settings: UbmSettings) -> int:
 
 def _hash_sizes(settings: UbmSettings) -> list[int]:
     """The sizes at which the mixture becomes the hash model, coarse before fine."""
-    if settings.hash_size > _LARGEST_PLAIN_HASH:
-        return [_COARSE_HASH, settings.hash_size]
-    if settings.hash_size:
-        return [settings.hash_size]
+    if settings.has_shortlists:
+        return [_COARSE_HASH, settings.hash_size] if settings.hash_size > _LARGEST_PLAIN_HASH else [settings.hash_size]
     # Selection pays during training even when no shortlists are to be stored, except in small mixtures.
     return [] if settings.num_gauss < 512 else [min(1 << (settings.num_gauss // 16).bit_length() - 1, 512)]
 

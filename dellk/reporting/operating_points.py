@@ -38,7 +38,8 @@ def operating_point_table(systems: list[System], costs: CostSettings) -> ResultT
             shown = threshold if np.isfinite(threshold) else None
             rows.append({"system": system.name, "point": name, "threshold": shown, "dcf": cost, **errors})
     note = (
-        "Scores from the threshold up are accepted, and with no threshold none is. Only a Bayes decision is set "
-        "without these trials' labels, so expect the other thresholds to do worse on new speakers."
+        "A trial is accepted if its score is at least the threshold. A row without a threshold rejects every trial. "
+        "Only the Bayes threshold was set without these trials' labels, so expect the others to do worse on new "
+        "speakers."
     )
     return ResultTable("Operating points", _COLUMNS, rows, note)

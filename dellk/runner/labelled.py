@@ -32,7 +32,7 @@ class Labelled:
         keys = list(speaker_of)
         labels = np.array([numbers[speaker] for speaker in speaker_of.values()])
         for table in tables:
-            places = table.index.places(keys)
+            places = table.find(keys)
             present = places >= 0
             if not present.any():
                 raise DellkError(f"{table.name} has none of the utterances in {utt2spk}; check both files")

@@ -2,7 +2,7 @@
 
 from dellk.settings.base import Settings, setting
 
-_MAKERS = ("auto", "wespeaker", "3d-speaker", "nemo", "sherpa-onnx", "wav2vec2", "waveform")
+_MAKERS = ("auto", "wespeaker", "3d-speaker", "speechbrain", "nemo", "sherpa-onnx", "wav2vec2", "waveform")
 MAX_PAUSE = 3.0
 
 
@@ -47,6 +47,7 @@ class InputSettings(Settings):
     slaney: bool = setting(False, "librosa's mel bands in place of Kaldi's.")
     cmvn: str = setting("none", "Normalisation over time.", choices=("none", "mean", "mean-var"))
     nemo: bool = setting(False, "NeMo's framing, floor and standard deviation in place of Kaldi's.")
+    speechbrain: bool = setting(False, "SpeechBrain's filter banks, which are in dB, in place of Kaldi's.")
     max_steps: int = setting(0, "The most frames or samples that one run may get; 0 for any number.")
 
     @property

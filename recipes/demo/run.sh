@@ -3,6 +3,13 @@
 # usage: recipes/demo/run.sh DIR [options of the paper's recipe]
 source "$(dirname "$0")/../common.sh"
 dir=${1:-exp/demo}
+if [[ " $* " == *" --help "* || " $* " == *" -h "* ]]; then
+  echo "usage: $0 [DIR [--SETTING VALUE]...]"
+  echo "DIR is exp/demo by default. The settings are those of recipes/paper/run.sh --help, with these changes:"
+  cat "$root/conf/demo.conf"
+  exit
+fi
+[[ $dir != -* ]] || die "$dir is not a folder; give DIR before any option"
 
 [[ -d $dir/synthetic_audio ]] || dellk synthesize "$dir/synthetic_audio"
 [[ -d $dir/data ]] || dellk prepare-data "$dir/synthetic_audio" "$dir/data"

@@ -119,7 +119,7 @@ def _listed(
         wanted = read_first_column(keys)
         if not wanted:
             raise DellkError(f"{keys} is empty; its first column should name the training utterances")
-        places = table.index.places(wanted)
+        places = table.find(wanted)
         loop.fail_absent(compress(wanted, places < 0), table)
         table = replace(table, entries=table.index[places[places >= 0]])
     return keyed_blocks(table, check, loop, _BLOCK_BYTES)

@@ -75,7 +75,7 @@ def copy(source: str, output: str, form: str | None, keys: str | None, run: Run,
 def listed_places(table: Table, keys: str, run: Run) -> np.ndarray:
     """Where the entries lie that the file `keys` names, in its order."""
     wanted = read_first_column(keys)
-    places = table.index.places(wanted)
+    places = table.find(wanted)
     skipped = table.record.failed if run.skip_failed else {}
     absent = [key for key in compress(wanted, places < 0) if key not in skipped]
     if absent:

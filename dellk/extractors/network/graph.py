@@ -11,6 +11,12 @@ from dellk.parallel import granted_cores
 
 FLOATS = {"tensor(float)": np.float32, "tensor(float16)": np.float16, "tensor(double)": np.float64}
 _INTEGERS = {"tensor(int64)": np.int64, "tensor(int32)": np.int32}
+# Inputs that are all ones for a single utterance. SpeechBrain's lengths are fractions of the batch's longest.
+_MASKS = {
+    ("attention_mask", "tensor(int64)"): np.int64,
+    ("attention_mask", "tensor(int32)"): np.int32,
+    ("wav_lens", "tensor(float)"): np.float32,
+}
 _PROVIDER_SUFFIX = "ExecutionProvider"
 _FATAL_ONLY = 4  # errors come back as exceptions, so the log would only repeat them
 
@@ -27,18 +33,22 @@ class Graph:
         self.outputs: list[str] = [port.name for port in self._session.get_outputs() if port.type in FLOATS]
         ports = self._session.get_inputs()
         self._lengths = [port for port in ports if _is_length(port)]
-        self._masks = [port for port in ports if port.name == "attention_mask" and port.type in _INTEGERS]
+        self._masks = [port for port in ports if (port.name, port.type) in _MASKS]
         others = [port for port in ports if port not in self._lengths + self._masks]
         if len(others) != 1 or others[0].type not in FLOATS:
             raise DellkError(
                 f"the network takes {some([f'{port.name} as {port.type}' for port in ports]) or 'nothing'}; export it "
-                "with one input of floats, and at most a whole-number length or an attention_mask beside it"
+                "with one input of floats, and at most a whole-number length, wav_lens or an attention_mask beside it"
             )
         self._input = others[0]
         self.input_name: str = self._input.name
         self.takes_length = bool(self._lengths)
         # None stands for an axis of any length.
         self.input_shape = [size if isinstance(size, int) and size > 0 else None for size in self._input.shape]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A session cannot be pickled, so a copy loads its own."""
+        return Graph, (self.content, self.provider)
 
     def run(self, values: np.ndarray, steps: int, output: str) -> np.ndarray:
         """`values` has no batch axis, and `steps` samples or frames."""
@@ -47,7 +57,7 @@ class Graph:
         for port in self._lengths:
             feed[port.name] = np.full((1,) * len(port.shape), steps, _INTEGERS[port.type])
         for port in self._masks:
-            feed[port.name] = np.ones((1, steps), _INTEGERS[port.type])
+            feed[port.name] = np.ones((1, steps)[: len(port.shape)], _MASKS[port.name, port.type])
         try:
             return np.asarray(self._session.run([output], feed)[0], np.float32)
         except Exception as error:
@@ -77,6 +87,8 @@ def _load(content: bytes, provider: str) -> Any:
     if tuple(map(int, runtime.__version__.split(".")[:2])) < (1, 29) and b"AveragePool" in content:
         raise DellkError(f"ONNX Runtime {runtime.__version__} computes AveragePool wrongly; install 1.29 or later")
     runtime.disable_telemetry_events()  # for a program that imported it before dellk could set the variable
+    if provider.startswith(("CUDA", "Tensorrt")):
+        runtime.preload_dlls()  # pip installs CUDA's libraries where the loader does not look
     options = runtime.SessionOptions()
     options.log_severity_level = _FATAL_ONLY
     options.intra_op_num_threads = _threads_for_one_call()

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Iterable, Iterator
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from dellk.errors import DellkError
 from dellk.frontend.kaldi import mel_triangles
@@ -55,16 +56,31 @@ def normalised(values: np.ndarray, settings: InputSettings) -> np.ndarray:
 
 
 def filter_banks(samples: np.ndarray, settings: InputSettings) -> np.ndarray:
-    """Log mel energies (frames, bands), as Kaldi's compute-fbank-feats or NeMo's preprocessor computes them."""
+    """Log mel energies (frames, bands), as Kaldi, NeMo or SpeechBrain computes them."""
     spectra = _spectra(settings)
     if len(samples) < spectra.length:
         raise DellkError("the audio is shorter than one frame; check the segment's times")
+    if settings.speechbrain:
+        return _speechbrain_banks(samples, spectra.length, spectra.shift, settings)
     if settings.nemo:  # pre-emphasis comes before framing, and frames are centred on multiples of the shift
         emphasised = np.append(samples[0], samples[1:] - _PREEMPHASIS * samples[:-1])
         half = spectra.length // 2
         samples = np.pad(emphasised, (spectra.length - half, half), "reflect")
     energies = np.concatenate([bands[:-1, :count].T for bands, count in spectra([samples], settings.snip_edges)])
     return np.log(energies + _NEMO_FLOOR if settings.nemo else np.maximum(energies, _KALDI_FLOOR))
+
+
+def _speechbrain_banks(samples: np.ndarray, length: int, shift: int, settings: InputSettings) -> np.ndarray:
+    """In dB. The FFT has the frame's length, which is no power of two, so `Spectra` cannot compute it."""
+    frames = sliding_window_view(np.pad(samples, length // 2), length)[::shift]
+    size = max(length, 400)
+    powers = np.abs(np.fft.rfft(frames * np.hamming(length + 1)[:-1], size)) ** 2
+    # The centres are evenly spaced in mels. Each triangle is symmetric, with the width of its lower side.
+    edges = np.geomspace(700, 700 + settings.sample_frequency / 2, settings.bands + 2) - 700
+    lines = np.fft.rfftfreq(size, 1 / settings.sample_frequency)[:, None]
+    bank = np.maximum(1 - np.abs(lines - edges[1:-1]) / np.diff(edges)[:-1], 0)
+    decibels = 10 * np.log10(np.maximum(powers @ bank, 1e-10), dtype=np.float32)
+    return np.maximum(decibels, decibels.max() - 80)
 
 
 @functools.lru_cache(maxsize=8)

@@ -12,10 +12,12 @@ _SHORT_SCALE = 32768.0
 _NEMO_BANDS = InputSettings(bands_first=True, remove_dc_offset=False, low_freq=0.0, slaney=True)
 
 # Each as in its maker's own code: WeSpeaker's bin/infer_onnx.py, 3D-Speaker's process/processor.py, NeMo's
-# parts/preprocessing/features.py, and sherpa-onnx's csrc/features.h and speaker-embedding-extractor-*-impl.h.
+# parts/preprocessing/features.py, SpeechBrain's lobes/features.py, and sherpa-onnx's csrc/features.h and
+# speaker-embedding-extractor-*-impl.h.
 _INPUTS = {
     "wespeaker": InputSettings(sample_scale=_SHORT_SCALE, window_type="hamming", cmvn="mean"),
     "3d-speaker": InputSettings(cmvn="mean"),
+    "speechbrain": InputSettings(speechbrain=True, window_type="hamming", cmvn="mean"),
     "sherpa-onnx": InputSettings(snip_edges=False, high_freq=-400.0),
     "nemo": replace(_NEMO_BANDS, nemo=True, window_type="hann", cmvn="mean-var"),
     "sherpa-onnx's nemo": replace(_NEMO_BANDS, high_freq=-400.0),
@@ -48,11 +50,11 @@ def maker_of(graph: Graph, asked: str) -> str:
         return asked
     if for_sherpa:
         return "sherpa-onnx"
-    if _takes_waveform(shape):
-        choices = "--maker wav2vec2 (samples scaled to unit variance) or --maker waveform (samples as they are)"
-    else:
-        choices = "--maker nemo, if NeMo made it" if bands_first else "--maker wespeaker or --maker 3d-speaker"
-    raise DellkError(f"the file does not say what input the network was trained on; give {choices}")
+    raise DellkError(
+        "the file does not say what input the network was trained on, and a wrong one gives bad embeddings without an "
+        "error. Give --maker with the toolkit that trained it: 3d-speaker, nemo, speechbrain, wav2vec2 or wespeaker. "
+        "If it is none of these, export the network with its own features inside, and give --maker waveform"
+    )
 
 
 def input_of(maker: str, graph: Graph, asked: ImportSettings) -> InputSettings:

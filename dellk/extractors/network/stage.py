@@ -94,7 +94,7 @@ class Network(AudioStage):
             "listening": replace(self.listening, allow_upsample=False),
         }
         # A setting that 0.2.0 lacked counts only when it is set, so that its networks keep their fingerprints.
-        newer = ("nemo", "max_steps", "max_pause")
+        newer = ("nemo", "speechbrain", "max_steps", "max_pause")
         stated = {
             name: {key: value for key, value in asdict(group).items() if value or key not in newer}
             for name, group in settings.items()
