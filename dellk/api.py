@@ -1,4 +1,4 @@
-"""The public Python API. Every name that is imported here is also an attribute of `dellk`."""
+"""The public Python API. Every name that is imported here is also an attribute of `dellk`, and checks its input."""
 
 from dellk.backend.cosine import Cosine
 from dellk.backend.gmm_ubm import GmmUbm
@@ -10,6 +10,7 @@ from dellk.backend.projection import Projection
 from dellk.backend.projection_training import train_projection
 from dellk.backend.svm import Background, Enrolment, GramSolver
 from dellk.backend.svm_scorer import Svm
+from dellk.checks import checked as _checked
 from dellk.deploy.adaptation import Adaptation, adapt
 from dellk.deploy.decision import Verdict
 from dellk.deploy.files import load_speaker, load_verifier, save_speaker, save_verifier
@@ -37,10 +38,11 @@ from dellk.io.lists.enrolments import read_enrolments
 from dellk.io.onnx_files import import_network
 from dellk.io.store.stages import load_stage, save_stage
 from dellk.io.store.trained import load_ubm, save_ubm
+from dellk.reporting.evaluation import evaluate
+from dellk.reporting.page import write_report
 from dellk.reporting.plots import plot_bayes_error, plot_calibration, plot_det, plot_histograms
 from dellk.scoring.calibration import Fusion, Quality, quality_measures, train_fusion
-from dellk.scoring.metrics import evaluate
-from dellk.scoring.moments import t_norm
+from dellk.scoring.cohort import t_norm
 from dellk.scoring.normalise import Normaliser
 from dellk.scoring.trials import Trials
 from dellk.settings.backend import SvmSettings
@@ -55,3 +57,5 @@ from dellk.settings.training import TrainSettings
 from dellk.sparse import SparseVector
 from dellk.training.recipe import train
 from dellk.trial_scoring.in_memory import read_scores, read_trials, score_trials, write_scores
+
+globals().update({name: _checked(public) for name, public in globals().items() if not name.startswith("_")})

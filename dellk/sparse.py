@@ -8,7 +8,7 @@ import numpy as np
 
 from dellk.indexing import slices
 
-Matrix = Any  # a NumPy array or a SciPy CSR array, one vector a row
+type Matrix = Any  # a NumPy array or a SciPy CSR array, one vector a row
 
 _SYMMETRIC_ROWS = 8192
 _COMMON_COLUMN = 0.002  # the fraction of pairs of rows in which both have the column

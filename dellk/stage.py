@@ -16,7 +16,7 @@ import numpy as np
 from dellk.errors import DellkError
 from dellk.sparse import Matrix, Value, stack
 
-Batch = Any  # utterances as a scorer takes them: a matrix of vectors, or a list of (frames, D) matrices
+type Batch = Any  # utterances as a scorer takes them: a matrix of vectors, or a list of (frames, D) matrices
 PairScorer = Callable[[Batch, np.ndarray, np.ndarray], np.ndarray]  # of tests, and each pair's model and test
 
 

@@ -15,7 +15,7 @@ from dellk.native.routine import Routine
 from dellk.native.target import LANES, aligned_zeros, round_up
 from dellk.parallel import batched_by_cost
 from dellk.settings.baselines import MapSettings
-from dellk.sparse import Value
+from dellk.sparse import Matrix, Value
 from dellk.stage import Batch, PairScorer, Scorer, State
 
 _score_pairs = Routine("dellk.backend.gmm_ubm_routine", "score_pairs")
@@ -65,7 +65,7 @@ class GmmUbm(Scorer):
             model[:] = ((totals[:, 1:] + relevance * gmm.means) / (totals[:, :1] + relevance)).ravel()
         return models
 
-    def score(self, models: np.ndarray, tests: Batch) -> np.ndarray:
+    def score(self, models: Matrix, tests: Batch) -> np.ndarray:
         rows, columns = np.indices((len(models), len(tests))).reshape(2, -1)
         return self._score_listed(models, tests, rows, columns).reshape(len(models), len(tests))
 

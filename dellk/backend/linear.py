@@ -6,7 +6,6 @@ from functools import cache, partial
 
 import numpy as np
 
-from dellk.errors import DellkError
 from dellk.indexing import distinct, positions, slices
 from dellk.sparse import Matrix
 from dellk.stage import PairScorer, Scorer
@@ -17,7 +16,7 @@ _DENSE_FROM = 0.01  # of all pairs
 _PAIR_BYTES = 1 << 18  # gathered at once, so that they stay in the cache
 
 
-def score(models: np.ndarray, vectors: Matrix) -> np.ndarray:
+def score(models: Matrix, vectors: Matrix) -> np.ndarray:
     """(models, vectors) scores of rows [w, b]."""
     return models[:, :-1] @ vectors.T + models[:, -1:]
 
@@ -27,7 +26,7 @@ class LinearScorer(Scorer):
     def prepared(self, models: np.ndarray, dim: int) -> tuple[np.ndarray, TestMap]:
         """Rows [w, b] (models, K + 1), and a map from tests of `dim` to rows x (tests, K). A score is w . x + b."""
 
-    def score(self, models: np.ndarray, tests: Matrix) -> np.ndarray:
+    def score(self, models: Matrix, tests: Matrix) -> np.ndarray:
         return self._prepared_once(models, score)(tests)
 
     def with_models(self, models: np.ndarray) -> Callable[[Matrix], np.ndarray]:
@@ -40,8 +39,6 @@ class LinearScorer(Scorer):
         prepared_for = cache(partial(self.prepared, models))
 
         def score_tests(tests: Matrix, *pairs: np.ndarray) -> np.ndarray:
-            if models.ndim != 2 or tests.ndim != 2:
-                raise DellkError("the models and the tests must be matrices, with one in each row")
             weights, mapped = prepared_for(tests.shape[1])
             return product(weights, mapped(tests), *pairs)
 

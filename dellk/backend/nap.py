@@ -110,10 +110,10 @@ def estimate_nap(
     dim = len(total)
     mean = (total / count).astype(np.float32)
     max_rank = min(count - speakers, dim - 1)
-    if rank > max_rank and not at_most:
+    if not (at_most or 0 <= rank <= max_rank):
         raise DellkError(
-            f"rank {rank} is too high: {count} vectors of dimension {dim} from {speakers} speakers allow {max_rank}; "
-            "lower --rank, or add speakers with several utterances"
+            f"the rank is {rank}, but {count} vectors of dimension {dim} from {speakers} speakers allow {max_rank} at "
+            "most, and 0 at least; change --rank, or add speakers with several utterances"
         )
     rank = min(rank, max_rank)
     if not rank:

@@ -43,7 +43,7 @@ def estimate_plda(scatter: Scatter, settings: PldaSettings) -> Plda:
 
 
 def adapt_plda(plda: Plda, vectors: Matrix, settings: PldaAdaptationSettings | None = None) -> Plda:
-    labels = numbered(vectors, [""] * np.shape(vectors)[0])
+    labels = np.zeros(vectors.shape[0], int)
     return adapt_to_scatter(plda, Scatter.of(in_batches(vectors, labels), 1), settings or PldaAdaptationSettings())
 
 

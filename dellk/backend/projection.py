@@ -32,8 +32,6 @@ class Projection(Transform):
         return self.input_dim if self.matrix is None else len(self.matrix)
 
     def __call__(self, vectors: Matrix) -> np.ndarray:
-        if vectors.ndim != 2:
-            raise DellkError("the vectors must be a matrix, with one in each row")
         dims = [self.input_dim - 1, self.input_dim] if self.mean is None else [self.input_dim]
         if vectors.shape[1] not in dims:
             raise DellkError(

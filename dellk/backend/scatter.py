@@ -19,10 +19,9 @@ NEGLIGIBLE = 1e-10  # a variance below this fraction of the largest is taken for
 
 
 def numbered(vectors: Matrix, speakers: Sequence[str]) -> np.ndarray:
-    if np.ndim(vectors) != 2 or not all(vectors.shape) or vectors.shape[0] != len(speakers):
+    if vectors.shape[0] != len(speakers):
         raise DellkError(
-            f"vectors of the shape {np.shape(vectors)} do not fit {len(speakers)} speaker labels; "
-            "give a matrix with one vector in each row, and a label for each"
+            f"there are {vectors.shape[0]} vectors and {len(speakers)} speaker labels; give one for each row"
         )
     return np.unique(speakers, return_inverse=True)[1]
 

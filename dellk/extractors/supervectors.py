@@ -127,7 +127,7 @@ class FeatureMap:
             return self.settings.tau
         return UBM_TAU if self.gmm else 0.0
 
-    def __call__(self, statistics: Matrix) -> Matrix:
+    def __call__(self, statistics: np.ndarray) -> Matrix:
         kernel = self.settings.kernel
         if kernel == "gsv" and self.gmm:
             return gsv(statistics, self.gmm, self.settings.relevance)

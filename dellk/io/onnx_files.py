@@ -4,6 +4,7 @@ import os
 import posixpath
 import shutil
 import tempfile
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -136,8 +137,24 @@ def _packed(model: Any, folder: str, weight_paths: list[str]) -> bytes:
         onnx.load_external_data_for_model(model, folder or ".")
     except (onnx.checker.ValidationError, OSError, ValueError) as error:
         raise DellkError(f"its weights cannot be read ({first_line(error)}); copy them beside it") from None
+    _require_trained(model.graph)
     packed: bytes = model.SerializeToString()
     return packed
+
+
+def _require_trained(graph: Any) -> None:
+    """Batch normalisation starts with means of zero. An exporter may have folded them into the convolutions' biases."""
+    to_array = from_extra("onnx").numpy_helper.to_array
+    zeros = {tensor.name for tensor in graph.initializer if not to_array(tensor).any()}
+    inputs = defaultdict(list)
+    for node in graph.node:
+        inputs[node.op_type].append(node.input)
+        if node.op_type == "Identity" and node.input[0] in zeros:  # PyTorch stores equal weights once
+            zeros.update(node.output)
+    means = {names[3] for names in inputs["BatchNormalization"]}
+    means = means or {bias for names in inputs["Conv"] for bias in names[2:]}
+    if means and means <= zeros:
+        raise DellkError("the network has never been trained; load its checkpoint, and then export it again")
 
 
 def _check_size(size: int) -> None:

@@ -1,4 +1,4 @@
-"""From score files and a key to each system's figures."""
+"""From scores and a key to each system's figures."""
 
 import os
 from collections.abc import Sequence
@@ -15,8 +15,35 @@ from dellk.reporting.joined import scores_for
 from dellk.reporting.results import Figures, System
 from dellk.reporting.trial_table import TrialTable
 from dellk.scoring import metrics
-from dellk.scoring.curve import require_both_classes
+from dellk.scoring.curve import Labels, require_both_classes
+from dellk.scoring.trials import Trials
 from dellk.settings.scoring import CostSettings, EvalSettings
+
+
+def evaluate(
+    scores: Trials | np.ndarray,
+    is_target: Labels | None = None,
+    costs: CostSettings | None = None,
+    settings: EvalSettings | None = None,
+    *,
+    bootstrap: int = 0,
+) -> Figures:
+    """Of scored trials, or of scores and their labels. `bootstrap` adds 95% intervals over speakers."""
+    costs, settings = costs or CostSettings(), settings or EvalSettings()
+    settings = replace(settings, bootstrap=bootstrap or settings.bootstrap)
+    values, labels = (scores.scores, scores.is_target) if isinstance(scores, Trials) else (scores, None)
+    labels = labels if is_target is None else is_target
+    if values is None or labels is None:
+        raise DellkError("give scores and their labels, or trials that have both, as read_scores(SCORES, KEY) does")
+    figures: Figures = metrics.evaluate(values, labels, costs, settings)
+    if settings.bootstrap:
+        if not isinstance(scores, Trials):
+            raise DellkError(
+                "bootstrap resamples speakers, so give the result of score_trials or read_scores, not an array"
+            )
+        trials = TrialTable(scores.models, scores.tests, labels, values)
+        _add_intervals([System("", trials, trials, figures, False, {}, [], {})], costs, settings)
+    return figures
 
 
 def evaluate_systems(

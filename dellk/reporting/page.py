@@ -13,7 +13,7 @@ import jinja2
 from dellk import __version__
 from dellk.errors import DellkError
 from dellk.io.lists.data_dir import has_file
-from dellk.io.lists.declared import ListSettings
+from dellk.io.lists.declared import UNDECLARED, ListSettings
 from dellk.io.store.atomic import write_text
 from dellk.reporting.diagnosis import diagnose
 from dellk.reporting.evaluation import evaluate_systems
@@ -27,19 +27,21 @@ from dellk.settings.scoring import CostSettings, EvalSettings
 
 
 def write_report(
-    scores: Sequence[str],
+    scores: str | Sequence[str],
     trials: str,
     output: str,
-    exp: str | None,
-    data: str | None,
-    title: str,
-    by: Sequence[str],
-    spk2gender: str | None,
-    costs: CostSettings,
-    settings: EvalSettings,
-    columns: ListSettings,
+    exp: str | None = None,
+    data: str | None = None,
+    title: str = "dellk experiment",
+    by: Sequence[str] = (),
+    spk2gender: str | None = None,
+    costs: CostSettings | None = None,
+    settings: EvalSettings | None = None,
+    columns: ListSettings = UNDECLARED,
 ) -> None:
     """From score files and their key. The options are those of `dellk report`."""
+    scores = [scores] if isinstance(scores, str) else scores
+    costs, settings = costs or CostSettings(), settings or EvalSettings()
     if exp and not os.path.isdir(exp):
         raise DellkError(f"--exp {exp} is not a folder")
     if exp and not data and has_file(f"{exp}/lists/test", "utt2spk"):

@@ -4,10 +4,9 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
-from dellk.scoring.curve import ErrorCurve, bayes_errors, bayes_threshold, checked_trials, equal_error_threshold
+from dellk.scoring.curve import ErrorCurve, Labels, bayes_errors, bayes_threshold, check_trials, equal_error_threshold
 from dellk.settings.scoring import CostSettings
 
 if TYPE_CHECKING:
@@ -23,7 +22,7 @@ _MARKERS = "os^Dvx+"
 _BLUE, _ORANGE = _COLOURS[1:3]
 
 
-def plot_det(scores: Mapping[str, ArrayLike] | ArrayLike, is_target: ArrayLike, axes: Axes | None = None) -> Axes:
+def plot_det(scores: np.ndarray | Mapping[str, np.ndarray], is_target: Labels, axes: Axes | None = None) -> Axes:
     """The DET curve of one system's scores, or of several systems' by name, on the same trials."""
     systems = scores if isinstance(scores, Mapping) else {"scores": scores}
     curves = {name: ErrorCurve.from_scores(values, is_target) for name, values in systems.items()}
@@ -100,9 +99,9 @@ def _det_points(curve: ErrorCurve, ends: np.ndarray) -> np.ndarray:
     return points[:, np.append(True, np.diff(cells).any(axis=0))]
 
 
-def plot_histograms(scores: ArrayLike, is_target: ArrayLike, axes: Axes | None = None) -> Axes:
+def plot_histograms(scores: np.ndarray, is_target: Labels, axes: Axes | None = None) -> Axes:
     """The target and the nontarget scores, each as a percentage of its class, and the threshold of the EER."""
-    scores, is_target = checked_trials(scores, is_target)
+    check_trials(scores, is_target)
     axes = axes or _new_axes()
     # A few wild scores would squeeze all others into one bar, so they go into the outermost bars.
     ends = np.concatenate([np.quantile(scores[chosen], [0.001, 0.999]) for chosen in (is_target, ~is_target)])
@@ -115,9 +114,9 @@ def plot_histograms(scores: ArrayLike, is_target: ArrayLike, axes: Axes | None =
     return _with_legend_on_top(axes)
 
 
-def plot_calibration(llrs: ArrayLike, is_target: ArrayLike, axes: Axes | None = None) -> Axes:
+def plot_calibration(llrs: np.ndarray, is_target: Labels, axes: Axes | None = None) -> Axes:
     """The log-likelihood ratio that the labels bear out, against the stated one, in bins with enough trials."""
-    llrs, is_target = checked_trials(llrs, is_target)
+    check_trials(llrs, is_target)
     axes = axes or _new_axes()
     edges = np.linspace(-12, 12, 25)
     targets, _ = np.histogram(llrs[is_target], edges)
@@ -138,13 +137,13 @@ def plot_calibration(llrs: ArrayLike, is_target: ArrayLike, axes: Axes | None = 
 
 
 def plot_bayes_error(
-    llrs: ArrayLike, is_target: ArrayLike, axes: Axes | None = None, costs: CostSettings | None = None
+    llrs: np.ndarray, is_target: Labels, axes: Axes | None = None, costs: CostSettings | None = None
 ) -> Axes:
     """The normalised cost of Bayes decisions at each prior, beside the lowest cost that any threshold gives."""
     axes = axes or _new_axes()
     marks = [-bayes_threshold(point) for point in (costs or CostSettings()).operating_points]
     log_odds = np.linspace(min(-6, *marks) - 1, max(3, *marks) + 1, 221)
-    actual, lowest = bayes_errors(*checked_trials(llrs, is_target), log_odds)
+    actual, lowest = bayes_errors(llrs, is_target, log_odds)
     axes.plot(log_odds, actual, color=_ORANGE, label="actual")
     axes.plot(log_odds, lowest, color="black", linestyle="--", linewidth=1, label="lowest")
     axes.vlines(marks, 0, 1.1, color="0.5", linestyle=":", linewidth=1, label="operating point")

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from dellk.errors import DellkError
-from dellk.scoring.curve import require_both_classes
+from dellk.scoring.curve import Labels, check_trials
 from dellk.settings.scoring import CalibrationSettings
 
 Measures = Mapping[str, np.ndarray]  # quality measures by name; each broadcasts against the scores
@@ -46,8 +46,10 @@ class Fusion:
         if not np.isfinite(numbers).all():
             raise DellkError("the weights of the fusion are not finite; train the calibration again")
 
-    def __call__(self, systems: Iterable[np.ndarray], measures: Measures | None = None) -> np.ndarray:
+    def __call__(self, systems: np.ndarray | Iterable[np.ndarray], measures: Measures | None = None) -> np.ndarray:
         """A measure is held within the range that training saw, so no duration alone can make a trial pass."""
+        if isinstance(systems, np.ndarray) and systems.ndim < 2 and len(self.weights) == 1:  # one system's bare scores
+            systems = [systems]
         total = np.asarray(self.offset, np.float64)
         for weight, scores in zip(self.weights, systems, strict=True):
             total = total + weight * scores
@@ -67,16 +69,19 @@ class Fusion:
 
 
 def train_fusion(
-    systems: Sequence[np.ndarray],
-    is_target: np.ndarray,
+    systems: np.ndarray | Sequence[np.ndarray],
+    is_target: Labels,
     settings: CalibrationSettings | None = None,
     measures: Measures | None = None,
     ridge: float = _RIDGE,
 ) -> Fusion:
-    """A measure that is the same in every trial is left out. `ridge` is the precision of a Gaussian prior on the
-    weight of each standardised column, against the trials of the rarer class.
+    """`systems` has a row of scores for each system. A measure that is the same in every trial is left out.
+
+    `ridge` is the precision of a Gaussian prior on the weight of each standardised column, against the trials of the
+    rarer class.
     """
-    require_both_classes(is_target)
+    systems = np.atleast_2d(systems)
+    check_trials(systems.sum(axis=0), is_target)
     varying = {name: values for name, values in (measures or {}).items() if np.ptp(values) > 1e-6}
     columns = np.array([*systems, *varying.values()], np.float64)
     means, stds = columns.mean(axis=1), np.maximum(columns.std(axis=1), 1e-30)

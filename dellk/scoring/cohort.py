@@ -8,7 +8,8 @@ import numpy as np
 from dellk.errors import DellkError
 from dellk.indexing import rows_by_label, slices
 from dellk.scoring.copies import same_rows, sketch, stand_out
-from dellk.scoring.moments import SCORES_AT_ONCE, Moments, have_spread, moments_of_rows, neutral_moments
+from dellk.scoring.moments import SCORES_AT_ONCE, Moments, have_spread, moments_of_rows, neutral_moments, standardised
+from dellk.sparse import Matrix
 from dellk.stage import Batch
 
 _SAME_SPEAKER = 5.0  # standard deviations above the usual cohort score
@@ -64,6 +65,11 @@ def usable_moments(scores: np.ndarray, top: int) -> Moments:
             "some cohort scores do not vary; use a cohort of two or more speakers, and more than its top score"
         )
     return moments
+
+
+def t_norm(scores: np.ndarray, cohort_scores: Matrix, top: int = 0) -> np.ndarray:
+    """(models, tests) scores, standardised by (cohort models, tests) scores. Transpose all three for Z-norm."""
+    return standardised(scores, usable_moments(cohort_scores.T, top))
 
 
 def _count(batch: Batch) -> int:

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from dellk.errors import DellkError
 
+type Labels = np.ndarray  # True for a target trial
 OperatingPoint = tuple[float, float, float]  # Ptarget, Cmiss, Cfa
 
 
@@ -22,8 +22,8 @@ class ErrorCurve:
     nontargets: np.ndarray
 
     @classmethod
-    def from_scores(cls, scores: ArrayLike, is_target: ArrayLike) -> ErrorCurve:
-        scores, is_target = checked_trials(scores, is_target)
+    def from_scores(cls, scores: np.ndarray, is_target: Labels) -> ErrorCurve:
+        check_trials(scores, is_target)
         levels, counts = np.unique(scores[is_target], return_counts=True)
         others = scores[~is_target]
         others.sort()
@@ -99,18 +99,14 @@ def equal_error_threshold(scores: np.ndarray, is_target: np.ndarray) -> float:
     return float(levels[np.argmin(np.maximum(miss, false_alarm)[:-1])])
 
 
-def checked_trials(scores: ArrayLike, is_target: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-    """Scores and boolean labels as arrays of one shape, with trials of both classes."""
-    scores, labels = np.asarray(scores), np.asarray(is_target)
-    if scores.shape != labels.shape:
-        raise DellkError(f"the scores have shape {scores.shape} and the labels {labels.shape}; give one label a score")
-    if labels.dtype != bool and not ((labels == 0) | (labels == 1)).all():  # "nontarget" and -1 would count as true
-        raise DellkError("the labels must be True or 1 for targets and False or 0 for nontargets; convert them")
+def check_trials(scores: np.ndarray, is_target: Labels) -> None:
+    if scores.shape != is_target.shape:
+        raise DellkError(
+            f"the scores have shape {scores.shape} and the labels {is_target.shape}; give one label a score"
+        )
     if np.isnan(scores).any():
         raise DellkError("some scores are NaN; score those trials again")
-    labels = labels.astype(bool, copy=False)
-    require_both_classes(labels)
-    return scores, labels
+    require_both_classes(is_target)
 
 
 def require_both_classes(is_target: np.ndarray) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dellk.scoring.curve import ErrorCurve, actual_costs, bayes_threshold, checked_trials, cllr, default_cost
+from dellk.scoring.curve import ErrorCurve, actual_costs, bayes_threshold, cllr, default_cost
 from dellk.scoring.trials import Column, match_names
 from dellk.settings.scoring import CostSettings, EvalSettings
 
@@ -16,7 +16,6 @@ def evaluate(
     scores: np.ndarray, is_target: np.ndarray, costs: CostSettings | None = None, settings: EvalSettings | None = None
 ) -> dict[str, float]:
     """`eer` is a percentage; `min_dcf` and `act_dcf` are normalised, and `min_dcf_x100` is the paper's measure."""
-    scores, is_target = checked_trials(scores, is_target)
     costs, settings = costs or CostSettings(), settings or EvalSettings()
     curve = ErrorCurve.from_scores(scores, is_target)
     figures = _curve_figures(curve, costs, settings)

@@ -70,8 +70,3 @@ def normalised(
     if symmetric:
         return (z_normed + standardised(scores, by_test, columns)) / 2
     return standardised(z_normed, by_test, columns)
-
-
-def t_norm(scores: np.ndarray, cohort_scores: np.ndarray, top: int = 0) -> np.ndarray:
-    """(models, tests) scores, standardised by (cohort models, tests) scores. Transpose all three for Z-norm."""
-    return standardised(scores, moments_of_rows(cohort_scores.T, top))

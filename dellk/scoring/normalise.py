@@ -12,6 +12,7 @@ from dellk.scoring.cohort import Cohort, usable_moments
 from dellk.scoring.moments import standardised
 from dellk.scoring.pairs import Scoring
 from dellk.settings.scoring import CohortSettings
+from dellk.sparse import Matrix
 from dellk.stage import Batch, Scorer, Stage, State, stored_utterances
 
 
@@ -34,7 +35,7 @@ class Normaliser(Stage):
 
     def __init__(
         self,
-        cohort: np.ndarray | None = None,
+        cohort: Matrix | None = None,
         impostors: Batch | None = None,
         settings: CohortSettings | None = None,
         ids: tuple[np.ndarray, np.ndarray] | None = None,
@@ -79,7 +80,7 @@ class Normaliser(Stage):
     def coarse_arrays(self) -> Sequence[str]:
         return ["cohort"] if self.impostors is self.cohort else []  # plain vectors: an SVM's bias needs its digits
 
-    def __call__(self, scorer: Scorer, models: np.ndarray, tests: Batch) -> np.ndarray:
+    def __call__(self, scorer: Scorer, models: Matrix, tests: Batch) -> np.ndarray:
         """Normalised (models, tests) scores. A cohort vector that is a model or a test is left out of its moments."""
         scoring = scoring_by(scorer, self)
         raw = scorer.score(models, tests)

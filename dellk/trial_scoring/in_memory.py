@@ -1,7 +1,6 @@
 """Trials for a Python session: read them, score them from vectors by key, and write the scores."""
 
-import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -14,40 +13,39 @@ from dellk.io.store.records import Record
 from dellk.scoring.normalise import Normaliser, scoring_by
 from dellk.scoring.pairs import Block, Scoring, score_pairs
 from dellk.scoring.trials import Trials, join, match_names, require_names
-from dellk.sparse import SparseVector, Value
+from dellk.sparse import Value
 from dellk.stage import Batch, Scorer
 from dellk.trial_scoring.tables import utterance_check
 
-Path = str | os.PathLike[str]
-Utterances = Mapping[str, Value] | Iterable[tuple[str, Value]]
+type TrialList = Trials  # the API also takes a path, or rows
+type Utterances = Mapping[str, Value]  # and here a path, or pairs
 
 
-def read_trials(path: Path, columns: str = "") -> Trials:
+def read_trials(path: str, columns: str = "") -> Trials:
     """A trial list or a key, in any layout that the commands read. `columns` may name its columns."""
-    return trial_files.read_trials(os.fspath(path), None, ListSettings(trial_columns=columns))
+    return trial_files.read_trials(path, None, ListSettings(trial_columns=columns))
 
 
-def read_scores(path: Path, key: Trials | Path | None = None, columns: str = "") -> Trials:
+def read_scores(path: str, key: TrialList | None = None, columns: str = "") -> Trials:
     """A score file. With a `key`, the result is the key's trials, with their labels and these scores."""
-    scored = trial_files.read_scores(os.fspath(path), ListSettings(score_columns=columns))
+    scored = trial_files.read_scores(path, ListSettings(score_columns=columns))
     if key is None:
         return scored
-    key = key if isinstance(key, Trials) else read_trials(key)
     rows = join(key, scored)
     if len(missing := np.flatnonzero(rows < 0)):
         raise DellkError(f"{scored.source} has no score for {key.describe(missing)}; score every trial of the key")
     return replace(key, scores=np.asarray(scored.scores)[rows])
 
 
-def write_scores(path: Path, trials: Trials) -> None:
+def write_scores(path: str, trials: Trials) -> None:
     """Lines of MODEL TEST SCORE."""
     if trials.scores is None:
         raise DellkError("these trials have no scores; give the result of score_trials")
-    trial_files.write_scores(os.fspath(path), trials.models, trials.tests, trials.scores, Record("scores"))
+    trial_files.write_scores(path, trials.models, trials.tests, trials.scores, Record("scores"))
 
 
 def score_trials(
-    trials: Trials,
+    trials: TrialList,
     vectors: Utterances,
     scorer: Scorer | None = None,
     *,
@@ -56,16 +54,16 @@ def score_trials(
 ) -> Trials:
     """The same trials with their scores, by cosine unless a `scorer` is given.
 
-    `vectors` has each utterance by its key, as a dictionary or as `read_table` gives them. A model is the utterance of
-    its own name, unless `enrolments` lists each model's utterances.
+    `vectors` has each utterance by its key. A model is the utterance of its own name, unless
+    `enrolments` lists each model's utterances.
     """
-    scorer, by_key = scorer or Cosine(), dict(vectors)
+    scorer = scorer or Cosine()
     groups: list[Sequence[str]] = [[name] for name in trials.models.names]
     if enrolments is not None:
         groups = _looked_up(trials.models.names, enrolments, "models", "the enrolment list")
     names = list(dict.fromkeys(name for group in groups for name in group))
-    enrolled = dict(zip(names, _utterances(names, by_key, scorer, "enrolment utterances"), strict=True))
-    tests = _utterances(trials.tests.names, by_key, scorer, "test utterances")
+    enrolled = dict(zip(names, _utterances(names, vectors, scorer, "enrolment utterances"), strict=True))
+    tests = _utterances(trials.tests.names, vectors, scorer, "test utterances")
     scoring = scoring_by(scorer, normaliser)
     if normaliser:
         for side in (list(enrolled.values()), tests):
@@ -97,5 +95,5 @@ def _utterances(names: Sequence[str], by_key: Mapping[str, Value], scorer: Score
     checked = []
     for name, value in zip(names, _looked_up(names, by_key, what, "the table of vectors"), strict=True):
         with naming(name):
-            checked.append(check(value if isinstance(value, SparseVector) else np.asarray(value, np.float32)))
+            checked.append(check(value.astype(np.float32, copy=False) if isinstance(value, np.ndarray) else value))
     return checked

@@ -1,9 +1,11 @@
 """Networks, on small ONNX models that are built here."""
 
+import copy
 import hashlib
 import importlib.util
 import json
 import os
+import pickle
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -17,6 +19,7 @@ from hypothesis import strategies as st
 from scipy.signal import lfilter, resample_poly, stft
 
 from dellk.corpus.voices import Voice
+from dellk.deploy.files import load_verifier
 from dellk.errors import DellkError
 from dellk.extractors.network import Network
 from dellk.extractors.network.graph import Graph
@@ -29,7 +32,7 @@ from dellk.io.store.stages import open_stage
 from dellk.settings.network import InputSettings
 from dellk.stage import State
 from sounds import SOUNDS
-from support import dellk, need, refused, scores_in, sh, shared, write
+from support import ROOT, dellk, need, refused, scores_in, sh, shared, write
 
 RATE = 16000
 BANKS, WAVEFORM = ["B", "T", 80], ["B", "T"]
@@ -193,6 +196,64 @@ def test_nemo_s_networks_get_nemo_s_input_up_to_nyquist(metadata):
     assert "its maker is nemo, not 3d-speaker" in rejected("net.onnx", "--maker=3d-speaker")
 
 
+@pytest.mark.parametrize("lengths", [False, True])
+def test_speechbrain_s_networks_get_the_features_that_speechbrain_computes(lengths):
+    reference = np.load(ROOT / "tests/fixtures/speechbrain.npz")
+    nodes = "whole = Mul(x, wav_lens) " + EMBED.replace("(x,", "(whole,") if lengths else EMBED
+    network = imported(model(nodes, more_inputs=", float[B] wav_lens" if lengths else ""), "--maker=speechbrain")
+    banks = filter_banks(reference["samples"] / np.float32(32768), network.input)
+    np.testing.assert_allclose(banks - banks.mean(axis=0), reference["features"], atol=1e-3)
+    expected = np.abs(reference["features"] @ WEIGHTS).mean(axis=0)
+    np.testing.assert_allclose(network.embed(reference["samples"]), expected, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "layer", ["BatchNormalization(c, ones, ones, shift, ones)", "Conv(c, mixing, shift)"], ids=["kept", "folded"]
+)
+def test_a_network_whose_batch_normalisation_never_saw_data_is_refused(layer, random):
+    import onnx
+
+    def with_means(means):
+        nodes = "h = MatMul(x, weights) c = Transpose<perm=[0,2,1]>(h) shift = Identity(means)"
+        built = onnx.load(model(f"{nodes} n = {layer} r = Relu(n) y = ReduceMean<axes=[2], keepdims=0>(r)"))
+        for name, array in {"means": means, "ones": np.ones(16), "mixing": np.eye(16)[:, :, None]}.items():
+            built.graph.initializer.append(onnx.numpy_helper.from_array(array.astype(np.float32), name))
+        return write("net.onnx", built.SerializeToString())
+
+    assert "never been trained" in rejected(with_means(np.zeros(16)), "--maker=wespeaker")
+    assert imported(with_means(random.normal(0, 0.1, 16)), "--maker=wespeaker").output.dim == 16
+
+
+def test_a_network_that_gives_every_sound_a_cosine_of_one_is_refused():
+    nodes = EMBED.replace("y =", "e =") + " bias = Constant<value=float {100}>() y = Add(e, bias)"
+    assert "load the trained weights" in rejected(model(nodes, metadata=WESPEAKER))
+
+
+@pytest.mark.parametrize("copied", [copy.deepcopy, lambda verifier: pickle.loads(pickle.dumps(verifier))])
+def test_a_verifier_with_a_network_can_be_copied_to_another_process(copied, random):
+    imported(model(metadata=TELEPHONE))
+    verifier, takes = load_verifier("net.network"), [(talk(4, random), 8000) for _ in range(2)]
+    expected = verifier.compare(*takes, 0.5).score
+    assert copied(verifier).compare(*takes, 0.5).score == expected
+
+
+def test_cuda_s_libraries_are_loaded_before_its_session_starts(monkeypatch):
+    import onnxruntime
+
+    calls, start = [], onnxruntime.InferenceSession
+
+    def session(content, options, providers, **_):
+        calls.append(providers[0])
+        return start(content, options, providers=["CPUExecutionProvider"])
+
+    monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: ["CUDAExecutionProvider"])
+    monkeypatch.setattr(onnxruntime, "preload_dlls", lambda: calls.append("preload"))
+    monkeypatch.setattr(onnxruntime, "InferenceSession", session)
+    with pytest.raises(DellkError, match="did not start"):
+        Graph(Path(model()).read_bytes(), "cuda")
+    assert calls == ["preload", "CUDAExecutionProvider"]
+
+
 def test_nemo_s_speakernet_gets_its_shorter_frames():
     nodes = "n = Cast<to=1>(length) a = Abs(x) m = ReduceMean<axes=[2], keepdims=0>(a) y = Mul(m, n)"
     settings = imported(model(nodes, ["B", 64, "T"], more_inputs=", int64[B] length")).input
@@ -274,6 +335,7 @@ def test_the_probe_s_sound_is_the_one_that_stored_networks_were_imported_with():
 def test_a_network_that_0_2_0_stored_keeps_its_pauses_setting_and_its_fingerprint():
     new = import_network(model(metadata=WESPEAKER))
     settings = new.state().settings
+    del settings["input"]["speechbrain"]
     del settings["input"]["nemo"], settings["input"]["max_steps"], settings["listening"]["max_pause"]
     state = State(settings, {"onnx": new.state().arrays["onnx"]})
     old = Network.from_state(state)
@@ -381,22 +443,22 @@ def test_chunks_lose_nothing_leave_no_scrap_and_read_little_ahead(sizes, max_len
 @pytest.mark.parametrize(
     ("built", "options", "message"),
     [
-        ({}, (), "--maker wespeaker or --maker 3d-speaker"),
+        ({}, (), "Give --maker with the toolkit that trained it"),
         ({}, ("--maker=sherpa-onnx",), "lacks sherpa-onnx's metadata"),
         ({}, RAW, "(any, any, 80), but waveform means (batch, samples)"),
-        ({"nodes": POOL, "shape": WAVEFORM}, (), "--maker wav2vec2"),
+        ({"nodes": POOL, "shape": WAVEFORM}, (), "the toolkit that trained it"),
         ({"nodes": POOL, "shape": WAVEFORM}, ("--maker=waveform",), "give --sample-frequency"),
         ({"nodes": POOL, "shape": WAVEFORM}, ("--maker=wespeaker",), "check --maker"),
         ({"shape": [4, "T", 80]}, ("--maker=wespeaker",), "the network fails on 1.98 s"),
         ({"nodes": cropping(0, 50)}, ("--maker=wespeaker",), "ignores part of its input"),
-        ({"nodes": "y = ReduceMax<axes=[2]>(x)", "shape": ["B", 80, "T"]}, (), "--maker nemo"),
+        ({"nodes": "y = ReduceMax<axes=[2]>(x)", "shape": ["B", 80, "T"]}, (), "the toolkit that trained it"),
         ({"metadata": WESPEAKER}, ("--maker=3d-speaker",), "its maker is wespeaker"),
         ({"metadata": WESPEAKER}, ("--sample-frequency=8000",), "takes 16000 Hz"),
         ({"metadata": WESPEAKER | {"sample_rate": "nan"}}, (), "sample_rate='nan'"),
         ({"metadata": WESPEAKER | {"feature_normalize_type": "pcen"}}, (), "feature_normalize_type='pcen'"),
         ({"metadata": WESPEAKER, "outputs": ["y", "frames"]}, (), "y, frames; pick one with --output-name"),
         ({"metadata": WESPEAKER}, ("--output-name=z",), "are y; pick"),
-        ({"metadata": WESPEAKER, "more_inputs": ", float[B] wav_lens"}, (), "wav_lens as tensor(float)"),
+        ({"metadata": WESPEAKER, "more_inputs": ", float[B] gain"}, (), "gain as tensor(float)"),
         ({"metadata": WESPEAKER, "more_inputs": ", int64[B] sr"}, (), "sr as tensor(int64)"),
         ({"metadata": WESPEAKER, "nodes": "y = Log(x)"}, (), "NaN"),
         ({"metadata": WESPEAKER, "nodes": "y = ReduceMax(x)"}, (), "one vector, or one vector a frame"),
@@ -459,6 +521,8 @@ def test_hub_addresses_are_read_as_the_hub_s_library_reads_them(hub_cache):
     assert "b.onnx, onnx/a.onnx" in rejected("hf://lab/voices@refs/pr/1")
     for address in "hf://lab/voices@refs/pr/1/b.onnx", "hf://lab/voices@refs%2Fpr%2F1/b.onnx":
         assert imported(address).input.window_type == "povey"
+    pinned = hashlib.sha1(b"refs/pr/1").hexdigest()
+    assert imported(f"hf://lab/voices@{pinned}/b.onnx").input.window_type == "povey"
     for address in "hf://lab/other", "hf://lab/voices/b.onnx", "hf://voices":
         assert "OWNER/NAME" in rejected(address)
 

@@ -12,8 +12,9 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from scipy.stats import norm
 
+from dellk import api
 from dellk.errors import DellkError
-from dellk.reporting import images, plots
+from dellk.reporting import images
 from dellk.scoring.curve import bayes_errors
 from support import dellk, write
 
@@ -66,20 +67,20 @@ def test_plots_take_arrays_and_draw_on_given_axes(random):
     is_target = np.arange(200_000) % 2 == 0
     llrs = np.where(is_target, 2, -2) + 2 * random.standard_normal(len(is_target))
     det, histograms, calibration = Figure().subplots(1, 3)
-    assert plots.plot_det({"_a $x^$": llrs, "b": list(-llrs)}, is_target.astype(int), det) is det
+    assert api.plot_det({"_a $x^$": llrs, "b": list(-llrs)}, is_target.astype(int), det) is det
     assert [text.get_text()[:16] for text in det.get_legend().get_texts()] == ["_a $x^$ (EER 15.", "b (EER 84.16%)"]
     false_alarm, miss = det.lines[0].get_data()
     middle = np.abs(miss - false_alarm) < 2
     assert (miss + false_alarm)[middle] == pytest.approx(-2, abs=0.05)  # Gaussian scores give a straight DET curve
-    for bars, mean in zip(plots.plot_histograms(llrs, is_target, histograms).patches, (-2, 2), strict=True):
+    for bars, mean in zip(api.plot_histograms(llrs, is_target, histograms).patches, (-2, 2), strict=True):
         heights, edges, _ = bars.get_data()
         assert (heights.sum(), heights @ (edges[1:] + edges[:-1]) / 200) == pytest.approx((100, mean), abs=0.05)
-    stated, observed = plots.plot_calibration(llrs + 3, is_target, calibration).lines[0].get_data()
+    stated, observed = api.plot_calibration(llrs + 3, is_target, calibration).lines[0].get_data()
     assert (stated - observed)[np.abs(observed) < 4] == pytest.approx(3, abs=0.2)
     det.figure.savefig("all.png")
 
 
-@pytest.mark.parametrize("labels", [["target", "nontarget"], [1, -1], [True]])
+@pytest.mark.parametrize("labels", [["same", "other"], [1, -1], [True]])
 def test_labels_that_are_not_truth_values_are_refused(labels):
     with pytest.raises(DellkError, match="label"):
-        plots.plot_det([1.0, 0.0], labels)
+        api.plot_det([1.0, 0.0], labels)

@@ -3,13 +3,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from dellk import read_scores, read_trials, score_trials, write_scores
 from dellk.backend.plda import Plda
 from dellk.errors import DellkError
 from dellk.io.kaldi.table_reader import read_table
 from dellk.io.lists.enrolments import read_enrolments
 from dellk.io.store.stages import open_stage
 from dellk.scoring.normalise import Normaliser
-from dellk.trial_scoring.in_memory import read_scores, read_trials, score_trials, write_scores
 from support import dellk, scores_in, write
 
 

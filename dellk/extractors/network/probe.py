@@ -13,6 +13,7 @@ _PROBE_SECONDS, _PROBE_PITCH = 2.37, 130
 _MAX_TESTED_SECONDS = 120
 _END_FRACTION = 0.1  # of the input, changed at each end to see whether the output follows
 _MAX_REWRITE_DISTANCE = 1e-3
+_MIN_CONTRAST = 0.03  # between two sounds; a cosine of 0.9995, where CAM++ gives 0.71
 _MIN_RESPONSE = 1e-5  # relative; less is rounding
 
 
@@ -59,8 +60,11 @@ def output_of(graph: Graph, settings: InputSettings, name: str) -> OutputSetting
             f"the output {name} has the shape {short.shape} for 2 s and {long.shape} for 3 s; "
             "dellk needs one vector, or one vector a frame"
         )
-    if np.array_equal(short, long):
-        raise DellkError(f"the output {name} is the same for different sounds; check the export and --output-name")
+    if distance(short, long) < _MIN_CONTRAST:
+        raise DellkError(
+            f"the output {name} is all but the same for different sounds; load the trained weights before you export "
+            "the network, and check --output-name"
+        )
     return OutputSettings(name=name, time_axis=growing[0] if growing else None, dim=widths[0])
 
 

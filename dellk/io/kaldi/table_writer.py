@@ -72,7 +72,15 @@ def table_writer(specifier: str, record: Record, compress: bool = False) -> Iter
 
 
 def write_table(specifier: str, entries: Iterable[tuple[str, Value]]) -> None:
+    """Kaldi stores matrices and vectors of floats, and vectors of 32-bit integers."""
     with table_writer(os.fspath(specifier), Record()) as write:
         for key, value in entries:
-            stored = isinstance(value, SparseVector) or value.dtype in (np.float32, np.float64, np.int32)
-            write(key, value if stored else np.asarray(value, np.float32))
+            if value.ndim not in (1, 2):
+                raise DellkError(f"{key} has the shape {value.shape}; a table holds vectors and matrices")
+            write(key, value if isinstance(value, SparseVector) else _storable(value))
+
+
+def _storable(array: np.ndarray) -> np.ndarray:
+    if array.ndim == 1 and array.dtype.kind in "iu":
+        return array.astype(np.int32, casting="same_value")
+    return array.astype(np.result_type(array.dtype, np.float32), copy=False)
