@@ -36,7 +36,13 @@ from dellk.trial_scoring.in_memory import TrialList, Utterances, read_trials
 _METHODS = re.compile("__call__|extract|enroll|enroll_all|score|train|embed|verify|compare|identify|timeline")
 # Other classes are results, which only dellk builds.
 _BUILT_BY_USERS = (Settings, Stage, Background, Enrolment, GramSolver, FeatureMap, Fusion, Gallery, Quality)
-_UNFIT = (TypeError, ValueError, KeyError, RuntimeError)  # PyTorch raises the last for a tensor with a gradient
+_UNFIT = (
+    TypeError,
+    ValueError,
+    KeyError,
+    OSError,
+    RuntimeError,
+)  # PyTorch raises the last for a tensor with a gradient
 _STAND_INS: dict[Any, Any] = {
     int: numbers.Integral,
     float: numbers.Real,
@@ -96,7 +102,7 @@ def _converted(value: Any, kind: Any) -> Any:
     elif origin is Iterable:  # lazily, as the items may not fit in memory
         return (_argument(item, *parts) for item in (value.items() if isinstance(value, Mapping) else value))
     elif origin is Mapping:
-        return dict(_converted(item, tuple[parts]) for item in dict(value).items())
+        return dict(_converted(item, tuple[parts]) for item in dict(value).items())  # type: ignore[valid-type]
     elif origin is tuple and parts:
         return tuple(map(_converted, _listed(value), parts, strict=True))
     elif (
@@ -170,16 +176,20 @@ def _trials(value: Any) -> Trials:
     if isinstance(value, Trials):
         return value
     if isinstance(value, str | os.PathLike):
-        return read_trials(value)
+        return read_trials(_text(value))
     models, tests, *labels = np.array(_array(value), str, ndmin=2).T
-    sides = (np.unique(ids, return_inverse=True) for ids in (models, tests))
-    columns = [Column(names.tolist(), codes) for names, codes in sides]
-    return Trials("the list", *columns, is_target=_labels(*labels) if labels else None)
+    return Trials("the list", _column(models), _column(tests), is_target=_labels(*labels) if labels else None)
+
+
+def _column(ids: np.ndarray) -> Column:
+    names, codes = np.unique(ids, return_inverse=True)
+    return Column(names.tolist(), codes)
 
 
 def _utterances(value: Any) -> dict[str, Value]:
     if isinstance(value, str | os.PathLike):
-        value = np.load(value) if os.fspath(value).endswith(".npz") else read_table(value)
+        path = _text(value)
+        value = np.load(path) if path.endswith(".npz") else read_table(path)
     return _converted(value, Mapping[str, Value])
 
 

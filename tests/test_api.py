@@ -124,10 +124,8 @@ def given(tmp_path_factory):
     it.audio, it.axes, it.quality = (it.samples, 8000), Figure().add_subplot(), dellk.Quality(it.seconds)
     it.recordings = [it.audio]
     it.ubm_settings, it.ivector_settings = dellk.UbmSettings(num_gauss=4), dellk.IvectorSettings(ivector_dim=2)
-    it.projection_settings, it.codebook_settings = (
-        dellk.ProjectionSettings(lda_dim=3),
-        dellk.ExtractorSettings(kind="codebooks", num_gauss=4, codebooks=2, columns=2),
-    )
+    it.projection_settings = dellk.ProjectionSettings(lda_dim=3)
+    it.codebook_settings = dellk.ExtractorSettings(kind="codebooks", num_gauss=4, codebooks=2, columns=2)
 
     it.ubm = dellk.train_ubm(it.frames, it.ubm_settings)
     it.counts = np.array(dellk.utterance_statistics(it.ubm, it.utterances))

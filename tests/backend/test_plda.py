@@ -11,7 +11,7 @@ from dellk.backend.plda import Plda
 from dellk.backend.plda_training import adapt_plda, train_plda
 from dellk.errors import DellkError
 from dellk.io.kaldi.table_writer import write_table
-from dellk.io.store.stages import open_stage
+from dellk.io.store.stages import load_stage, open_stage
 from dellk.scoring.metrics import evaluate
 from dellk.settings.plda import PldaSettings
 from support import dellk, refused, write
@@ -143,3 +143,11 @@ def test_bad_vectors_are_named_and_may_be_skipped(vectors, command):
     assert "none of the utterances" in refused(*command, "test.ark", "utt2spk", "out")
     write("alone", "".join(f"{key} {key}\n" for key in vectors["background"]))
     assert "several vectors" in refused(*command, "background.ark", "alone", "out")
+
+
+@pytest.mark.parametrize("command", [["train-plda"], ["train-projection", "--lda-dim=5"], ["train-nap", "--rank=3"]])
+def test_utt2spk_may_spell_ids_as_voxceleb_does(vectors, command):
+    write("spelt", "".join(f"{key.replace('-', '/')}.wav {key.split('-')[0]}\n" for key in vectors["background"]))
+    for listed in "utt2spk", "spelt":
+        dellk(*command, "background.ark", listed, f"{listed}.model")
+    assert load_stage("spelt.model").state().fingerprint == load_stage("utt2spk.model").state().fingerprint

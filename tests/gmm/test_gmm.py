@@ -169,3 +169,11 @@ def test_counts_and_likelihoods_match_kaldis(formats, name):
         np.testing.assert_allclose(counts[key], expected, atol=1e-2)
         ours = em.accumulate(load_ubm(golden / name), frames).log_likelihood
         assert ours == pytest.approx(likelihoods[key].sum(), rel=1e-5)
+
+
+def test_the_paper_s_hash_size_leaves_a_small_mixture_without_shortlists(feats):
+    dellk("train-ubm", "--num-gauss=8", "--hash-size=512", "--shortlist-size=2048", "feats.scp", "small")
+    dellk("train-ubm", "--num-gauss=8", "feats.scp", "plain")
+    small, plain = load_ubm("small"), load_ubm("plain")
+    assert small.shortlists is None
+    np.testing.assert_array_equal(small.gmm.means, plain.gmm.means)
