@@ -1,6 +1,7 @@
 """Open Kaldi's kinds of input: a path, `-`, or `command |`."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -12,6 +13,14 @@ from typing import IO, Any
 
 from dellk.errors import DellkError
 from dellk.io.store import ledger
+
+NOT_ONE_LINE_OF_UTF8 = re.compile("[\r\n\ud800-\udfff]")
+
+
+def portable_path(path: str) -> str:
+    """For a list: absolute, so as to work from any folder, unless a list could not hold the folders' names."""
+    absolute = os.path.abspath(path)
+    return os.path.relpath(path) if NOT_ONE_LINE_OF_UTF8.search(absolute) else absolute
 
 
 def shell(command: str, **streams: Any) -> subprocess.Popen[bytes]:

@@ -15,7 +15,8 @@ from dellk.corpus.grouping import grouped
 from dellk.errors import DellkError, naming
 from dellk.io.audio import open_recording
 from dellk.io.kaldi.specifiers import parse_read
-from dellk.io.lists.data_dir import Utterance, read_utterances
+from dellk.io.lists.corpora import folder_clips
+from dellk.io.lists.data_dir import Utterance, has_file, read_utterances
 from dellk.parallel import batched_by_cost, ordered_map
 from dellk.runner.loop import Loop, shard
 from dellk.runner.workers import forked_map
@@ -43,8 +44,9 @@ def map_utterances(
     finish: Finish | None = None,
     fork: bool = False,
 ) -> Iterator[tuple[str, list[np.ndarray]]]:
-    """`map_listed` on this job's part of a data directory."""
-    everything = read_utterances(data, audio.segments)
+    """`map_listed` on this job's part of a data directory, or of a folder of audio."""
+    is_audio = os.path.isdir(data) and not (audio.segments or has_file(data, "wav.scp") or has_file(data, "utt2spk"))
+    everything = folder_clips(data, "any") if is_audio else read_utterances(data, audio.segments)
     utterances = list(shard(_spread(everything, audio.limit) if audio.limit else everything, loop.run.job))
     permissive = parse_read(data).permissive
     return map_listed(compute, utterances, channel, perturb, loop, permissive, finish=finish, fork=fork)

@@ -11,9 +11,11 @@ import numpy as np
 import pytest
 import soundfile
 
+from dellk.corpus.voices import Voice
+from dellk.io.copies import find_copies
 from dellk.io.kaldi.table_reader import read_table
 from dellk.io.kaldi.table_writer import write_table
-from support import ROOT, dellk, need, refused, sh, shared, write
+from support import ROOT, dellk, need, refused, sh, shared, toy_network, write
 
 
 def rows(path):
@@ -96,7 +98,9 @@ def test_sre06():
     write("list", "".join(f"s{i}{side} m sre04 x{i} {side}\n" for i in range(4) for side in "ab"))
     command = ["prepare-sre06", "--audio", "sre06", "--trn", "m.trn", "--trn", "f.trn", "key", "list", "data"]
     assert "4 segments have no audio file" in refused(*command)
-    dellk(*command, "--audio", "sre04"), dellk("validate", "data")
+    noise("other/KAAA.wav")
+    assert "kaaa has several files" in refused(*command, "--audio", "sre04", "--audio", "other")
+    dellk(*command, "--audio", "sre04", "--audio", "sre06/test"), dellk("validate", "data")
     assert rows("data/enroll/utt2spk") == [["jaaa_A", "3001"], ["jaaa_B", "4001"], ["jaab_A", "4001"]]
     assert rows("data/trials")[1] == ["3001", "kaaa_B", "nontarget"]
     dellk("extract-mfcc", "--vad-range=0", "data/test", "both.ark")
@@ -154,10 +158,12 @@ def listed(name="wav.scp"):
 
 def test_compressed_files_get_plain_paths_and_the_rest_is_reported():
     need(shutil.which("ffmpeg"), "ffmpeg is not on the PATH")
-    small_corpus(), noise("source.wav")
-    odd = ["$(date)'.m4a", "call.gsm", "page.webm"]
-    outputs = [f"audio/a/{odd[0]}", f"audio/a/{odd[1]}", "-ac", "2", f"audio/a/{odd[2]}"]
-    subprocess.run(["ffmpeg", "-nostdin", "-v", "error", "-stream_loop", "3", "-i", "source.wav", *outputs], check=True)
+    small_corpus()
+    odd = {"$(date)'.m4a": "1", "call.gsm": "1", "page.webm": "2"}
+    for name, channels in odd.items():
+        noise(f"{name}.wav")
+        source = ["-stream_loop", "3", "-i", f"{name}.wav"]
+        subprocess.run(["ffmpeg", "-nostdin", "-v", "error", *source, "-ac", channels, f"audio/a/{name}"], check=True)
     write("audio/b/x.vox", "x"), write("audio/b/.3.wav", "x"), Path("audio/g").symlink_to("a")
     said = dellk("prepare-data", "audio", "data").stderr
     assert all(name in said for name in (".vox: 1", "b/x.vox", "b/.3.wav", "audio/g"))
@@ -175,15 +181,52 @@ def test_channels_that_differ_only_late_are_found(random):
 
 def test_copies_are_found():
     small_corpus(), shutil.copy("audio/a/1.wav", "audio/a/again.wav")
-    almost = bytearray(Path("audio/a/1.wav").read_bytes())
-    almost[-2] ^= 1
-    write("audio/a/almost.wav", bytes(almost))
     assert re.search("again.wav, a copy of .*a/1.wav", dellk("prepare-data", "audio", "data").stderr)
-    assert "a-again" not in listed() and {"a-1", "a-almost"} < listed().keys()
+    assert "a-again" not in listed() and "a-1" in listed()
     shutil.rmtree("data"), shutil.copy("audio/b/1.wav", "audio/c/3.wav")
     assert re.search("c/3.wav is a copy of another speaker's .*b/1.wav", refused("prepare-data", "audio", "data"))
     dellk("prepare-data", "--skip-failed", "audio", "data")
     assert not {"b-1", "c-3"} & listed().keys()
+
+
+def test_a_conversion_is_a_copy_whatever_its_name():
+    need(shutil.which("ffmpeg"), "ffmpeg is not on the PATH")
+    small_corpus()
+    random = np.random.default_rng(0)
+    voice, prompt = Voice.draw(random), Voice.draw(random).speak(1, random)
+    for take in "xy":
+        soundfile.write(f"audio/a/{take}.WAV", np.append(prompt, voice.speak(3, random)), 8000)
+    os.mkdir("audio/a/z")
+    sh("ffmpeg -v error -i audio/a/x.WAV audio/a/x.WAV.wav -ar 44100 -ac 2 audio/a/z/x.mp3 audio/a/yesterday.aac")
+    assert dellk("prepare-data", "audio", "data").stderr.count("a copy of") == 3
+    assert {key for key in listed() if key[0] == "a"} == {"a-1", "a-2", "a-x", "a-y"}
+    os.rename("audio/a/yesterday.aac", "audio/b/3.aac")
+    assert "3.aac is a copy of another speaker's" in refused("prepare-data", "audio", "other")
+
+
+def test_a_file_that_differs_in_one_bit_is_no_byte_copy():
+    content = bytearray(20_000)
+    write("a", bytes(content)), write("b", bytes(content)), write("c", bytes(content[:-1]) + b"\1")
+    assert find_copies("abc") == [["a", "b"]]
+
+
+def test_names_in_latin_1(monkeypatch):
+    small_corpus(root="work/audio"), noise("work/odd.wav")
+    os.rename("work/odd.wav", b"work/audio/a/Andr\xe9.wav"), os.rename("work", b"caf\xe9")
+    monkeypatch.chdir(os.fsdecode(b"caf\xe9"))
+    assert "Andr" in refused("prepare-data", "audio", "data")
+    dellk("prepare-data", "--skip-failed", "audio", "data"), dellk("validate", "data")
+    dellk("extract-mfcc", "--vad-range=0", "data/test", "test.scp")
+    assert len(dict(read_table("test.scp"))) == 4
+    dellk("extract-mfcc", "--vad-range=0", "audio/a", "a.scp")
+    assert list(dict(read_table("a.scp"))) == ["1", "2", "Andr_xe9"]
+
+
+def test_a_folder_of_audio_serves_as_a_data_directory():
+    small_corpus("ab"), noise("audio/take one.flac"), toy_network("toy.onnx")
+    dellk("import-network", "--maker", "3d-speaker", "toy.onnx", "network")
+    dellk("extract-vectors", "--allow-upsample", "network", "audio", "vectors.ark")
+    assert dict(read_table("vectors.ark")).keys() == {"a-1", "a-2", "b-1", "b-2", "take_one"}
 
 
 def test_copies_that_given_trials_name_stay():
@@ -258,6 +301,41 @@ def test_the_usual_layout_and_its_leaks():
     write("data/train/utt2spk", Path("data/train/utt2spk").read_text().replace("a1 a", "a1 y"))
     error = refused("validate", "data")
     assert "speakers leak into data/train: y;" in error and "test leak into data/train: c2;" in error
+
+
+@pytest.mark.parametrize(
+    ("source", "leaks"),
+    [
+        ("cat audio/x/1.wav |", True),
+        ("cat <'./audio/../audio/x/1.wav'|cat|", True),
+        ("ffmpeg -v 8 -i audio/x/1.wav -map 0:a:0 -f wav - | sox -t wav - -t wav - speed 0.9 |", True),
+        ("cat copy.wav |", True),
+        ("audio/x/1.wav.flac", True),
+        ("sph2pipe -f wav -p -c 1 audio/x/1.wav |", True),
+        ("sph2pipe -f wav -p -c 2 audio/x/1.wav |", False),
+        ("sox audio/x/1.wav -t wav - remix 2 |", False),
+        ("unzip -p other.zip audio/x/1.wav |", False),
+    ],
+)
+def test_a_leak_is_found_behind_a_pipe_or_a_conversion(source, leaks):
+    usual_layout(), shutil.copy("audio/x/1.wav", "copy.wav"), noise("audio/x/1.wav.flac")
+    write("data/train/wav.scp", Path("data/train/wav.scp").read_text().replace("audio/c/2.wav", source))
+    if leaks:
+        assert "test leak into data/train: c2;" in refused("validate", "--skip-failed", "data")
+    else:
+        dellk("validate", "--skip-failed", "data")
+
+
+def test_labels_alone_serve_vectors_from_elsewhere():
+    speakers = {"train": range(20), "test": range(20, 22)}
+    for part, numbers in speakers.items():
+        write(f"data/{part}/utt2spk", "".join(f"s{number}-{take} s{number}\n" for number in numbers for take in "ab"))
+    write("data/trials", "1 s20-a s20-b\n0 s20-a s21-b\n")
+    dellk("validate", "data"), dellk("make-lists", "data", "lists"), dellk("hold-out", "--folds", 2, "data", "dev")
+    assert rows("lists/enroll/utt2spk") == [["s20-a", "s20-a"]] and len(rows("lists/train/utt2spk")) == 40
+    tried = {test for _, test, _ in rows("dev/1/trials")}
+    assert tried and tried.isdisjoint(dict(rows("lists/cohort/utt2spk")))
+    assert dict(rows("dev/1/background/utt2spk")).keys() == dict(rows("lists/background/utt2spk")).keys() - tried
 
 
 def test_parts_with_features():

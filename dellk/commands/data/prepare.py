@@ -10,7 +10,7 @@ from dellk.commands.command import arguments, command
 from dellk.commands.options import channel_option
 from dellk.corpus.protocol import Parts, Trial, split_speakers, training_parts
 from dellk.errors import DellkError, log, naming, some
-from dellk.io.copies import find_copies
+from dellk.io.copies import find_conversions, find_copies
 from dellk.io.lists.audio_checks import try_decoding
 from dellk.io.lists.corpora import SphereFiles, folder_clips, root_hint
 from dellk.io.lists.data_dir import Utterance, part_files, trial_lines
@@ -20,6 +20,7 @@ from dellk.io.lists.experiment import log_sizes, write_folders
 from dellk.io.lists.text import read_rows
 from dellk.io.lists.trial_files import read_key
 from dellk.io.store.atomic import new_folder, write_text
+from dellk.io.streams import NOT_ONE_LINE_OF_UTF8, portable_path
 from dellk.parallel import ordered_map
 from dellk.runner.loop import Loop
 from dellk.scoring.trials import Trials, match_names, require_names
@@ -49,7 +50,8 @@ def prepare_data(
     columns: ListSettings,
 ) -> None:
     """AUDIO_DIR holds SPEAKER/FILE, where each file is a session, or SPEAKER/SESSION/FILE. Evaluation speakers are
-    kept out of training, and no trial has both sides in one session. Copies of a file are left out.
+    kept out of training, and no trial has both sides in one session. Copies and conversions of a file
+    are left out.
     """
     if pattern and layout != "folders":
         raise DellkError("--pattern takes the place of --layout; give only one")
@@ -58,12 +60,20 @@ def prepare_data(
     if layout == "folders" and not pattern and (hint := root_hint(audio_dir, found)):
         log.warning("%s, or use --layout or --pattern", hint)
     with Loop(run, "files") as loop:
-        clips = [replace(clip, channel=channel) for clip in found]
+        clips = []
+        for clip in found:
+            clip.source, clip.channel = portable_path(clip.source), channel
+            if NOT_ONE_LINE_OF_UTF8.search(clip.source):
+                loop.fail(ascii(clip.source), "a wav.scp cannot hold a name that is not one line of UTF-8; rename it")
+            else:
+                clips.append(clip)
         if layout == "folders":
-            clips = _usable(clips, loop)
+            clips, copies = _usable(clips, loop)
+        else:
+            copies = find_copies(clip.source for clip in clips)
         with naming(audio_dir):
             sides = _trial_sides(clips, key[0]) if key else []
-        clips = _without_copies(clips, {clip.source for side in sides for clip in side}, loop)
+        clips = _without_copies(clips, copies, {clip.source for side in sides for clip in side}, loop)
         loop.done = len(clips)
     with naming(audio_dir):
         parts, pairs = _given_trials(clips, sides, *key, settings) if key else split_speakers(clips, settings)
@@ -78,25 +88,30 @@ def _write_data(parts: Parts, trials: list[Trial], target: str) -> None:
     log.info("%d trials, %d of them target", len(trials), sum(same for _, _, same in trials))
 
 
-def _usable(clips: list[Utterance], loop: Loop) -> list[Utterance]:
-    """Those that start to decode. In a mixed folder, --channel concerns only the files that have several."""
-    usable = []
-    problems = ordered_map(try_decoding, clips, loop.run.threads)
-    for clip, error in loop.progress(zip(clips, problems, strict=True), len(clips)):
-        if error:
-            loop.fail(clip.key, error)
+def _usable(clips: list[Utterance], loop: Loop) -> tuple[list[Utterance], list[list[str]]]:
+    """Those that start to decode, and the groups of files among them that sound the same.
+
+    In a mixed folder, --channel concerns only the files that have several.
+    """
+    prints = {}
+    outcomes = ordered_map(try_decoding, clips, loop.run.threads)
+    for clip, outcome in loop.progress(zip(clips, outcomes, strict=True), len(clips)):
+        if isinstance(outcome, str):
+            loop.fail(clip.key, outcome)
         else:
-            usable.append(clip)
-    return usable
+            prints[clip.source] = outcome
+    return [clip for clip in clips if clip.source in prints], find_conversions(prints)
 
 
-def _without_copies(clips: list[Utterance], in_trials: Collection[str], loop: Loop) -> list[Utterance]:
+def _without_copies(
+    clips: list[Utterance], copies: list[list[str]], in_trials: Collection[str], loop: Loop
+) -> list[Utterance]:
     """Of one speaker's copies the first stays. Copies under several speakers fail, as no label can be trusted.
 
     Files that the user's own trials name always stay.
     """
     by_source = {clip.source: clip for clip in clips}
-    for sources in find_copies(by_source):
+    for sources in copies:
         speaker_of = {source: by_source[source].speaker for source in sources}
         kept = [source for source in sources if source in in_trials]
         if len(kept) > 1:

@@ -2,18 +2,21 @@
 
 import os
 import re
-import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import IO
 
 from dellk.io.audio.suffixes import AUDIO_SUFFIXES
 from dellk.io.store import ledger
 from dellk.io.streams import check_exit, shell
 
-_BARE_WORDS = re.compile(r"[\w\s./:,=+@%|-]*")
+_STEM = re.compile(r"[^|]*? ([\w./@+-]+)\.\w+[ |]")  # of the first stage's first file, unless that is quoted
+_ANY_STEM = "\0"
+_PICKS_FROM_1 = re.compile(r"(?:sph2pipe.* -c ?|remix )(\d)")
+_PICKS_FROM_0 = re.compile(r"(?:-map_channel \d\.\d\.|-map 0:a:|channelmap=)(\d)")
 _WORD = re.compile(r"""(?:[^\s'"\\|<>&;()]+|\\.|'[^']*'|"[^"]*")+|\S""")
 _QUOTING = re.compile(r"""\\(.)|'([^']*)'|"([^"]*)["]""")
 _NOT_PLAIN = re.compile(r"""[$`*?\[{~|]|^[&;()'"\\]$|^#""")  # the shell, or sox, would do more than pass the word on
@@ -41,30 +44,41 @@ def piped(command: str) -> Iterator[IO[bytes]]:
         yield audio
 
 
-def absent_from_commands(commands: Iterable[str]) -> set[str]:
-    """The programs and audio files that plain pipelines name and that do not exist. No command is run."""
-    programs: set[str] = set()
-    absent = set()
-    for command in commands:
-        stages, is_plain = _stages(command.removesuffix("|"))
-        if not is_plain:
-            continue
-        for stage in stages:
-            programs.add(stage[0])
-        program, *words = stages[0]
-        paths = [word for word in words if "." in word and ":" not in word and _is_audio(word)]
-        # Another program may look for its files elsewhere, as ssh does.
-        if _CONVERTER.fullmatch(program) and paths and not os.access(paths[0], os.F_OK):
-            absent.add(paths[0])
-    return absent | {name for name in programs if _PROGRAM.fullmatch(name) and not shutil.which(name)}
+def inspect_pipe(source: str) -> tuple[frozenset[str], str, int | None]:
+    """Of a plain pipeline: its programs, the first audio file that it converts, and which channel.
+
+    The file is empty if the words do not tell it, and the channel is None if there are several files.
+    """
+    match = _STEM.match(source)
+    if not match:
+        return _inspected(source)
+    # A corpus's commands differ only in their files. Word by word, VoxCeleb's million would take far longer.
+    start, end = match.span(1)
+    programs, file, channel = _inspected(source[:start] + _ANY_STEM + source[end:])
+    return programs, file.replace(_ANY_STEM, match[1]), channel
+
+
+@lru_cache
+def _inspected(source: str) -> tuple[frozenset[str], str, int | None]:
+    stages, is_plain = _stages(source.removesuffix("|"))
+    if not is_plain:
+        return frozenset(), "", None
+    programs = frozenset(stage[0] for stage in stages if _PROGRAM.fullmatch(stage[0]))
+    program, *words = stages[0]
+    files = [word for word in words if ":" not in word and _is_audio(word)]
+    if not (files and _CONVERTER.fullmatch(program)):  # another may look for its files elsewhere, as ssh does
+        return programs, "", None
+    if len(files) > 1:
+        return programs, files[0], None
+    if picked := _PICKS_FROM_1.search(source):
+        return programs, files[0], int(picked[1]) - 1
+    picked = _PICKS_FROM_0.search(source)
+    return programs, files[0], int(picked[1]) if picked else 0
 
 
 def _stages(command: str) -> tuple[list[list[str]], bool]:
     """The words between its bars, and whether it is a plain pipeline, which the shell runs just as they stand."""
-    if _BARE_WORDS.fullmatch(command):  # as nearly all are; word by word, VoxCeleb's million lines take far longer
-        stages = [stage.split() for stage in command.split("|")]
-        return stages, all(stages)
-    stages = [[]]
+    stages: list[list[str]] = [[]]
     is_plain = True
     for word in _WORD.findall(command):
         if word == "|":

@@ -15,6 +15,7 @@ from dellk.io.kaldi.specifiers import parse_write
 from dellk.io.store.atomic import is_output_stream, open_output, refuse_input
 from dellk.io.store.fingerprints import fingerprint
 from dellk.io.store.records import Record, record_path, write_record
+from dellk.io.streams import portable_path
 from dellk.sparse import SparseVector, Value
 
 
@@ -45,7 +46,7 @@ def table_writer(specifier: str, record: Record, compress: bool = False) -> Iter
     if spec.ark_is_implied and os.path.exists(spec.ark) and not os.path.exists(record_path(spec.ark)):
         raise DellkError(f"writing {spec.scp} would replace {spec.ark}, which dellk did not make; use ark,scp:ARK,SCP")
     # Kaldi keeps the path as typed. A plain x.scp gets an absolute one, and so works from any folder.
-    ark_name = os.path.abspath(spec.ark) if spec.ark_is_implied else spec.ark
+    ark_name = portable_path(spec.ark) if spec.ark_is_implied else spec.ark
     with ExitStack() as stack:
         scp = stack.enter_context(recorded_output(spec.scp, record, [ark_name], pipes=True)) if spec.scp else None
         ark = stack.enter_context(recorded_output(spec.ark, record, pipes=True))

@@ -5,17 +5,20 @@ from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
 
+import numpy as np
 import soundfile
 
 from dellk.corpus.grouping import grouped
 from dellk.errors import DellkError, log, naming, some
 from dellk.io.audio import open_recording
+from dellk.io.copies import sound_print
 from dellk.io.lists.data_dir import Report, Utterance
-from dellk.parallel import ordered_map
+from dellk.parallel import batched_by_cost, ordered_map
 
 _MIN_SECONDS = 0.025  # one frame of the usual length
 _OVERSHOOT_SECONDS = 0.5  # that the reader clips from a segment's end
 _SAMPLED_FILES = 20
+_PRINTED_SECONDS = 60
 _NOT_FOR_LIBSNDFILE = soundfile.SoundFileError, TypeError  # the second is for a file called .raw
 
 
@@ -38,16 +41,18 @@ def check_audio(utterances: Iterable[Utterance], channel: int | None, threads: i
             report(problem)
         if channels > 1 and channel is None and not problems:
             unchosen += [cut for cut in cuts if cut.channel is None][:1]
-    if len(unchosen) < len(files):
-        for problem in filter(None, ordered_map(try_decoding, unchosen, threads)):
-            report(problem)
     # Where every file has several channels, the corpus is probably meant for a recipe's own channel setting.
-    elif first := next(filter(None, map(try_decoding, unchosen[:_SAMPLED_FILES])), None):
-        log.warning("extraction will refuse this corpus unless it is told which channel to use: %s", first)
+    is_uniform = len(unchosen) == len(files)
+    for outcome in ordered_map(try_decoding, unchosen[:_SAMPLED_FILES] if is_uniform else unchosen, threads):
+        if isinstance(outcome, str) and is_uniform:
+            log.warning("extraction will refuse this corpus unless it is told which channel to use: %s", outcome)
+            break
+        if isinstance(outcome, str):
+            report(outcome)
 
 
-def try_decoding(utterance: Utterance) -> str | None:
-    """What is wrong, if anything. Only the start is decoded, unless the channels have to be compared.
+def try_decoding(utterance: Utterance) -> np.ndarray | str:
+    """The `sound_print` of its start, or what is wrong. The rest is decoded only if the channels have to be compared.
 
     The utterance loses its choice of a channel if the file has only one.
     """
@@ -56,14 +61,16 @@ def try_decoding(utterance: Utterance) -> str | None:
             if recording.channels == 1:
                 utterance.channel = None
             blocks = recording.stretch(utterance.start, utterance.end, utterance.channel)
-            if next(blocks, None) is None:
+            wanted = _PRINTED_SECONDS * recording.rate
+            start = next(batched_by_cost(blocks, len, wanted), None)
+            if not start:
                 raise DellkError("it holds no samples; remove it")
             if recording.channels > 1 and utterance.channel is None:
                 for _ in blocks:
                     pass
+            return sound_print(np.concatenate(start)[:wanted], recording.rate)
     except DellkError as error:
         return str(error)
-    return None
 
 
 def _is_silent(path: str) -> bool:

@@ -11,9 +11,10 @@ from pathlib import Path
 from dellk.corpus.grouping import grouped
 from dellk.corpus.protocol import MIN_SPEAKERS
 from dellk.errors import DellkError, log, some
-from dellk.io.audio.suffixes import AUDIO_SUFFIXES
+from dellk.io.audio.suffixes import AUDIO_SUFFIXES, take_name
 from dellk.io.lists.data_dir import SEXES, Utterance
 from dellk.io.lists.text import read_lines
+from dellk.io.streams import portable_path
 
 _SUBSET = re.compile(r"(train|training|dev|valid|validation|eval|test)([-_].*)?|dr\d", re.IGNORECASE)
 
@@ -56,10 +57,6 @@ def audio_files(root: str) -> list[Path]:
         log.warning("left out %d %s: %s", len(paths), kind, some(paths, 3))
     if not found:
         raise DellkError(f"there are no audio files under {root}; check the path")
-    if odd := [repr(str(path)) for path in found if re.search("[\r\n\ud800-\udfff]", str(path))]:
-        raise DellkError(
-            f"a wav.scp cannot hold these names, which are not one line of UTF-8: {some(odd)}; rename them"
-        )
     return found
 
 
@@ -67,6 +64,7 @@ def folder_clips(root: str, layout: str, pattern: str | None = None) -> list[Utt
     """In `folders`, a clip's session is its sub-folder within the speaker's, or else the file itself.
 
     The other layouts end in SPEAKER/SESSION/FILE, under any number of folders. A `pattern` replaces the layout.
+    In `any`, which is for work that needs no speakers, the files may lie at any depth.
     """
     expression = _compiled(pattern) if pattern else None
     clips: dict[str, Utterance] = {}
@@ -75,22 +73,22 @@ def folder_clips(root: str, layout: str, pattern: str | None = None) -> list[Utt
         names = [*_below(root, path)[:-1], path.stem]
         if expression:
             speaker, session = _by_pattern(expression, "/".join(names), path)
-        elif len(names) < (2 if layout == "folders" else 3):
+        elif len(names) < {"any": 1, "folders": 2}.get(layout, 3):
             form = "SPEAKER/FILE" if layout == "folders" else "SPEAKER/SESSION/FILE"
             raise DellkError(
                 f"{path} is not laid out as {form} under {root}; move it, "
                 "check --layout, or find the speaker in each name with --pattern, such as '^([^_]+)_'"
             )
         else:
-            speaker, *names = names if layout == "folders" else names[-3:]
-            session = names[0]
+            speaker, *names = names if layout in ("any", "folders") else names[-3:]
+            session = names[0] if names else speaker
         label = _as_id(speaker)
         if spellings.setdefault(label, speaker) != speaker:
             raise DellkError(f"the speakers {spellings[label]!r} and {speaker!r} would share an id; rename one")
         key = _as_id(names[-1] if layout == "librispeech" else "-".join([speaker, *names]))
         if key in clips:
             raise DellkError(f"{clips[key].source} and {path} would share the id {key}; remove or rename one")
-        clips[key] = Utterance(key, str(path), label, f"{label}-{_as_id(session)}")
+        clips[key] = Utterance(key, str(path), label, f"{label}-{_as_id(take_name(session))}")
     sexes = _listed_sexes(f"{root}/spk2gender", spellings) if layout == "folders" else _corpus_sexes(root, layout)
     lacking = [speaker for speaker in spellings if speaker not in sexes]
     if sexes and lacking:
@@ -118,6 +116,7 @@ def _below(root: str, path: Path) -> tuple[str, ...]:
 
 
 def _as_id(name: str) -> str:
+    name = os.fsencode(name).decode(errors="backslashreplace")  # as of a name in Latin-1
     return re.sub(r"""[\s,;"'#:|\\\[\]]+""", "_", name.replace("/", "-"))
 
 
@@ -186,14 +185,18 @@ class SphereFiles:
     """NIST segments by name, wherever they lie under the audio folders."""
 
     def __init__(self, roots: Sequence[str]) -> None:
-        self._paths = {path.stem.lower(): path for root in roots for path in audio_files(root)}
+        paths = {path.resolve(): path for root in roots for path in audio_files(root)}  # the folders may overlap
+        self._paths = grouped((path.stem.lower(), portable_path(str(path))) for path in paths.values())
 
     def clip(self, name: str, speaker: str | None = None, sex: str | None = None) -> Utterance:
         """`name` is segment[.sph][:A|:B]. A side picks a channel."""
         segment, side = self._split(name)
         key = f"{segment}_{side}" if side else segment
         channel = "AB".index(side) if side else None
-        return Utterance(key, str(self._paths[segment.lower()]), speaker or key, key, sex, channel=channel)
+        path, *others = self._paths[segment.lower()]
+        if others:
+            raise DellkError(f"the segment {segment} has several files, {some([path, *others])}; keep one in --audio")
+        return Utterance(key, path, speaker or key, key, sex, channel=channel)
 
     def require(self, names: Iterable[str]) -> None:
         segments = dict.fromkeys(self._split(name)[0] for name in names)

@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING
 
 from dellk.corpus.grouping import grouped
 from dellk.errors import DellkError, naming, refuse
+from dellk.io.audio.pipes import inspect_pipe
+from dellk.io.audio.suffixes import take_name
 from dellk.io.kaldi.specifiers import parse_read
 from dellk.io.lists.cells import is_number
 from dellk.io.lists.text import catching, parse_channel, read_map, require_one_spelling, required_rows, unique
@@ -30,7 +32,7 @@ class Utterance:
     key: str
     source: str  # a path, or a command that ends in a bar; empty if no audio is listed
     speaker: str = ""  # in enroll and cohort, a model
-    session: str = ""  # from utt2recording, or else the id of the recording
+    session: str = ""  # from utt2recording, or else the id of the recording; a copy in utt2uniq has its original's
     sex: str | None = None
     start: float = 0.0
     end: float | None = None
@@ -57,6 +59,7 @@ class DataDirectory:
         self.labels = required_rows(f"{folder}/utt2spk", "UTT SPEAKER", report)
         self.speakers = {row.fields[1] for row in self.labels}
         self.sessions = optional_map(folder, "utt2recording", "UTT RECORDING", report)
+        self.originals = optional_map(folder, "utt2uniq", "UTT ORIGINAL", report)
         self.sexes = read_sexes(f"{folder}/spk2gender", report) if has_file(folder, "spk2gender") else {}
         with catching(report):
             require_one_spelling(self.speakers, f"{folder}/utt2spk")
@@ -87,7 +90,8 @@ def read_data(folder: str | os.PathLike[str], report: Report = refuse) -> list[U
     Every other list is optional. If `report` returns, what cannot be read is left out.
     """
     folder = os.fspath(folder)
-    utterances = list(DataDirectory(folder, has_file(folder, "wav.scp"), report))
+    directory = DataDirectory(folder, has_file(folder, "wav.scp"), report)
+    utterances = list(directory)
     durations = optional_map(folder, "utt2dur", "UTT DURATION", report)
     for utterance in utterances:
         stated = durations.get(utterance.key, "")
@@ -95,24 +99,52 @@ def read_data(folder: str | os.PathLike[str], report: Report = refuse) -> list[U
             utterance.seconds = utterance.end - utterance.start
         elif is_number(stated) and 0 < float(stated) < math.inf:
             utterance.seconds = float(stated)
+    return _with_copies_joined(utterances, directory.originals)
+
+
+def read_part(folder: str, index: str | None = "wav.scp") -> list[Utterance]:
+    """The labelled utterances that have a source in `index`, which is wav.scp or feats.scp. With None, all of them.
+
+    Here a session is one speaker's part of a take, or of a group in utt2recording, named after its first utterance.
+    """
+    directory = DataDirectory(folder, index == "wav.scp")
+    places = read_locations(f"{folder}/feats.scp") if index == "feats.scp" else {}
+    utterances = []
+    for utterance in directory:
+        if utterance.source and utterance.key not in directory.sessions:
+            utterance.session = _take_of(utterance.source)
+        utterance.source = places.get(utterance.key, utterance.source)
+        if utterance.source or not index:
+            utterances.append(utterance)
+    names: dict[tuple[str, str], str] = {}
+    for utterance in _with_copies_joined(utterances, directory.originals):
+        utterance.session = names.setdefault((utterance.speaker, utterance.session), utterance.key)
     return utterances
 
 
-def read_part(folder: str, features: bool = False) -> list[Utterance]:
-    """The labelled utterances that have audio or, with `features`, a place in feats.scp as their source.
+def common_index(folders: Collection[str]) -> str | None:
+    """The list from which all these parts are to be read. They may have none, for vectors from another toolkit."""
+    if any(has_file(folder, "feats.scp") and not has_file(folder, "wav.scp") for folder in folders):
+        return "feats.scp"
+    return "wav.scp" if any(has_file(folder, "wav.scp") for folder in folders) else None
 
-    Here a session is one speaker's part of a file, or of a group in utt2recording, named after its first utterance.
-    """
-    directory = DataDirectory(folder, not features)
-    places = read_locations(f"{folder}/feats.scp") if features else {}
-    names: dict[tuple[str, str], str] = {}
-    utterances = []
-    for utterance in directory:
-        group = directory.sessions.get(utterance.key, utterance.source or utterance.session)
-        utterance.source = places.get(utterance.key, utterance.source)
-        if utterance.source:
-            utterance.session = names.setdefault((utterance.speaker, group), utterance.key)
-            utterances.append(utterance)
+
+def _take_of(source: str) -> str:
+    """The same for a file, for a conversion beside it, and for a command that converts either."""
+    if source.endswith("|"):
+        _, file, channel = inspect_pipe(source)
+        if channel is None:
+            return source
+        source = file
+    return take_name(os.path.abspath(source))
+
+
+def _with_copies_joined(utterances: list[Utterance], originals: dict[str, str]) -> list[Utterance]:
+    """Kaldi's utt2uniq names the original of each augmented copy. The copies take its session, or the first one's."""
+    if originals:
+        sessions = {utterance.key: utterance.session for utterance in utterances}
+        for utterance in utterances:
+            utterance.session = sessions.setdefault(originals.get(utterance.key, utterance.key), utterance.session)
     return utterances
 
 

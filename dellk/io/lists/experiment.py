@@ -10,7 +10,16 @@ import numpy as np
 from dellk.corpus.protocol import Parts, training_parts
 from dellk.errors import DellkError, log, naming
 from dellk.io.kaldi.table_reader import open_table
-from dellk.io.lists.data_dir import Utterance, audio_lists, has_file, pair_lines, part_files, read_locations, read_part
+from dellk.io.lists.data_dir import (
+    Utterance,
+    audio_lists,
+    common_index,
+    has_file,
+    pair_lines,
+    part_files,
+    read_locations,
+    read_part,
+)
 from dellk.io.lists.declared import UNDECLARED, ListSettings
 from dellk.io.lists.trial_files import read_key, write_columns
 from dellk.io.store.atomic import open_output, write_text
@@ -32,29 +41,25 @@ def write_experiment_lists(data: str, target: str, columns: ListSettings = UNDEC
         raise DellkError(f"{data}/train/utt2spk or {data}/test/utt2spk is missing; DATA needs train/, test/ and trials")
     if any(os.path.realpath(f"{target}/{name}") == os.path.realpath(f"{data}/{name}") for name in given):
         raise DellkError(f"{target} would overwrite the lists of {data}; give another folder")
-    audio = having("wav.scp") == given
-    if not audio and having("feats.scp") != given:
+    index = common_index([f"{data}/{name}" for name in given])
+    if index and having(index) != given:
         raise DellkError(f"every part of {data} needs wav.scp, or else every part feats.scp; see dellk validate")
+    audio = index == "wav.scp"
     if audio and (having("feats.scp") or having("vad.scp")):
         log.info("the audio is used, not feats.scp or vad.scp; to use those, leave wav.scp out")
 
-    as_given = {name: read_part(f"{data}/{name}", not audio) for name in given}
+    as_given = {name: read_part(f"{data}/{name}", index) for name in given}
     parts = _with_distinct_ids(as_given)
     key, is_target = read_key(f"{data}/trials", columns=columns)
     if "enroll" not in parts:
         parts["enroll"] = _pair_models(key.models.names, parts["test"], data)
-    if not {"background", "cohort"} <= parts.keys():
-        with naming(f"{data}/train"):
-            derived = training_parts(parts["train"], ProtocolSettings())
-        if len(derived["background"]) > _MAX_BACKGROUND:
-            derived["background"] = random.Random(0).sample(derived["background"], _MAX_BACKGROUND)
-        parts = derived | parts
+    parts = with_training_parts(parts, data)
 
     folders = {name: part_files(part, audio) for name, part in parts.items()}
     if audio:
         folders["all"] = audio_lists(chain(*parts.values()))
         folders["evaluated"] = audio_lists(parts["enroll"] + parts["test"])
-    else:
+    elif index:
         folders["all"] = _feature_lists(data, as_given, parts, having("vad.scp"))
     # Lists of an earlier layout go, since recipes act on which files there are.
     for folder, name in product(("all", "evaluated", *_PARTS), _OPTIONAL_LISTS):
@@ -65,6 +70,17 @@ def write_experiment_lists(data: str, target: str, columns: ListSettings = UNDEC
     with open_output(f"{target}/trials") as file:
         write_columns(file, [key.models, key.tests, Column(["nontarget", "target"], is_target.astype(np.int8))])
     log_sizes(parts)
+
+
+def with_training_parts(parts: Parts, data: str) -> Parts:
+    """A background and a cohort are drawn from train where they are lacking."""
+    if {"background", "cohort"} <= parts.keys():
+        return parts
+    with naming(f"{data}/train"):
+        derived = training_parts(parts["train"], ProtocolSettings())
+    if len(derived["background"]) > _MAX_BACKGROUND:
+        derived["background"] = random.Random(0).sample(derived["background"], _MAX_BACKGROUND)
+    return derived | parts
 
 
 def write_folders(target: str | os.PathLike[str], folders: dict[str, dict[str, str]]) -> None:

@@ -61,7 +61,11 @@ def find_separator(lines: list[Line]) -> str:
     if marks[separator] >= max(marks[None], 1):
         return separator
     below_headings = lines[2:] or lines[-1:]
-    return "\t" if all(re.match(r"\S+\t\S+(\t\S|$)", line) for _, line in below_headings) else " "
+    if any("\t\t" in line for _, line in below_headings):  # the tabs line the columns up
+        return " "
+    # A few lines that do not fit must be refused as they are, and not make the others be read in another way.
+    fitting = sum(bool(re.match(r"\S+\t\S+(\t\S|$)", line)) for _, line in lines)
+    return "\t" if 2 * fitting >= len(below_headings) else " "
 
 
 def split_fields(line: str, separator: str, limit: int = 0) -> list[str]:
@@ -217,7 +221,9 @@ def read_map(
     source: str, form: str = "UTT SPEAKER", report: Callable[[str], None] = refuse, rest: bool = False
 ) -> dict[str, str]:
     rows = required_rows(without_ark(source), form, report, rest)
-    values = dict(row.fields for row in unique(rows, report))
+    values = dict(row.fields for row in rows)
+    if len(values) < len(rows):
+        values = dict(row.fields for row in unique(rows, report))
     if form in _LABELLING_FORMS:
         with catching(report):
             require_one_spelling(set(values.values()), source)

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 from collections.abc import Collection
 from functools import cache
 
@@ -9,12 +10,13 @@ import numpy as np
 
 from dellk.corpus.protocol import MIN_TRAINING_SPEAKERS
 from dellk.errors import DellkError, log, naming, some
-from dellk.io.audio.pipes import absent_from_commands
+from dellk.io.audio.pipes import inspect_pipe
+from dellk.io.audio.suffixes import take_name
 from dellk.io.copies import find_copies
 from dellk.io.kaldi.scp import LOCATION
 from dellk.io.kaldi.table_reader import open_table
 from dellk.io.lists.audio_checks import check_audio
-from dellk.io.lists.data_dir import DataDirectory, has_file, read_locations
+from dellk.io.lists.data_dir import DataDirectory, common_index, has_file, read_locations
 from dellk.io.lists.declared import UNDECLARED, ListSettings
 from dellk.io.lists.rows import Row
 from dellk.io.lists.text import catching, unique
@@ -28,7 +30,7 @@ _MODEL_PARTS = ("cohort", "enroll")
 _NAMES_SHOWN = 20
 _PROBLEMS_SHOWN = 200
 _WHERE_PATHS_START = "relative paths start from the working directory"
-Origin = tuple[str, int | str]  # a file or a command, and the channel or the place in an archive
+Origin = tuple[str, int | str]  # a take, an archive or a command, and the channel or the place in an archive
 
 
 class _Problems(list[str]):
@@ -40,35 +42,45 @@ class _Problems(list[str]):
 class _Part(DataDirectory):
     """A data directory whose lists are checked against each other. What --skip-failed passes over is `skippable`."""
 
-    def __init__(self, folder: str, of_models: bool, features: bool, problems: _Problems, skippable: _Problems) -> None:
-        index = "feats.scp" if features else "wav.scp"
-        is_indexed = has_file(folder, index)
-        super().__init__(folder, is_indexed and not features, problems.append)
+    def __init__(
+        self, folder: str, of_models: bool, index: str | None, problems: _Problems, skippable: _Problems
+    ) -> None:
+        super().__init__(folder, index == "wav.scp" and has_file(folder, index), problems.append)
         self.origins: dict[str, Origin] = {}
-        if not is_indexed:
+        self.files: set[str] = set()  # those that exist, by their absolute paths
+        if index and not has_file(folder, index):
             problems.append(f"{folder} has no {index}; every part needs wav.scp, or else every part feats.scp")
-        elif features:
+        elif index == "feats.scp":
             self._check_features(problems, skippable)
-        else:
+        elif index:
             self._check_sources(skippable)
         self._check_labels(of_models, problems)
 
     def _check_sources(self, skippable: _Problems) -> None:
-        commands: dict[str, None] = {}
+        programs: set[str] = set()
         missing = set()
+        absent: dict[str, None] = {}  # a list's own order is quick to sort
         for key, utterance in self.located.items():
             source = utterance.source
-            if source.endswith("|"):
-                commands[source] = None
-            elif source:
-                if not os.path.isfile(source):
-                    missing.add(f"{utterance.session} ({source})")
-                source = os.path.abspath(source)
-            # An utterance whose line is bad has no source, and must equal no other.
-            self.origins[key] = source or f"{self.folder} {key}", utterance.channel or 0
+            channel: int | None = 0
+            if not source.endswith("|"):
+                file = source
+                if not (exists := os.path.isfile(file)) and file:
+                    missing.add(f"{utterance.session} ({file})")
+            else:
+                named, file, channel = inspect_pipe(source)
+                programs |= named
+                if not (exists := os.access(file, os.F_OK)) and file:
+                    absent[file] = None
+            if exists and channel is not None:
+                file = os.path.abspath(file)
+                self.files.add(file)
+                self.origins[key] = take_name(file), channel or utterance.channel or 0
+            else:  # an utterance whose line is bad has no source, and must equal no other
+                self.origins[key] = source or f"{self.folder} {key}", utterance.channel or 0
         skippable.add_names(missing, f"{self.folder}/wav.scp names missing files", _WHERE_PATHS_START)
         skippable.add_names(
-            absent_from_commands(commands),
+            [*absent, *(name for name in programs if not shutil.which(name))],
             f"the commands in {self.folder}/wav.scp name programs or files that are not found",
             f"check the PATH, and note that {_WHERE_PATHS_START}",
         )
@@ -79,6 +91,7 @@ class _Part(DataDirectory):
         feats, vad = f"{self.folder}/feats.scp", f"{self.folder}/vad.scp"
         known = len(problems) + len(skippable)
         self.origins = _read_index(feats, problems, skippable)
+        self.files = {archive for archive, _ in self.origins.values()}
         if len(problems) + len(skippable) == known:
             with catching(problems.append), open_table(f"scp:{feats}", "features"):  # which checks the table's record
                 pass
@@ -122,15 +135,17 @@ def validate_data(
     folders = {name: os.path.join(data, name) for name in sorted(present | {"train", "test"})}
     if is_one_part:
         folders = {"": data}
-    features = any(has_file(folder, "feats.scp") and not has_file(folder, "wav.scp") for folder in folders.values())
-    parts = {name: _Part(path, name in _MODEL_PARTS, features, problems, skippable) for name, path in folders.items()}
+    index = common_index(folders.values())
+    if not index:
+        log.warning("%s has no wav.scp or feats.scp, so it can only label vectors from elsewhere", data)
+    parts = {name: _Part(path, name in _MODEL_PARTS, index, problems, skippable) for name, path in folders.items()}
     if not is_one_part:
         with catching(problems.append):
             _check_trials(os.path.join(data, "trials"), parts.get("enroll"), parts["test"], problems, columns)
         _check_sizes(parts, problems)
         _check_leaks(parts, problems)
         without_vad = [folder for folder in folders.values() if not has_file(folder, "vad.scp")]
-        if features and len(without_vad) < len(folders):
+        if index == "feats.scp" and len(without_vad) < len(folders):
             problems.add_names(without_vad, "some parts have no vad.scp", "give all parts one, or none")
     audio = (utterance for part in parts.values() for utterance in part.located.values())
     check_audio(audio, channel, threads, skippable.append)
@@ -202,16 +217,16 @@ def _check_sizes(parts: dict[str, _Part], problems: _Problems) -> None:
 
 
 def _check_leaks(parts: dict[str, _Part], problems: _Problems) -> None:
-    """A speaker leaks by name. A recording leaks under its own name, or as a copy."""
+    """A speaker leaks by name. A recording leaks under its own name, through a pipe, or as a copy."""
     training = [name for name in _TRAINING_PARTS if name in parts]
     evaluation = [name for name in _EVALUATION_PARTS if name in parts]
     speakers = {speaker for name in evaluation for speaker in _speakers_of(name, parts)}
     evaluated = {origin for name in evaluation for origin in parts[name].origins.values()}
-    tested = {file for file, _ in evaluated}
-    trained = {file for name in training for file, _ in parts[name].origins.values() if not file.endswith("|")}
+    tested = {file for name in evaluation for file in parts[name].files}
+    trained = {file for name in training for file in parts[name].files}
     groups = find_copies(tested | trained, lambda group: not (tested.isdisjoint(group) or trained.isdisjoint(group)))
-    copies = {file: group for group in groups for file in group}
-    evaluated = {(copy, place) for file, place in evaluated for copy in copies.get(file, [file])}
+    copies = {take_name(file): group for group in groups for file in group}
+    evaluated |= {(take_name(copy), place) for take, place in evaluated for copy in copies.get(take, [])}
     for name in training:
         part = parts[name]
         leaked = _speakers_of(name, parts) & speakers

@@ -103,3 +103,31 @@ def test_reading_goes_on_past_the_lines_that_are_reported():
     problems = []
     assert [utterance.source for utterance in read_data("data", problems.append)] == ["a.wav", "", ""]
     assert [problem.partition(":")[0] for problem in problems] == ["data/segments, line 2", "data/segments, line 3"]
+
+
+def test_pipes_conversions_and_augmented_copies_share_their_takes_session():
+    sources = {
+        "a": "x.WAV",
+        "b": "./x.WAV.wav",
+        "c": "sox -t wav x.WAV -t wav - speed 0.9 |",
+        "d": "wav-reverberate --impulse-response=room.wav y.wav - |",
+        "e": "noisy/y.wav",
+        "f": "y.wav",
+        "g": "sox -m noise.wav z.wav -t wav - |",
+        "h": "sox -m noise.wav w.wav -t wav - |",
+    }
+    write("data/wav.scp", "".join(f"{key} {source}\n" for key, source in sources.items()))
+    write("data/utt2spk", "".join(f"{key} ann\n" for key in sources)), write("data/utt2uniq", "d f\ne f\nf f\n")
+    assert "".join(utterance.session for utterance in read_part("data")) == "aaadddgh"
+    assert "".join(utterance.session for utterance in read_data("data")) == "abcfffgh"
+
+
+@pytest.mark.parametrize("name", ["utt2spk", "wav.scp"])
+@pytest.mark.parametrize(
+    ("line", "problem"), [("u 4\tbo", "line 4: an id holds a space"), ('u4\t"bo\nde wit"', "line 4: expected")]
+)
+def test_one_odd_line_does_not_change_how_tabs_are_read(name, line, problem):
+    clean = "u1\tann\nu2\tann\nu3\tbo\n"
+    write("data/utt2spk", clean), write(f"data/{name}", f"{clean}{line}\nu5\tbo\n")
+    with pytest.raises(DellkError, match=problem):
+        read_data("data")
