@@ -21,7 +21,7 @@ from dellk.native.simd import (
 from dellk.native.target import LANES, TILE_ROWS
 
 _MIN_RUN = 4  # steps; no word is shorter
-_CHANNELS_AT_ONCE = 48 if LANES == 16 else 16  # a tile of them fills the registers
+_CHANNELS_AT_ONCE = 16  # the widest power of two that divides their number
 _load_channels = loader(_CHANNELS_AT_ONCE, Vector)
 _TO_POINTS = np.linalg.inv(POWERS).T.astype(np.float32, order="C")
 _FROM_POINTS = POWERS.T.astype(np.float32, order="C")
