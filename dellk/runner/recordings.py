@@ -17,6 +17,7 @@ from dellk.io.audio import open_recording
 from dellk.io.kaldi.specifiers import parse_read
 from dellk.io.lists.corpora import folder_clips
 from dellk.io.lists.data_dir import Utterance, has_file, read_utterances
+from dellk.io.store.atomic import output_folder
 from dellk.parallel import batched_by_cost, ordered_map
 from dellk.runner.loop import Loop, shard
 from dellk.runner.workers import forked_map
@@ -30,7 +31,7 @@ Outcome = tuple[str, list[np.ndarray] | DellkError]
 _TASK_BYTES, _TASK_FILES = 1 << 21, 64  # of audio files
 _MIN_TASKS = 16  # for each worker, so that they all end at about the same time
 _BATCH_BYTES = 1 << 22
-_HELD_BYTES = 1 << 26  # of results that come early; more wait on disk
+_HELD_BYTES = 1 << 26  # of results that come early; more wait on the output's disk
 
 
 def map_utterances(
@@ -162,7 +163,7 @@ def _in_order(outcomes: Iterable[Outcome], keys: list[str]) -> Iterator[Outcome]
     """A recording's segments may lie far apart in the list. Results that come early wait their turn."""
     offsets: dict[str, int] = {}
     turn = 0
-    with tempfile.SpooledTemporaryFile(_HELD_BYTES) as spool:
+    with tempfile.SpooledTemporaryFile(_HELD_BYTES, prefix=".", dir=output_folder.get()) as spool:
         for key, result in outcomes:
             if key == keys[turn]:
                 yield key, result

@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -14,12 +15,13 @@ from dellk.corpus.voices import Voice
 from dellk.errors import DellkError
 from dellk.io.lists.data_dir import read_utterances
 from dellk.io.store import ledger
+from dellk.runner import recordings
 from dellk.runner.loop import Loop
 from dellk.runner.recordings import map_listed
 from dellk.runner.workers import forked_map
 from dellk.settings.augmentation import PerturbSettings
 from dellk.settings.base import Run
-from support import sh, write
+from support import dellk, sh, write
 
 forks = pytest.mark.skipif(sys.platform != "linux", reason="workers are processes only on Linux")
 
@@ -76,6 +78,15 @@ def test_an_utterance_that_fails_in_a_batch_fails_alone(data):
 
     results, failed = lengths(data, threads=1, finish=finish)
     assert failed == {"2-0": "it is too short"} and len(results) == 11 and sizes == [2, 1, 1, 2, 2, 2, 2, 2]
+
+
+def test_results_that_come_early_need_no_room_in_the_temporary_folder(data, monkeypatch):
+    dellk("extract-mfcc", data, "held.ark")
+    monkeypatch.setattr(recordings, "_HELD_BYTES", 1)
+    monkeypatch.setattr(tempfile, "tempdir", "full")  # a folder that takes no file at all
+    dellk("extract-mfcc", data, "out/spilled.ark")
+    assert Path("out/spilled.ark").read_bytes() == Path("held.ark").read_bytes()
+    assert sorted(os.listdir("out")) == ["spilled.ark", "spilled.ark.json"]
 
 
 def test_a_worker_can_read_standard_input(data):

@@ -10,6 +10,7 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import IO
 
@@ -17,6 +18,9 @@ from dellk.errors import DellkError
 from dellk.io.store import ledger
 from dellk.io.store.locks import lock
 from dellk.io.streams import check_exit, is_stream, shell
+
+# Of the file that is being written. That disk must hold the results anyway, and $TMPDIR may be small.
+output_folder: ContextVar[str | None] = ContextVar("output_folder", default=None)
 
 
 def is_output_stream(target: str) -> bool:
@@ -74,7 +78,8 @@ def _replacement(target: str, mode: int) -> Iterator[IO[bytes]]:
     try:
         with open(partial, "xb", buffering=1 << 20, opener=lambda name, flags: os.open(name, flags, mode)) as file:
             lock(file)
-            yield file
+            with output_folder.set(os.path.dirname(path)):
+                yield file
             file.flush()
             refuse_input(target)
             os.close(os.dup(file.fileno()))  # NFS reports a full disk only on a close

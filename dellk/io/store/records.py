@@ -10,7 +10,7 @@ from dellk import __version__
 from dellk.errors import DellkError
 from dellk.io.store import ledger, old_marks
 from dellk.io.store.atomic import write_text
-from dellk.io.store.fingerprints import hash_file, matches
+from dellk.io.store.fingerprints import Mark, hash_file, matches
 from dellk.io.store.lineage import Lineage, common_lineage, completed
 from dellk.io.store.references import FileRef, StageRef, as_json
 
@@ -49,8 +49,8 @@ def record_path(path: str) -> str:
 def write_record(path: str, record: Record, content_path: str) -> str:
     """`content_path` holds the bytes that are about to become `path`. Returns their fingerprint."""
     with ledger.untraced():
-        ends = old_marks.ends(content_path)  # the head tells a damaged file from another tool's
-        content = {"bytes": ends["bytes"], "head": ends["head"], "xxh3": hash_file(content_path)}
+        # The ends tell a damaged file from another tool's.
+        content = old_marks.ends(content_path) | {"xxh3": hash_file(content_path)}
     write_json(record_path(path), "record", as_json(record, os.path.dirname(record_path(path))) | {"content": content})
     return content["xxh3"]
 
@@ -86,8 +86,7 @@ def find_record(path: str, editable: bool = False) -> Record | None:
         if matches(path, recorded):
             return Record.from_json(body, os.path.dirname(sidecar))
         found = old_marks.ends(path)
-        starts_alike = found["head"] == recorded["head"] or not found["bytes"]  # another tool's file would not
-        is_damaged = starts_alike and found["bytes"] <= recorded["bytes"]
+        is_damaged = _is_damaged(found, recorded)
     except ValueError, KeyError, TypeError, AttributeError:
         raise DellkError(f"{sidecar} is damaged; make {path} again, or delete the record to use it unchecked") from None
     if is_damaged and not editable:
@@ -96,6 +95,14 @@ def find_record(path: str, editable: bool = False) -> Record | None:
             problem = "has changed since it was written; it may be damaged"
         raise DellkError(f"{path} {problem}, so copy or make it again (or delete {sidecar} if that was on purpose)")
     return None
+
+
+def _is_damaged(found: Mark, recorded: Mark) -> bool:
+    """Another tool's file starts otherwise. If it has the same size, its end must differ too, and by another change."""
+    if found["bytes"] < recorded["bytes"]:
+        return found["head"] == recorded["head"] or not found["bytes"]
+    an_end_may_agree = any(found[end] == recorded.get(end, found[end]) for end in ("head", "tail"))
+    return found["bytes"] == recorded["bytes"] and (an_end_may_agree or found["bytes"] < 2 * old_marks.END_BYTES)
 
 
 def check_version(path: str, version: int) -> None:

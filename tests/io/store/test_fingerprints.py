@@ -78,6 +78,29 @@ def test_one_bit_is_noticed_by_references_records_and_indexes(dim):
         assert "has changed since" in refused("copy", table, "out.ark")
 
 
+@pytest.mark.parametrize("dim", [10, 25, 200], ids=["3 KB", "6 KB", "40 KB"])
+@pytest.mark.parametrize("has_tail", [True, False], ids=["now", "0.3.0"])
+def test_a_change_is_refused_wherever_it_lies(dim, has_tail):
+    write_vectors("v.ark", dim)
+    if not has_tail:
+        record = json.loads(Path("v.ark.json").read_text())
+        del record["content"]["tail"]
+        write("v.ark.json", json.dumps(record))
+    size = os.path.getsize("v.ark")
+    for offset in (0, 2000, min(9000, size - 100), size - 1):
+        flip_a_bit("v.ark", (offset + 0.5) / size)
+        with pytest.raises(DellkError, match="has changed since"):
+            read_record("v.ark")
+        flip_a_bit("v.ark", (offset + 0.5) / size)
+    assert read_record("v.ark").kind == "vectors"
+
+
+def test_another_tools_table_of_the_same_size_has_no_record():
+    write_vectors("v.ark", 200), write_vectors("other.ark", 200, prefix="o")
+    os.replace("other.ark", "v.ark")
+    assert read_record("v.ark").kind is None
+
+
 @pytest.mark.parametrize("line", ["k my file", "k\tmy file:12\r", "  k  my file:3[0:1,:] ", 'k "my file"'])
 def test_every_spelling_of_an_scp_line_is_followed(line):
     write("my file", "before")
