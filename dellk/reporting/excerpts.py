@@ -7,6 +7,7 @@ from urllib.parse import quote
 
 from dellk.errors import some
 from dellk.io.lists.data_dir import Utterance
+from dellk.io.store import ledger
 
 _SHOWN = 2
 _BROWSER_FORMATS = {".aac", ".flac", ".m4a", ".mp3", ".mp4", ".oga", ".ogg", ".opus", ".wav", ".weba", ".webm"}
@@ -40,7 +41,7 @@ def player(utterance: Utterance, page_folder: str) -> dict[str, str | list[str]]
         return {"name": utterance.key, "addresses": []}
     path = Path(utterance.source)
     addresses = []
-    if os.path.isfile(path) and path.suffix.lower() in _BROWSER_FORMATS:
+    if path.suffix.lower() in _BROWSER_FORMATS and ledger.is_file(utterance.source):
         end = f",{utterance.end}" if utterance.end else ""
         fragment = f"#t={utterance.start}{end}" if _times(utterance) else ""
         relative = "./" + quote(os.fsencode(os.path.relpath(path, page_folder)))

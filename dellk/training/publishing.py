@@ -16,7 +16,7 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from dellk.errors import DellkError, log
+from dellk.errors import DellkError, log, naming
 from dellk.io.kaldi.table_writer import recorded_output
 from dellk.io.store.atomic import hidden_beside, write_bytes
 from dellk.io.store.records import read_record, record_path
@@ -36,6 +36,9 @@ def publish(experiment: Experiment, data: str, scores: Mapping[str, str], option
     for source in scores.values():
         if not os.path.isfile(source):
             raise DellkError(f"these settings have no scores in {source}; run the earlier stages too")
+        with naming(source):  # --stage may have skipped the step that would have made them again
+            for used in read_record(source).files.values():
+                used.checked_path()
     for marker in ("system.json", "systems.txt"):
         Path(exp, marker).unlink(missing_ok=True)
     files = [f"{exp}/scores/{name}.txt" for name in scores]

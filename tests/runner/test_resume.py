@@ -178,6 +178,9 @@ def test_any_change_gives_the_result_of_a_fresh_run(sought, name):
     if name == "import-network":
         toy_network("toy.onnx")
     dellk(*words)
+    if name == "adapt":  # it prints its error rates, so it is never skipped
+        assert would_run(name, words)
+        return
     absent = {path for path in here(sought) if not os.path.exists(path)}
     assert not would_run(name, words)
     first = outcome(*words)

@@ -90,7 +90,7 @@ def _is_adapted(path: str) -> bool:
 def _whole_model(source: str) -> str | None:
     """The model file that the best recipe's experiment or score file points to."""
     path = os.path.join(source, MANIFEST_NAME) if os.path.isdir(source) else source
-    if not os.path.isfile(path) or _is_container(path):
+    if not ledger.is_file(path) or _is_container(path):
         return None
     reference = manifest_model(path) if path.endswith(".json") else read_record(path, editable=True).files.get("model")
     with naming(source):

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from dellk.errors import DellkError
+from dellk.io.store import ledger
 from dellk.io.store.fingerprints import mark_of, matches, signature
 from dellk.io.store.records import Record, combined_record, read_record
 from dellk.io.store.references import FileRef
@@ -28,6 +29,7 @@ def index_record(index: str, archives: Iterable[str]) -> Record:
     for role in list(record.files):
         if role.startswith(_ROLE):
             path, mark = role.removeprefix(_ROLE), record.files.pop(role).content
+            ledger.note_input(path)
             if os.path.isfile(path) and not matches(path, mark):
                 raise DellkError(
                     f"{index} points into {path}, which has changed since; "

@@ -13,6 +13,7 @@ from dellk.errors import DellkError, log, naming, some
 from dellk.io.audio import open_recording
 from dellk.io.copies import sound_print
 from dellk.io.lists.data_dir import Report, Utterance
+from dellk.io.store import ledger
 from dellk.parallel import batched_by_cost, ordered_map
 
 _MIN_SECONDS = 0.025  # one frame of the usual length
@@ -24,6 +25,7 @@ _NOT_FOR_LIBSNDFILE = soundfile.SoundFileError, TypeError  # the second is for a
 
 def header_seconds(path: str) -> float | None:
     """None unless libsndfile finds a length in the file."""
+    ledger.note_input(path)  # libsndfile opens it
     with suppress(*_NOT_FOR_LIBSNDFILE):
         if os.path.isfile(path):
             with soundfile.SoundFile(os.fsencode(path)) as sound:

@@ -14,6 +14,7 @@ from dellk.errors import DellkError, log, some
 from dellk.io.audio.suffixes import AUDIO_SUFFIXES, take_name
 from dellk.io.lists.data_dir import SEXES, Utterance
 from dellk.io.lists.text import read_lines
+from dellk.io.store import ledger
 from dellk.io.streams import portable_path
 
 _SUBSET = re.compile(r"(train|training|dev|valid|validation|eval|test)([-_].*)?|dr\d", re.IGNORECASE)
@@ -145,7 +146,7 @@ def _by_pattern(expression: re.Pattern[str], name: str, path: Path) -> tuple[str
 
 def _listed_sexes(path: str, speakers: Collection[str]) -> dict[str, str]:
     """Its names are those of folders, spaces and all. Their case and punctuation count only where two would clash."""
-    if not os.path.exists(path):
+    if not ledger.is_file(path):
         return {}
 
     def loosely(name: str) -> str:

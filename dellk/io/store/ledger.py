@@ -136,7 +136,8 @@ def _hear(event: str, arguments: tuple[Any, ...]) -> None:
     if event == "open" and arguments[2] & os.O_ACCMODE != os.O_RDONLY:
         return
     path = os.fsdecode(arguments[0] or ".")
-    if all(path in ledger.inputs for ledger in _served()) or "importlib" in sys._getframe(1).f_code.co_filename:
+    if all(path in ledger.inputs for ledger in _served()):  # as nearly always, and the rest takes longer
         return
-    if not (_INSTALLED.search(path) or path.startswith((_PACKAGE, f"{cache_folder()}/"))):
+    is_import = "importlib" in sys._getframe(1).f_code.co_filename
+    if not (is_import or _INSTALLED.search(path) or path.startswith((_PACKAGE, f"{cache_folder()}/"))):
         note_input(path)

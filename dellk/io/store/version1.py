@@ -7,6 +7,7 @@ import numpy as np
 
 from dellk.errors import DellkError
 from dellk.io.lists.text import read_rows
+from dellk.io.store import ledger
 from dellk.io.store.container import Container, prefixed
 from dellk.io.store.lineage import common_lineage
 from dellk.io.store.manifest import Chain, Manifest
@@ -50,10 +51,10 @@ def experiment_manifest(exp: str, own_calibration: bool) -> Manifest:
     chains = [_chain(os.path.join(exp, folder), os.path.join(exp, ubm)) for folder, ubm in listed]
     manifest = Manifest(chains, Fusion([1 / len(chains)] * len(chains)))
     calibration = os.path.join(exp, "calibration")
-    if not (own_calibration and os.path.exists(calibration)):
+    if not (own_calibration and ledger.is_file(calibration)):
         return manifest
     # The best recipe's calibration names no systems, but the held-out scores that it came from do.
-    is_trusted = all(os.path.exists(os.path.join(exp, "dev", f"{folder}.txt")) for folder, _ in listed)
+    is_trusted = all(ledger.is_file(os.path.join(exp, "dev", f"{folder}.txt")) for folder, _ in listed)
     return manifest.with_calibration(calibration, *load_calibration(calibration), trusted=is_trusted)
 
 
