@@ -1,0 +1,120 @@
+"""What can happen to both sides of a trial. tools/calibrate_network.py fits on some kinds, and never on the others.
+
+All audio is at 16 kHz. The codecs need ffmpeg and sox.
+"""
+
+import subprocess
+from pathlib import Path
+
+import numpy as np
+from scipy.linalg import solve_toeplitz
+from scipy.signal import butter, lfilter, oaconvolve, resample_poly, sosfilt
+
+import dellk
+
+RATE = 16000
+FITTED = ("clean", "room", "noise", "white noise", "telephone", "GSM", "clipping", "fast", "slow", "Speex", "Codec2")
+HELD_OUT = ("padding", "tone", "vocoder", "LPC-10", "AMR", "Opus", "hum", "babble", "muffled")
+
+_RAW = ["-f", "f32le", "-ar", str(RATE), "-ac", "1"]
+_FFMPEG = {
+    "GSM": ["-ar", "8000", "-c:a", "libgsm", "-f", "gsm"],
+    "Speex": ["-ar", "8000", "-c:a", "libspeex", "-b:a", "5k", "-f", "ogg"],
+    "Codec2": ["-ar", "8000", "-c:a", "libcodec2", "-mode", "1200", "-f", "codec2"],
+    "Opus": ["-c:a", "libopus", "-b:a", "6k", "-f", "ogg"],
+}
+_SOX = {"LPC-10": "lpc10", "AMR": "amr-nb"}
+
+
+class Conditions:
+    """`half` is 0 for the rooms and noise clips that the calibration has seen, and 1 for the others."""
+
+    def __init__(self, shared: Path, half: int) -> None:
+        self.rooms = sorted(shared.glob("rooms/*.flac"))[half::2]
+        self.noises = [sorted(kind.iterdir())[half::2] for kind in sorted(shared.glob("noises/*/"))]
+        self.random = np.random.default_rng(half)
+
+    def __call__(self, clips: list[np.ndarray], condition: str, group: int) -> list[np.ndarray]:
+        """The clips of one group share the room, the kind of noise, or the strength of the fault."""
+        clips = [0.5 * clip / np.abs(clip).max() for clip in clips]
+        if condition in _FFMPEG | _SOX:
+            ends = np.cumsum([len(clip) for clip in clips])
+            return np.split(_coded(np.concatenate(clips), condition), ends[:-1])
+        if condition == "babble":
+            babble = sum(np.resize(clip[::-1], 20 * RATE) for clip in clips[:: max(len(clips) // 8, 1)])
+            return [_mixed(clip, np.roll(babble, self.random.integers(len(babble))), 10) for clip in clips]
+        return [self._altered(clip, condition, group).astype(np.float32) for clip in clips]
+
+    def _altered(self, clip: np.ndarray, condition: str, group: int) -> np.ndarray:
+        times = np.arange(len(clip)) / RATE
+        match condition:
+            case "clean":
+                return clip
+            case "room":
+                return oaconvolve(clip, read(self.rooms[group % len(self.rooms)]))[: len(clip)]
+            case "noise":
+                return _mixed(clip, read(self.random.choice(self.noises[group % len(self.noises)])), 10)
+            case "white noise":
+                return _mixed(clip, self.random.standard_normal(len(clip)), 10)
+            case "hum":
+                return _mixed(clip, (50 * times) % 1 - 0.5, 5)
+            case "telephone":
+                band = sosfilt(butter(4, [300, 3400], "bandpass", fs=RATE, output="sos"), clip)
+                return resample_poly(resample_poly(band, 1, 2), 2, 1)
+            case "muffled":
+                return sosfilt(butter(4, 1200, fs=RATE, output="sos"), clip)
+            case "clipping":
+                return np.clip(clip * 8 * 2 ** (group % 4), -1, 1)
+            case "fast":
+                return resample_poly(clip, 320, 441)  # 16 kHz labelled 22.05 kHz
+            case "slow":
+                return resample_poly(clip, 441, 320)
+            case "padding":
+                padded = np.pad(clip[: 3 * RATE], 5 * RATE // 2)
+                return padded + 3e-4 * self.random.standard_normal(len(padded))
+            case "tone":
+                seconds = np.arange(4 * RATE) / RATE
+                busy = 0.2 * np.sin(2 * np.pi * 425 * seconds) * (seconds % 1 < 0.5)
+                return np.concatenate([busy, clip[: 4 * RATE]])
+            case "vocoder":
+                return _vocoded(clip)
+        raise ValueError(condition)
+
+
+def read(path: Path) -> np.ndarray:
+    samples, rate = dellk.read_audio(str(path), 0)
+    return resample_poly(samples, RATE, rate)
+
+
+def _mixed(clip: np.ndarray, noise: np.ndarray, snr: float) -> np.ndarray:
+    noise = np.resize(noise, len(clip))
+    return (clip + noise * 10 ** (-snr / 20) * clip.std() / max(noise.std(), 1e-9)).astype(np.float32)
+
+
+def _coded(samples: np.ndarray, codec: str) -> np.ndarray:
+    if codec in _SOX:
+        raw = ["-t", "f32", "-r", str(RATE), "-c", "1", "-"]
+        encode = ["sox", "-V1", "-R", *raw, "-r", "8000", "-t", _SOX[codec], "-"]
+        decode = ["sox", "-V1", "-R", "-t", _SOX[codec], "-", *raw]
+    else:
+        encode = ["ffmpeg", "-v", "error", *_RAW, "-i", "-", *_FFMPEG[codec], "-"]
+        decode = ["ffmpeg", "-v", "error", *_FFMPEG[codec][-2:], "-i", "-", *_RAW, "-"]
+    content = samples.astype(np.float32).tobytes()
+    for command in (encode, decode):
+        content = subprocess.run(command, input=content, stdout=subprocess.PIPE, check=True).stdout
+    return np.frombuffer(content, np.float32)
+
+
+def _vocoded(clip: np.ndarray, order: int = 18, hop: int = 320) -> np.ndarray:
+    """Linear prediction, excited by one pitch for everybody."""
+    pulses = (np.arange(2 * hop) % 128 == 0) * np.sqrt(128.0)
+    window, result = np.hanning(2 * hop), np.zeros(len(clip))
+    for start in range(0, len(clip) - 2 * hop, hop):
+        frame = clip[start : start + 2 * hop] * window
+        lags = np.fft.irfft(np.abs(np.fft.rfft(frame, 1024)) ** 2)[: order + 1]
+        lags[0] = lags[0] * 1.00001 + 1e-12
+        weights = solve_toeplitz(lags[:-1], lags[1:])
+        gain = np.sqrt(max(lags[0] - weights @ lags[1:], 0) / hop)
+        excitation = np.roll(pulses, -start % 128)
+        result[start : start + 2 * hop] += window * lfilter([gain], np.append(1, -weights), excitation)
+    return result
