@@ -34,7 +34,7 @@ class Conditions:
         self.noises = [sorted(kind.iterdir())[half::2] for kind in sorted(shared.glob("noises/*/"))]
         self.random = np.random.default_rng(half)
 
-    def __call__(self, clips: list[np.ndarray], condition: str, group: int) -> list[np.ndarray]:
+    def __call__(self, clips: list[np.ndarray], condition: str, groups: list[int]) -> list[np.ndarray]:
         """The clips of one group share the room, the kind of noise, or the strength of the fault."""
         clips = [0.5 * clip / np.abs(clip).max() for clip in clips]
         if condition in _FFMPEG | _SOX:
@@ -43,7 +43,7 @@ class Conditions:
         if condition == "babble":
             babble = sum(np.resize(clip[::-1], 20 * RATE) for clip in clips[:: max(len(clips) // 8, 1)])
             return [_mixed(clip, np.roll(babble, self.random.integers(len(babble))), 10) for clip in clips]
-        return [self._altered(clip, condition, group).astype(np.float32) for clip in clips]
+        return [self._altered(clip, condition, group).astype("f4") for clip, group in zip(clips, groups, strict=True)]
 
     def _altered(self, clip: np.ndarray, condition: str, group: int) -> np.ndarray:
         times = np.arange(len(clip)) / RATE

@@ -1,113 +1,166 @@
-"""Fit the calibration that dellk ships for a network, on the training speakers of the three corpora.
+"""Fit the calibration that dellk ships for a network, on the training speakers of the four corpora.
 
 usage: calibrate_network.py NETWORK SHARED NAME
 
-NETWORK was imported with --allow-upsample. SHARED holds libri8k, ocean16k, voice16k, rooms and noises. The result is
-dellk/deploy/calibrations/NAME.json. Every second room and noise clip is left for benchmarks/decisions.py.
+NETWORK was imported with --allow-upsample. SHARED holds the corpora, rooms and noises. The result is
+dellk/deploy/calibrations/NAME.calibration. Some kinds of condition, and every second room and noise clip, are left for
+benchmarks/decisions.py.
 """
 
-import json
 import sys
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import numpy as np
-from scipy.signal import oaconvolve
+from scipy.signal import resample_poly
 
 import dellk
-from dellk.corpus.grouping import grouped_by
-from dellk.deploy.calibration import Calibration, duration_measures
-from dellk.deploy.calibration_trials import CalibrationTrials, embed_speakers, score_speakers
+from dellk.corpus.grouping import grouped, grouped_by
+from dellk.deploy.calibration import Calibration
+from dellk.deploy.calibration_trials import CalibrationTrials
+from dellk.deploy.measures import SECONDS, stacked, unit
 from dellk.deploy.networks import CALIBRATIONS
-from dellk.deploy.speaker_audio import SpeakerAudio, by_speaker, chosen_clips, read_clips
-from dellk.frontend.resample import resampled
 from dellk.io.lists.data_dir import Utterance, optional_map, read_part
-from dellk.runner.loop import Loop
-from dellk.scoring.calibration import Quality
-from dellk.settings.base import Run
+from dellk.io.store.container import Container, write_container
 
-# Each set of trials: its corpus, its condition, its number of speakers, and the seconds of each speaker's two sides.
-WIDEBAND = [
-    ("ocean16k", "clean", 70, 20),
-    ("ocean16k", "room", 100, 8),
-    ("ocean16k", "noise", 100, 8),
-    ("voice16k", "clean", 150, 20),
-    ("voice16k", "room", 90, 8),
-    ("voice16k", "noise", 90, 8),
+sys.path.insert(0, str(Path(__file__).parents[1] / "benchmarks"))
+from conditions import FITTED, RATE, Conditions
+
+SHORT, VARIED = (2, 3, 4.5, 7, 7), (1.5, 2.5, 4, 6, 8, 16)  # seconds
+ACROSS_CONDITIONS = 0.1  # the part that is kept of the trials between clean audio and another condition
+
+
+@dataclass(frozen=True)
+class Set:
+    corpus: str
+    condition: str
+    speakers: int
+    clips: int  # of each speaker
+    lengths: tuple[float, ...]
+    seed: int = 0
+    several_sessions: bool = True
+
+
+SETS = [
+    Set("libri16k", "clean", 40, 9, VARIED),
+    Set("voice16k", "clean", 114, 2, (8,)),
+    Set("ocean16k", "clean", 40, 3, VARIED),
+    Set("libri8k", "clean", 50, 3, VARIED),
+    Set("voice16k", "clean", 200, 1, (6,), seed=1, several_sessions=False),
+    *(Set("libri16k", condition, 40, 3, SHORT, seed=1) for condition in ("room", "noise")),
+    *(Set("libri16k", condition, 40, 3, SHORT) for condition in FITTED[1:]),
+    *(Set("ocean16k", condition, 20, 2, SHORT) for condition in FITTED[1:]),
+    *(Set("voice16k", condition, 25, 2, (6,)) for condition in FITTED[1:]),
 ]
-TELEPHONE = [("libri8k", "clean", 40, 16), ("ocean16k", "telephone", 50, 8), ("voice16k", "telephone", 60, 8)]
-LEVEL_SECONDS = 15  # a network's cosines hardly grow with more speech than this, so its threshold stays level
 
 
-class Conditions:
-    """The impostors of one group share a room, or a kind of noise."""
-
-    def __init__(self, shared: Path, rate: float) -> None:
-        self.rate, self.random = rate, np.random.default_rng(0)
-        self.rooms = sorted(shared.glob("rooms/*.flac"))[::2]
-        self.noises = [sorted(kind.iterdir())[::2] for kind in sorted(shared.glob("noises/*/"))]
-
-    def __call__(self, samples: np.ndarray, condition: str, group: int) -> np.ndarray:
-        if condition == "room":
-            return oaconvolve(samples, self._read(self.rooms[2 * group % len(self.rooms)]))[: len(samples)]
-        if condition == "noise":
-            noise = np.resize(self._read(self.random.choice(self.noises[group % len(self.noises)])), len(samples))
-            return samples + noise * np.float32(10 ** (-10 / 20) * samples.std() / max(noise.std(), 1e-9))
-        if condition == "telephone":
-            return np.concatenate(list(resampled(resampled([samples], self.rate, 8000), 8000, self.rate)))
-        return samples
-
-    def _read(self, path: Path) -> np.ndarray:
-        samples, rate = dellk.read_audio(path, 0)
-        return np.concatenate(list(resampled([samples], rate, self.rate)))
+@dataclass(frozen=True, eq=False)
+class Speaker:
+    name: str
+    group: str  # impostors have one sex, age group and language
+    sessions: list[list[Utterance]]
 
 
-def training_speakers(verifier: dellk.Verifier, data: Path, count: int, seconds: int) -> Iterator[SpeakerAudio]:
-    """Each speaker's `sex` is the group of impostors: those of one sex, age group and language."""
-    clips: list[Utterance] = chosen_clips(read_part(str(data)), count, seconds)
-    ages, languages = (optional_map(str(data), name, "SPEAKER VALUE") for name in ("spk2age", "spk2lang"))
-    with Loop(Run(skip_failed=True)) as loop:
-        for name, spoken in grouped_by("speaker", clips).items():
-            for audio in by_speaker(read_clips(spoken, verifier, None, loop)):
-                yield replace(audio, sex=f"{audio.sex} {int(ages.get(name, 18)) < 18} {languages.get(name)}")
+@dataclass(frozen=True, eq=False)
+class Clip:
+    set: Set
+    speaker: str
+    group: str
+    session: int
+    embedding: dellk.Embedding
 
 
-def embedded_set(verifier: dellk.Verifier, shared: Path, corpus: str, condition: str, count: int, seconds: int) -> list:
-    altered, groups = Conditions(shared, verifier.sample_rate), {}
+@cache
+def training_speakers(corpus: Path) -> list[Speaker]:
+    """ocean16k's speakers have one session, which is cut in two."""
+    data = str(corpus / "data/train")
+    ages, languages = (optional_map(data, name, "SPEAKER VALUE") for name in ("spk2age", "spk2lang"))
+    speakers = []
+    for name, spoken in grouped_by("speaker", read_part(data)).items():
+        sessions = list(grouped_by("session", spoken).values())
+        group = f"{spoken[0].sex} {int(ages.get(name, 18)) < 18} {languages.get(name)}"
+        speakers.append(Speaker(name, group, [spoken[:10], spoken[10:]] if corpus.name == "ocean16k" else sessions))
+    return speakers
 
-    def in_condition(audio: SpeakerAudio) -> SpeakerAudio:
-        group = groups.setdefault(audio.sex, len(groups))
-        return replace(audio, sessions=[altered(session, condition, group) for session in audio.sessions])
 
-    speakers = training_speakers(verifier, shared / corpus / "data/train", count, seconds)
-    return embed_speakers(verifier, map(in_condition, speakers), seconds, 1, cautious=False)
+@cache
+def session_start(speaker: Speaker, session: int, seconds: int) -> np.ndarray:
+    parts = []
+    for clip in speaker.sessions[session]:
+        samples, rate = clip.read_audio()
+        parts.append(samples if rate == RATE else resample_poly(samples, RATE, rate))
+        if sum(map(len, parts)) > seconds * RATE:
+            break
+    return np.concatenate(parts)
 
 
-def fitted(sets: dict[tuple, CalibrationTrials]) -> dict[str, dict]:
-    """Each band has its own threshold. ocean16k's targets share a session, so they take no part in the ratios."""
+def embedded(verifier: dellk.Verifier, shared: Path, wanted: Set, alter: Conditions) -> Iterator[Clip]:
+    condition = wanted.condition
+    random = np.random.default_rng([wanted.seed, len(condition), sum(condition.encode())])
+    speakers = random.permutation(np.array(training_speakers(shared / wanted.corpus)))
+    suitable = [speaker for speaker in speakers if (len(speaker.sessions) > 1) == wanted.several_sessions]
+    sources, clips = [], []
+    for speaker in suitable[: wanted.speakers]:
+        for number in range(wanted.clips):
+            session = number % len(speaker.sessions)
+            samples = session_start(speaker, session, 14 if wanted.corpus == "ocean16k" else 20)
+            length = int(random.choice(wanted.lengths) * RATE)
+            clips.append(samples[random.integers(max(len(samples) - length, 1)) :][:length])
+            sources.append((speaker, session))
 
-    def fit(rows: list[tuple]) -> Calibration:
-        return Calibration.fit(CalibrationTrials.joined([sets[row] for row in rows]).fair_trials())
+    groups = sorted({speaker.group for speaker, _ in sources})
+    shift = 2 * wanted.seed + len(wanted.corpus)  # so that the sets have different rooms and noises
+    altered = alter(clips, condition, [groups.index(speaker.group) + shift for speaker, _ in sources])
+    for samples, (speaker, session) in zip(altered, sources, strict=True):
+        with suppress(dellk.DellkError):  # a clip may have no speech
+            yield Clip(wanted, speaker.name, speaker.group, session, verifier.embed_samples(samples, RATE))
 
-    regression = fit([row for row in sets if row[0] != "ocean16k"]).regression
-    largest, calibrations = duration_measures(Quality(LEVEL_SECONDS, 6), Quality(LEVEL_SECONDS)), {}
-    for band, rows in (("wideband", WIDEBAND), ("any_band", TELEPHONE)):
-        calibration = fit(rows)
-        terms = {name: [w, low, float(largest[name])] for name, (w, low, _) in calibration.trend.quality.items()}
-        trend = replace(calibration.trend, quality=terms)
-        calibrations[band] = replace(calibration, regression=regression, trend=trend, portable=True).state().settings
-    return calibrations
+
+def trials_of(verifier: dellk.Verifier, clips: list[Clip]) -> CalibrationTrials:
+    """Each clip is an enrolment and a test. The clips of one session in one set are also enrolled together."""
+    clips = [clip for clip in clips if clip.embedding.speech[SECONDS] >= 1]
+    sessions = grouped(((clip.set, clip.speaker, clip.session), clip) for clip in clips)
+    enrolments = [[clip] for clip in clips] + [files for files in sessions.values() if len(files) > 1]
+    embeddings = [[clip.embedding for clip in files] for files in enrolments]
+    scores = verifier.scores(embeddings, [clip.embedding for clip in clips])
+
+    def numbers(label: Callable[[Clip], str]) -> np.ndarray:
+        return np.unique([label(files[0]) for files in enrolments], return_inverse=True)[1]
+
+    def is_same(label: Callable[[Clip], str]) -> np.ndarray:
+        return np.equal.outer(numbers(label), numbers(label)[: len(clips)])
+
+    owners = numbers(lambda clip: clip.speaker)
+    is_clean = np.array([files[0].set.condition == "clean" for files in enrolments])
+    is_shared = is_same(lambda clip: f"{clip.set.condition} {clip.set.seed}")
+    is_drawn = np.random.default_rng(0).random(scores.shape, np.float32) < ACROSS_CONDITIONS
+    is_trial = is_shared | (is_drawn & (is_clean[:, None] | is_clean[: len(clips)]))
+    is_trial &= is_same(lambda clip: clip.set.corpus + clip.group)
+    is_trial &= ~is_same(lambda clip: f"{clip.speaker} {clip.session}")
+    pairs = np.argwhere(is_trial)
+
+    cross_session = np.ones(owners.max() + 1, bool)
+    cross_session[owners[[files[0].set.corpus == "ocean16k" for files in enrolments]]] = False
+    measures = [stacked([embedding.speech for embedding in files]) for files in embeddings]
+    return CalibrationTrials(measures, owners, pairs, scores[is_trial], ~is_clean[pairs].all(axis=1), cross_session)
+
+
+def save(name: str, verifier: dellk.Verifier, calibration: Calibration) -> None:
+    state = calibration.state()
+    arrays = {"probe": unit(verifier.network.probe), "cohort": calibration.cohort.astype(np.float16)}
+    write_container(
+        f"{CALIBRATIONS}/{name}.calibration", Container("calibration", {"settings": state.settings}, arrays)
+    )
 
 
 def main(network: str, shared: str, name: str) -> None:
-    verifier = dellk.load_verifier(network)
-    sets = {row: embedded_set(verifier, Path(shared), *row) for row in WIDEBAND + TELEPHONE}
-    result: dict = fitted({row: score_speakers(verifier, speakers) for row, speakers in sets.items()})
-    probe = verifier.network.probe.astype(float)
-    result["probe"] = (probe / np.linalg.norm(probe)).round(5).tolist()
-    lines = ",\n".join(f" {json.dumps(key)}: {json.dumps(value)}" for key, value in result.items())
-    (CALIBRATIONS / f"{name}.json").write_text(f"{{\n{lines}\n}}\n")
+    verifier, alter = dellk.load_verifier(network), Conditions(Path(shared), half=0)
+    clips = [clip for wanted in SETS for clip in embedded(verifier, Path(shared), wanted, alter)]
+    calibration, _ = trials_of(verifier, clips).fit()
+    save(name, verifier, calibration)
 
 
 if __name__ == "__main__":

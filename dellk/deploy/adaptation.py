@@ -1,6 +1,6 @@
 """Calibrate a verifier's decisions on a few dozen in-domain speakers."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -72,16 +72,19 @@ def adapt_unlabelled(verifier: Verifier, files: list[np.ndarray], threads: int) 
 def adapt_labelled(
     verifier: Verifier, speakers: Iterable[SpeakerAudio], threads: int, guessed: bool = False
 ) -> Adaptation:
-    earlier = verifier.calibration or built_in_calibration(verifier)
-    is_portable = bool(earlier and (earlier.origin or earlier).portable)
-    embedded = embed_speakers(verifier, speakers, SIDE_SECONDS, threads, cautious=not is_portable)
+    built_in = built_in_calibration(verifier)
+    embedded = embed_speakers(verifier, speakers, SIDE_SECONDS, threads, degrade=not built_in)
     _require_speakers(len(embedded), "there is usable speech of {} speakers")
     trials = score_speakers(verifier, embedded)
     distinct = _distinct_speakers(trials)
     _require_speakers(distinct, f"to this model, the {len(embedded)} speakers sound like {{}}")
-    adapted = replace(verifier, calibration=trials.fit(earlier).after(earlier), familiar=True)
+    # A few dozen people cannot improve on a built-in calibration, but can show that their impostors score higher.
+    calibration, scored = (built_in, trials.measured([built_in] * len(trials.owners))) if built_in else trials.fit()
+    refit = calibration.made_safe_for if built_in else calibration.refitted
+    calibration = replace(refit(scored), adapted=True)
     knows_targets = trials.has_cross_session_targets and not guessed
-    rates = held_out_rates(trials.fair_trials(), earlier, knows_targets)
+    rates = held_out_rates(scored, refit, knows_targets)
+    adapted = replace(verifier, calibration=calibration, familiar=True)
     return Adaptation(adapted, distinct if guessed else len(embedded), rates)
 
 
@@ -121,18 +124,20 @@ def _distinct_speakers(trials: CalibrationTrials) -> int:
     return int(_clusters(means, float(usual + _NEARLY * (same - usual))).max())
 
 
-def held_out_rates(trials: ScoredTrials, earlier: Calibration | None, knows_targets: bool) -> list[ErrorRates]:
+def held_out_rates(
+    trials: ScoredTrials, fit: Callable[[ScoredTrials], Calibration], knows_targets: bool
+) -> list[ErrorRates]:
     """Again and again, two thirds of the speakers set the threshold for the trials among the others."""
     random, count = np.random.default_rng(0), trials.speakers.max() + 1
     passed, tried = np.zeros((2, len(trials.scores)))
     for _ in range(_SPLITS):
         is_held_out = (random.permutation(count) < count / 3)[trials.speakers]
-        rows = is_held_out.all(axis=1)
+        rows = is_held_out.all(axis=1) & ~trials.is_degraded
         with suppress(DellkError):  # a split may leave too few trials
-            calibration, sides = Calibration.fit(trials[~is_held_out.any(axis=1)]).after(earlier), trials[rows].sides
-            passed[rows] += calibration.llr(trials.scores[rows], *sides) >= calibration.threshold(*sides)
+            passed[rows] += fit(trials[~is_held_out.any(axis=1)]).accepts(trials[rows])
             tried[rows] += 1
-    pass_rates, shorter = passed / np.maximum(tried, 1), trials.durations[:, [0, 2]].min(axis=1)
+    pass_rates = passed / np.maximum(tried, 1)
+    shorter = np.minimum(trials.enrolled.seconds, trials.tested.seconds)
     rates = []
     for low, high in _BANDS:
         in_band = (tried > 0) & (low <= shorter) & (shorter < (high or np.inf))

@@ -62,6 +62,11 @@ def excerpt(blocks: Iterable[np.ndarray], rate: float, max_seconds: float = MAX_
     return at_usable_level(np.concatenate(kept)) if kept else np.zeros(0, np.float32)
 
 
+def near_speech(is_speech: np.ndarray, margin: int) -> np.ndarray:
+    """Whether each frame is within so many frames of speech."""
+    return np.convolve(is_speech, np.ones(2 * margin + 1))[margin:-margin] > 0
+
+
 def speech_samples(samples: np.ndarray, rate: float, is_speech: np.ndarray) -> np.ndarray:
     """The samples of the frames that `speech_frames` marks."""
     starts = np.minimum(np.arange(len(is_speech)) * rate // FRAMES_PER_SECOND, len(samples)).astype(int)

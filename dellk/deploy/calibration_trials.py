@@ -7,82 +7,97 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dellk.augmentation import in_a_fixed_room
-from dellk.deploy.calibration import RATES, Calibration, ScoredTrials
+from dellk.deploy.calibration import Calibration, ScoredTrials, Side
+from dellk.deploy.cohort import cohort_of
 from dellk.deploy.domain import Domain
-from dellk.deploy.measures import SECONDS
+from dellk.deploy.measures import DIRECTION, SECONDS, stacked
 from dellk.deploy.speaker_audio import SpeakerAudio, by_speaker, chosen_clips, read_clips
 from dellk.deploy.system import Embedding
 from dellk.deploy.verifier import Verifier
 from dellk.errors import DellkError
+from dellk.frontend.resample import resampled
 from dellk.io.lists.data_dir import Utterance
 from dellk.parallel import ordered_map
 from dellk.runner.loop import Loop
+from dellk.scoring.calibration import Fusion
 from dellk.settings.base import Run
 
 _TRAINING_SIDE_SECONDS = 20
 _FILE_SECONDS, _FILE_COUNTS = 3.0, (1, 3, 6, 12)  # of the enrolments that are cut from a speaker's first side
 _CHUNK_SECONDS = (2.0, 4.0, 9.0)  # cut from the second side
-_MIN_CHUNK_SECONDS = 0.6  # of speech
-_BOTH_SIDES = 2
-_DEGRADED_SECONDS = 8.0
+_MIN_CHUNK_SECONDS = 1.0  # of speech
+_DEGRADED_SECONDS = 5.0
 _MIN_CROSS_SESSION_SPEAKERS = 8
 _MAX_IMPOSTOR_TRIALS = 40_000
+_FOLDS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Enrolment:
+    """One of a single file also serves as a test."""
+
+    files: list[Embedding]
+    half: int  # target trials run between a speaker's two halves: alternate sessions or, of one session, its halves
+    condition: int = 0  # trials keep to one; 0 is the audio as it came
 
 
 @dataclass(frozen=True, eq=False)
 class EmbeddedSpeaker:
-    """Target trials run between a speaker's two sides: alternate sessions or, if there is only one, its halves."""
-
-    enrolments: list[tuple[int, list[Embedding]]]  # each with its side; those of one file are also the tests
-    degraded: list[Embedding]  # at most one chunk, in a room and noise that all speakers share
+    enrolments: list[Enrolment]
     sex: str | None
     cross_session: bool
 
 
 @dataclass(frozen=True, eq=False)
 class CalibrationTrials:
-    trials: ScoredTrials
-    degraded: ScoredTrials  # impostors only
+    measures: list[np.ndarray]  # (files, columns) for each enrolment
+    owners: np.ndarray  # (enrolments,) the speakers' numbers
+    pairs: np.ndarray  # (trials, 2): the enrolment, and the one that is the test
+    scores: np.ndarray  # (trials,)
+    is_degraded: np.ndarray  # (trials,)
     cross_session: np.ndarray  # (speakers,)
-    measures: np.ndarray  # (tests, COLUMNS)
-    test_speakers: np.ndarray  # (tests,)
     pair_means: np.ndarray | None = None  # (speakers, speakers) scores; joined sets have none
 
     @classmethod
     def joined(cls, sets: Sequence[CalibrationTrials]) -> CalibrationTrials:
         """Each set has its own speakers."""
-        trials, degraded, test_speakers, first = [], [], [], 0
+        measures, columns, speakers = list[np.ndarray](), [], 0
         for part in sets:
-            trials.append(replace(part.trials, speakers=part.trials.speakers + first))
-            degraded.append(replace(part.degraded, speakers=part.degraded.speakers + first))
-            test_speakers.append(part.test_speakers + first)
-            first += len(part.cross_session)
-        return cls(
-            ScoredTrials.joined(trials),
-            ScoredTrials.joined(degraded),
-            np.concatenate([part.cross_session for part in sets]),
-            np.concatenate([part.measures for part in sets]),
-            np.concatenate(test_speakers),
-        )
+            pairs = part.pairs + len(measures)
+            columns.append((part.owners + speakers, pairs, part.scores, part.is_degraded, part.cross_session))
+            measures += part.measures
+            speakers += len(part.cross_session)
+        return cls(measures, *map(np.concatenate, zip(*columns, strict=True)))
 
     @property
     def has_cross_session_targets(self) -> bool:
         return bool(self.cross_session.sum() >= _MIN_CROSS_SESSION_SPEAKERS)
 
-    def fair_trials(self) -> ScoredTrials:
-        """Targets within one session flatter a system, so they are a last resort."""
-        if not self.has_cross_session_targets:
-            return self.trials
-        return self.trials[~self.trials.is_target | self.cross_session[self.trials.speakers[:, 0]]]
+    def fit(self) -> tuple[Calibration, ScoredTrials]:
+        """The calibration, and its trials. No speaker is measured by a cohort or a domain that has heard them."""
+        folds = self.owners % _FOLDS
+        references = {fold: self._reference(folds != fold) for fold in np.unique(folds)}
+        trials = self.measured([references[fold] for fold in folds])
+        return self._reference(folds >= 0).refitted(trials), trials
 
-    def fit(self, earlier: Calibration | None = None) -> Calibration:
-        calibration = replace(Calibration.fit(self.fair_trials()), origin=earlier and (earlier.origin or earlier))
-        if not len(self.degraded.scores):
-            return calibration
-        # Few speakers give few degraded trials, so the rise is that of the quantile that they can show.
-        excess = self.degraded.scores - calibration.impostor_score(*self.degraded.sides, RATES[0])
-        rise = calibration.regression.weights[0] * max(float(np.quantile(excess, 1 - RATES[0])), 0.0)
-        return replace(calibration, domain=Domain.fit(self.measures, self.test_speakers, rise))
+    def measured(self, calibrations: Sequence[Calibration]) -> ScoredTrials:
+        """By each enrolment's calibration. Targets within one session flatter a system, so they are a last resort."""
+        sides = Side.stacked(list(map(Side.of, self.measures, calibrations, strict=True)))
+        enrolled, tested = self.pairs.T
+        trials = ScoredTrials(self.scores, sides[enrolled], sides[tested], self.owners[self.pairs], self.is_degraded)
+        if not self.has_cross_session_targets:
+            return trials
+        return trials[~trials.is_target | self.cross_session[self.owners[enrolled]]]
+
+    def _reference(self, is_used: np.ndarray) -> Calibration:
+        """A calibration that has only the cohort or the domain of these enrolments' files."""
+        rows = [row for row in np.flatnonzero(is_used) if len(self.measures[row]) == 1]
+        if len(np.unique(self.owners[rows])) < 2:
+            raise DellkError("there are too few speakers to calibrate on; add some, with several seconds of speech")
+        measures, unfitted = np.vstack([self.measures[row] for row in rows]), Calibration(Fusion([1.0]), [0.0, 0.0])
+        if measures[:, DIRECTION].size:
+            return replace(unfitted, cohort=cohort_of(measures[:, DIRECTION], self.owners[rows]))
+        return replace(unfitted, domain=Domain.fit(measures, self.owners[rows]))
 
 
 def read_trials(
@@ -96,18 +111,20 @@ def read_trials(
 
 
 def with_calibration(verifier: Verifier, sets: Sequence[CalibrationTrials]) -> Verifier:
-    return replace(verifier, calibration=CalibrationTrials.joined(sets).fit())
+    calibration, _ = CalibrationTrials.joined(sets).fit()
+    return replace(verifier, calibration=calibration)
 
 
 def embed_speakers(
-    verifier: Verifier, speakers: Iterable[SpeakerAudio], side_seconds: float, threads: int, cautious: bool = True
+    verifier: Verifier, speakers: Iterable[SpeakerAudio], side_seconds: float, threads: int, degrade: bool = True
 ) -> list[EmbeddedSpeaker]:
-    """`cautious` adds chunks that show how high impostors can go: degraded ones, and the longest that there are."""
-    embedded = ordered_map(lambda audio: _embed_speaker(verifier, audio, side_seconds, cautious), speakers, threads)
+    """With `degrade`, a model with a network also gets bad copies of the audio, for its cohort and its regression."""
+    degrade = degrade and verifier.network is not None
+    embedded = ordered_map(lambda audio: _embed_speaker(verifier, audio, side_seconds, degrade), speakers, threads)
     return [speaker for speaker in embedded if speaker.enrolments]
 
 
-def _embed_speaker(verifier: Verifier, audio: SpeakerAudio, side_seconds: float, cautious: bool) -> EmbeddedSpeaker:
+def _embed_speaker(verifier: Verifier, audio: SpeakerAudio, side_seconds: float, degrade: bool) -> EmbeddedSpeaker:
     rate, cross_session = verifier.sample_rate, len(audio.sessions) > 1
     parts = audio.sessions if cross_session else np.array_split(audio.sessions[0], 2)
     first, second = (_joined(parts[side::2], int(side_seconds * rate)) for side in (0, 1))
@@ -119,20 +136,25 @@ def _embed_speaker(verifier: Verifier, audio: SpeakerAudio, side_seconds: float,
                 embeddings.append(verifier.embed_samples(chunk, rate))
         return [embedding for embedding in embeddings if embedding.speech[SECONDS] >= _MIN_CHUNK_SECONDS]
 
-    enrolments = [(0, [whole]) for whole in embedded([first])]
+    enrolments = [Enrolment([whole], 0) for whole in embedded([first])]
     if (count := min(int(len(first) / (_FILE_SECONDS * rate)), _FILE_COUNTS[-1])) > 1:
         files = embedded(np.array_split(first, count))
         for number in sorted({min(wanted, len(files)) for wanted in _FILE_COUNTS} - {0}):
-            enrolments.append((0, files[:: len(files) // number][:number]))
+            enrolments.append(Enrolment(files[:: len(files) // number][:number], 0))
     lengths = [int(seconds * rate) for seconds in _CHUNK_SECONDS if seconds * rate < 0.7 * len(second)]
     chunks = [second[(len(second) - length) * number // 2 :][:length] for number, length in enumerate(lengths)]
-    enrolments += [(1, [chunk]) for chunk in embedded([*chunks, second])]
-    if cautious and len(first) + len(second) <= 1.5 * side_seconds * rate:  # impostors need no second side
-        enrolments += [(_BOTH_SIDES, [whole]) for whole in embedded([np.concatenate([first, second])])]
-    degraded = embedded(
-        [in_a_fixed_room(first[: int(_DEGRADED_SECONDS * rate)], rate)] if cautious and first.any() else []
-    )
-    return EmbeddedSpeaker(enrolments, degraded, audio.sex, cross_session)
+    enrolments += [Enrolment([chunk], 1) for chunk in embedded([*chunks, second])]
+    for half, samples in enumerate([first, second] if degrade else []):
+        for condition, copy in enumerate(_degraded(samples[: int(_DEGRADED_SECONDS * rate)], rate), 1):
+            enrolments += [Enrolment([chunk], half, condition) for chunk in embedded([copy])]
+    return EmbeddedSpeaker(enrolments, audio.sex, cross_session)
+
+
+def _degraded(samples: np.ndarray, rate: float) -> list[np.ndarray]:
+    """In a noisy room, clipped, and too fast and too slow."""
+    clipped = samples.clip(-samples.std() / 2, samples.std() / 2)
+    off_speed = [np.concatenate(list(resampled([samples], rate * speed, rate))) for speed in (1.4, 0.75)]
+    return [in_a_fixed_room(samples, rate), clipped, *off_speed]
 
 
 def _joined(sessions: Sequence[np.ndarray], max_length: int) -> np.ndarray:
@@ -146,35 +168,25 @@ def score_speakers(verifier: Verifier, speakers: Sequence[EmbeddedSpeaker]) -> C
     """Every enrolment against every test of another side. Impostors have the speaker's sex."""
     if not speakers:
         raise DellkError("none of the files has enough speech; check the audio")
-    listed = [(number, *enrolment) for number, speaker in enumerate(speakers) for enrolment in speaker.enrolments]
-    trials = _scored(verifier, listed)
-    degraded = _scored(verifier, [(number, 0, s.degraded) for number, s in enumerate(speakers) if s.degraded])
-
-    means = _pair_means(trials, len(speakers))
-    alike = _alike(speakers, means)
-    trials, degraded = (part[alike[tuple(part.speakers.T)]] for part in (trials, degraded))
-    drawn = np.random.default_rng(0).random(len(trials.scores)) * (~trials.is_target).sum() < _MAX_IMPOSTOR_TRIALS
-    tests = [(number, files[0].speech) for number, _, files in listed if len(files) == 1]
-    test_speakers, measures = map(np.array, zip(*tests, strict=True))
-    cross_session = np.array([speaker.cross_session for speaker in speakers])
-    kept = trials[drawn | trials.is_target]
-    return CalibrationTrials(kept, degraded, cross_session, measures, test_speakers, means)
-
-
-def _scored(verifier: Verifier, listed: list[tuple[int, int, list[Embedding]]]) -> ScoredTrials:
-    """From each enrolment's speaker, side and files."""
-    if not listed:
-        return ScoredTrials(np.zeros(0), np.ones((0, 3)), np.zeros((0, 2), int))
-    speakers, sides = np.array([item[:2] for item in listed]).T
-    enrolments = [files for _, _, files in listed]
-    counts = np.array([len(files) for files in enrolments])
-    seconds = np.array([sum(embedding.speech[SECONDS] for embedding in files) for files in enrolments])
+    enrolments = [enrolment for speaker in speakers for enrolment in speaker.enrolments]
+    owners = np.repeat(np.arange(len(speakers)), [len(speaker.enrolments) for speaker in speakers])
+    halves, conditions, counts = np.array([(item.half, item.condition, len(item.files)) for item in enrolments]).T
     singles = np.flatnonzero(counts == 1)
-    scores = verifier.scores(enrolments, [enrolments[row][0] for row in singles], (speakers, speakers[singles]))
-    rows, columns = np.nonzero((speakers[:, None] != speakers[singles]) | (sides[:, None] + sides[singles] == 1))
-    tested = singles[columns]
-    durations = np.column_stack([seconds[rows], counts[rows], seconds[tested]])
-    return ScoredTrials(scores[rows, columns], durations, np.column_stack([speakers[rows], speakers[tested]]))
+    files = [enrolment.files for enrolment in enrolments]
+    scores = verifier.scores(files, [files[row][0] for row in singles], (owners, owners[singles]))
+
+    is_apart = (owners[:, None] != owners[singles]) | (halves[:, None] != halves[singles])
+    rows, columns = np.nonzero(is_apart & (conditions[:, None] == conditions[singles]))
+    pairs, scores = np.column_stack([rows, singles[columns]]), scores[rows, columns]
+    enrolled, tested = owners[pairs].T
+    means = _pair_means(scores, enrolled, tested, len(speakers))
+    kept = _alike(speakers, means)[enrolled, tested]
+    kept &= (enrolled == tested) | (np.random.default_rng(0).random(len(kept)) * kept.sum() < _MAX_IMPOSTOR_TRIALS)
+
+    measures = [stacked([embedding.speech for embedding in embeddings]) for embeddings in files]
+    cross_session = np.array([speaker.cross_session for speaker in speakers])
+    is_degraded = conditions[rows[kept]] > 0
+    return CalibrationTrials(measures, owners, pairs[kept], scores[kept], is_degraded, cross_session, means)
 
 
 def _alike(speakers: Sequence[EmbeddedSpeaker], means: np.ndarray) -> np.ndarray:
@@ -185,9 +197,9 @@ def _alike(speakers: Sequence[EmbeddedSpeaker], means: np.ndarray) -> np.ndarray
     return np.asarray((means >= np.median(means)) | np.eye(len(speakers), dtype=bool))
 
 
-def _pair_means(trials: ScoredTrials, count: int) -> np.ndarray:
+def _pair_means(scores: np.ndarray, enrolled: np.ndarray, tested: np.ndarray, count: int) -> np.ndarray:
     """(speakers, speakers) mean scores. A pair without trials gets the lowest score."""
-    pairs = trials.speakers @ [count, 1]
-    sums, sizes = (np.bincount(pairs, weights, count**2).reshape(count, count) for weights in (trials.scores, None))
+    pairs = enrolled * count + tested
+    sums, sizes = (np.bincount(pairs, weights, count**2).reshape(count, count) for weights in (scores, None))
     sums, sizes = sums + sums.T, sizes + sizes.T
-    return np.where(sizes > 0, sums / np.maximum(sizes, 1), trials.scores.min(initial=0))
+    return np.where(sizes > 0, sums / np.maximum(sizes, 1), scores.min(initial=0))

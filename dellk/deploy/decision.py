@@ -19,7 +19,6 @@ OUT_OF_DOMAIN = (
     "then its impostors score high too; record again elsewhere, or run dellk adapt on a few dozen files like this one"
 )
 SEVERAL_VOICES = "the audio has several voices; cut out the part in which one person speaks"
-CLIPPED = "is heavily clipped, which makes different voices alike; record it again at a lower gain"
 TIE = "two speakers of the gallery match about equally well; check whether they are one person, or record more"
 
 _MAX_FALSE_ACCEPTS = 0.1
@@ -56,12 +55,3 @@ def too_little(seconds: float, needed: float) -> str:
     found = math.floor(10 * seconds + 1e-4) / 10
     problem = f"there is too little speech: {found:.1f} s, where {needed:g} s are needed; record more"
     return problem if seconds + 1e-5 < needed else ""
-
-
-def decide(score: float, threshold: float, fault: str, doubt: str) -> tuple[str, str]:
-    """The decision and its reason. A `fault` of the audio stops any decision, and a `doubt` only an accept."""
-    if fault:
-        return UNDECIDED, fault
-    if not score >= threshold:
-        return REJECT, ""
-    return (UNDECIDED, doubt) if doubt else (ACCEPT, "")

@@ -5,9 +5,9 @@ from dataclasses import asdict, replace
 
 import numpy as np
 
-from dellk.deploy import version2
+from dellk.deploy import migration
 from dellk.deploy.calibration import Calibration
-from dellk.deploy.measures import COLUMNS, NORM, SECONDS
+from dellk.deploy.measures import NORM, SECONDS
 from dellk.deploy.networks import built_in_calibration, network_verifier
 from dellk.deploy.subsystem import Subsystem
 from dellk.deploy.verifier import Speaker, Verifier
@@ -74,14 +74,11 @@ def _stored_verifier(container: Container) -> Verifier:
     if len(fusion.weights) != len(subsystems):
         raise DellkError("its fusion does not fit its subsystems; copy or export it again")
     verifier = Verifier(header["id"], subsystems, fusion, header["calibrated"], None, header.get("familiar") is True)
-    calibration = None
-    if header.get("calibration"):
-        calibration = Calibration.from_state(State(header["calibration"], container.part("calibration/")))
-    elif header.get("evidence"):
-        calibration = version2.upgraded_calibration(header["evidence"])
-        if verifier.familiar:  # version 2 did not tell an adapted model from one that was exported with --familiar
-            calibration = calibration.after(calibration.origin or built_in_calibration(verifier))
-    return replace(verifier, calibration=calibration)
+    stored = header.get("calibration") or {}
+    if "thresholds" in stored:
+        return replace(verifier, calibration=Calibration.from_state(State(stored, container.part("calibration/"))))
+    calibration = migration.upgraded_calibration(header, container.part("calibration/"))
+    return replace(verifier, calibration=calibration and (built_in_calibration(verifier) or calibration))
 
 
 def load_evidence(path: str, verifier: Verifier) -> Calibration | None:
@@ -89,22 +86,31 @@ def load_evidence(path: str, verifier: Verifier) -> Calibration | None:
     with open_container(path, "evidence") as container:
         header = container.header
         is_same = header["model_id"] == verifier.id and Fusion(**header["fusion"]) == verifier.fusion
-        return version2.upgraded_calibration(header["evidence"]) if is_same else None
+        return migration.upgraded_calibration(header, {}) if is_same else None
 
 
 def save_speaker(path: str | os.PathLike[str], speaker: Speaker) -> None:
     """Only its owner may read a new file, as it holds biometric data."""
-    arrays = {str(index): model for index, model in enumerate(speaker.models)}
-    arrays |= {} if speaker.speech is None else {"speech": speaker.speech}
+    arrays = _arrays_of(speaker) | (prefixed("whole/", _arrays_of(speaker.whole)) if speaker.whole else {})
     write_container(os.fspath(path), Container("speaker", {"model_id": speaker.verifier_id}, arrays), private=True)
+
+
+def _arrays_of(speaker: Speaker) -> dict[str, np.ndarray]:
+    arrays = {str(index): model for index, model in enumerate(speaker.models)}
+    return arrays if speaker.speech is None else arrays | {"speech": speaker.speech}
 
 
 def load_speaker(path: str | os.PathLike[str]) -> Speaker:
     with open_container(os.fspath(path), "speaker") as container:
-        state, measures = State({}, container.arrays), None
-        if "speech" in state.arrays:
-            measures = version2.upgraded_measures(state.array("speech", None, None, dtype=float))
-            if not (len(measures) and measures.shape[1] == COLUMNS and measures[:, [SECONDS, NORM]].min() > 0):
-                raise DellkError("the measures of its speech are damaged; copy the file or enrol again")
-        models = [state.array(str(i), None) for i in range(len(state.arrays) - (measures is not None))]
-        return Speaker(container.header["model_id"], models, measures)
+        model_id, whole = container.header["model_id"], container.part("whole/")
+        return _speaker_of(model_id, container.arrays, _speaker_of(model_id, whole) if whole else None)
+
+
+def _speaker_of(model_id: str, arrays: dict[str, np.ndarray], whole: Speaker | None = None) -> Speaker:
+    state, measures = State({}, arrays), None
+    if "speech" in arrays:
+        measures = migration.upgraded_measures(state.array("speech", None, None, dtype=float))
+        if not (len(measures) and measures.shape[1] > NORM and measures[:, [SECONDS, NORM]].min() > 0):
+            raise DellkError("the measures of its speech are damaged; copy the file or enrol again")
+    models = [state.array(str(number), None) for number in range(sum(map(str.isdigit, arrays)))]
+    return Speaker(model_id, models, measures, whole)

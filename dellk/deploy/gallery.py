@@ -1,6 +1,5 @@
 """Many named speakers in one file."""
 
-import hashlib
 import os
 import re
 import sqlite3
@@ -17,10 +16,10 @@ from dellk.deploy.audio import Audio, opened
 from dellk.deploy.gallery_file import packed, unpacked
 from dellk.deploy.identification import Identification, Search, SpeakerSummary
 from dellk.deploy.measures import SECONDS
+from dellk.deploy.migration import upgraded_measures
 from dellk.deploy.system import Embedding
 from dellk.deploy.timeline import Timeline, Turn
-from dellk.deploy.verifier import Verifier
-from dellk.deploy.version2 import upgraded_measures
+from dellk.deploy.verifier import Verifier, digest
 from dellk.errors import DellkError, naming
 from dellk.settings.deploy import SpeechSettings
 
@@ -167,17 +166,17 @@ class Gallery:
         trust: bool,
     ) -> None:
         files: dict[bytes, Embedding] = {}
-        for digest, row in store.execute("SELECT digest, arrays FROM recordings WHERE name = ? ORDER BY rowid", [name]):
+        for key, row in store.execute("SELECT digest, arrays FROM recordings WHERE name = ? ORDER BY rowid", [name]):
             measures, *vectors = unpacked(name, row)
-            files[digest] = Embedding(vectors, upgraded_measures(measures), source=f"enrolled file {len(files) + 1}")
+            files[key] = Embedding(vectors, upgraded_measures(measures), source=f"enrolled file {len(files) + 1}")
         if add and not files:
             raise DellkError(f"it has no speaker {name!r} to add to; check the name, or leave --add out")
         known = len(files)
         for embedding in new:
-            if (digest := _digest(embedding)) not in files:
-                files[digest] = embedding
+            if (key := digest(embedding)) not in files:
+                files[key] = embedding
                 row = packed(name, [embedding.speech, *embedding.vectors])
-                store.execute("INSERT INTO recordings VALUES (?, ?, ?)", [name, digest, row])
+                store.execute("INSERT INTO recordings VALUES (?, ?, ?)", [name, key, row])
         with naming(name):
             speaker = self.verifier.enroll(list(files.values()), speech, trust=trust or len(files) == known)
         summary = SpeakerSummary.of(self.verifier, speaker)
@@ -189,10 +188,10 @@ class Gallery:
     def _require_new_voices(self, store: sqlite3.Connection, embedded: list[tuple[str, list[Embedding]]]) -> None:
         """Each new speaker's longest file is identified among the others."""
         search, names_of = self._new_search(store), dict[bytes, set[str]]()
-        for name, digest in store.execute("SELECT name, digest FROM recordings"):
-            names_of.setdefault(digest, set()).add(name)
+        for name, key in store.execute("SELECT name, digest FROM recordings"):
+            names_of.setdefault(key, set()).add(name)
         for name, embeddings in reversed(embedded):
-            others = {other for embedding in embeddings for other in names_of[_digest(embedding)]} - {name}
+            others = {other for embedding in embeddings for other in names_of[digest(embedding)]} - {name}
             if not others and len(search.names) > 1 and self.verifier.calibration:
                 longest = max(embeddings, key=lambda embedding: embedding.speech[SECONDS])
                 found = search(longest, 1, None, None, _DUPLICATE_FALSE_ACCEPTS, without=name)
@@ -238,10 +237,6 @@ def _summaries(store: sqlite3.Connection) -> dict[str, SpeakerSummary]:
     if len(summaries) != store.execute("SELECT count(*) FROM models").fetchone()[0]:
         raise ValueError("a row is lost")
     return summaries
-
-
-def _digest(embedding: Embedding) -> bytes:
-    return hashlib.sha256(b"".join(vector.astype("<f4").tobytes() for vector in embedding.vectors)).digest()
 
 
 def _checked(name: str) -> str:

@@ -1,53 +1,60 @@
 """What is measured on each file beside its embedding. The measures are one row of floats, with these columns."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from dellk.deploy.audio import FRAMES_PER_SECOND
-from dellk.scoring.calibration import Quality
+from dellk.deploy.audio import FRAMES_PER_SECOND, near_speech
+from dellk.extractors.network import Network
+from dellk.frontend.resample import resampled
 
+# Zeros stand for what was not measured, and a row may end before them. Column 2 is not in use.
 SECONDS = 0  # of speech
 NORM = 1  # of the network's embedding; 1 without a network
-CLIPPING = 2  # the fraction of the speech samples that lie near the peak
-ACOUSTICS = slice(3, None)  # see `acoustics`; all zero for a file that was enrolled before they were measured
+ACOUSTIC_DIM = 56
+ACOUSTICS = slice(3, 3 + ACOUSTIC_DIM)
+SELF_SIMILARITY = ACOUSTICS.stop
+DIRECTION = slice(SELF_SIMILARITY + 1, None)  # the network's embedding, at unit length
 
 _BAND_EDGES = np.array([0, 2, 4, 7, 11, 16, 23, 32, 44, 60, 80, 102, 118, 129, 160, 195, 225, 245]) / 256  # of Nyquist
 _ECHO_BAND_EDGES = [150, 330, 510, 690, 870, 1050, 1230, 1410, 1600, 1800, 2020, 2260, 2520, 2800, 3100, 3400, 3700]
-ACOUSTIC_DIM = 2 + 3 * len(_BAND_EDGES)
-COLUMNS = 3 + ACOUSTIC_DIM
-
-_MAX_CLIPPING = 0.1  # undistorted speech has about 0.01, and speech that passed a limiter up to 0.09
 _MAX_FRAMES = 3000
 _MARGIN_FRAMES = 16  # around speech, where an echo dies away
 _STEP_FRAMES = 4
+_SLOWER, _FASTER, _COPY_SECONDS = 0.8, 1.25, 2.5
 _CHANGE_LAGS = (1, 3)  # frames
 
 
-def bare_measures(seconds: float, norm: float = 1.0) -> np.ndarray:
+def bare_measures(seconds: float) -> np.ndarray:
     """For a file of which nothing else is known."""
-    return np.pad([seconds, norm], (0, COLUMNS - 2))
+    return np.array([seconds, 1.0])
 
 
-def quality_of(measures: np.ndarray) -> Quality:
-    """Of one side of a trial, from the measures of its files, (files, COLUMNS)."""
-    return Quality(measures[:, SECONDS].sum(), len(measures), measures[:, NORM].mean())
+def stacked(rows: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:
+    """The measures of several files, as (files, columns)."""
+    table = np.zeros((len(rows), max(DIRECTION.start, *map(len, rows))))
+    for number, row in enumerate(rows):
+        table[number, : len(row)] = row
+    return table
 
 
-def stacked(qualities: list[Quality], column: bool = False) -> Quality:
-    """One Quality whose fields are arrays, of shape (sides,) or (sides, 1)."""
-    values = np.array([[quality.seconds, quality.files, quality.norm] for quality in qualities]).T
-    return Quality(*(values[..., None] if column else values))
+def unit(vectors: np.ndarray) -> np.ndarray:
+    """Each at unit length. Zeros stay."""
+    return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(1e-30)
 
 
-def clipping(speech: np.ndarray) -> float:
-    """Resampling and codecs tilt a clipped wave's flat tops, but leave them near the peak."""
-    sizes = np.abs(speech - speech.mean())
-    return float(np.mean(sizes > 0.7 * np.quantile(sizes, 0.999)))
+def self_similarity(network: Network, speech: np.ndarray, rate: float, direction: np.ndarray) -> float:
+    """The mean cosine between an embedding and its own speech, played slower and faster.
 
-
-def is_clipped(measures: np.ndarray) -> bool:
-    """Whether most of a side's speech is in heavily clipped files."""
-    return bool(measures[measures[:, CLIPPING] > _MAX_CLIPPING, SECONDS].sum() >= measures[:, SECONDS].sum() / 2)
+    That changes the voice and keeps the conditions, so it shows what a stranger would score in them.
+    """
+    length = _COPY_SECONDS * rate
+    parts = {_SLOWER: speech[: int(length * _SLOWER)], _FASTER: speech[-int(length * _FASTER) :]}
+    copies = [
+        np.concatenate(list(resampled([part], rate * speed, network.sample_rate))) for speed, part in parts.items()
+    ]
+    return float(np.mean([unit(network.embed(copy)) @ direction for copy in copies]))
 
 
 def acoustics(samples: np.ndarray, rate: float, is_speech: np.ndarray) -> np.ndarray:
@@ -55,8 +62,7 @@ def acoustics(samples: np.ndarray, rate: float, is_speech: np.ndarray) -> np.nda
 
     They are how fast sounds die away, how deep the lulls are, and each band's mean level and mean changes.
     """
-    reach = np.ones(2 * _MARGIN_FRAMES + 1)
-    near = np.flatnonzero(np.convolve(is_speech, reach)[_MARGIN_FRAMES:-_MARGIN_FRAMES])[:_MAX_FRAMES]
+    near = np.flatnonzero(near_speech(is_speech, _MARGIN_FRAMES))[:_MAX_FRAMES]
     near = np.resize(near, max(len(near), 2 * _STEP_FRAMES))
     powers = _power_spectra(samples, rate, near)
     lines = powers.shape[1] - 1

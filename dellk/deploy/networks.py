@@ -1,6 +1,5 @@
 """A network as a model by itself, and the calibrations of the networks that dellk recognises."""
 
-import json
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from dellk.deploy.subsystem import Subsystem
 from dellk.deploy.verifier import Verifier
 from dellk.errors import DellkError
 from dellk.extractors.network import Network
+from dellk.io.store.container import open_container
 from dellk.scoring.calibration import Fusion
 from dellk.stage import State
 
@@ -29,13 +29,14 @@ def network_verifier(network: Network) -> Verifier:
 
 
 def built_in_calibration(verifier: Verifier) -> Calibration | None:
-    """For the plain cosine of a known network. One that takes telephone audio gets the stricter calibration for it."""
+    """For the plain cosine of a known network."""
     kinds = [stage.kind for subsystem in verifier.subsystems for stage in subsystem.stages]
     if not (network := verifier.network) or kinds != ["network", "cosine"] or verifier.fusion != Fusion([1.0]):
         return None
     probe = network.probe.ravel() / np.linalg.norm(network.probe)
-    for path in sorted(CALIBRATIONS.glob("*.json")):
-        known = json.loads(path.read_text())
-        if len(known["probe"]) == len(probe) and probe @ known["probe"] > _SAME_NETWORK:
-            return Calibration.from_state(State(known["wideband" if network.check_band else "any_band"]))
+    for path in sorted(CALIBRATIONS.glob("*.calibration")):
+        with open_container(str(path), "calibration") as stored:
+            known = stored.arrays["probe"]
+            if len(known) == len(probe) and probe @ known > _SAME_NETWORK:
+                return Calibration.from_state(State(stored.header["settings"], stored.arrays))
     return None

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dellk.deploy.calibration import Calibration
-from dellk.deploy.measures import bare_measures, quality_of, stacked
+from dellk.deploy.calibration import Calibration, Side
+from dellk.deploy.measures import DIRECTION, NORM, SECONDS, stacked, unit
 from dellk.deploy.subsystem import Subsystem
 from dellk.extractors.network import Network
 from dellk.frontend.features import features_of_all
-from dellk.scoring.calibration import Fusion, Measures, quality_measures
+from dellk.scoring.calibration import Fusion, quality_measures
 from dellk.scoring.pairs import Scoring
 from dellk.stage import Batch
 
@@ -20,9 +20,11 @@ class Embedding:
     """All that a verifier needs of one file."""
 
     vectors: list[np.ndarray]  # one for each subsystem
-    speech: np.ndarray  # (COLUMNS,), as in measures.py
+    speech: np.ndarray  # its measures, as in measures.py
     several_voices: bool = False
     source: str = ""  # the file's name, for messages
+    verifier_id: str = ""
+    whole: Embedding | None = None  # as the recipes embed the file, if much of that is not speech
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,15 +47,22 @@ class System:
 
     def embed_window(self, samples: np.ndarray, rate: float) -> Embedding:
         """Of a second or two that is known to be speech. Nothing else is measured."""
-        vectors, norm = self._vectors([samples], rate)
-        return Embedding(vectors, bare_measures(len(samples) / rate, norm))
+        return self._embedded([samples], rate, len(samples) / rate)
 
-    def _vectors(self, blocks: Iterable[np.ndarray], rate: float) -> tuple[list[np.ndarray], float]:
-        """Each subsystem's vector, and the norm of the network's embedding."""
+    def _embedded(self, blocks: Iterable[np.ndarray], rate: float, seconds: float) -> Embedding:
         stages = list(dict.fromkeys(subsystem.audio for subsystem in self.subsystems))
         outputs = dict(zip(stages, features_of_all(stages, blocks, rate), strict=True))
         vectors = [subsystem.represent([outputs[subsystem.audio]])[0] for subsystem in self.subsystems]
-        return vectors, float(np.linalg.norm(outputs[self.network])) if self.network else 1.0
+        measures = np.zeros(DIRECTION.start)
+        measures[[SECONDS, NORM]] = seconds, 1
+        if self.network:
+            measures[NORM] = np.linalg.norm(outputs[self.network])
+            measures = np.append(measures, unit(outputs[self.network]))
+        return Embedding(vectors, measures, verifier_id=self.id)
+
+    def side(self, measures: Sequence[np.ndarray] | np.ndarray) -> Side:
+        """From the measures of one side's files."""
+        return Side.of(stacked(measures), self.calibration)
 
     def models(self, enrolments: Sequence[Sequence[Embedding]]) -> list[np.ndarray]:
         """(enrolments, width) for each subsystem."""
@@ -73,10 +82,20 @@ class System:
         models, batches = self.models(enrolments), self.batches(tests)
         _, by_model = self.cohort_moments(models, enrolled, are_models=True)
         _, by_test = self.cohort_moments(batches, tested, are_models=False)
-        of_enrolments = [quality_of(np.array([embedding.speech for embedding in files])) for files in enrolments]
-        of_tests = [quality_of(test.speech[None]) for test in tests]
-        measures = quality_measures(stacked(of_enrolments, column=True), stacked(of_tests))
-        return self.fused(self.raw_scores(models, batches), by_model, by_test, measures)
+        sides = self._sides(enrolments, tests)
+        return self.fused(self.raw_scores(models, batches), by_model, by_test, *sides)
+
+    def ratios(self, enrolments: Sequence[Sequence[Embedding]], tests: Sequence[Embedding]) -> np.ndarray:
+        """(enrolments, tests) scores as decisions take them."""
+        return self.as_ratios(self.scores(enrolments, tests), *self._sides(enrolments, tests))
+
+    def as_ratios(self, fused: np.ndarray, enrolled: Side, tested: Side) -> np.ndarray:
+        """Log-likelihood ratios or, without a calibration, the same scores."""
+        return self.calibration.llr(fused, enrolled, tested) if self.calibration else fused
+
+    def _sides(self, enrolments: Sequence[Sequence[Embedding]], tests: Sequence[Embedding]) -> tuple[Side, Side]:
+        enrolled = Side.stacked([self.side([embedding.speech for embedding in files]) for files in enrolments])
+        return enrolled[:, None], Side.stacked([self.side([test.speech]) for test in tests])
 
     def batches(self, tests: Sequence[Embedding]) -> list[Batch]:
         """The tests as each subsystem's scorer takes them."""
@@ -97,8 +116,8 @@ class System:
             moments.append(cohort.both_moments(rows, speakers))
         return np.stack(moments, axis=1)
 
-    def fused(self, raw: list[np.ndarray], by_model: np.ndarray, by_test: np.ndarray, measures: Measures) -> np.ndarray:
+    def fused(self, raw: list[np.ndarray], by_model: np.ndarray, by_test: np.ndarray, *sides: Side) -> np.ndarray:
         """(models, tests) scores, from each subsystem's raw scores and cohort moments."""
         scorings = [subsystem.scoring for subsystem in self.subsystems]
         parts = map(Scoring.normalised, scorings, raw, by_model, by_test, strict=True)
-        return self.fusion(parts, measures)
+        return self.fusion(parts, quality_measures(*sides))

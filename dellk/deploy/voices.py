@@ -7,7 +7,6 @@ from contextlib import suppress
 import numpy as np
 
 from dellk.deploy.decision import SEVERAL_VOICES
-from dellk.deploy.measures import quality_of, stacked
 from dellk.deploy.system import Embedding, System
 from dellk.errors import DellkError, some
 from dellk.frontend.resample import resampled
@@ -49,10 +48,7 @@ def has_several(system: System, speech: np.ndarray) -> bool:
 
 def _pair_ratios(system: System, embeddings: Sequence[Embedding]) -> np.ndarray:
     """The symmetric log-likelihood ratios of each file against each."""
-    assert system.calibration
-    scores = system.scores([[embedding] for embedding in embeddings], embeddings)
-    qualities = [quality_of(embedding.speech[None]) for embedding in embeddings]
-    ratios = system.calibration.llr(scores, stacked(qualities, True), stacked(qualities))
+    ratios = system.ratios([[embedding] for embedding in embeddings], embeddings)
     return (ratios + ratios.T) / 2
 
 

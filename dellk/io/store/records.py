@@ -14,7 +14,7 @@ from dellk.io.store.fingerprints import Mark, hash_file, matches
 from dellk.io.store.lineage import Lineage, common_lineage, completed
 from dellk.io.store.references import FileRef, StageRef, as_json
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 
 @dataclass
