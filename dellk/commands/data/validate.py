@@ -1,5 +1,7 @@
 """validate and make-lists: the first steps of every recipe."""
 
+import gc
+
 import click
 
 from dellk.commands.command import arguments, command
@@ -18,7 +20,11 @@ def validate(data: str, channel: int | None, run: Run, columns: ListSettings) ->
     """DATA has train/, test/ and trials, and may have enroll/, background/ and cohort/. The command finds duplicate and
     unknown ids, missing or unreadable audio, and evaluation speakers or recordings in the training parts.
     """
-    validate_data(data, run.skip_failed, columns, channel, run.threads)
+    gc.disable()  # searching a million rows for cycles takes a seventh of the time
+    try:
+        validate_data(data, run.skip_failed, columns, channel, run.threads)
+    finally:
+        gc.enable()
 
 
 @command("make-lists", example="dellk make-lists data exp/lists")

@@ -13,7 +13,8 @@ from dellk.io.audio.suffixes import AUDIO_SUFFIXES
 from dellk.io.store import ledger
 from dellk.io.streams import check_exit, shell
 
-_STEM = re.compile(r"[^|]*? ([\w./@+-]+)\.\w+[ |]")  # of the first stage's first file, unless that is quoted
+# Around the name of the first stage's first file, unless that is quoted.
+_STEM = re.compile(r"([^ |]*+[^|.]* )([0-9A-Za-z_./@+,\xa1-\uffff-]+)(\.[0-9A-Za-z]+[ |].*)")
 _ANY_STEM = "\0"
 _PICKS_FROM_1 = re.compile(r"(?:sph2pipe.* -c ?|remix )(\d)")
 _PICKS_FROM_0 = re.compile(r"(?:-map_channel \d\.\d\.|-map 0:a:|channelmap=)(\d)")
@@ -53,9 +54,9 @@ def inspect_pipe(source: str) -> tuple[frozenset[str], str, int | None]:
     if not match:
         return _inspected(source)
     # A corpus's commands differ only in their files. Word by word, VoxCeleb's million would take far longer.
-    start, end = match.span(1)
-    programs, file, channel = _inspected(source[:start] + _ANY_STEM + source[end:])
-    return programs, file.replace(_ANY_STEM, match[1]), channel
+    before, stem, after = match.groups()
+    programs, file, channel = _inspected(f"{before}{_ANY_STEM}{after}")
+    return programs, file.replace(_ANY_STEM, stem), channel
 
 
 @lru_cache

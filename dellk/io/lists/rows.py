@@ -8,7 +8,7 @@ class Row:
     source: str
     line: int
     fields: list[str]
-    text: str = ""  # as it was typed
+    text: str = ""  # as it was typed; kept only near the top, where headings are
 
     @property
     def where(self) -> str:

@@ -113,9 +113,10 @@ def read_rows(
         _refuse_ranges(sample, separator, source)
     limit = max_fields if rest else 0
     id_fields = max_fields - 1 if rest else max_fields
-    rows = (Row(source, number, split_fields(line, separator, limit), line) for number, line in chain(sample, lines))
+    top = [Row(source, number, split_fields(line, separator, limit), line) for number, line in sample]
+    below = (Row(source, number, split_fields(line, separator, limit)) for number, line in lines)
     valid: list[Row] = []
-    for row in _entries(rows, form, range(min_fields, sys.maxsize if rest else max_fields + 1)):
+    for row in _entries(top, below, form, range(min_fields, sys.maxsize if rest else max_fields + 1)):
         if rest and len(row.fields) > max_fields:
             row.fields[max_fields - 1 :] = [(joiner or separator).join(row.fields[max_fields - 1 :])]
         if not (min_fields <= len(row.fields) <= max_fields and all(row.fields)):
@@ -141,12 +142,11 @@ def _refuse_ranges(sample: list[Line], separator: str, source: str) -> None:
             )
 
 
-def _entries(rows: Iterator[Row], form: str, widths: range) -> Iterator[Row]:
+def _entries(top: list[Row], below: Iterator[Row], form: str, widths: range) -> Iterator[Row]:
     """The rows below the headings, with their fields in the order of `form`."""
-    top = list(islice(rows, SAMPLE_LINES))
     kinds = column_kinds(top[len(top) // 2 :], widths.start) if "START" in form else ""
     start, places = find_headings(top, kinds, widths, partial(_header_places, form=form))
-    entries = chain(top[start:], rows)
+    entries = chain(top[start:], below)
     return _in_order(top[start - 1], entries, form) if places else entries
 
 
