@@ -36,13 +36,8 @@ from dellk.trial_scoring.in_memory import TrialList, Utterances, read_trials
 _METHODS = re.compile("__call__|extract|enroll|enroll_all|score|train|embed|verify|compare|identify|timeline")
 # Other classes are results, which only dellk builds.
 _BUILT_BY_USERS = (Settings, Stage, Background, Enrolment, GramSolver, FeatureMap, Fusion, Gallery, Quality)
-_UNFIT = (
-    TypeError,
-    ValueError,
-    KeyError,
-    OSError,
-    RuntimeError,
-)  # PyTorch raises the last for a tensor with a gradient
+# PyTorch raises RuntimeError for a tensor that has a gradient.
+_UNFIT = (TypeError, ValueError, KeyError, OSError, RuntimeError)
 _STAND_INS: dict[Any, Any] = {
     int: numbers.Integral,
     float: numbers.Real,
@@ -52,7 +47,7 @@ _STAND_INS: dict[Any, Any] = {
 
 
 def checked(public: Any) -> Any:
-    """A function that checks its arguments. A class is returned as it is, with its documented methods replaced."""
+    """The function, made to check its arguments. A class is changed in place, so that loaded stages check too."""
     if not inspect.isclass(public):
         function = _checked_function(public)
         function.__module__ = "dellk.api"  # where pickle finds it, for a pool of processes
@@ -93,6 +88,8 @@ def _converted(value: Any, kind: Any) -> Any:
     origin, parts = get_origin(kind) or kind, get_args(kind)
     if kind in _CONVERTERS:
         return _CONVERTERS[kind](value)
+    if origin in (Any, inspect.Parameter.empty) or not inspect.isclass(origin):  # there is nothing to check against
+        return value
     if origin is Union:
         for part in parts:
             with suppress(*_UNFIT):
@@ -105,11 +102,7 @@ def _converted(value: Any, kind: Any) -> Any:
         return dict(_converted(item, tuple[parts]) for item in dict(value).items())  # type: ignore[valid-type]
     elif origin is tuple and parts:
         return tuple(map(_converted, _listed(value), parts, strict=True))
-    elif (
-        origin in (Any, inspect.Parameter.empty)
-        or not inspect.isclass(origin)
-        or isinstance(value, _STAND_INS.get(origin, origin))
-    ):
+    elif isinstance(value, _STAND_INS.get(origin, origin)):
         return value
     elif issubclass(origin, Settings):
         return CostSettings(costs=value) if origin is CostSettings and isinstance(value, str) else origin(**value)
@@ -136,7 +129,7 @@ def _array(value: Any) -> np.ndarray:
 
 
 def _numbers(value: Any) -> Any:
-    if hasattr(value, "tocsr"):
+    if hasattr(value, "tocsr"):  # SciPy's older matrices give `*` another meaning
         from scipy.sparse import csr_array
 
         return csr_array(value)
