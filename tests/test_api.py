@@ -277,6 +277,7 @@ def test_labels_may_be_numbers_or_words_and_costs_a_preset_s_name(labels):
         (lambda it: dellk.train_fusion(it.scores[1:], it.labels), "one label a score"),
         (lambda it: dellk.t_norm(it.vectors, it.cohort[:1]), "two or more speakers"),
         (lambda it: dellk.train_nap(it.vectors, it.speakers, -1), "--rank"),
+        (lambda it: dellk.utterance_statistics(it.ubm, it.frames), "a list in which each item is a matrix"),
         (lambda it: dellk.train_fusion([np.nan, 1], [0, 1]), "NaN"),
         (lambda it: dellk.train_plda(it.by_key, it.speakers), "one vector in each row"),
         (lambda it: dellk.score_trials([(1, "u00", "u01")], it.by_key), r"\(model, test, label\)"),

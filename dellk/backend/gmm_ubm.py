@@ -15,7 +15,7 @@ from dellk.native.routine import Routine
 from dellk.native.target import LANES, aligned_zeros, round_up
 from dellk.parallel import batched_by_cost
 from dellk.settings.baselines import MapSettings
-from dellk.sparse import Matrix
+from dellk.sparse import Matrix, Value
 from dellk.stage import Batch, PairScorer, Scorer, State
 
 _score_pairs = Routine("dellk.backend.gmm_ubm_routine", "score_pairs")
@@ -46,11 +46,13 @@ class GmmUbm(Scorer):
     def from_state(cls, state: State) -> Self:
         return cls(Ubm.from_arrays(state.arrays), MapSettings.from_stored(state.settings))
 
-    def check_features(self, frames: np.ndarray) -> None:
+    def check_features(self, frames: Value) -> None:
         """Refuse one utterance that `enroll` or `score` could not take."""
+        if not isinstance(frames, np.ndarray) or frames.ndim != 2:
+            raise DellkError("GMM-UBM takes a matrix of features for each utterance, not a vector")
         check_utterance(self.ubm.gmm, frames)
 
-    def enroll(self, enrolments: Sequence[Sequence[Matrix]]) -> np.ndarray:
+    def enroll(self, enrolments: Sequence[Sequence[Value]]) -> np.ndarray:
         gmm, relevance = self.ubm.gmm, self.settings.relevance
         models = np.empty((len(enrolments), gmm.means.size), np.float32)
         for model, utterances in zip(models, enrolments, strict=True):
@@ -59,7 +61,7 @@ class GmmUbm(Scorer):
             totals = np.zeros((gmm.size, 1 + gmm.dim))
             for frames in utterances:
                 self.check_features(frames)
-                totals += utterance_statistics(self.ubm, [frames], first_order=True, exact=True)[0]
+                totals += utterance_statistics(self.ubm, [np.asarray(frames)], first_order=True, exact=True)[0]
             model[:] = ((totals[:, 1:] + relevance * gmm.means) / (totals[:, :1] + relevance)).ravel()
         return models
 
@@ -74,7 +76,7 @@ class GmmUbm(Scorer):
         size, dim = self._means.shape
         if models.shape[1] != size * dim:
             raise DellkError(
-                f"the models have {models.shape[1]} values, but the UBM has {size} x {dim} means; "
+                f"the models have {models.shape[-1]} values, but the UBM has {size} x {dim} means; "
                 "make the models with this UBM"
             )
         means = np.ascontiguousarray(models, np.float32).reshape(len(models), size, dim)

@@ -22,6 +22,7 @@ from dellk.native.target import LANES, TILE_LANES, TILE_ROWS, aligned_zeros, rou
 from dellk.parallel import ordered_map
 from dellk.settings.extractors import UBM_TAU, ExtractorSettings
 from dellk.settings.gmm import UbmSettings
+from dellk.sparse import Matrix
 from dellk.stage import Extractor, State
 
 _count = Routine("dellk.extractors.codebook_routine", "count")
@@ -56,7 +57,7 @@ class Codebooks(Extractor):
     def check_features(self, frames: np.ndarray) -> None:
         check_dim(frames, self.dim, "extractor")
 
-    def extract(self, utterances: Sequence[np.ndarray]) -> np.ndarray:
+    def extract(self, utterances: Sequence[Matrix]) -> np.ndarray:
         """Each codebook's ESLR vector, end to end and scaled to length 1: the inner product is the kernels' mean."""
         for frames in utterances:
             self.check_features(frames)

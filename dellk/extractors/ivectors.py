@@ -15,6 +15,7 @@ from dellk.errors import BadEntry, DellkError
 from dellk.gmm.model import Gmm, Ubm
 from dellk.gmm.posteriors import check_utterance, stacked_statistics
 from dellk.indexing import slices
+from dellk.sparse import Matrix
 from dellk.stage import Extractor, State
 
 BATCH = 128  # utterances in one matrix product
@@ -77,7 +78,7 @@ class IvectorExtractor(Extractor):
         if not (np.isfinite(statistics).all() and (counts >= 0).all() and counts.any(axis=-1).all()):
             raise BadEntry("the statistics hold NaN, infinite values, negative counts or no counts; make them again")
 
-    def extract(self, utterances: Sequence[np.ndarray]) -> np.ndarray:
+    def extract(self, utterances: Sequence[Matrix]) -> np.ndarray:
         for frames in utterances:
             self.check_features(frames)
         vectors = np.empty((len(utterances), self.dim), np.float32)

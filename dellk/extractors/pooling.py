@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from dellk.errors import BadEntry, DellkError
+from dellk.sparse import Matrix
 from dellk.stage import Extractor, Untrained
 
 _MIN_STD = 1e-5  # keeps the logarithm of a constant column finite
@@ -21,7 +22,7 @@ class Pooling(Untrained, Extractor):
         if len(frames) < 2:
             raise BadEntry("it has fewer than two frames, so no standard deviation; check its audio and VAD")
 
-    def extract(self, utterances: Sequence[np.ndarray]) -> np.ndarray:
+    def extract(self, utterances: Sequence[Matrix]) -> np.ndarray:
         vectors = []
         for frames in utterances:
             self.check_features(frames)

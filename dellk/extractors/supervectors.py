@@ -177,7 +177,7 @@ class Supervectors(Extractor):
     def check_features(self, frames: np.ndarray) -> None:
         check_frames(self.ubm.gmm, frames)
 
-    def extract(self, utterances: Sequence[np.ndarray]) -> np.ndarray:
+    def extract(self, utterances: Sequence[Matrix]) -> np.ndarray:
         first_order = self.settings.kernel == "gsv"
         statistics = stacked_statistics(self.ubm, utterances, first_order, self.exact)
         return np.ascontiguousarray(self.feature_map(statistics))

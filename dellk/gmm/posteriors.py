@@ -12,6 +12,7 @@ from dellk.gmm.posterior_arguments import Frames, Mixture, Results, scratch_for
 from dellk.gmm.screen import NO_SCREEN
 from dellk.native.routine import Routine
 from dellk.native.target import LANES, aligned_zeros, round_up
+from dellk.sparse import Matrix
 
 _accumulate = Routine("dellk.gmm.posterior_routine", "accumulate")
 
@@ -94,7 +95,7 @@ def sort_by_cell(cells: np.ndarray) -> np.ndarray:
 
 
 def utterance_statistics(
-    ubm: Ubm, utterances: Sequence[np.ndarray], *, first_order: bool = False, exact: bool = False
+    ubm: Ubm, utterances: Sequence[Matrix], *, first_order: bool = False, exact: bool = False
 ) -> list[np.ndarray]:
     """For each (frames, D) matrix, counts (M,) or, with `first_order`, rows [count, sum of frames] (M, 1 + D).
 
