@@ -39,7 +39,7 @@ SET_UP = {
     "backends.md": f"""{VECTORS}ln -s "$work/feats" .; cp data/trials data/pairs
         ln -s test.projected.scp unlabelled.projected.scp
     """,
-    "scores.md": f"""{VECTORS}ln -s "$work"/{{exp,raw.txt,cohort.txt,models.ark,cohort_models.ark,test.ark}} .
+    "scores.md": """ln -s "$work"/{exp,raw.txt,cohort.txt,{models,cohort_models,train,enroll,test}.ark} .
         mkdir dev; cp data/trials dev; cp exp/paper/scores/eslr.txt cosine.txt; cp exp/paper/scores/gsv.txt plda.txt
         cp cosine.txt plda.txt dev
     """,
