@@ -2,7 +2,8 @@
 
 usage: baselines_ivector.py DATA WORK, with Kaldi's programs on the PATH. DATA has train/, test/ and trials that pair
 test utterances, at 16 kHz. The WAV files are kept in WORK for the next run.
-Both sides get the same kind of features, the same sizes and the same number of EM steps for the extractor.
+Each side is timed on making its own features. Both then go on from dellk's, as the frames that a VAD keeps change the
+error rate. They get the same sizes and the same number of EM steps for the extractor.
 --quick, in place of DATA and WORK, only checks the results on synthetic voices.
 """
 
@@ -48,7 +49,7 @@ KALDI = {
             compute-mfcc-feats {MFCC} --dither=0 scp:$part.wav.scp ark:kaldi/raw.ark
             compute-vad --vad-energy-threshold=5.5 --vad-energy-mean-scale=0.5 ark:kaldi/raw.ark ark:kaldi/vad.ark
             add-deltas --delta-order=1 ark:kaldi/raw.ark ark:- |
-                select-voiced-frames ark:- ark:kaldi/vad.ark ark:kaldi/$part.ark
+                select-voiced-frames ark:- ark:kaldi/vad.ark ark:kaldi/own-$part.ark
         done""",
     "UBM": f"""
         cd kaldi
@@ -87,6 +88,12 @@ KALDI = {
 }
 
 
+SAME_FRAMES = """
+    for part in train test; do
+        subset-feats --include=$part.wav.scp scp:dellk/feats.scp ark:kaldi/$part.ark
+    done"""
+
+
 def write_lists(data, work):
     speakers, utterances = read_map(f"{data}/train/utt2spk"), {}
     for key, speaker in speakers.items():
@@ -103,6 +110,8 @@ def run(name, stages):
     """The seconds of each stage and of all, and the figures of the scores."""
     shutil.rmtree(name, ignore_errors=True)
     Path(name).mkdir()
+    if name == "kaldi":
+        timed(SAME_FRAMES)
     seconds = {stage: timed(script).seconds for stage, script in stages.items()}
     figures = json.loads(timed(f"dellk eval --json --missing reject {name}/scores.txt key").output)
     return seconds | {"all": sum(seconds.values())}, figures

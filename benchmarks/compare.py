@@ -11,17 +11,18 @@ import json
 import os
 import re
 import shlex
+import sys
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 import soundfile
-from harness import HERE, Cost, heading, make, row, timed
-from inputs import QUICK, workspace
+from features import TELEPHONE_MFCC, kaldi_features
+from harness import HERE, TARGETS, Cost, heading, make, row, timed
+from inputs import QUICK, copied, workspace
 
 import dellk
 
-KALDI_MFCC = "--sample-frequency=8000 --dither=0 --num-mel-bins=24 --low-freq=100 --high-freq=3800 --num-ceps=12"
 COPIES = 3  # of the training speech, so that start-up is a small part of dellk's time
 LARGE, PAPER_LISTS, FINE_LISTS = 16384, (512, 2048), (4096, 512)  # Gaussians; and (hash size, list length)
 UBM_SIZE, FIRST_ORDER_RUNS = 2048, [(512, 200, 4), (2048, 50, 1)]  # a run is (Gaussians, sample, copies)
@@ -29,15 +30,9 @@ NEGATIVES, MODELS, TRIALS = 4000, 810, 10_000_000
 if QUICK:
     LARGE, PAPER_LISTS, FINE_LISTS, UBM_SIZE, FIRST_ORDER_RUNS = 128, (8, 64), (8, 64), 32, [(32, 5, 1)]
     NEGATIVES, MODELS, TRIALS = 100, 5, 100_000
-# On a processor with wider vectors, some rows are run again with dellk and the peers' BLAS held to AVX2.
-AVX2 = {"DELLK_CPU": "haswell", "OPENBLAS_CORETYPE": "Haswell"}
-TARGETS = {"": {}} | ({", AVX2": AVX2} if not QUICK and "avx512f" in Path("/proc/cpuinfo").read_text() else {})
-
-
-def derive(source, target, count=None, copies=1):
-    lines = Path(source).read_text().splitlines(keepends=True)[:count]
-    Path(target).write_text("".join(f"{copy}-{line}" for copy in range(copies) for line in lines))
-    return target
+BRIEF = "--brief" in sys.argv
+EXACT = f"exact counts, M = {LARGE}"
+seconds_a_frame = {}  # dellk's, by step and target
 
 
 def frames_in(scp):
@@ -45,9 +40,12 @@ def frames_in(scp):
 
 
 def report(step, command, amount, peers, agreement, variables=None):
-    """`peers` maps a name to its cost and to the amount of work, in the unit of `amount`, that it did."""
+    """`peers` maps a name to its cost and to the amount of work, in the unit of `amount`, that it did.
+
+    The result is dellk's seconds for one unit.
+    """
     single = timed(command, 1, repeats=1 if QUICK else 2, variables=variables)
-    gain = "" if variables or QUICK else f"{single.seconds / timed(command, 2).seconds:.2f}x"
+    gain = "" if variables or QUICK or BRIEF else f"{single.seconds / timed(command, 2).seconds:.2f}x"
     for index, (name, (cost, done)) in enumerate(peers.items()):
         seconds = cost.seconds * amount / done
         ours = [step, f"{single.seconds:.1f} s", f"{single.megabytes:.0f}", gain]
@@ -58,18 +56,14 @@ def report(step, command, amount, peers, agreement, variables=None):
             f"**{seconds / single.seconds:.1f}x**",
         ]
         row(*([""] * 4 if index else ours), *theirs, "" if index else agreement())
+    return single.seconds / amount
 
 
 def mfcc():
     def seconds(scp):
         return sum(soundfile.info(line.split()[1]).duration for line in Path(scp).read_text().splitlines())
 
-    many, few = derive("train.wav.scp", "many.wav.scp", copies=COPIES), derive("train.wav.scp", "few.wav.scp", 150)
-    kaldi = timed(f"""compute-mfcc-feats {KALDI_MFCC} scp:train.wav.scp ark:raw.ark
-        compute-vad ark:raw.ark ark:vad.ark
-        add-deltas ark:raw.ark ark:- | select-voiced-frames ark:- ark,s,cs:vad.ark ark:voiced.ark
-        compute-cmvn-stats ark:voiced.ark ark:- |
-            apply-cmvn --norm-vars ark,s,cs:- ark:voiced.ark ark:kaldi.ark""")
+    many, few = copied("train.wav.scp", "many.wav.scp", copies=COPIES), copied("train.wav.scp", "few.wav.scp", 150)
     python = timed(f'python "$PEERS" speech_features {few} python.ark')
 
     def agreement():
@@ -83,8 +77,14 @@ def mfcc():
         return f"cepstra within {gap:.0e} of python_speech_features'"
 
     total = seconds(many)
-    peers = {"Kaldi": (kaldi, seconds("train.wav.scp")), "python_speech_features": (python, seconds(few))}
-    report(f"extract-mfcc, {total / 3600:.0f} h", f"dellk extract-mfcc {many} out.ark", total, peers, agreement)
+    for target, variables in TARGETS.items():
+        timed("rm -f raw.ark vad.ark voiced.ark kaldi.ark")
+        kaldi = timed(kaldi_features(TELEPHONE_MFCC, "train.wav.scp"), variables=variables)
+        peers = {"Kaldi": (kaldi, seconds("train.wav.scp"))}
+        if not target:
+            peers["python_speech_features"] = python, seconds(few)
+        step = f"extract-mfcc, {total / 3600:.0f} h{target}"
+        report(step, f"dellk extract-mfcc {many} out.ark", total, peers, agreement, variables)
 
 
 def trained(size, lists=None):
@@ -105,7 +105,7 @@ def spread_sample(count):
 @functools.cache
 def statistics_peers(ubm, order, sample, target):
     """The peers' costs, and each sampled utterance's counts as scikit-learn gives them."""
-    few = spread_sample(sample)
+    few = spread_sample(max(sample // 3, 1) if BRIEF else sample)
     timed(f"dellk copy {ubm} ubm.dubm")
     script = f"""gmm-gselect --n=30 ubm.dubm scp:{few} ark:gselect.ark
         gmm-global-acc-stats --update-flags={"mw" if order else "w"} --gselect=ark:gselect.ark ubm.dubm scp:{few} acc"""
@@ -126,17 +126,18 @@ def mass_moved(reference):
     return f"{100 * moved:.2g}% of the mass moved"
 
 
-def statistics(step, ubm, flags, copies, sample, targets=TARGETS):
+def statistics(step, ubm, flags, copies, sample):
     """dellk gets some copies of the test speech, and the peers a sample of its utterances."""
-    many, amount = derive("test.scp", "many.scp", copies=copies), copies * frames_in("test.scp")
-    for target in targets:
+    many, amount = copied("test.scp", "many.scp", copies=copies), copies * frames_in("test.scp")
+    for target, variables in TARGETS.items():
         peers, reference = statistics_peers(ubm, int("--first-order" in flags), sample, target)
         name, command = f"{step}, {amount / 1e6:.1f} M frames{target}", f"dellk accumulate-stats {flags} {ubm} {many}"
-        report(name, f"{command} out.ark", amount, peers, functools.partial(mass_moved, reference), TARGETS[target])
+        agreement = functools.partial(mass_moved, reference)
+        seconds_a_frame[step, target] = report(name, f"{command} out.ark", amount, peers, agreement, variables)
 
 
 def exact():
-    statistics(f"exact counts, M = {LARGE}", trained(LARGE, PAPER_LISTS), "--exact", 1, 25)
+    statistics(EXACT, trained(LARGE, PAPER_LISTS), "--exact", 1, 25)
 
 
 def shortlist_counts(lists, copies):
@@ -145,7 +146,17 @@ def shortlist_counts(lists, copies):
 
 def first_order():
     for size, sample, copies in FIRST_ORDER_RUNS:
-        statistics(f"first order, M = {size}", trained(size), "--first-order", copies, sample, [""])
+        statistics(f"first order, M = {size}", trained(size), "--first-order", copies, sample)
+
+
+def selection_gains():
+    """Whole commands again. Exact counts are screened in bytes too, so they are no slow baseline."""
+    heading("Gaussian selection", "frames a second", "exact counts", "gain", "the paper's")
+    for (step, target), seconds in seconds_a_frame.items():
+        if step.startswith("counts") and (exact_seconds := seconds_a_frame.get((EXACT, target))):
+            claimed = "6x" if step == "counts, hash {}, lists of {}".format(*PAPER_LISTS) else ""
+            speeds = f"{1 / seconds:,.0f}", f"{1 / exact_seconds:,.0f}"
+            row(step + target, *speeds, f"**{exact_seconds / seconds:.1f}x**", claimed)
 
 
 def fine_accuracy(start, data):
@@ -197,7 +208,7 @@ def svm():
         for i, part in enumerate(np.array_split(frames, 3))
     ]
     dellk.write_table("background.scp", thirds[:NEGATIVES])
-    keys = [line.split()[0] for line in Path(derive("test.scp", "enroll.scp", MODELS)).read_text().splitlines()]
+    keys = [line.split()[0] for line in Path(copied("test.scp", "enroll.scp", MODELS)).read_text().splitlines()]
     Path("utt2model").write_text("".join(f"{key} {key}\n" for key in keys))
     for part in ("background", "enroll"):
         timed(
@@ -268,12 +279,14 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", nargs="*", metavar="DATA WORK")
     parser.add_argument("--quick", action="store_true")
+    parser.add_argument(
+        "--brief", action="store_true", help="only the statistics, on one core, with less for the peers"
+    )
     parser.add_argument("--only", action="append", choices=[*ROWS, "fine-dcf"], help="repeat it for more rows")
     parser.add_argument("--fine-dcf", action="store_true", help="also run the paper's recipe on the fine lists")
     arguments = parser.parse_args()
-    chosen, start = arguments.only or list(ROWS), os.getcwd()
-    for variable in AVX2:
-        os.environ.pop(variable, None)
+    chosen = arguments.only or (["exact", "paper-lists", "fine-lists", "first-order"] if BRIEF else list(ROWS))
+    start = os.getcwd()
     with workspace(arguments.folders, parser.format_usage(), 8000) as data:
         for part in ("train", "test"):
             make(f"{part}.scp", f"dellk extract-mfcc {part}.wav.scp {part}.scp")
@@ -282,5 +295,7 @@ if __name__ == "__main__":
             if name in chosen:
                 run()
         print("\n* scaled up from a part of the input")
+        if "exact" in chosen:
+            selection_gains()
         if arguments.fine_dcf or "fine-dcf" in chosen:
             fine_accuracy(start, str(data))

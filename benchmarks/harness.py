@@ -10,6 +10,15 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 CORES = sorted(os.sched_getaffinity(0))
+# These hold dellk's routines, NumPy, and the BLAS of both sides to AVX2. Kaldi's own code uses nothing wider.
+AVX2 = {
+    "DELLK_CPU": "haswell",
+    "OPENBLAS_CORETYPE": "Haswell",
+    "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
+}
+TARGETS = {"": {}}  # by the ending of a row's name
+if "--quick" not in sys.argv and "avx512f" in Path("/proc/cpuinfo").read_text():
+    TARGETS[", AVX2"] = AVX2
 
 
 @dataclass(frozen=True)
@@ -22,7 +31,8 @@ class Cost:
 def timed(script, cores=1, repeats=1, variables=None):
     """The fastest of some runs of a bash script, pinned to `cores`."""
     path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
-    environment = os.environ | {"OMP_NUM_THREADS": str(cores), "PATH": path, "PEERS": str(HERE / "peers.py")}
+    environment = {name: value for name, value in os.environ.items() if name not in AVX2}
+    environment |= {"OMP_NUM_THREADS": str(cores), "PATH": path, "PEERS": str(HERE / "peers.py")}
     environment |= variables or {}
     pinned = ["taskset", "-c", ",".join(map(str, CORES[:cores]))]
     costs = []

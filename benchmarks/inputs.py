@@ -28,9 +28,22 @@ def workspace(folders, usage, rate):
         if QUICK:
             _write_synthetic_corpus(data, rate)
         _write_wavs(data, work)
+        start = os.getcwd()
         enter(work)
         yield data
-        os.chdir(os.sep)
+        os.chdir(start)
+
+
+def copied(source, target, count=None, copies=1):
+    """Repeat an scp's first lines under new keys."""
+    lines = [line.split(maxsplit=1) for line in Path(source).read_text().splitlines()[:count]]
+    with open(target, "w") as file:
+        for copy in range(copies):
+            for key, path in lines:
+                # dellk decodes a recording once, so each copy of a WAV file is spelt in a way of its own.
+                spelling = "./" * copy + path if path.startswith("wav/") else path
+                print(f"{copy}-{key} {spelling}", file=file)
+    return target
 
 
 def _write_synthetic_corpus(data, rate):
