@@ -5,15 +5,15 @@ import os
 import zlib
 from typing import Any
 
-END_BYTES = 4096
+_END_BYTES = 4096
 _BLOCK_BYTES, _BLOCKS = 1 << 16, 512
 
 
 def ends(path: str) -> dict[str, Any]:
     """A file's size, and hashes of its first and last bytes."""
     with open(path, "rb") as file:
-        head, size = file.read(END_BYTES), file.seek(0, os.SEEK_END)
-        file.seek(max(size - END_BYTES, 0))
+        head, size = file.read(_END_BYTES), file.seek(0, os.SEEK_END)
+        file.seek(max(size - _END_BYTES, 0))
         parts = {"head": head, "tail": file.read()}
     return {"bytes": size} | {name: hashlib.sha256(part).hexdigest()[:16] for name, part in parts.items()}
 

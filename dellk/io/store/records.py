@@ -1,7 +1,9 @@
 """The record beside each output, which says what made it, so that artefacts that do not belong together are refused."""
 
 import json
+import operator
 import os
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,6 +17,8 @@ from dellk.io.store.lineage import Lineage, common_lineage, completed
 from dellk.io.store.references import FileRef, StageRef, as_json
 
 FORMAT_VERSION = 4
+
+_SAMPLES, _SAMPLE_BYTES = 8, 4096
 
 
 @dataclass
@@ -49,8 +53,7 @@ def record_path(path: str) -> str:
 def write_record(path: str, record: Record, content_path: str) -> str:
     """`content_path` holds the bytes that are about to become `path`. Returns their fingerprint."""
     with ledger.untraced():
-        # The ends tell a damaged file from another tool's.
-        content = old_marks.ends(content_path) | {"xxh3": hash_file(content_path)}
+        content = _outline(content_path) | {"xxh3": hash_file(content_path)}
     write_json(record_path(path), "record", as_json(record, os.path.dirname(record_path(path))) | {"content": content})
     return content["xxh3"]
 
@@ -85,7 +88,7 @@ def find_record(path: str, editable: bool = False) -> Record | None:
         recorded = body["content"]
         if matches(path, recorded):
             return Record.from_json(body, os.path.dirname(sidecar))
-        found = old_marks.ends(path)
+        found = _outline(path)
         is_damaged = _is_damaged(found, recorded)
     except ValueError, KeyError, TypeError, AttributeError:
         raise DellkError(f"{sidecar} is damaged; make {path} again, or delete the record to use it unchecked") from None
@@ -97,12 +100,22 @@ def find_record(path: str, editable: bool = False) -> Record | None:
     return None
 
 
+def _outline(path: str) -> Mark:
+    """What tells a damaged file from another tool's: its size, its head, and checksums of evenly spaced samples."""
+    outline = old_marks.ends(path)
+    step = outline["bytes"] // _SAMPLES
+    with open(path, "rb") as file:
+        samples = [os.pread(file.fileno(), min(step, _SAMPLE_BYTES), step * number) for number in range(_SAMPLES)]
+    return outline | {"samples": list(map(zlib.crc32, samples))}
+
+
 def _is_damaged(found: Mark, recorded: Mark) -> bool:
-    """Another tool's file starts otherwise. If it has the same size, its end must differ too, and by another change."""
-    if found["bytes"] < recorded["bytes"]:
-        return found["head"] == recorded["head"] or not found["bytes"]
-    an_end_may_agree = any(found[end] == recorded.get(end, found[end]) for end in ("head", "tail"))
-    return found["bytes"] == recorded["bytes"] and (an_end_may_agree or found["bytes"] < 2 * old_marks.END_BYTES)
+    """An older record has no samples. At the same size it cannot tell the two apart, and refusing is safer."""
+    starts_alike = found["head"] == recorded["head"] or not found["bytes"]
+    if found["bytes"] != recorded["bytes"]:
+        return starts_alike and found["bytes"] < recorded["bytes"]
+    changed = sum(map(operator.ne, found["samples"], recorded.get("samples", ()), strict=False))
+    return starts_alike or changed < _SAMPLES / 2
 
 
 def check_version(path: str, version: int) -> None:

@@ -79,12 +79,12 @@ def test_one_bit_is_noticed_by_references_records_and_indexes(dim):
 
 
 @pytest.mark.parametrize("dim", [10, 25, 200], ids=["3 KB", "6 KB", "40 KB"])
-@pytest.mark.parametrize("has_tail", [True, False], ids=["now", "0.3.0"])
-def test_a_change_is_refused_wherever_it_lies(dim, has_tail):
+@pytest.mark.parametrize("has_samples", [True, False], ids=["now", "0.3.0"])
+def test_a_change_is_refused_wherever_it_lies(dim, has_samples):
     write_vectors("v.ark", dim)
-    if not has_tail:
+    if not has_samples:
         record = json.loads(Path("v.ark.json").read_text())
-        del record["content"]["tail"]
+        del record["content"]["samples"]
         write("v.ark.json", json.dumps(record))
     size = os.path.getsize("v.ark")
     for offset in (0, 2000, min(9000, size - 100), size - 1):
@@ -95,8 +95,11 @@ def test_a_change_is_refused_wherever_it_lies(dim, has_tail):
     assert read_record("v.ark").kind == "vectors"
 
 
-def test_another_tools_table_of_the_same_size_has_no_record():
-    write_vectors("v.ark", 200), write_vectors("other.ark", 200, prefix="o")
+@pytest.mark.parametrize("dim", [10, 2000])
+def test_another_tools_table_of_the_same_size_has_no_record(random, dim):
+    write_vectors("v.ark", dim)
+    write_table("other.ark", [(f"u{number}", random.random(dim, "f4")) for number in range(50)])
+    assert os.path.getsize("other.ark") == os.path.getsize("v.ark")
     os.replace("other.ark", "v.ark")
     assert read_record("v.ark").kind is None
 
