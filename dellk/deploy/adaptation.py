@@ -10,6 +10,7 @@ from dellk.corpus.grouping import grouped
 from dellk.deploy.audio import Audio, opened
 from dellk.deploy.calibration import Calibration, ScoredTrials
 from dellk.deploy.calibration_trials import CalibrationTrials, embed_speakers, score_speakers
+from dellk.deploy.clustering import clusters
 from dellk.deploy.networks import built_in_calibration
 from dellk.deploy.speaker_audio import SIDE_SECONDS, SpeakerAudio, session_samples
 from dellk.deploy.verifier import Verifier
@@ -64,9 +65,9 @@ def adapt_unlabelled(verifier: Verifier, files: list[np.ndarray], threads: int) 
     """From samples at the verifier's rate."""
     _require_speakers(len(files), "there are only {} files")
     guesses = _guessed_speakers(verifier, files, threads)
-    clusters = list(grouped(zip(guesses, files, strict=True)).values())
-    _require_speakers(len(clusters), f"the {len(files)} files sound like {{}} speakers")
-    return adapt_labelled(verifier, map(SpeakerAudio, clusters[:MAX_SPEAKERS]), threads, guessed=True)
+    speakers = list(grouped(zip(guesses, files, strict=True)).values())
+    _require_speakers(len(speakers), f"the {len(files)} files sound like {{}} speakers")
+    return adapt_labelled(verifier, map(SpeakerAudio, speakers[:MAX_SPEAKERS]), threads, guessed=True)
 
 
 def adapt_labelled(
@@ -97,15 +98,6 @@ def _require_speakers(count: int, finding: str) -> None:
         )
 
 
-def _clusters(scores: np.ndarray, limit: float) -> np.ndarray:
-    """Average-linkage clusters of symmetric scores: groups are merged while they score above the limit."""
-    from scipy.cluster.hierarchy import fcluster, linkage  # slow to import
-
-    pairs = scores[np.triu_indices(len(scores), 1)]
-    top = max(pairs.max(), limit)  # distances must not be negative
-    return fcluster(linkage(top - pairs, "average"), top - limit, "distance")
-
-
 def _guessed_speakers(verifier: Verifier, files: list[np.ndarray], threads: int) -> np.ndarray:
     """A speaker who is split in two counts as a strong impostor, which errs on the safe side."""
     rate = verifier.sample_rate
@@ -113,7 +105,7 @@ def _guessed_speakers(verifier: Verifier, files: list[np.ndarray], threads: int)
     scores = verifier.scores([[embedding] for embedding in embeddings], embeddings)
     scores = (scores + scores.T) / 2
     median, upper = np.quantile(scores[np.triu_indices(len(files), 1)], [0.5, 0.75])
-    return _clusters(scores, median + _SAME_SPEAKER * (upper - median) / 0.6745)
+    return clusters(scores, median + _SAME_SPEAKER * (upper - median) / 0.6745).argmax(axis=0)
 
 
 def _distinct_speakers(trials: CalibrationTrials) -> int:
@@ -121,7 +113,7 @@ def _distinct_speakers(trials: CalibrationTrials) -> int:
     means = trials.pair_means
     assert means is not None
     same, usual = np.median(means.diagonal()), np.median(means)
-    return int(_clusters(means, float(usual + _NEARLY * (same - usual))).max())
+    return len(clusters(means, float(usual + _NEARLY * (same - usual))))
 
 
 def held_out_rates(

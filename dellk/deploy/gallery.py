@@ -7,6 +7,7 @@ import threading
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -25,7 +26,6 @@ from dellk.settings.deploy import SpeechSettings
 
 _MAX_NAME_LENGTH = 1000
 _DUPLICATE_FALSE_ACCEPTS = 0.001  # the rate of new speakers who may be mistaken for a known one
-_TIMELINE_CANDIDATES = 5
 # Marks and fillers that print as nothing, beside the format characters (Unicode's Default_Ignorable_Code_Point).
 _INVISIBLE = re.compile("[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\ufe00-\ufe0f\U000e0100-\U000e01ef]")
 
@@ -137,24 +137,13 @@ class Gallery:
         channel: int | None = None,
         threads: int = 1,
     ) -> Iterator[Turn]:
-        """The turns of the enrolled speakers, in order. Only about a minute of the audio is held at a time."""
-        verifier = self.verifier
-        verifier.require_threshold(threshold, false_accepts)
-        even = 0.0 if verifier.calibration or verifier.calibrated else threshold or 0.0
+        """The turns of every voice, in order. Only a few minutes of the audio are held at a time."""
+        self.verifier.require_threshold(threshold, false_accepts)
         with self._transaction() as store:  # so that a bad gallery is refused even if there is no speech
             self._current_search(store)
-
-        def rank(window: Embedding) -> dict[str, float]:
-            with self._transaction() as store:
-                search = self._current_search(store)
-                rows, scores = search.scores(window, _TIMELINE_CANDIDATES)
-            return {search.names[rows[i]]: scores[i] - even for i in np.argsort(-scores)[:_TIMELINE_CANDIDATES]}
-
-        def identify(turn: Embedding) -> Identification:
-            return self.identify(turn, threshold, false_accepts=false_accepts)
-
-        with opened(audio, verifier.sample_rate, channel) as (blocks, rate):
-            yield from Timeline(verifier, rank, identify, threads).turns(blocks, rate)
+        identify = partial(self.identify, threshold=threshold, false_accepts=false_accepts)
+        with opened(audio, self.verifier.sample_rate, channel) as (blocks, rate):
+            yield from Timeline(self.verifier, identify, threads).turns(blocks, rate)
 
     def _enroll(
         self,

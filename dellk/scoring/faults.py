@@ -65,7 +65,7 @@ def mislabelled(groups: Grouping, scores: np.ndarray, ceiling: float) -> list[in
     centre, between, single = np.median(means), _spread(means), _spread(scores)
     min_z = -ndtri(_CHANCE / len(means))
     found: list[int] = []
-    while len(found) < MAX_SUSPECTS and len(scores):
+    while len(found) < max(MAX_SUSPECTS, len(means) / 500) and len(scores):
         counts = groups.totals()
         means = groups.totals(scores) / np.maximum(counts, 1)
         lowest = centre - min_z * np.maximum(between, single / np.sqrt(np.maximum(counts, 1)))

@@ -8,7 +8,6 @@ import pytest
 import soundfile
 
 import dellk as api
-from dellk.deploy import voices
 from dellk.deploy.audio import excerpt
 from support import dellk, refused
 
@@ -46,15 +45,6 @@ def test_strangers_do_not_pass_on_a_shared_prompt(adapted, take):
 def test_files_of_one_voice_are_not_taken_for_several(adapted, take):
     files = [take(speaker, 0, seconds) for speaker in range(200, 212) for seconds in (8, 24)]
     assert sum(adapted.embed(audio).several_voices for audio in files) <= 1
-
-
-@pytest.mark.parametrize(("odd", "found"), [([], False), ([7], False), ([3, 4, 5], True), (range(0, 30, 2), True)])
-@pytest.mark.parametrize("noise", [0.5, 1.5])
-def test_a_second_voice_is_found_in_any_order_but_a_laugh_is_none(random, odd, found, noise):
-    speakers = np.isin(np.arange(30), list(odd)).astype(int)
-    vectors = random.standard_normal((2, 200))[speakers] + noise * random.standard_normal((30, 200))
-    units = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
-    assert (voices.widest_split(units @ units.T)[0] < 0.6) == found
 
 
 def test_a_call_with_a_little_of_an_enrolled_voice_is_undecided(adapted, take):

@@ -121,7 +121,7 @@ def test_seven_seconds_of_an_enrolled_voice_in_a_minute_are_found(verifier, said
     with api.Gallery("g", verifier) as gallery:
         gallery.enroll("Ann", [(said(0, 0), RATE)])
         assert "several voices" in gallery.identify(call).reason
-        [turn] = gallery.timeline(call)
+        [turn] = [turn for turn in gallery.timeline(call) if turn.name]
     assert turn.name == "Ann" and (turn.start, turn.end) == pytest.approx((30, 37), abs=1.5)
 
 

@@ -1,16 +1,19 @@
-"""identify --timeline."""
+"""identify --timeline and --rttm."""
 
 import json
+import os
+import re
+import shutil
+from urllib.parse import unquote
 
 import numpy as np
 import soundfile
 
 import dellk as api
-from dellk.deploy.timeline import _smoothed
 from support import dellk, sh, write
 
 NAMES = {200: "Ann Lee", 201: "Ben"}
-TURNS = [(200, 12), (202, 12), (201, 24), (None, 6), (200, 24), (201, 12)]  # the fifth spans two chunks
+TURNS = [(200, 12), (202, 12), (201, 24), (None, 6), (200, 24), (201, 12)]
 
 
 def meeting(take):
@@ -22,7 +25,9 @@ def test_each_enrolled_speakers_turns_are_found(files, take):
     for speaker, name in NAMES.items():
         dellk("enroll", "--name", name, "adapted", f"{speaker - 200}-0.wav", f"{speaker - 200}-1.wav", "g")
     soundfile.write("meeting.wav", *meeting(take))
-    printed = dellk("identify", "--timeline", "adapted", "g", "meeting.wav").stdout
+    done = dellk("identify", "--timeline", "adapted", "g", "meeting.wav")
+    printed = done.stdout
+    assert 9 < float(re.search(r"([\d.]+) s of [\d.]+ s of speech matched nobody", done.stderr)[1]) < 15
     paths, starts, ends, names, scores = zip(*(line.split("\t") for line in printed.splitlines()), strict=True)
     assert set(paths) == {"meeting.wav"} and names == ("Ann Lee", "Ben", "Ann Lee", "Ben")
     np.testing.assert_allclose(np.array([starts, ends], float), [[0, 24, 54, 78], [12, 48, 78, 90]], atol=3.5)
@@ -48,15 +53,33 @@ def test_turns_come_before_the_audio_has_been_read(adapted, take, monkeypatch):
     with api.Gallery("g", adapted) as gallery:
         gallery.enroll("Ann", [adapted.embed_samples(*take(200, 0, 24))])
         assert next(gallery.timeline((samples, rate))).name == "Ann"
-    assert len(read) <= 3
+    assert len(read) <= 5  # two chunks of three minutes
 
 
-def test_smoothing_finds_the_best_path(random):
-    for _ in range(20):
-        table = 3 * random.standard_normal((6, 3)) * [0, 1, 1]
+def test_rttm_has_every_voice_whatever_the_names(files, take):
+    dellk("enroll", "--name", "Ann Lee", "adapted", "0-0.wav", "0-1.wav", "g")
+    dellk("enroll", "--name", "unknown-1", "adapted", "1-0.wav", "1-1.wav", "g")
+    soundfile.write("a call; 50%.wav", *meeting(take))
+    lines = [
+        line.split() for line in dellk("identify", "--rttm", "adapted", "g", "a call; 50%.wav").stdout.splitlines()
+    ]
+    kinds, ids, channels, starts, lengths, _, _, voices, _, _ = zip(*lines, strict=True)
+    assert {*kinds, *channels, *map(unquote, ids)} == {"SPEAKER", "1", "a call; 50%"}
+    assert voices == ("Ann%20Lee", "unknown-1", "unknown%2D1", "Ann%20Lee", "unknown%2D1")
+    np.testing.assert_allclose(
+        np.array([starts, lengths], float), [[0, 12, 24, 54, 78], [12, 12, 24, 24, 12]], atol=3.5
+    )
 
-        def total(path, table=table):
-            return table[np.arange(6), path].sum() - 2 * np.count_nonzero(np.diff(path))
+    latin = shutil.copy("0-2.wav", os.fsdecode(b"caf\xe9.wav"))
+    twin = shutil.copy("0-2.wav", "0-2.flac")
+    printed = dellk("identify", "--rttm", "adapted", "g", "0-2.wav", twin, latin).stdout
+    assert {line.split()[1] for line in printed.splitlines()} == {"0-2.wav", "0-2.flac", "caf%E9.wav"}
 
-        labels = _smoothed([{"a": a, "b": b} for _, a, b in table], 2)
-        assert total([[None, "a", "b"].index(label) for label in labels]) == max(map(total, np.ndindex(*[3] * 6)))
+
+def test_a_stranger_keeps_one_number_through_a_long_recording(adapted, take, monkeypatch):
+    monkeypatch.setattr("dellk.deploy.timeline._CHUNK_SECONDS", 48)
+    samples = np.concatenate([take(*who, 24)[0] for who in ((201, 0), (202, 0), (202, 1), (201, 1))])
+    with api.Gallery("g", adapted) as gallery:
+        gallery.enroll("Ann", [take(200, 0, 24)])
+        assert [turn.stranger for turn in gallery.timeline((samples, 8000))] == [1, 2, 1]
+        assert list(gallery.timeline((np.zeros(8000, "f4"), 8000))) == []

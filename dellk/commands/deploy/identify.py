@@ -1,13 +1,16 @@
 """identify."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
+from functools import partial
 
 import click
 
 from dellk.commands.command import arguments, command
 from dellk.commands.deploy.enroll import listed_files
+from dellk.commands.deploy.rttm import file_ids, write_rttm
 from dellk.commands.deploy.verify import EXIT_STATUS
 from dellk.commands.options import channel_option, json_option
 from dellk.deploy.decision import ACCEPT, REJECT, UNDECIDED
@@ -16,6 +19,7 @@ from dellk.deploy.gallery import Gallery
 from dellk.deploy.identification import Identification
 from dellk.deploy.measures import SECONDS
 from dellk.deploy.system import Embedding
+from dellk.deploy.timeline import Turn
 from dellk.errors import DellkError, log, naming
 from dellk.io.store.atomic import write_text
 from dellk.parallel import ordered_map
@@ -29,6 +33,7 @@ _FAILED = "failed"
 @arguments("MODEL", "GALLERY", "AUDIO...")
 @click.option("--top", type=click.IntRange(1), default=1, show_default=True, metavar="N", help="Speakers to print.")
 @click.option("--timeline", is_flag=True, help="Print when each enrolled speaker speaks, in audio of any length.")
+@click.option("--rttm", is_flag=True, help="Print the turns of every voice as RTTM, with strangers as unknown-N.")
 @channel_option
 @json_option
 def identify(
@@ -37,6 +42,7 @@ def identify(
     audio: tuple[str, ...],
     top: int,
     timeline: bool,
+    rttm: bool,
     channel: int | None,
     as_json: bool,
     asked: DecisionSettings,
@@ -46,14 +52,20 @@ def identify(
     """Prints a line for each file, with tabs between: the file; accept, none or undecided; and the best names, each
     with its score. With --timeline it prints a line for each turn: the file, start, end, name and score.
     """
-    if timeline and (top > 1 or speech.min_speech):
-        raise DellkError("--timeline gives one name for a turn of any length; leave out --top and --min-speech")
+    by_turns = timeline or rttm
+    if by_turns and (top > 1 or speech.min_speech):
+        raise DellkError(
+            "--timeline and --rttm give one name for a turn of any length; leave out --top and --min-speech"
+        )
+    if rttm and as_json:
+        raise DellkError("--rttm and --json are two formats; leave one out")
     paths = listed_files(audio)
-    with Gallery(gallery, load_verifier(model, True, asked.familiar)) as opened:
-        if timeline:
+    with Gallery(gallery, load_verifier(model, not by_turns, asked.familiar)) as opened:
+        if by_turns:
             opened.verifier.require_threshold(asked.threshold, asked.false_accepts)
             opened.speakers()  # a bad gallery is no file's fault
-            outcomes = [_print_turns(opened, path, channel, as_json, asked, run) for path in paths]
+            write = partial(write_rttm, file_ids(paths), channel) if rttm else partial(_print_turn, as_json)
+            outcomes = [_print_turns(opened, path, channel, write, asked, run) for path in paths]
         else:
             outcomes = list(_print_names(opened, paths, top, channel, as_json, asked, speech, run))
     if (failed := outcomes.count(_FAILED)) and not run.skip_failed:
@@ -99,28 +111,44 @@ def _print_names(
 
 
 def _print_turns(
-    gallery: Gallery, path: str, channel: int | None, as_json: bool, asked: DecisionSettings, run: Run
+    gallery: Gallery,
+    path: str,
+    channel: int | None,
+    write: Callable[[str, Turn], None],
+    asked: DecisionSettings,
+    run: Run,
 ) -> str:
-    """The file's outcome, which is an accept if it has any turn."""
-    doubted: dict[str, float] = {}
-    has_turns = False
+    """The file's outcome, which is an accept if any voice has a name."""
     turns = gallery.timeline(
         path, asked.threshold, false_accepts=asked.false_accepts, channel=channel, threads=run.threads
     )
+    named = 0.0
+    unnamed: dict[str, float] = defaultdict(float)  # seconds, by the reason
+    is_usable = False
     try:
         for turn in turns:
-            if turn.name is None:
-                doubted[turn.reason] = doubted.get(turn.reason, 0) + turn.end - turn.start
-                continue
-            facts = {"start": turn.start, "end": turn.end, "name": turn.name, "score": turn.score}
-            _print(path, facts, [f"{turn.start:.2f}", f"{turn.end:.2f}", turn.name, f"{turn.score:.4f}"], as_json)
-            has_turns = True
+            write(path, turn)
+            is_usable |= turn.score is not None
+            if turn.name:
+                named += turn.end - turn.start
+            else:
+                unnamed[turn.reason] += turn.end - turn.start
     except DellkError as error:
         log.warning("%s", error)
         return _FAILED
-    for reason, seconds in doubted.items():
+    total = named + sum(unnamed.values())
+    log.info("%s: %.1f s of %.1f s of speech matched nobody", path, unnamed.pop("", 0), total)
+    for reason, seconds in unnamed.items():
         log.warning("%s: %.1f s are undecided: %s", path, seconds, reason)
-    return ACCEPT if has_turns else UNDECIDED if doubted else REJECT
+    if total and not is_usable:
+        return _FAILED
+    return ACCEPT if named else UNDECIDED if unnamed else REJECT
+
+
+def _print_turn(as_json: bool, path: str, turn: Turn) -> None:
+    if turn.name:
+        facts = {"start": turn.start, "end": turn.end, "name": turn.name, "score": turn.score}
+        _print(path, facts, [f"{turn.start:.2f}", f"{turn.end:.2f}", turn.name, f"{turn.score:.4f}"], as_json)
 
 
 def _print(path: str, facts: dict[str, object], fields: list[str], as_json: bool) -> None:

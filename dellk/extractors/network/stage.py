@@ -1,7 +1,9 @@
 """A pretrained network as a stage."""
 
+import itertools
 import math
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import cached_property
 from typing import Self
@@ -18,11 +20,13 @@ from dellk.frontend.band import requiring_band
 from dellk.frontend.features import mono
 from dellk.frontend.resample import resampled
 from dellk.frontend.samples import at_usable_level
+from dellk.parallel import ordered_map
 from dellk.settings.network import MAX_PAUSE, ImportSettings, InputSettings, ListeningSettings, OutputSettings
 from dellk.stage import AudioStage, State
 
 _MAX_PROBE_DISTANCE = 0.03  # a cosine of 0.9995, which leaves room for a GPU's rounding
 _LOWEST_LEVEL = 0.02  # -34 dBFS; the floor of a network's filter banks does not follow the gain
+_BATCH = 4  # windows; more no longer fit in a processor's cache
 _NARROWBAND_REMEDY = "or import the network again with --allow-upsample"
 
 
@@ -128,6 +132,30 @@ class Network(AudioStage):
     def embed(self, samples: np.ndarray) -> np.ndarray:
         """The same for samples at `sample_rate`, as they are: the band is not checked, and no pause is cut."""
         return self._embed(without_pauses([mono(samples)], self.sample_rate, None))
+
+    def embed_windows(
+        self, samples: np.ndarray, rate: float, spans: np.ndarray, seconds: float, threads: int = 1
+    ) -> np.ndarray:
+        """An embedding for each span, which is a start and an end in seconds, and is repeated to last `seconds`."""
+        samples = np.concatenate(list(resampled([samples], rate, self.sample_rate)))
+        values = features(at_usable_level(samples, _LOWEST_LEVEL), self.input)
+        steps = np.arange(round(seconds * self.input.steps_per_second))[: self.input.max_steps or None]
+
+        def window(start: int, end: int) -> np.ndarray:
+            return normalised(values.take(start + steps % (end - start), axis=0, mode="clip"), self.input)
+
+        def embedded(batch: tuple[np.ndarray, ...]) -> np.ndarray:
+            return self._batch_rows(np.stack([window(*span) for span in batch]))
+
+        batches = itertools.batched((spans * self.input.steps_per_second).round().astype(int), _BATCH, strict=False)
+        return np.concatenate(list(ordered_map(embedded, batches, threads)))
+
+    def _batch_rows(self, batch: np.ndarray) -> np.ndarray:
+        with suppress(DellkError):  # many exports take one utterance at a time, whatever shape they declare
+            rows = self.graph.run(batch.mT if self.input.bands_first else batch, batch.shape[1], self.output.name)
+            if rows.shape == (len(batch), self.output.dim):
+                return rows
+        return np.concatenate([self._rows(values) for values in batch])
 
     def _embed(self, blocks: Iterable[np.ndarray]) -> np.ndarray:
         results, weights = [], []

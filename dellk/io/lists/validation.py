@@ -3,7 +3,7 @@
 import os
 import re
 import shutil
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import cache
 
 import numpy as np
@@ -122,9 +122,17 @@ class _Part(DataDirectory):
 
 
 def validate_data(
-    data: str, skip_failed: bool, columns: ListSettings = UNDECLARED, channel: int | None = None, threads: int = 1
+    data: str,
+    skip_failed: bool,
+    columns: ListSettings = UNDECLARED,
+    channel: int | None = None,
+    threads: int = 1,
+    listen: Callable[[Mapping[str, DataDirectory]], Iterable[str]] | None = None,
 ) -> None:
-    """Raise one error that lists all problems. `channel` is the one that extraction will be told to use."""
+    """Raise one error that lists all problems. `channel` is the one that extraction will be told to use.
+
+    `listen` gives more problems of the parts. It is slow, so it runs only if there is no other.
+    """
     if not os.path.isdir(data):
         raise DellkError(f"{data} is not a folder; make one with prepare-data")
     problems = _Problems()
@@ -152,6 +160,8 @@ def validate_data(
     if skip_failed:
         for problem in skippable:
             log.warning("%s", problem)
+    if listen and not problems:
+        problems.extend(listen(parts))
     if problems:
         count = len(problems)
         if count > _PROBLEMS_SHOWN:
