@@ -8,5 +8,5 @@ COMMANDS = {
     "prepare-data": Listing("prepare:prepare_data", "Turn a folder of speakers into a DATA directory."),
     "prepare-sre06": Listing("prepare:prepare_sre06", "Turn NIST SRE06 lists into a DATA directory."),
     "validate": Listing("validate:validate", "Report every problem of a DATA directory, or of one part."),
-    "make-lists": Listing("validate:make_lists", "Derive the lists that a recipe works from.", hidden=True),
+    "make-lists": Listing("validate:make_lists", "Derive the lists that a recipe works from."),
 }
