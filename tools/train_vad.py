@@ -256,7 +256,7 @@ class Network(torch.nn.Module):
         self.first = torch.nn.Conv1d(len(vad.BAND_EDGES) - 1, CHANNELS, 3, padding=1)
         self.residual = torch.nn.ModuleList(
             torch.nn.Conv1d(CHANNELS, CHANNELS, 3, padding=dilation, dilation=dilation)
-            for dilation in vad.DILATIONS.tolist()
+            for dilation in (1, 2, 4, 8, 16)
         )
         self.last = torch.nn.Conv1d(CHANNELS, 1, 1)
 

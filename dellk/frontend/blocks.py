@@ -1,28 +1,25 @@
 """Sliding windows over audio that arrives in blocks, so that no recording is ever whole in memory."""
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 
 import numpy as np
 
 
 def sliding(
-    blocks: Iterable[np.ndarray], length: int, step: int, padding: tuple[int, int]
+    blocks: Iterable[np.ndarray], length: int, step: int, before: int, after: int
 ) -> Iterator[tuple[np.ndarray, int]]:
     """Yield (samples, count): `count` whole windows start at samples[0], samples[step] and so on.
 
-    The signal is padded with zeros before and after. `step` must not exceed `length`.
+    The signal has zeros `before` and `after` it. `step` must not exceed `length`.
     """
-    held = np.zeros(padding[0], np.float32)
-    remaining = iter(blocks)
-    block = next(remaining, None)
-    while block is not None:
-        following = next(remaining, None)
-        tail = np.zeros(padding[1] if following is None else 0, np.float32)
-        held = np.concatenate([held, block, tail], dtype=np.float32)
-        if (count := (len(held) - length) // step + 1) > 0:
+    held = np.zeros(before, np.float32)
+    for block in chain(blocks, [np.zeros(after)]):
+        held = np.concatenate([held, block], dtype=np.float32)
+        count = (len(held) - length) // step + 1
+        if count > 0:
             yield held, count
             held = held[count * step :]
-        block = following
 
 
 def reflected(blocks: Iterable[np.ndarray], before: int, after: int) -> Iterator[np.ndarray]:

@@ -54,11 +54,11 @@ def _filtered(cepstra: np.ndarray, wanted: np.ndarray, settings: FinishSettings)
 def _delta_taps(highest_order: int, window: int) -> np.ndarray:
     """A row for each order from 0 up."""
     slope = np.arange(-window, window + 1)
-    taps = np.ones((1, 1))
+    reach = highest_order * window
+    taps = [np.arange(-reach, reach + 1) == 0]
     for _ in range(highest_order):
-        next_order = np.convolve(taps[-1], slope / (slope @ slope))
-        taps = np.vstack([np.pad(taps, [(0, 0), (window, window)]), next_order])
-    return taps.astype(np.float32)
+        taps.append(np.convolve(taps[-1], slope / (slope @ slope), "same"))
+    return np.array(taps, np.float32)
 
 
 def _sliding_window(settings: FinishSettings) -> tuple[int, int, int]:

@@ -61,7 +61,7 @@ class Mfcc:
     def __call__(self, blocks: Iterable[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         """Cepstra (frames, num_ceps) and energies (frames,) of blocks of samples on a full scale of 1."""
         settings = self.settings
-        parts = list(self._spectra(blocks, settings.snip_edges))
+        parts = self._spectra(blocks, settings.snip_edges)
         if not parts:
             raise DellkError(f"the audio is shorter than one frame of {settings.frame_length:g} ms")
         floor = self._floor([bands for bands, _ in parts])

@@ -39,7 +39,7 @@ def resampled(blocks: Iterable[np.ndarray], rate: float, new_rate: float, kaldi:
             yield block
 
     length = down + taps.shape[1]
-    for samples, cycles in sliding(counted(), length, down, (lead, length - lead)):
+    for samples, cycles in sliding(counted(), length, down, lead, length - lead):
         out = np.empty((cycles, up), np.float32)
         _resample(samples, taps, offsets, down, out)
         block = out.ravel()[: -(-read * up // down) - written]

@@ -1,6 +1,6 @@
 """The band energies of frames, for the cepstra, the speech detector and the networks."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
@@ -43,26 +43,29 @@ class Spectra:
         padded_window = np.pad(window, (0, self._size - self.length)).astype(np.float32)
         bit_reversal = np.arange(half).reshape([2] * (half.bit_length() - 1)).T.ravel()
         twiddles = np.exp(-1j * np.pi * np.arange(self._size) / half).astype(np.complex64)
-        spans = np.array([np.flatnonzero(band)[[0, -1]] + [0, 1] if band.any() else [0, 0] for band in bank])
+        used = bank != 0
+        spans = np.column_stack([used.argmax(axis=1), half + 1 - np.fliplr(used).argmax(axis=1)])
         framing = shift, self.length, float(preemphasis), kaldi, float(dc_gain)
         self._plan = *framing, padded_window, bit_reversal, twiddles, bank.astype(np.float32), spans
 
-    def __call__(self, blocks: Iterable[np.ndarray], snip_edges: bool = True) -> Iterator[tuple[np.ndarray, int]]:
+    def __call__(self, blocks: Iterable[np.ndarray], snip_edges: bool = True) -> list[tuple[np.ndarray, int]]:
         """A signal's `energies` block by block, each with its count. Frames are counted as Kaldi counts them."""
-        length = self.length
-        before = 0 if snip_edges else length // 2 - self.shift // 2
-        after = 0 if snip_edges else max(length - self.shift + self.shift // 2 - before, 0)
-        if self._kaldi and not snip_edges:
-            blocks, before, after = reflected(blocks, before, after), 0, 0
-        for samples, count in sliding(blocks, length + 1, self.shift, (before + 1, after)):
-            yield self.energies(samples, count), count
+        before = after = 0
+        if not snip_edges:
+            before = self.length // 2 - self.shift // 2
+            after = self.length - self.shift + self.shift // 2 - before
+            if self._kaldi:
+                blocks = reflected(blocks, before, after)
+                before = after = 0
+        windows = sliding(blocks, self.length + 1, self.shift, before + 1, after)
+        return [(self.energies(samples, count), count) for samples, count in windows]
 
     def energies(self, samples: np.ndarray, count: int) -> np.ndarray:
         """(bands + 1, frames) for `count` frames from samples[1] on. The last row is each frame's energy.
 
         The last frame is repeated to fill a whole vector.
         """
-        out = aligned_empty(self._bands + 1, round_up(count, LANES))
+        out = np.empty((self._bands + 1, round_up(count, LANES)), np.float32)
         if _band_energies(samples, count, *self._plan, out, aligned_empty(2 * self._size + 1, LANES)):
             raise DellkError("the audio holds NaN, infinite or absurdly large samples; convert it again")
         return out

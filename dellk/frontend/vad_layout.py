@@ -7,5 +7,6 @@ That is a product of polynomials, so it needs only six multiplications: of their
 import numpy as np
 
 STEPS_A_GROUP = 4
-POWERS = np.vander([1, -1, 0, 2, -2, 0.5], increasing=True)  # (points, powers); what is added at 1 reaches all outputs
+POINTS = 6  # which is also TILE_ROWS
+POWERS = np.vander([1, -1, 0, 2, -2, 0.5], increasing=True)  # (points, powers)
 PADDING = 16  # steps of zeros on each side: the largest dilation

@@ -3,72 +3,48 @@
 import numpy as np
 from numpy import ndarray
 
-from dellk.frontend.vad_layout import PADDING, POWERS, STEPS_A_GROUP
+from dellk.frontend.vad_layout import PADDING, POINTS, POWERS, STEPS_A_GROUP
 from dellk.native.compiler import compiled, inlined
-from dellk.native.simd import (
-    Vector,
-    add_to_tile,
-    lane_sum,
-    load,
-    loader,
-    log,
-    maximum,
-    splat,
-    start_tile,
-    store,
-    store_tile,
-)
-from dellk.native.target import LANES, TILE_ROWS
+from dellk.native.simd import Vector, add_to_tile, load, loader, log, maximum, splat, start_tile, store
+from dellk.native.target import LANES
 
 _MIN_RUN = 4  # steps; no word is shorter
-_CHANNELS_AT_ONCE = 16  # the widest power of two that divides their number
-_load_channels = loader(_CHANNELS_AT_ONCE, Vector)
-_TO_POINTS = np.linalg.inv(POWERS).T.astype(np.float32, order="C")
+_WIDTH = 16  # channels at once: the largest power of two that divides their number
+_load_channels = loader(_WIDTH, Vector)
+_ZEROS = np.zeros(_WIDTH, np.float32)
 _FROM_POINTS = POWERS.T.astype(np.float32, order="C")
+_TO_POINTS = np.linalg.inv(POWERS.T).astype(np.float32)
 
 
 @compiled
 def relative_levels(powers: ndarray, steps: int, reach: int, totals: ndarray, out: ndarray) -> int:
-    """out[PADDING + step, band] is the log of the power over the largest total within `reach` steps, within about ±2.
+    """out[PADDING + step, band] is the log of the power over the largest total within `reach` steps, from -2 to 2.
 
-    `powers` is overwritten, but for its last row, which is no band. `totals` is zeroed scratch.
+    `powers` is overwritten. `totals` has `reach` zeros on either side.
     """
-    bands = len(powers) - 1
-    for step in range(0, steps, LANES):
-        total = splat(0)
-        for band in range(bands):
-            total += load(powers, (band, step))
-        store(totals, (reach + step,), total)
     for step in range(0, steps, LANES):
         loudest = splat(1e-37)
         for near in range(step, step + 2 * reach + 1):
             loudest = maximum(loudest, load(totals, (near,)))
         scale = splat(1) / loudest
-        for band in range(bands):
+        for band in range(len(powers)):
             store(powers, (band, step), log(load(powers, (band, step)) * scale + 1e-7) * 0.25 + 2)
     for step in range(steps):
-        for band in range(bands):
+        for band in range(len(powers)):
             out[PADDING + step, band] = powers[band, step]
     return 0
 
 
 @compiled
-def speech_logits(
-    source: ndarray, target: ndarray, first: ndarray, residual: ndarray, last: ndarray, scratch: ndarray, out: ndarray
-) -> int:
-    """Run the network on `source`, which takes turns with `target` at holding a layer.
+def convolutions(source: ndarray, target: ndarray, steps: int, first: ndarray, rest: ndarray, scratch: ndarray) -> int:
+    """Run the layers on `source`, which takes turns with `target` at holding the result, and ends with it.
 
     Both are (time, channels), with zeros at either end. Each residual layer has twice the dilation of the one before.
     """
-    _convolve(source, first, 1, len(out), 0.0, scratch, target)
-    for layer in range(len(residual)):
+    _convolve(source, first, 1, steps, 0.0, scratch, target)
+    for layer in range(len(rest)):
         source, target = target, source
-        _convolve(source, residual[layer], 1 << layer, len(out), 1.0, scratch, target)
-    for step in range(len(out)):
-        total = splat(0)
-        for channel in range(0, len(last) - 1, LANES):
-            total += load(target, (PADDING + step, channel)) * load(last, (channel,))
-        out[step] = lane_sum(total) + last[-1]
+        _convolve(source, rest[layer], 1 << layer, steps, 1.0, scratch, target)
     return 0
 
 
@@ -76,35 +52,30 @@ def speech_logits(
 def _convolve(
     source: ndarray, weights: ndarray, dilation: int, steps: int, skip: float, scratch: ndarray, out: ndarray
 ) -> None:
-    """A convolution of three taps and a ReLU, plus `skip` times the source. `weights` is (points, inputs + 1, outputs).
+    """A convolution of three taps and a ReLU, plus `skip` times the source.
 
-    A group is four steps that lie `dilation` apart. `scratch` is (2, points, TILE_ROWS groups, channels).
+    `weights` is (points, inputs + 1, outputs), and ends with the bias. A group is four steps that lie `dilation` apart,
+    and as many groups as points go together, so `scratch` is (2, POINTS, POINTS, channels).
     """
-    _, inputs, outputs = weights.shape
+    inputs, outputs = weights.shape[1] - 1, weights.shape[2]
     values, products = scratch[0], scratch[1]
     groups = -(-steps // (STEPS_A_GROUP * dilation)) * dilation
-    for first in range(0, groups, TILE_ROWS):
-        rows = min(TILE_ROWS, groups - first)
-        for row in range(rows):
-            time = _start_of(first + row, dilation)
-            for channel in range(0, inputs - 1, LANES):
-                tile = start_tile(splat(0))
-                for tap in range(TILE_ROWS):
-                    tile = add_to_tile(tile, load(source, (time + (tap - 1) * dilation, channel)), _TO_POINTS, (0, tap))
-                for point in range(TILE_ROWS):
-                    store(values, (point, row, channel), tile[point])
-        for point in range(TILE_ROWS):
-            _multiply(values[point], weights[point], products[point])
-        for row in range(rows):
-            time = _start_of(first + row, dilation)
-            for channel in range(0, outputs, LANES):
-                tile = start_tile(splat(0))
-                for point in range(TILE_ROWS):
-                    tile = add_to_tile(tile, load(products, (point, row, channel)), _FROM_POINTS, (0, point))
-                for member in range(STEPS_A_GROUP):
-                    place = time + member * dilation, channel
-                    if place[0] < PADDING + steps:
-                        store(out, place, maximum(tile[member], 0) + load(source, place) * skip)
+    for first in range(0, groups, POINTS):
+        together = range(first, min(first + POINTS, groups))
+        for place, group in enumerate(together):
+            before = source[_start_of(group, dilation) - dilation :]
+            _multiply(_TO_POINTS, before, POINTS, dilation, inputs, values, place)
+        for point in range(POINTS):
+            _multiply(values[point], weights[point], inputs, 1, outputs, products, point)
+        for place, group in enumerate(together):
+            _multiply(_FROM_POINTS, products[place], POINTS, 1, outputs, values, 0)
+            time = _start_of(group, dilation)
+            for member in range(STEPS_A_GROUP):
+                if time < PADDING + steps:
+                    for channel in range(0, outputs, LANES):
+                        total = load(values, (member, 0, channel)) + load(weights, (0, inputs, channel))
+                        store(out, (time, channel), maximum(total, 0) + load(source, (time, channel)) * skip)
+                time += dilation
 
 
 @inlined
@@ -114,18 +85,18 @@ def _start_of(group: int, dilation: int) -> int:
 
 
 @inlined
-def _multiply(values: ndarray, weights: ndarray, out: ndarray) -> None:
-    """out = values @ weights[:-1] + weights[-1], for one tile of rows."""
-    inputs = len(weights) - 1
-    for column in range(0, weights.shape[1], _CHANNELS_AT_ONCE):
-        tile = start_tile(_load_channels(weights, (inputs, column)))
-        for channel in range(inputs):
-            tile = add_to_tile(tile, _load_channels(weights, (channel, column)), values, (0, channel))
-        store_tile(out, (0, column), tile)
+def _multiply(left: ndarray, right: ndarray, count: int, stride: int, width: int, out: ndarray, place: int) -> None:
+    """out[:, place, :width] = left[:, :count] @ right[::stride][:count, :width], where `left` has one tile of rows."""
+    for column in range(0, width, _WIDTH):
+        tile = start_tile(_load_channels(_ZEROS, (0,)))
+        for term in range(count):
+            tile = add_to_tile(tile, _load_channels(right, (term * stride, column)), left, (0, term))
+        for row, total in enumerate(tile):
+            store(out, (row, place, column), total)
 
 
 @compiled
-def mark_speech(logits: ndarray, likely: float, certain: float, first: float, shift: float, out: ndarray) -> int:
+def mark_speech(logits: ndarray, certain: float, likely: float, first: float, shift: float, out: ndarray) -> int:
     """Mark the frames in runs of logits above `likely` that somewhere pass `certain`, and return their number.
 
     Frame t lies in the step `first + t * shift`, or in the last.

@@ -7,11 +7,12 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
 from itertools import chain
+from operator import attrgetter
 
 import numpy as np
 
 from dellk.augmentation import forget_recordings, perturbed
-from dellk.corpus.grouping import grouped
+from dellk.corpus.grouping import grouped, in_turns
 from dellk.errors import DellkError, naming
 from dellk.io.audio import open_recording
 from dellk.io.kaldi.specifiers import parse_read
@@ -28,6 +29,7 @@ Compute = Callable[[str, Iterable[np.ndarray], float], list[np.ndarray]]  # take
 Finish = Callable[[list[list[np.ndarray]]], list[list[np.ndarray]]]  # takes what `Compute` gave for some utterances
 Outcome = tuple[str, list[np.ndarray] | DellkError]
 
+_START = attrgetter("start")
 _TASK_BYTES, _TASK_FILES = 1 << 21, 64  # of audio files
 _MIN_TASKS = 16  # for each worker, so that they all end at about the same time
 _BATCH_BYTES = 1 << 22
@@ -100,7 +102,7 @@ def _computed(
     compute: Compute, group: list[Utterance], channel: int | None, perturb: PerturbSettings
 ) -> Iterator[Outcome]:
     """The outcomes of one recording's utterances. If the recording fails as a whole, each gets a later one."""
-    by_start = sorted(group, key=lambda utterance: utterance.start)
+    by_start = sorted(group, key=_START)
     next_starts = [utterance.start for utterance in by_start[1:]] + [math.inf]
     try:
         with open_recording(group[0].source) as recording:
@@ -151,11 +153,7 @@ def _spread(utterances: list[Utterance], limit: int) -> list[Utterance]:
     groups = _by_source(utterances)
     if len(groups) > limit:
         groups = [groups[turn * len(groups) // limit] for turn in range(limit)]
-    turns = {}
-    for group in groups:
-        for turn, utterance in enumerate(sorted(group, key=lambda utterance: utterance.start)):
-            turns[utterance] = turn
-    chosen = set(sorted(turns, key=turns.__getitem__)[:limit])
+    chosen = set(in_turns(sorted(group, key=_START) for group in groups)[:limit])
     return [utterance for utterance in utterances if utterance in chosen]
 
 

@@ -91,10 +91,9 @@ def check_speech_detector(random):
         return np.maximum(weights[:, :-1] @ taps.reshape(-1, values.shape[1]) + weights[:, -1:], 0)
 
     powers, stored = np.exp(random.uniform(-20, 0, (65, 80)) + random.uniform(-9, 0, 80)), np.load(vad.WEIGHTS)
-    powers[:, 75:] = powers[:, 74:75]  # as `Spectra.energies` fills its last vector
     loudest = maximum_filter1d(powers[:64, :75].sum(axis=0), 65)
     hidden = convolved(np.log(powers[:64, :75] / loudest + 1e-7) / 4 + 2, stored["first"], 1)
-    for weights, dilation in zip(stored["residual"], vad.DILATIONS, strict=True):
+    for weights, dilation in zip(stored["residual"], (1, 2, 4, 8, 16), strict=True):
         hidden += convolved(hidden, weights, dilation)
     logits = vad.logits(vad.network_input(powers.astype("f4"), 75), 75)
     np.testing.assert_allclose(logits, stored["last"][:-1] @ hidden + stored["last"][-1], 1e-4, 1e-3)
