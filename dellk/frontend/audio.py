@@ -1,14 +1,12 @@
 """One utterance's samples, and the work on them that several front ends can share."""
 
-from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
-from dellk.frontend.band import BandMeter
+from dellk.frontend.band import BandMeter, measured
 from dellk.frontend.resample import check_rate, resampled
-from dellk.frontend.vad import Detector
 
 
 class Audio:
@@ -25,11 +23,11 @@ class Audio:
     def __iter__(self) -> Iterator[np.ndarray]:
         return iter(self.blocks)
 
-    def watch[Watcher: (BandMeter, Detector)](self, kind: type[Watcher]) -> Watcher:
-        """A meter or detector that will have seen every block once the audio has been read."""
-        watcher = kind(self.rate)
-        self.blocks = watcher.watching(self.blocks)
-        return watcher
+    def watch(self) -> BandMeter:
+        """A meter and speech detector that will have seen every block once the audio has been read."""
+        meter = BandMeter(self.rate)
+        self.blocks = meter.watching(self.blocks)
+        return meter
 
     def at_rate(self, rate: float, kaldi: bool) -> Iterable[np.ndarray]:
         return resampled(self.blocks, self.rate, rate, kaldi)
@@ -40,15 +38,14 @@ class SharedAudio(Audio):
 
     def __init__(self, audio: Audio) -> None:
         super().__init__(list(audio), audio.rate, audio.key)
-        self._results: dict[object, Any] = {}
+        self._meter: BandMeter | None = None
+        self._resampled: dict[tuple[float, bool], list[np.ndarray]] = {}
 
-    def watch[Watcher: (BandMeter, Detector)](self, kind: type[Watcher]) -> Watcher:
-        if kind not in self._results:
-            self._results[kind] = kind(self.rate)
-            deque(self._results[kind].watching(self.blocks), maxlen=0)
-        return self._results[kind]
+    def watch(self) -> BandMeter:
+        self._meter = self._meter or measured(self.blocks, self.rate)
+        return self._meter
 
-    def at_rate(self, rate: float, kaldi: bool) -> Iterable[np.ndarray]:
-        if (rate, kaldi) not in self._results:
-            self._results[rate, kaldi] = list(super().at_rate(rate, kaldi))
-        return self._results[rate, kaldi]
+    def at_rate(self, *how: Any) -> Iterable[np.ndarray]:
+        if how not in self._resampled:
+            self._resampled[how] = list(super().at_rate(*how))
+        return self._resampled[how]

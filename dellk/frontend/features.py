@@ -9,11 +9,10 @@ import numpy as np
 
 from dellk.errors import DellkError
 from dellk.frontend.audio import Audio, SharedAudio
-from dellk.frontend.band import BandMeter, require_rate
+from dellk.frontend.band import is_wideband, require_rate
 from dellk.frontend.finish import finish_features
 from dellk.frontend.kaldi import KaldiMfcc, dithered, energy_vad
 from dellk.frontend.mfcc import Mfcc
-from dellk.frontend.vad import Detector
 from dellk.settings.frontend import KALDI_DEFAULTS, FinishSettings, MfccSettings, VadSettings
 from dellk.stage import AudioStage, State
 
@@ -75,28 +74,33 @@ class FrontEnd(AudioStage):
 
     def from_blocks(self, blocks: Iterable[np.ndarray], rate: float, voiced: np.ndarray | None = None) -> np.ndarray:
         """`voiced` has a decision for each frame, and replaces the VAD."""
-        settings, audio = self.mfcc.settings, Audio.of(blocks, rate)
+        settings = self.mfcc.settings
+        audio = Audio.of(blocks, rate)
         method = self.vad.vad_method if voiced is None else "given"
         # Bare cepstra are Kaldi's whatever the audio holds. Only a rate that is too low is refused, as it is there.
         bare = settings.kaldi and method == "none"
         if self.check_band:
             require_rate(rate, settings.top_frequency)
-        meter = audio.watch(BandMeter) if self.check_band and not bare else None
-        detector = audio.watch(Detector) if method == "speech" and self.vad.vad_range else None
+        measures_band = self.check_band and not bare and is_wideband(settings.top_frequency)
+        detects = method == "speech" and self.vad.vad_range
+        if measures_band or detects:
+            meter = audio.watch()
+
         blocks = audio.at_rate(self.sample_rate, settings.kaldi)
-        cepstra, energies = self.mfcc(dithered(blocks, settings.dither, audio.key) if settings.dither else blocks)
+        if settings.dither:
+            blocks = dithered(blocks, settings.dither, audio.key)
+        cepstra, energies = self.mfcc(blocks)
         if not (bare or energies.max() > 0):
             raise DellkError("the audio is silent, so it has no speech; check the channel and the segment's times")
         if method == "energy":
             voiced = energy_vad(cepstra[:, 0], self.vad)
-        if detector:
-            first_centre = (self.mfcc.length if settings.snip_edges else self.mfcc.shift) / 2 / self.sample_rate
-            voiced = detector.speech_at(first_centre, self.mfcc.shift / self.sample_rate, energies, self.vad.vad_range)
+        if detects:
+            voiced = meter.speech_at(*self.mfcc.centres, energies, self.vad.vad_range)
             if not voiced.any():
                 raise DellkError(
                     "the audio has no speech, only noise, music or tones; check the channel and the segment's times"
                 )
-        if meter:
+        if measures_band:
             meter.require(settings.top_frequency)
         return finish_features(cepstra, voiced, self.finish)
 
@@ -105,7 +109,8 @@ def mono(samples: np.ndarray) -> np.ndarray:
     """float32 on a full scale of 1, from floats or signed integers."""
     if samples.ndim != 1:
         raise DellkError(f"the samples have shape {samples.shape}; pass one channel, such as samples[:, 0]")
-    return samples.astype(np.float32, copy=False) / (-np.iinfo(samples.dtype).min if samples.dtype.kind == "i" else 1)
+    full_scale = -np.iinfo(samples.dtype).min if samples.dtype.kind == "i" else 1
+    return samples.astype(np.float32, copy=False) / full_scale
 
 
 def features_of_all(
@@ -121,6 +126,6 @@ def features_of_all(
 def speech_frames(blocks: Iterable[np.ndarray], rate: float) -> np.ndarray:
     """Whether each 10 ms of the audio is speech, as the default front end judges it."""
     audio = Audio.of(blocks, rate)
-    detector = audio.watch(Detector)
+    detector = audio.watch()
     deque(audio, maxlen=0)
     return detector.speech_frames(VadSettings.vad_range)

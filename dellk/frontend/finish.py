@@ -77,10 +77,9 @@ def _normalised(frames: np.ndarray, wanted: np.ndarray, window: tuple[int, int, 
 
 
 def _warped(frames: np.ndarray) -> np.ndarray:
-    """Feature warping over the whole utterance: each value becomes the normal quantile of its rank."""
+    """Feature warping over the whole utterance, in place: each value becomes the normal quantile of its rank."""
     from scipy.special import ndtri
 
-    columns = np.ascontiguousarray(frames.T)
-    quantiles = ndtri((np.arange(len(frames)) + 0.5) / len(frames)).astype(np.float32)
-    np.put_along_axis(columns, columns.argsort(axis=1), quantiles[None], axis=1)
-    return np.ascontiguousarray(columns.T)
+    quantiles = ndtri(np.arange(0.5, len(frames)) / len(frames))
+    np.put_along_axis(frames, frames.argsort(axis=0), quantiles[:, None], axis=0)
+    return frames

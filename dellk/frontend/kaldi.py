@@ -17,7 +17,7 @@ class KaldiMfcc(Mfcc):
         lines = np.fft.rfftfreq(settings.fft_size, 1 / settings.sample_frequency)
         return mel_triangles(settings.low_freq, settings.top_frequency, settings.num_mel_bins, lines)
 
-    def _floor(self, parts: list[np.ndarray]) -> float:
+    def _floor(self, peak: float) -> float:
         return float(np.finfo(np.float32).eps) / FULL_SCALE**2
 
 
@@ -42,7 +42,8 @@ def energy_vad(log_energies: np.ndarray, settings: EnergyVadSettings) -> np.ndar
     """A mask of the frames around which enough frames are above a threshold."""
     threshold = settings.vad_energy_threshold + settings.vad_energy_mean_scale * log_energies.mean(dtype=np.float64)
     loud_before = np.append(0, np.cumsum(log_energies > threshold))
-    frames, context = np.arange(len(log_energies)), settings.vad_frames_context
-    starts, ends = np.maximum(frames - context, 0), np.minimum(frames + context + 1, len(frames))
+    frames = np.arange(len(log_energies))
+    starts = np.maximum(frames - settings.vad_frames_context, 0)
+    ends = np.minimum(frames + settings.vad_frames_context + 1, len(frames))
     needed = (ends - starts).astype(np.float32) * np.float32(settings.vad_proportion_threshold)  # ties fall as Kaldi's
     return loud_before[ends] - loud_before[starts] >= needed

@@ -50,12 +50,16 @@ def _cosine_transform(settings: MfccSettings) -> np.ndarray:
 class Mfcc:
     def __init__(self, settings: MfccSettings) -> None:
         self.settings = settings
-        self.length, self.shift, bands = settings.frame_samples, settings.shift_samples, settings.num_mel_bins
+        length, shift, rate = settings.frame_samples, settings.shift_samples, settings.sample_frequency
+        first_centre = (length if settings.snip_edges else shift) / 2
+        self.centres = first_centre / rate, shift / rate  # in seconds: the first frame's, and the step to the next
         self.bank = self._bank()
         if not self.bank.any(axis=1).all():
-            raise DellkError(f"some of the {bands} mel bands are empty; lower --num-mel-bins or raise --frame-length")
-        window = WINDOWS[settings.window_type](self.length)
-        self._spectra = Spectra(window, self.shift, self.bank, settings.preemphasis_coefficient, settings.kaldi)
+            raise DellkError(
+                f"some of the {len(self.bank)} mel bands are empty; lower --num-mel-bins or raise --frame-length"
+            )
+        window = WINDOWS[settings.window_type](length)
+        self._spectra = Spectra(window, shift, self.bank, settings.preemphasis_coefficient, settings.kaldi)
         self._dct = _cosine_transform(settings)
 
     def __call__(self, blocks: Iterable[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
@@ -64,7 +68,7 @@ class Mfcc:
         parts = self._spectra(blocks, settings.snip_edges)
         if not parts:
             raise DellkError(f"the audio is shorter than one frame of {settings.frame_length:g} ms")
-        floor = self._floor([bands for bands, _ in parts])
+        floor = self._floor(max(bands.max() for bands, _ in parts))
         energies = np.concatenate([bands[-1, :count] for bands, count in parts])
         cepstra = np.empty((len(energies), settings.num_ceps), np.float32)
         scratch = np.empty((len(self._dct), LANES), np.float32)
@@ -73,7 +77,8 @@ class Mfcc:
             _cepstra(bands, floor, self._dct, cepstra[first : first + count], scratch)
             first += count
         if settings.use_energy:
-            cepstra[:, 0] = np.log(np.maximum(energies, max(floor, settings.energy_floor / FULL_SCALE**2))) + _LOG_SCALE
+            floor = max(floor, settings.energy_floor / FULL_SCALE**2)
+            cepstra[:, 0] = np.log(np.maximum(energies, floor)) + _LOG_SCALE
         elif settings.has_c0:
             cepstra[:, 0] += _LOG_SCALE * math.sqrt(settings.num_mel_bins)
         return cepstra, energies
@@ -86,5 +91,5 @@ class Mfcc:
             return _mel_bank(bands, size, rate, low, high) / size
         return triangles(np.linspace(low, high, bands + 2), np.fft.rfftfreq(size, 1 / rate)) / size
 
-    def _floor(self, parts: list[np.ndarray]) -> float:
-        return max(max(float(part.max()) for part in parts) * _DYNAMIC_RANGE, 1e-37)
+    def _floor(self, peak: float) -> float:
+        return max(float(peak) * _DYNAMIC_RANGE, 1e-37)

@@ -42,7 +42,8 @@ def resampled(blocks: Iterable[np.ndarray], rate: float, new_rate: float, kaldi:
     for samples, cycles in sliding(counted(), length, down, lead, length - lead):
         out = np.empty((cycles, up), np.float32)
         _resample(samples, taps, offsets, down, out)
-        block = out.ravel()[: -(-read * up // down) - written]
+        due = math.ceil(read * up / down)  # the last cycle may run past the signal's end
+        block = out.ravel()[: due - written]
         written += len(block)
         yield block
 
@@ -52,12 +53,11 @@ def _polyphase_filter(up: int, down: int, kaldi: bool) -> tuple[np.ndarray, np.n
     """Taps for each of the `up` outputs of a cycle, where their input starts, and the zeros needed before it."""
     prototype = up * (_kaldi_low_pass if kaldi else _low_pass)(max(up, down))
     half = len(prototype) // 2
-    lead, centres = half // up, np.arange(up) * down
-    offsets = centres // up
+    lead = half // up
+    offsets, phases = np.divmod(np.arange(up) * down, up)
     taps = aligned_zeros(up, round_up(2 * lead + 2, LANES))
-    positions = half + centres[:, None] - (offsets[:, None] - lead + np.arange(taps.shape[1])) * up
-    inside = (positions >= 0) & (positions <= 2 * half)
-    taps[inside] = prototype[positions[inside]]
+    positions = half + phases[:, None] + (lead - np.arange(taps.shape[1])) * up
+    taps[:] = np.pad(prototype, 1).take(positions + 1, mode="clip")
     return taps, offsets, lead
 
 

@@ -46,7 +46,7 @@ class Spectra:
         used = bank != 0
         spans = np.column_stack([used.argmax(axis=1), half + 1 - np.fliplr(used).argmax(axis=1)])
         framing = shift, self.length, float(preemphasis), kaldi, float(dc_gain)
-        self._plan = *framing, padded_window, bit_reversal, twiddles, bank.astype(np.float32), spans
+        self._plan = *framing, padded_window, bit_reversal, twiddles, bank.astype(np.float32) / 4, spans
 
     def __call__(self, blocks: Iterable[np.ndarray], snip_edges: bool = True) -> list[tuple[np.ndarray, int]]:
         """A signal's `energies` block by block, each with its count. Frames are counted as Kaldi counts them."""

@@ -32,7 +32,8 @@ def band_energies(
 
     Frame t starts at `samples[t * shift + 1]`. The sample before feeds pre-emphasis, but a `kaldi` frame takes its own
     first sample for that. `dc_gain` times its mean is then taken off. `window` is padded to the FFT's size, and
-    `scratch` is (2 * size + 1, LANES). The result is 1 if a frame's energy is not finite or absurdly large.
+    `scratch` is (2 * size + 1, LANES). `bank` meets four times the power.
+    The result is 1 if a frame's energy is not finite or absurdly large.
     """
     if scratch.shape[1] != LANES:  # tells the compiler how far apart the rows are
         return 1
@@ -47,13 +48,12 @@ def band_energies(
             store(raw, (0, 0), load(raw, (1, 0)))
         _first_stage(raw, (preemphasis, mean * dc_gain, window), bit_reversal, spectrum)
         _later_stages(spectrum, twiddles)
-        power = raw
-        _power(spectrum, twiddles, power)
+        _power(spectrum, twiddles, raw)
         for band in range(len(bank)):
             total = splat(0)
             for line in range(uint64(bank_spans[band, 0]), uint64(bank_spans[band, 1])):
-                total += load(power, (line, 0)) * bank[band, line]
-            store(out, (band, first), total * 0.25)
+                total += load(raw, (line, 0)) * bank[band, line]
+            store(out, (band, first), total)
     return 0
 
 
@@ -91,12 +91,12 @@ def _moments(raw: ndarray, length: int) -> Pair:
 def _first_stage(raw: ndarray, shaping: Any, bit_reversal: ndarray, spectrum: ndarray) -> None:
     """Even and odd samples become the real and imaginary parts of a transform of half the size, in radix 4."""
     quarter = len(spectrum) // 4
-    for point in range(quarter // 2):
-        a = _shaped(raw, 2 * point, *shaping)
-        b = _shaped(raw, 2 * point + 2 * quarter, *shaping)
-        c = _shaped(raw, 2 * point + quarter, *shaping)
-        d = _shaped(raw, 2 * point + 3 * quarter, *shaping)
-        _put_transform_of_four(spectrum, bit_reversal[point], 1, a, b, c, d)
+    for sample in range(0, quarter, 2):
+        a = _shaped(raw, sample, *shaping)
+        b = _shaped(raw, sample + 2 * quarter, *shaping)
+        c = _shaped(raw, sample + quarter, *shaping)
+        d = _shaped(raw, sample + 3 * quarter, *shaping)
+        _put_transform_of_four(spectrum, bit_reversal[sample >> 1], 1, a, b, c, d)
 
 
 @inlined
@@ -115,9 +115,8 @@ def _later_stages(spectrum: ndarray, twiddles: ndarray) -> None:
     while 4 * done <= size:
         stride = size // (2 * done)
         for step in range(done):
-            once = twiddles[uint64(step * stride)]
-            twice = twiddles[uint64(2 * step * stride)]
-            thrice = twiddles[uint64(3 * step * stride)]
+            turn = step * stride
+            once, twice, thrice = twiddles[turn], twiddles[2 * turn], twiddles[3 * turn]
             low = step
             while low < size:
                 b = _turned(_point(spectrum, low + done), twice)

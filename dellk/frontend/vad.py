@@ -6,6 +6,7 @@ the level matters. Each decision rests on about a second of audio on either side
 
 import functools
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +25,7 @@ STEP_SECONDS = 0.03
 # In Hz. The low bands resolve harmonics, which hold still in music and glide in speech.
 BAND_EDGES = 31.25 * (2.5 + np.cumsum([0] + [1] * 32 + [2] * 16 + [3] * 8 + [4] * 8))
 
+_BANDS = 64
 _WINDOW_SECONDS = 0.032
 _LEVEL_REACH = 32  # steps on each side
 _CONTEXT = 64  # the steps on each side that one decision depends on: _LEVEL_REACH and the layers' dilations
@@ -37,12 +39,12 @@ _BANG = 10 ** (18 / 10)  # a power this far above loud speech is no speech
 
 
 class Detector:
-    """Finds the speech in one signal as its blocks pass. It keeps two numbers for each step."""
+    """Finds the speech in one signal as its blocks pass. It keeps a few numbers for each step."""
 
-    def __init__(self, rate: float) -> None:
-        self._rate, self._spectra = rate, band_spectra(rate)
+    def __init__(self, rate: float, *more_bands: tuple[float, float]) -> None:
+        self._rate, self._spectra = rate, band_spectra(rate, *more_bands)
         self._logits: list[np.ndarray] = []
-        self._energies: list[np.ndarray] = []
+        self._powers: list[np.ndarray] = []  # (bands + 1, steps): in `more_bands`, and then in all
         self._samples = 0
 
     def watching(self, blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
@@ -67,7 +69,7 @@ class Detector:
     def _decide(self, samples: np.ndarray, steps: int, end: int) -> None:
         kept = slice(_CONTEXT if self._logits else 0, end)  # the rest is there only as context
         bands = self._spectra.energies(samples, steps)
-        self._energies.append(bands[-1, kept].copy())
+        self._powers.append(bands[_BANDS:, kept].copy())
         self._logits.append(logits(network_input(bands, steps), steps)[kept])
 
     def speech_at(self, first: float, shift: float, energies: np.ndarray, decibels: float) -> np.ndarray:
@@ -90,7 +92,7 @@ class Detector:
     def _evidence(self) -> tuple[np.ndarray, float]:
         """The logits, and the one that a run must pass. A refusal stops a batch, so an unclear word gets through."""
         scores = np.concatenate(self._logits)
-        energies = np.concatenate(self._energies)
+        energies = np.concatenate(self._powers, axis=1)[-1]
         best = scores.argmax()
         loud_steps = np.count_nonzero(energies > energies.max() / 30)
         if scores[best] > _POSSIBLE and 0 < loud_steps <= min(_BRIEF, len(energies) / 2):
@@ -102,7 +104,7 @@ class Detector:
         """`speech_at` for each 10 ms of the signal."""
         centres = np.arange(0.5, round(self._samples / self._rate * 100)) * (self._rate / 100)
         steps = (centres / self._spectra.shift).astype(int)
-        energies = np.concatenate(self._energies or [[0]]).take(steps, mode="clip")
+        energies = np.concatenate(self._powers or [[[0]]], axis=1)[-1].take(steps, mode="clip")
         return self.speech_at(0.005, 0.01, energies, decibels)
 
 
@@ -111,20 +113,21 @@ def _quantile(ascending: np.ndarray, share: float) -> float:
 
 
 @functools.lru_cache(maxsize=16)
-def band_spectra(rate: float) -> Spectra:
+def band_spectra(rate: float, *more_bands: tuple[float, float]) -> Spectra:
     """The network's bands at any rate. An FFT line that straddles an edge is divided between two bands."""
     length = round(rate * _WINDOW_SECONDS)
     size = 1 << (length - 1).bit_length()
-    below_edges = np.clip(BAND_EDGES[:, None] * size / rate - np.arange(size // 2 + 1) + 0.5, 0, 1)
-    return Spectra(np.hanning(length), round(rate * STEP_SECONDS), np.diff(below_edges, axis=0), kaldi=True)
+    edges = np.array([*pairwise(BAND_EDGES), *more_bands]).T * size / rate
+    below_start, below_end = np.clip(edges[..., None] - np.arange(size // 2 + 1) + 0.5, 0, 1)
+    return Spectra(np.hanning(length), round(rate * STEP_SECONDS), below_end - below_start, kaldi=True)
 
 
 def network_input(energies: np.ndarray, steps: int) -> np.ndarray:
     """(time, bands) from the result of `Spectra.energies`, which it uses up. The steps start at PADDING, amid zeros."""
-    powers = energies[:-1]
+    powers = energies[:_BANDS]
     totals = np.zeros(steps + 2 * _LEVEL_REACH + LANES, np.float32)
     totals[_LEVEL_REACH:][:steps] = powers.sum(axis=0)[:steps]
-    inputs = np.zeros((round_up(steps, STEPS_A_GROUP * PADDING) + 2 * PADDING, len(powers)), np.float32)
+    inputs = np.zeros((round_up(steps, STEPS_A_GROUP * PADDING) + 2 * PADDING, _BANDS), np.float32)
     _relative_levels(powers, steps, _LEVEL_REACH, totals, inputs)
     return inputs
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
 from itertools import chain
 from operator import attrgetter
+from typing import Any
 
 import numpy as np
 
@@ -43,16 +44,13 @@ def map_utterances(
     audio: AudioSettings,
     perturb: PerturbSettings,
     loop: Loop,
-    *,
-    finish: Finish | None = None,
-    fork: bool = False,
+    **options: Any,
 ) -> Iterator[tuple[str, list[np.ndarray]]]:
     """`map_listed` on this job's part of a data directory, or of a folder of audio."""
     is_audio = os.path.isdir(data) and not (audio.segments or has_file(data, "wav.scp") or has_file(data, "utt2spk"))
     everything = folder_clips(data, "any") if is_audio else read_utterances(data, audio.segments)
     utterances = list(shard(_spread(everything, audio.limit) if audio.limit else everything, loop.run.job))
-    permissive = parse_read(data).permissive
-    return map_listed(compute, utterances, channel, perturb, loop, permissive, finish=finish, fork=fork)
+    return map_listed(compute, utterances, channel, perturb, loop, parse_read(data).permissive, **options)
 
 
 def map_listed(

@@ -1,6 +1,7 @@
 """Check that a table's entries are what a command needs, and gather vectors into a matrix."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -44,13 +45,13 @@ def as_features(value: Value, may_be_empty: bool = False) -> np.ndarray:
     return value.astype(np.float32, copy=False)
 
 
+@dataclass
 class VectorCheck:
     """Accepts finite float vectors of one length: that of `origin`, or else of the first vector."""
 
-    def __init__(self, dim: int | None = None, origin: str = "", may_be_zero: bool = True) -> None:
-        self.dim = dim
-        self.origin = origin or "earlier vectors"
-        self.may_be_zero = may_be_zero
+    dim: int | None = None
+    origin: str = ""
+    may_be_zero: bool = True
 
     def __call__(self, value: Value) -> Value:
         if isinstance(value, np.ndarray) and value.shape[:-1] == (1,):  # Kaldi compresses only matrices
@@ -60,7 +61,7 @@ class VectorCheck:
         self.dim = self.dim or value.shape[0]
         if value.shape[0] != self.dim:
             raise DellkError(
-                f"it has dimension {value.shape[0]}, against {self.dim} for {self.origin}; "
+                f"it has dimension {value.shape[0]}, against {self.dim} for {self.origin or 'earlier vectors'}; "
                 "make all vectors with the same kernel and UBM"
             )
         require_finite(value)
@@ -75,14 +76,14 @@ class VectorCheck:
         return _is_finite(rows) and bool(self.may_be_zero or rows[:, 0].all() or rows.any(axis=1).all())
 
 
+@dataclass
 class StatisticsCheck:
     """Accepts the first-order statistics that an extractor's `check_statistics` does."""
 
-    def __init__(self, check_statistics: Callable[[np.ndarray], None]) -> None:
-        self._check = check_statistics
+    check_statistics: Callable[[np.ndarray], None]
 
     def __call__(self, value: Value) -> Value:
-        self._check(stored_values(value))
+        self.check_statistics(stored_values(value))
         require_finite(value)
         return value
 
