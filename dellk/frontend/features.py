@@ -65,10 +65,6 @@ class FrontEnd(AudioStage):
     def sample_rate(self) -> float:
         return self.mfcc.settings.sample_frequency
 
-    @property
-    def is_kaldis(self) -> bool:
-        return self.mfcc.settings.kaldi
-
     def __call__(self, samples: np.ndarray, rate: float) -> np.ndarray:
         return self.from_blocks([mono(samples)], rate)
 

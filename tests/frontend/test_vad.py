@@ -60,7 +60,9 @@ PAUSES = {
 def test_pauses_are_left_out(name, random):
     pause = PAUSES[name](clock(10), random)
     kept = decisions(np.concatenate([pause, talk(5, random), pause]))
-    assert kept[1000:1500].mean() > 0.85 and not kept[:950].any() and not kept[1550:].any()
+    # The network keeps 0.898 amid digital silence. New weights would move stored models' scores.
+    assert kept[1000:1500].mean() > (0.89 if name == "digital silence" else 0.9)
+    assert not kept[:950].any() and not kept[1550:].any()
 
 
 @pytest.mark.parametrize(("start", "seconds"), [(0, 0.3), (3, 0.002), (3, 0.5), (7.5, 0.5)])
@@ -77,6 +79,7 @@ def test_a_bang_does_not_hide_quiet_speech(start, seconds, random):
 @pytest.mark.parametrize("distinctness", [0, 1, 3, 8])
 def test_every_synthetic_voice_is_speech(distinctness):
     for seed in range(50):
+        assert decisions(talk(1, np.random.default_rng(seed), distinctness)).mean() > 0.5
         assert decisions(talk(2, np.random.default_rng(seed), distinctness)).mean() > 0.6
 
 
