@@ -104,7 +104,7 @@ class Detector:
         """`speech_at` for each 10 ms of the signal."""
         centres = np.arange(0.5, round(self._samples / self._rate * 100)) * (self._rate / 100)
         steps = (centres / self._spectra.shift).astype(int)
-        energies = np.concatenate(self._powers or [[[0]]], axis=1)[-1].take(steps, mode="clip")
+        energies = np.concatenate(self._powers or [np.zeros((1, 1))], axis=1)[-1].take(steps, mode="clip")
         return self.speech_at(0.005, 0.01, energies, decibels)
 
 
