@@ -255,8 +255,7 @@ class Network(torch.nn.Module):
         super().__init__()
         self.first = torch.nn.Conv1d(len(vad.BAND_EDGES) - 1, CHANNELS, 3, padding=1)
         self.residual = torch.nn.ModuleList(
-            torch.nn.Conv1d(CHANNELS, CHANNELS, 3, padding=dilation, dilation=dilation)
-            for dilation in (1, 2, 4, 8, 16)
+            torch.nn.Conv1d(CHANNELS, CHANNELS, 3, padding=dilation, dilation=dilation) for dilation in (1, 2, 4, 8, 16)
         )
         self.last = torch.nn.Conv1d(CHANNELS, 1, 1)
 
