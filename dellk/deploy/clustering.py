@@ -2,7 +2,7 @@
 
 import numpy as np
 
-SAME_VOICE = 0.8  # the likeness above which two groups of windows are one voice
+SAME_VOICE = 0.85  # the likeness above which two groups of windows are one voice
 _GROUP_CUT = 0.3  # of the usual cosine between a window and its nearest neighbour
 _ONE_VOICE = 0.7  # the mean cosine within a voice, as a fraction of the same
 

@@ -67,13 +67,13 @@ class Timeline:
         spans = _windows(speech_frames([samples], rate)) / FRAMES_PER_SECOND
         if not len(spans):
             return
-        verifier, seconds = self.verifier, len(samples) / rate
+        verifier = self.verifier
         windows = window_vectors(verifier, samples, rate, spans, self.threads)
         groups = voices_among(windows, spans, _MIN_WINDOWS, SAME_VOICE)
         if verifier.calibration and not verifier.network:
             with suppress(DellkError):  # a voice that stays split is still named
-                groups = merged_by_trial(verifier, samples, rate, frame_labels(windows, spans, groups, seconds), groups)
-        labels = frame_labels(windows, spans, groups, seconds)
+                groups = merged_by_trial(verifier, samples, rate, frame_labels(windows, spans, groups), groups)
+        labels = frame_labels(windows, spans, groups)
 
         voices: dict[int, Turn] = {}
         for first, end in itertools.pairwise(np.flatnonzero(np.diff(labels, prepend=-1, append=-1)).tolist()):

@@ -42,11 +42,12 @@ def merged_by_trial(
     return clusters(_pair_ratios(system, parts), _OTHER_VOICE_LLR) @ groups[spoken]
 
 
-def frame_labels(windows: np.ndarray, spans: np.ndarray, groups: np.ndarray, seconds: float) -> np.ndarray:
+def frame_labels(windows: np.ndarray, spans: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """The closest group to each frame, or -1 if no window covers it. A window counts most at its middle."""
     cosines = windows @ unit_rows(groups @ windows).T
-    votes = np.zeros((round(seconds * FRAMES_PER_SECOND) + 1, len(groups)))
-    for (start, end), row in zip((spans * FRAMES_PER_SECOND).round().astype(int), cosines, strict=True):
+    frames = (spans * FRAMES_PER_SECOND).round().astype(int)
+    votes = np.zeros((frames.max() + FRAMES_PER_SECOND, len(groups)))  # the last frames stand for the rest
+    for (start, end), row in zip(frames, cosines, strict=True):
         votes[start:end] += np.outer(np.bartlett(end - start + 2)[1:-1], 2 + row)
     return np.where(votes.any(axis=1), votes.argmax(axis=1), -1)
 
@@ -70,10 +71,10 @@ def has_several(system: System, speech: np.ndarray) -> bool:
     groups = voices_among(windows, spans, min_windows, _MAX_LIKENESS if system.network else SAME_VOICE)
     if len(groups) > 1 and not system.network:
         try:
-            groups = merged_by_trial(system, speech, rate, frame_labels(windows, spans, groups, seconds), groups)
+            groups = merged_by_trial(system, speech, rate, frame_labels(windows, spans, groups), groups)
         except DellkError:  # an SVM may have been loaded without its background
             return False
-    return bool(np.count_nonzero(groups.sum(axis=1) >= min_windows) > 1)
+    return len(groups[groups.sum(axis=1) >= min_windows]) > 1
 
 
 def _pair_ratios(system: System, embeddings: Sequence[Embedding]) -> np.ndarray:

@@ -7,10 +7,11 @@ import shutil
 from urllib.parse import unquote
 
 import numpy as np
+import pytest
 import soundfile
 
 import dellk as api
-from support import dellk, sh, write
+from support import dellk, need, sh, shared, toy_network, write
 
 NAMES = {200: "Ann Lee", 201: "Ben"}
 TURNS = [(200, 12), (202, 12), (201, 24), (None, 6), (200, 24), (201, 12)]
@@ -83,3 +84,42 @@ def test_a_stranger_keeps_one_number_through_a_long_recording(adapted, take, mon
         gallery.enroll("Ann", [take(200, 0, 24)])
         assert [turn.stranger for turn in gallery.timeline((samples, 8000))] == [1, 2, 1]
         assert list(gallery.timeline((np.zeros(8000, "f4"), 8000))) == []
+
+
+@pytest.mark.parametrize("takes_batches", [True, False])
+def test_windows_get_the_embeddings_of_their_own_audio(take, takes_batches):
+    toy_network("toy.onnx")
+    if not takes_batches:
+        import onnx
+
+        model = onnx.load("toy.onnx")
+        model.graph.input[0].type.tensor_type.shape.dim[0].dim_value = 1
+        onnx.save(model, "toy.onnx")
+    dellk("import-network", "--maker", "3d-speaker", "toy.onnx", "toy")
+    network, (samples, _) = api.load_verifier("toy").network, take(200, 0)
+    starts = np.arange(9) / 2
+    found = network.embed_windows(samples, 16000, starts[:, None] + [0, 1], 1, threads=2)
+    expected = [network.embed(samples[int(16000 * start) :][: 16000 + 240]) for start in starts]
+    np.testing.assert_allclose(found, expected, atol=1e-3)
+
+
+def test_campplus_finds_the_voices_of_a_meeting():
+    need(os.environ.get("DELLK_CAMPPLUS"), "DELLK_CAMPPLUS does not name CAM++'s .onnx file")
+    faults, enrolled = shared("faults"), ["1995", "237", "260", "3570"]
+    dellk("import-network", "--maker", "3d-speaker", os.environ["DELLK_CAMPPLUS"], "network")
+    for name in enrolled:
+        files = sorted((shared("libri16k") / "audio" / name).iterdir())
+        first_chapter = [file for file in files if file.stem.split("-")[1] == files[0].stem.split("-")[1]]
+        dellk("enroll", "--name", name, "network", *first_chapter, "g")
+
+    def frames(rttm):
+        voices = np.full(12000, "", object)
+        for _, _, _, start, length, _, _, voice, _, _ in map(str.split, rttm.splitlines()):
+            voices[round(100 * float(start)) :][: round(100 * float(length))] = voice
+        return voices
+
+    truth = frames((faults / "meeting.rttm").read_text())
+    found = frames(dellk("identify", "--rttm", "network", "g", faults / "meeting.opus").stdout)
+    assert set(found) == {"", "unknown-1", "unknown-2", *enrolled}
+    assert np.mean((found == truth)[np.isin(truth, enrolled)]) > 0.9
+    assert np.mean(np.isin(found, enrolled) & (found != truth)) < 0.05

@@ -45,7 +45,9 @@ def heard_problems(
         if not len(speech):
             raise DellkError("it has no speech")
         (vector,) = window_vectors(system, speech, rate, np.array([[0, len(speech) / rate]]))
-        return [vector.astype(np.float32), loudness_changes(samples, rate)]
+        if not vector.any():
+            raise DellkError("the model cannot use it; dellk compare says why")
+        return [vector.astype(np.float32), loudness_changes(samples, rate).astype(np.float16)]
 
     with Loop(Run(threads, skip_failed=True)) as loop:
         results = dict(map_listed(heard, list(utterances.values()), channel, PerturbSettings(), loop))
@@ -87,7 +89,7 @@ def problems_of(utterances: list[Utterance], vectors: np.ndarray, changes: Seque
 
 def _are_copies(changes: np.ndarray, others: np.ndarray) -> bool:
     by_chance = 11 / np.sqrt(min(len(changes), len(others)))  # short clips correlate more
-    return bool(np.correlate(changes, others, "full").max() > np.clip(by_chance, 0.4, 0.9))
+    return bool(np.correlate(changes.astype(float), others, "full").max() > np.clip(by_chance, 0.4, 0.9))
 
 
 def _speaker_trials(speakers: Column, tests: list[str], vectors: np.ndarray) -> TrialTable:
