@@ -33,5 +33,5 @@ def naming(subject: object, keep: type[DellkError] | tuple[()] = ()) -> Iterator
 
 def some(names: Collection[object], limit: int = 5) -> str:
     """The first few names, and how many more there are."""
-    shown = ", ".join(str(name) for name in islice(names, limit))
+    shown = ", ".join(map(str, islice(names, limit)))
     return shown if len(names) <= limit else f"{shown} and {len(names) - limit} more"

@@ -1,6 +1,6 @@
 """Every kind of stage. A class is imported only when a file names its kind."""
 
-import importlib
+import pkgutil
 
 from dellk.errors import DellkError
 from dellk.stage import Stage, State
@@ -28,5 +28,4 @@ UNTRAINED = ("cosine", "duration", "length", "pooled")  # a command takes these 
 def build_stage(kind: str, state: State) -> Stage:
     if kind not in STAGES:
         raise DellkError(f"this dellk has no stage of the kind {kind!r}; upgrade dellk to read it")
-    module, _, name = STAGES[kind].partition(":")
-    return getattr(importlib.import_module(module), name).from_state(state)
+    return pkgutil.resolve_name(STAGES[kind]).from_state(state)

@@ -35,6 +35,8 @@ class SparseVector:
         vector[self.indices] = self.values
         return vector
 
+    toarray = dense  # SciPy's name, so that one function makes both kinds dense
+
 
 Value = np.ndarray | SparseVector
 
@@ -47,7 +49,7 @@ def stack(vectors: Sequence[Value]) -> Matrix:
     """float32 rows; sparse if all the vectors are."""
     sparse = [vector for vector in vectors if isinstance(vector, SparseVector)]
     if len(sparse) < len(vectors):
-        return np.stack([each.dense() if isinstance(each, SparseVector) else each for each in vectors], dtype="f4")
+        return np.stack(list(map(dense, vectors)), dtype="f4")
     from scipy.sparse import csr_array
 
     values = np.concatenate([vector.values for vector in sparse], dtype=np.float32)
@@ -63,8 +65,8 @@ def unstack(matrix: Matrix) -> list[Value]:
     return [SparseVector(matrix.shape[1], matrix.indices[span], matrix.data[span]) for span in spans]
 
 
-def dense(matrix: Matrix) -> np.ndarray:
-    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+def dense(value: Matrix | Value) -> np.ndarray:
+    return value if isinstance(value, np.ndarray) else value.toarray()
 
 
 def inner_products(left: Matrix, right: Matrix) -> np.ndarray:

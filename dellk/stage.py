@@ -50,7 +50,7 @@ class State:
     def fingerprint(self) -> str:
         digest = hashlib.sha256(json.dumps(self.settings, sort_keys=True).encode())
         for name in sorted(self.arrays):
-            digest.update(np.ascontiguousarray(self.arrays[name]).reshape(-1).view(np.uint8).data)
+            digest.update(np.ascontiguousarray(self.arrays[name]).data)
         return digest.hexdigest()[:16]
 
 

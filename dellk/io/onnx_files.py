@@ -5,10 +5,11 @@ import posixpath
 import shutil
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
+from urllib.parse import quote
 
 from dellk.errors import DellkError, naming, some
 from dellk.extractors.network import Network
@@ -47,7 +48,7 @@ def _from_disk(source: str) -> bytes:
     folder = os.path.dirname(source)
     with open_input(source) as file, naming(source):
         model = _parsed(file)
-        paths = sorted({os.path.join(folder, location.value) for location in _weight_locations(model)})
+        paths = {os.path.join(folder, location.value) for location in _weight_locations(model)}
         for path in paths:
             ledger.note_input(path)
         return _packed(model, folder, paths)
@@ -57,26 +58,30 @@ def _from_hub(address: str) -> bytes:
     """The hub's cache is made of links, behind which onnx refuses to read weights, so those are copied out."""
     hub = from_extra("huggingface_hub")
     with naming(address), tempfile.TemporaryDirectory(prefix="dellk-") as folder:
-        with _hub_errors():
+        try:
             uri = hub.parse_hf_uri(address)
             repository = {"repo_id": uri.id, "repo_type": uri.type, "revision": uri.revision}
             name = uri.path_in_repo
             if not name.endswith(".onnx"):
                 name = _only_network(repository, name)
-            path = hub.hf_hub_download(filename=name, **repository)
-        with open(path, "rb") as file:
-            model = _parsed(file)
-        copies: dict[str, str] = {}
-        for location in _weight_locations(model):
-            if location.value not in copies:
+            with open(hub.hf_hub_download(filename=name, **repository), "rb") as file:
+                model = _parsed(file)
+            for location in _weight_locations(model):
                 weights = posixpath.normpath(posixpath.join(posixpath.dirname(name), location.value))
                 if weights.startswith(("/", "../")):
                     raise DellkError(f"its weights {location.value} lie outside the repository; use another export")
-                with _hub_errors():
-                    path = hub.hf_hub_download(filename=weights, **repository)
-                copies[location.value] = shutil.copyfile(path, os.path.join(folder, str(len(copies))))
-            location.value = os.path.basename(copies[location.value])
-        return _packed(model, folder, list(copies.values()))
+                location.value = quote(weights, safe="")
+                copy = Path(folder, location.value)
+                if not copy.exists():
+                    shutil.copyfile(hub.hf_hub_download(filename=weights, **repository), copy)
+        except DellkError:
+            raise
+        except Exception as error:
+            raise DellkError(
+                f"it could not be fetched ({first_line(error)}); check your access and the address, which has the form "
+                f"{_HUB_PREFIX}OWNER/NAME[@REVISION]/FILE.onnx, or give a local file"
+            ) from None
+        return _packed(model, folder, Path(folder).iterdir())
 
 
 def _only_network(repository: dict[str, Any], folder: str) -> str:
@@ -95,31 +100,16 @@ def _only_network(repository: dict[str, Any], folder: str) -> str:
     return inside[0]
 
 
-@contextmanager
-def _hub_errors() -> Iterator[None]:
-    try:
-        yield
-    except DellkError:
-        raise
-    except Exception as error:
-        raise DellkError(
-            f"the hub did not serve it ({first_line(error)}); check your access and the address, which has the form "
-            f"{_HUB_PREFIX}OWNER/NAME[@REVISION]/FILE.onnx, or give a local file"
-        ) from None
-
-
 def _parsed(file: IO[bytes]) -> Any:
     content = file.read(_MAX_BYTES + 1)
     if content.startswith(b"version https://git-lfs"):
         raise DellkError("this is a Git LFS pointer, not the network; run git lfs pull")
     _check_size(len(content))
-    try:
+    with suppress(from_extra("google.protobuf.message").DecodeError):
         model = from_extra("onnx").load_model_from_string(content)
-    except from_extra("google.protobuf.message").DecodeError:
-        model = None
-    if model is None or not model.graph.node:
-        raise DellkError("this is not a whole ONNX file; export the network to ONNX, or copy the file again")
-    return model
+        if model.graph.node:
+            return model
+    raise DellkError("this is not a whole ONNX file; export the network to ONNX, or copy the file again")
 
 
 def _weight_locations(model: Any) -> list[Any]:
@@ -129,7 +119,7 @@ def _weight_locations(model: Any) -> list[Any]:
     return [entry for tensor in tensors for entry in tensor.external_data if entry.key == "location"]
 
 
-def _packed(model: Any, folder: str, weight_paths: list[str]) -> bytes:
+def _packed(model: Any, folder: str, weight_paths: Iterable[str | Path]) -> bytes:
     """The model, with the weights that it keeps in other files of `folder` moved into it."""
     onnx = from_extra("onnx")
     _check_size(model.ByteSize() + sum(os.path.getsize(path) for path in weight_paths if os.path.isfile(path)))
@@ -138,8 +128,7 @@ def _packed(model: Any, folder: str, weight_paths: list[str]) -> bytes:
     except (onnx.checker.ValidationError, OSError, ValueError) as error:
         raise DellkError(f"its weights cannot be read ({first_line(error)}); copy them beside it") from None
     _require_trained(model.graph)
-    packed: bytes = model.SerializeToString()
-    return packed
+    return model.SerializeToString()
 
 
 def _require_trained(graph: Any) -> None:

@@ -10,11 +10,12 @@ from dellk.errors import DellkError
 
 _OPERATORS = {"|", "||", "&&", ";", "<", ">", ">>", "2>", "2>>", "2>&1"}
 _MAX_TASKS = 100_000
+_NO_PLACEHOLDER = "\0"  # no word of a command can hold it
 
 
 @dataclass(frozen=True)
 class JobArray:
-    placeholder: str | None
+    placeholder: str
     tasks: range
     log: str
     command: Sequence[str]
@@ -27,18 +28,16 @@ class JobArray:
         if len(rest) < 2 or (not span and re.match(r"\w+=", rest[0])):
             raise DellkError("expected [JOB=1:N] LOG COMMAND...")
         log, *command = rest
-        if not span:
-            return cls(None, range(1, 2), log, command)
-        placeholder, first, last = span.groups()
+        placeholder, first, last = span.groups() if span else (_NO_PLACEHOLDER, "1", "1")
         tasks = range(int(first), int(last or first) + 1)
         if not 0 < len(tasks) <= _MAX_TASKS or 0 in tasks:
-            raise DellkError(f"{span[0]} must count upwards from 1 or more, with at most {_MAX_TASKS} tasks")
+            raise DellkError(f"{words[0]} must count upwards from 1 or more, with at most {_MAX_TASKS} tasks")
         if len(tasks) > 1 and placeholder not in log:
             raise DellkError(f"the log name {log} must contain {placeholder}, or the tasks would share one log")
         return cls(placeholder, tasks, log, command)
 
     def log_of(self, task: int) -> Path:
-        return Path(self.log.replace(self.placeholder, str(task)) if self.placeholder else self.log)
+        return Path(self.log.replace(self.placeholder, str(task)))
 
     def script(self, threads: str) -> str:
         """Bash that runs task number $task, and sets $status and $log. `threads` is shell code.
@@ -47,8 +46,8 @@ class JobArray:
         """
 
         def quoted(word: str) -> str:
-            parts = word.split(self.placeholder) if self.placeholder else [word]
-            return '"$task"'.join(shlex.quote(part) if part or not word else "" for part in parts)
+            parts = word.split(self.placeholder)
+            return '"$task"'.join(map(shlex.quote, parts))
 
         command = " ".join(word if word in _OPERATORS else quoted(word) for word in self.command)
         return f"""log={quoted(self.log)}

@@ -5,6 +5,7 @@ tasks that have left none may still do so.
 """
 
 import contextlib
+import glob
 import os
 import re
 import shlex
@@ -21,6 +22,18 @@ from dellk.settings.launch import LaunchSettings
 
 _RESERVED = re.compile(r"--(array|output|chdir|wrap|wait|test-only|quiet|hold)(=|$)|-[aoDWQH]")
 _NEVER_STARTS = "DependencyNeverSatisfied"  # any other reason may pass, as when an administrator lifts a limit
+_ENDED = {
+    "BOOT_FAIL",
+    "CANCELLED",
+    "COMPLETED",
+    "DEADLINE",
+    "FAILED",
+    "NODE_FAIL",
+    "OUT_OF_MEMORY",
+    "PREEMPTED",
+    "REVOKED",
+    "TIMEOUT",
+}
 _SIGNALLED = 128  # from here up a status may be that of a task that Slurm is about to requeue
 
 
@@ -75,7 +88,7 @@ def _options(array: JobArray, settings: LaunchSettings, threads: int) -> list[st
         "cpus-per-task": threads,
         "array": f"{array.tasks[0]}-{array.tasks[-1]}{limit}",
         "job-name": Path(array.log).name.partition(".")[0],
-        "output": pattern.replace(array.placeholder, "%a") if array.placeholder else pattern,
+        "output": pattern.replace(array.placeholder, "%a"),
         "open-mode": "append",
     }
     return [f"--{name}={value}" for name, value in options.items() if value]
@@ -116,11 +129,10 @@ class _Follower:
     def _read_statuses(self) -> None:
         with contextlib.suppress(OSError):  # a file server may fail for a moment
             os.utime(self.folder)  # makes an NFS client drop its cached listing
-        with contextlib.suppress(OSError):
-            for name in filter(str.isdigit, os.listdir(self.folder)):
+        for name in glob.glob("*", root_dir=self.folder):
+            with contextlib.suppress(OSError, ValueError):
                 if int(name) in self.awaited:
-                    with contextlib.suppress(OSError):
-                        self._read_status(int(name))
+                    self._read_status(int(name))
 
     def _read_status(self, task: int) -> None:
         whole = re.fullmatch(rb"(\d+) ?(\d*)\n", (self.folder / str(task)).read_bytes())
@@ -152,7 +164,7 @@ class _Follower:
                     "wait for it or cancel it, and then run this again"
                 ) from None
             return
-        active = [task for task in self.queued if not task.has_ended]
+        active = [task for task in self.queued if task.state not in _ENDED]
         self.gone_since = None if active else self.gone_since or now
         for task in active:
             if task.reason == _NEVER_STARTS:

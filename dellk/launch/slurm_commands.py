@@ -12,8 +12,6 @@ from dellk.errors import DellkError, log
 _ANSWER_SECONDS = 120
 _FILTERS = ("SQUEUE_", "SCANCEL_", "SBATCH_WAIT=")  # variables that would hide the array, or block
 _SUBMITTED = re.compile(r"^(?:Submitted batch job )?(\d+)(?:(?:;| on cluster )(\S+))?\s*$", re.MULTILINE)
-_ENDED = {"BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED", "NODE_FAIL", "OUT_OF_MEMORY", "TIMEOUT"}
-_ENDED |= {"PREEMPTED", "REVOKED"}
 
 
 @dataclass(frozen=True)
@@ -23,10 +21,6 @@ class QueuedTask:
     task: str  # a number, or a range in brackets
     state: str
     reason: str
-
-    @property
-    def has_ended(self) -> bool:
-        return self.state in _ENDED
 
 
 @dataclass(frozen=True)

@@ -43,7 +43,7 @@ def blocks(
 
 def keyed_blocks(table: Table, check: Check, loop: Loop, max_bytes: float) -> Iterator[tuple[Sequence[str], Matrix]]:
     """This job's part of any table, even a stream. They count as done."""
-    if isinstance(table.entries, Index) and len(table.entries):
+    if isinstance(table.entries, Index) and table.entries:
         mine = np.arange(len(table.index))[shard_span(len(table.index), loop.run.job)]
         for usable, matrix in blocks(table, mine, check, loop, max_bytes):
             loop.done += len(usable)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from itertools import compress
 
 import numpy as np
@@ -28,7 +29,7 @@ class Labelled:
         self.speakers = len(numbers)
         self.loop = loop
         self._check = VectorCheck(may_be_zero=may_be_zero)
-        self._parts: list[tuple[Table, np.ndarray, np.ndarray]] = []  # the places listed, and the label of every place
+        self._parts: list[tuple[Table, np.ndarray]] = []  # each table's listed entries, and their labels
         keys = list(speaker_of)
         labels = np.array([numbers[speaker] for speaker in speaker_of.values()])
         for table in tables:
@@ -39,35 +40,35 @@ class Labelled:
             loop.fail_absent(compress(keys, ~present), table)
             label_of = np.full(len(table.index), -1)
             label_of[places[present]] = labels[present]
-            self._parts.append((table, np.flatnonzero(label_of >= 0), label_of))
-        self.labels = np.concatenate([label_of[places] for _, places, label_of in self._parts])
+            listed = label_of >= 0
+            self._parts.append((replace(table, entries=table.index[listed]), label_of[listed]))
+        self.labels = np.concatenate([own for _, own in self._parts])
 
     def load(self, rows: np.ndarray) -> tuple[Matrix, np.ndarray]:
         """The vectors with these numbers, table by table, and their speakers' numbers."""
         found = []
-        for table, places, label_of in self._parts:
-            chosen = places[rows[(rows >= 0) & (rows < len(places))]]
-            usable, vectors = load_block(table, chosen, self._check, self.loop)
+        for table, labels in self._parts:
+            usable, vectors = load_block(table, rows[(rows >= 0) & (rows < len(labels))], self._check, self.loop)
             if len(usable):
-                found.append((vectors, label_of[usable]))
-            rows = rows - len(places)  # counted from the next table's start
+                found.append((vectors, labels[usable]))
+            rows = rows - len(labels)  # counted from the next table's start
         if len(found) < 2:
             return found[0] if found else (np.zeros((0, 0), np.float32), rows[:0])
         rows_found = [vector for vectors, _ in found for vector in unstack(vectors)]
         return stack(rows_found), np.concatenate([labels for _, labels in found])
 
     def first(self) -> Value:
-        for table, places, _ in self._parts:
-            for _, vector in self.loop.values(table, self._check, table.index[places]):
+        for table, _ in self._parts:
+            for _, vector in self.loop.values(table, self._check, table.entries):
                 return vector
         self.loop.stop_if_failed()
         raise DellkError("no vector can be used; run without --skip-failed to see why")
 
     def batches(self) -> Iterator[tuple[Matrix, np.ndarray]]:
-        for table, places, label_of in self._parts:
-            for usable, vectors in blocks(table, places, self._check, self.loop, 4 * BATCH_VALUES):
+        for table, labels in self._parts:
+            for usable, vectors in blocks(table, np.arange(len(labels)), self._check, self.loop, 4 * BATCH_VALUES):
                 self.loop.done += len(usable)
-                yield vectors, label_of[usable]
+                yield vectors, labels[usable]
         self.loop.stop_if_failed()
 
 

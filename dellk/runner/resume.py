@@ -6,6 +6,7 @@ import resource
 import sys
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -32,10 +33,9 @@ def resumable(name: str, parameters: dict[str, Any], output: str, action: Callab
         return
     request = json.loads(json.dumps({"dellk": __version__, "command": name, "parameters": parameters}))
     os.makedirs(os.path.dirname(path), exist_ok=True)
-    with open(path, "a+") as file:
+    with open(path, "a") as file:
         lock(file)  # waits for a task that outlived a killed recipe
-        file.seek(0)
-        earlier = _parsed(file.read())
+        earlier = _read_stamp(path)
         is_retry = not earlier.get("repeatable", True)
         if earlier.get("request") == request and not is_retry and _is_current(earlier):
             log.info("%s is up to date", output)
@@ -43,7 +43,7 @@ def resumable(name: str, parameters: dict[str, Any], output: str, action: Callab
             return
         _rewrite(file, earlier | {"started": name})
         started = time.monotonic()
-        with ledger.tracing(ledger.Ledger(resumable=True, is_retry=is_retry)) as seen:
+        with ledger.tracing(resumable=True, is_retry=is_retry) as seen:
             action()
         files = seen.inputs | {written: ledger.state_of(written) for written in seen.outputs}
         cost = {"seconds": round(time.monotonic() - started, 2), "peak_mb": _peak_megabytes()}
@@ -72,22 +72,18 @@ def finished_steps(folder: str) -> list[FinishedStep]:
     ]
 
 
-def _read_stamp(path: str | Path | None) -> dict[str, Any]:
-    with ledger.untraced():
-        return _parsed(Path(path).read_text()) if path and os.path.isfile(path) else {}
+def _read_stamp(path: str | Path) -> dict[str, Any]:
+    """Empty if there is none, or if the step was killed while it wrote the stamp."""
+    with ledger.untraced(), suppress(OSError, ValueError, TypeError):
+        return dict(json.loads(Path(path).read_text()))
+    return {}
 
 
-def _stamp_path(output: str) -> str | None:
+def _stamp_path(output: str) -> str:
+    """Empty for a stream."""
     spec = parse_write(output)
     path = spec.scp or spec.ark
-    return None if is_output_stream(path) else hidden_beside(path.replace("{}/", ""), "stamp")  # {} is several folders
-
-
-def _parsed(text: str) -> dict[str, Any]:
-    try:
-        return dict(json.loads(text))
-    except ValueError, TypeError:  # the step was killed while it wrote the stamp
-        return {}
+    return "" if is_output_stream(path) else hidden_beside(path.replace("{}/", ""), "stamp")  # {} is several folders
 
 
 def _rewrite(file: IO[str], stamp: dict[str, Any]) -> None:

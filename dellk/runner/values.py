@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dellk.errors import BadEntry, DellkError
-from dellk.sparse import Matrix, SparseVector, Value, stack, stored_values
+from dellk.sparse import Matrix, SparseVector, Value, dense, stack, stored_values
 from dellk.stage import Extractor, Scorer
 
 _LARGEST = 1e15  # its square still fits float32
@@ -50,7 +50,7 @@ class VectorCheck:
     """Accepts finite float vectors of one length: that of `origin`, or else of the first vector."""
 
     dim: int | None = None
-    origin: str = ""
+    origin: str = "earlier vectors"
     may_be_zero: bool = True
 
     def __call__(self, value: Value) -> Value:
@@ -61,7 +61,7 @@ class VectorCheck:
         self.dim = self.dim or value.shape[0]
         if value.shape[0] != self.dim:
             raise DellkError(
-                f"it has dimension {value.shape[0]}, against {self.dim} for {self.origin or 'earlier vectors'}; "
+                f"it has dimension {value.shape[0]}, against {self.dim} for {self.origin}; "
                 "make all vectors with the same kernel and UBM"
             )
         require_finite(value)
@@ -105,7 +105,7 @@ def gather[Key](items: Iterable[tuple[Key, Value]], max_count: int) -> tuple[lis
             sparse.append(vector)
         else:
             matrix = matrix if keys else np.empty((max_count, *vector.shape), np.float32)
-            matrix[len(keys)] = vector.dense() if isinstance(vector, SparseVector) else vector
+            matrix[len(keys)] = dense(vector)
         keys.append(key)
     return keys, stack(sparse) if sparse else matrix[: len(keys)]
 

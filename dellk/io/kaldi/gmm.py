@@ -19,9 +19,9 @@ def read_kaldi_gmm(file: IO[bytes]) -> Gmm:
     parts = {}
     while (token := read_token(file)) in _PARTS:
         parts[token] = np.asarray(read(file))
-    whole = token in _CLOSINGS and parts.keys() >= set(_PARTS[1:])
     weights, scaled_means, precisions = (parts.get(token, np.zeros(0)) for token in _PARTS[1:])
-    if not (whole and scaled_means.shape == precisions.shape and precisions.ndim == 2 and precisions.size):
+    fits = scaled_means.shape == precisions.shape and precisions.ndim == 2
+    if not (token in _CLOSINGS and fits and precisions.size and weights.size):
         raise DellkError("the DiagGMM is truncated or damaged; copy it again")
     with np.errstate(all="ignore"):
         variances = 1 / precisions.astype(np.float64)

@@ -24,6 +24,6 @@ def read_htk(file: IO[bytes]) -> np.ndarray | None:
     dim = frame_bytes // dtype.itemsize
     if not kind & _COMPRESSED:
         return read_array(file, dtype, (frames, dim)).astype(np.float32)
-    gain, offset = read_array(file, np.dtype(">f4"), (2, dim))  # these count as four frames
+    gain, offset = read_array(file, ">f4", (2, dim))  # these count as four frames
     with np.errstate(all="ignore"):
         return ((read_array(file, dtype, (frames - 4, dim)) + offset) / gain).astype(np.float32)

@@ -9,7 +9,6 @@ from dellk.io.store import ledger
 from dellk.io.store.fingerprints import mark_of, matches, signature
 from dellk.io.store.records import Record, combined_record, read_record
 from dellk.io.store.references import FileRef
-from dellk.io.streams import is_stream
 
 _ROLE = "archive "  # then the path as the scp spells it
 
@@ -24,7 +23,7 @@ def index_record(index: str, archives: Iterable[str]) -> Record:
 
     An archive that is gone fails entry by entry.
     """
-    record = Record() if is_stream(index) else read_record(index, editable=True)
+    record = read_record(index, editable=True)
     others = {path: read_record(path) for path in archives if _ROLE + path not in record.files}
     for role in list(record.files):
         if role.startswith(_ROLE):

@@ -10,7 +10,7 @@ from typing import IO
 import numpy as np
 
 from dellk.errors import DellkError
-from dellk.sparse import SparseVector, Value
+from dellk.sparse import SparseVector, Value, dense
 
 BINARY = b"\0B"
 MAX_OBJECT_BYTES = 1 << 33
@@ -40,7 +40,7 @@ def read_binary_object(stream: IO[bytes], skip: bool = False) -> Value:
     token = first + read_token(stream)
     if token in _PLAIN:
         dtype, axes = _PLAIN[token]
-        return read_array(stream, np.dtype(dtype), tuple(_int(stream) for _ in range(axes)), skip)
+        return read_array(stream, dtype, tuple(_int(stream) for _ in range(axes)), skip)
     if token in (b"CM", b"CM2", b"CM3"):
         return _read_compressed(stream, token, skip)
     if token == b"SV":
@@ -71,27 +71,27 @@ def read_posteriors(stream: IO[bytes], skip: bool = False) -> Value:
             raise DellkError("expected posteriors such as [ 3 0.9 7 0.1 ] [ 3 1 ]; the table is of another kind")
         indices, weights = _text_pairs(re.sub(rb"[][]", b" ", line))
     unique, inverse = np.unique(indices, return_inverse=True)
-    return _sparse(int(unique.max(initial=-1)) + 1, unique, np.bincount(inverse, weights).astype(np.float32))
+    return _sparse(int(unique.max(initial=-1)) + 1, unique, np.bincount(inverse, weights))
 
 
-def read_token(stream: IO[bytes], limit: int = 32) -> bytes:
+def read_token(stream: IO[bytes]) -> bytes:
     """The next word, after any white space."""
     token = b""
-    while len(token) < limit and (byte := stream.read(1)) and not (token and byte.isspace()):
+    while len(token) < 32 and (byte := stream.read(1)) and not (token and byte.isspace()):
         token += byte.strip()
     return token
 
 
-def read_array(stream: IO[bytes], dtype: np.dtype, shape: tuple[int, ...], skip: bool = False) -> np.ndarray:
-    size = math.prod(shape) * dtype.itemsize
+def read_array(stream: IO[bytes], dtype: np.dtype | str, shape: tuple[int, ...], skip: bool = False) -> np.ndarray:
+    size = math.prod(shape) * np.dtype(dtype).itemsize
     if min(shape) < 0 or size > MAX_OBJECT_BYTES:
         raise DellkError(f"the header gives the impossible size {' x '.join(map(str, shape))}; the file is damaged")
     if skip:
         whole = stream.seek(size, os.SEEK_CUR) <= os.fstat(stream.fileno()).st_size
-        array = _NOTHING
+        array = np.empty(0, dtype)
     else:
         array = np.empty(shape, dtype)  # pages are not touched beyond what the stream really holds
-        whole = stream.readinto(array.reshape(-1).view(np.uint8).data) == size  # type: ignore[attr-defined]
+        whole = stream.readinto(array) == size  # type: ignore[attr-defined]
     if not whole:
         raise DellkError("the data ends inside this entry; the file is truncated, so copy or make it again")
     return array
@@ -108,7 +108,7 @@ def _read_pairs(stream: IO[bytes]) -> tuple[np.ndarray, np.ndarray]:
     pairs = read_array(stream, _PAIR, (_int(stream),))
     if (pairs["size"] != 4).any() or (pairs["value_size"] != 4).any():
         raise DellkError("expected pairs of an index and a float; the table is damaged or of another kind")
-    return pairs["index"].copy(), pairs["value"].copy()
+    return pairs["index"], pairs["value"]
 
 
 def _sparse(dim: int, indices: np.ndarray, values: np.ndarray) -> SparseVector:
@@ -119,16 +119,16 @@ def _sparse(dim: int, indices: np.ndarray, values: np.ndarray) -> SparseVector:
 
 @np.errstate(all="ignore")  # a damaged header decodes to infinities, which readers refuse
 def _read_compressed(stream: IO[bytes], token: bytes, skip: bool) -> np.ndarray:
-    minimum, span, rows, columns = struct.unpack("<ffii", read_array(stream, np.dtype("u1"), (16,)).tobytes())
+    minimum, span, rows, columns = struct.unpack("<ffii", read_array(stream, "u1", (16,)).data)
 
     def scaled(codes: np.ndarray) -> np.ndarray:
         return np.float32(minimum) + np.float32(span / np.iinfo(codes.dtype).max) * codes.astype(np.float32)
 
     if token != b"CM":
-        codes = read_array(stream, np.dtype("<u2" if token == b"CM2" else "u1"), (rows, columns), skip)
-        return codes if skip else scaled(codes)
-    quartiles = read_array(stream, np.dtype("<u2"), (columns, 4), skip)
-    codes = read_array(stream, np.dtype("u1"), (columns, rows), skip)
+        codes = read_array(stream, "<u2" if token == b"CM2" else "u1", (rows, columns), skip)
+        return scaled(codes)
+    quartiles = read_array(stream, "<u2", (columns, 4), skip)
+    codes = read_array(stream, "u1", (columns, rows), skip)
     if skip:
         return codes
     # A byte is piecewise linear through its column's quartiles, which makes one table of 256 values a column.
@@ -142,7 +142,7 @@ def read_text_object(stream: IO[bytes], start: bytes = b"", skip: bool = False) 
     if not bracket:
         if not line:
             raise DellkError("the data ends before this entry; the file is truncated, or the offset is wrong")
-        return _numbers(line, np.int32)
+        return _numbers(line.split(), np.int32)
     sparse = re.fullmatch(rb"\s*dim=(\d{1,10})\s*", head)
     if head.strip() and not sparse:
         raise DellkError("expected `[` after the key; this is not a Kaldi archive, or the offset is wrong")
@@ -159,19 +159,19 @@ def read_text_object(stream: IO[bytes], start: bytes = b"", skip: bool = False) 
     if sparse:
         return _sparse(int(sparse[1]), *_text_pairs(b" ".join(lines)))
     if len(lines) == 1:
-        return _numbers(lines[0], np.float32)
-    rows = [_numbers(row, np.float32) for row in lines if row.strip()]
-    if len({len(row) for row in rows}) > 1:
+        return _numbers(lines[0].split(), np.float32)
+    rows = [_numbers(row.split(), np.float32) for row in lines if row.strip()]
+    if len(set(map(len, rows))) > 1:
         raise DellkError("the rows of the matrix differ in length")
     return np.array(rows) if rows else np.zeros((0, 0), np.float32)
 
 
 @np.errstate(over="ignore")
-def _numbers(text: bytes, dtype: type) -> np.ndarray:
+def _numbers(words: list[bytes], dtype: type) -> np.ndarray:
     try:
-        return np.array(text.split(), dtype)
+        return np.array(words, dtype)
     except ValueError, OverflowError:
-        shown = text.strip()[:40].decode(errors="replace")
+        shown = b" ".join(words)[:40].decode(errors="replace")
         raise DellkError(f"expected numbers but found {shown!r}; if this is a list of files, read it as scp:") from None
 
 
@@ -179,7 +179,7 @@ def _text_pairs(text: bytes) -> tuple[np.ndarray, np.ndarray]:
     words = text.split()
     if len(words) % 2:
         raise DellkError("an index lacks its value")
-    return _numbers(b" ".join(words[::2]), np.int32), _numbers(b" ".join(words[1::2]), np.float32)
+    return _numbers(words[::2], np.int32), _numbers(words[1::2], np.float32)
 
 
 def model_bytes(text: bool, *parts: bytes | np.ndarray) -> bytes:
@@ -203,12 +203,12 @@ def binary_object(value: Value) -> list[bytes | memoryview]:
         return [_ints(len(value), *value)]
     shape = value.shape if value.size else [0] * value.ndim
     header = _TOKENS[value.dtype, value.ndim] + b" " + _ints(*shape)
-    return [header, np.ascontiguousarray(value).reshape(-1).view(np.uint8).data]
+    return [header, np.ascontiguousarray(value).data]
 
 
 def compressed_object(value: Value) -> list[bytes | memoryview]:
     """Kaldi's CM2: 16 bits a value, between the least and the largest. A vector becomes a matrix of one row."""
-    matrix = np.atleast_2d(value.dense() if isinstance(value, SparseVector) else value)
+    matrix = np.atleast_2d(dense(value))
     least = float(matrix.min())
     span = float(np.ptp(matrix)) or 1.0
     codes = np.rint((matrix - least) * (65535 / span)).astype("<u2")
@@ -218,7 +218,7 @@ def compressed_object(value: Value) -> list[bytes | memoryview]:
 def text_object(value: Value) -> bytes:
     """With enough digits to read back the same values."""
     if isinstance(value, SparseVector):
-        pairs = "".join(f"{index} {number:.9g} " for index, number in zip(value.indices, value.values, strict=True))
+        pairs = "".join(map("{} {:.9g} ".format, value.indices, value.values, strict=True))
         return f"dim={value.dim} [ {pairs}]\n".encode()
     if value.dtype.kind == "i":
         return "".join(map("{} ".format, value.tolist())).encode() + b"\n"

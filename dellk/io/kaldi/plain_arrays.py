@@ -3,20 +3,20 @@
 Each function gives up on anything else, and leaves it to the parser, which can say what is wrong.
 """
 
-import itertools
 import math
 import os
 import re
 import struct
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from dellk.indexing import slices
-from dellk.io.kaldi.objects import MAX_OBJECT_BYTES
+from dellk.io.kaldi.objects import BINARY, MAX_OBJECT_BYTES, binary_object
 
 _KEY = rb"([!-~]{1,256}+) "
-_HEADER = rb"\x00B(?:FV \x04.{4}|FM \x04.{4}\x04.{4})"
-_OBJECT, _ENTRY = re.compile(_HEADER, re.DOTALL), re.compile(_KEY + b"(" + _HEADER + b")", re.DOTALL)
+_LENGTH = rb"\x04...[\x00-\x7f]"  # a size byte, and a 32-bit number that is not negative
+_ENTRY = re.compile(rb"%s(\x00B(?:FV |FM %s)%s)" % (_KEY, _LENGTH, _LENGTH), re.DOTALL)
 _HEAD_BYTES = 256 + 16
 _READ_BYTES = 1 << 20
 _SMALL_BYTES = 1 << 13  # a larger object is worth a system call of its own
@@ -25,11 +25,10 @@ _MAX_WASTE = 4  # bytes read for each one wanted
 
 def index_plain_arrays(fd: int) -> tuple[list[str], np.ndarray] | None:
     """The keys and offsets of a whole archive."""
-    found = _entries_alike(fd) or _entries_one_by_one(fd)
-    if not found:
+    raw_keys, sizes = _entries_alike(fd) or _entries_one_by_one(fd)
+    if not raw_keys:
         return None
-    raw_keys, sizes = found
-    ends = np.cumsum(np.fromiter(map(len, raw_keys), np.int64, len(raw_keys)) + 1 + sizes)
+    ends = np.cumsum(np.fromiter(map(len, raw_keys), np.int64) + 1 + sizes)
     keys = b" ".join(raw_keys).decode().split()
     return (keys, ends - sizes) if ends[-1] == os.fstat(fd).st_size and len(set(keys)) == len(keys) else None
 
@@ -51,62 +50,48 @@ def _entries_alike(fd: int) -> tuple[list[bytes], int] | None:
     return keys, size
 
 
-def _entries_one_by_one(fd: int) -> tuple[list[bytes], np.ndarray] | None:
+def _entries_one_by_one(fd: int) -> tuple[list[bytes], list[int]]:
     keys, sizes, start = [], [], 0
     while entry := _ENTRY.match(os.pread(fd, _HEAD_BYTES, start)):
         if (size := _size(entry[2])) > MAX_OBJECT_BYTES:
-            return None
+            break
         keys.append(entry[1])
         sizes.append(size)
         start += entry.start(2) + size
-    return (keys, np.array(sizes)) if keys else None
-
-
-def plain_shape(fd: int, offset: int) -> tuple[int, ...] | None:
-    """That of the object at the offset, if it is whole and not empty."""
-    header = _OBJECT.match(os.pread(fd, _HEAD_BYTES, offset))
-    if not header or offset + _size(header[0]) > os.fstat(fd).st_size or not all(shape := _shape(header[0])):
-        return None
-    return shape
+    return keys, sizes
 
 
 def read_plain_arrays(fd: int, offsets: np.ndarray, out: np.ndarray) -> bool:
     """Fill `out` with the objects at the offsets, and say whether all of them have its shape."""
-    sizes = b"".join(struct.pack("<bI", 4, length) for length in out.shape[1:])
-    header = (b"\0BFV " if out.ndim == 2 else b"\0BFM ") + sizes
+    kind_and_shape, _ = binary_object(out[0])
+    header = BINARY + kind_and_shape
     rows = out.reshape(len(out), -1).view(np.uint8)
     size = len(header) + rows.shape[1]
-    if size > _SMALL_BYTES:
-        head = bytearray(len(header))
-        places = zip(rows, offsets.tolist(), strict=True)
-        return all(os.preadv(fd, [head, row.data], offset) == size and head == header for row, offset in places)
     for part in slices(len(rows), _READ_BYTES // size):
-        found = _read_small(fd, offsets[part], size)
-        if found is None or (found[:, : len(header)] != np.frombuffer(header, np.uint8)).any():
+        is_scattered = np.ptp(offsets[part]) > _MAX_WASTE * rows[part].size
+        read = _read_singly if is_scattered or size > _SMALL_BYTES else _read_together
+        if not read(fd, offsets[part], header, rows[part], size):
             return False
-        rows[part] = found[:, len(header) :]
     return True
 
 
-def _read_small(fd: int, offsets: np.ndarray, size: int) -> np.ndarray | None:
-    """(offsets, size) bytes, in one read if they lie close together."""
-    first = int(offsets.min())
-    wanted, places = int(offsets.max()) + size - first, offsets - first
-    if wanted <= _MAX_WASTE * size * len(offsets):
-        raw = os.pread(fd, wanted, first)
-    else:
-        wanted, places = size * len(offsets), size * np.arange(len(offsets))
-        raw = b"".join(map(os.pread, itertools.repeat(fd), itertools.repeat(size), offsets.tolist()))
+def _read_singly(fd: int, offsets: np.ndarray, header: bytes, rows: np.ndarray, size: int) -> bool:
+    head = bytearray(len(header))
+    places = zip(rows, offsets.tolist(), strict=True)
+    return all(os.preadv(fd, [head, row], offset) == size and head == header for row, offset in places)
+
+
+def _read_together(fd: int, offsets: np.ndarray, header: bytes, rows: np.ndarray, size: int) -> bool:
+    first = offsets.min()
+    wanted = offsets.max() + size - first
+    raw = np.frombuffer(os.pread(fd, wanted, first), np.uint8)
     if len(raw) < wanted:
-        return None
-    return np.lib.stride_tricks.sliding_window_view(np.frombuffer(raw, np.uint8), size)[places]
-
-
-def _shape(header: bytes) -> tuple[int, ...]:
-    """Read without signs, so that a negative length is merely too large."""
-    return struct.unpack("<6xI" if header[3:4] == b"V" else "<6xIxI", header)
+        return False
+    found = sliding_window_view(raw, size)[offsets - first]
+    rows[:] = found[:, len(header) :]
+    return found[:, : len(header)].tobytes() == header * len(rows)
 
 
 def _size(header: bytes) -> int:
-    shape = _shape(header)
-    return len(header) + 4 * math.prod(shape) if max(shape) < 1 << 31 else 1 << 62
+    shape = struct.unpack("<6xi" if header.startswith(b"\0BFV") else "<6xixi", header)
+    return len(header) + 4 * math.prod(shape)

@@ -13,22 +13,20 @@ _WRITE_FLAGS = {"b", "t", "f", "nf", "p"}
 class ReadSpecifier:
     source: str
     is_scp: bool
-    permissive: bool = False
+    permissive: bool
 
 
 @dataclass(frozen=True)
 class WriteSpecifier:
     ark: str
-    scp: str | None = None
-    text: bool = False
-    flush: bool = False
+    scp: str | None
+    text: bool
+    flush: bool
     ark_is_implied: bool = False
 
 
 def parse_read(specifier: str) -> ReadSpecifier:
     options, source = _split(specifier, _READ_FLAGS)
-    if not options:
-        return ReadSpecifier(source, source.lower().endswith(".scp"))
     if "ark" in options and "scp" in options:
         raise DellkError(f"`{specifier}` is for writing; read it with ark: or with scp:")
     return ReadSpecifier(source, "scp" in options, "p" in options and "np" not in options)
@@ -37,8 +35,7 @@ def parse_read(specifier: str) -> ReadSpecifier:
 def parse_write(specifier: str) -> WriteSpecifier:
     options, target = _split(specifier, _WRITE_FLAGS)
     text, flush = "t" in options, "f" in options
-    wants_scp = "scp" in options if options else target.lower().endswith(".scp")
-    if not wants_scp:
+    if "scp" not in options:
         return WriteSpecifier(target, None, text, flush)
     if "ark" not in options:
         return WriteSpecifier(re.sub(r"(?i)\.scp$", "", target) + ".ark", target, text, flush, ark_is_implied=True)
@@ -52,7 +49,7 @@ def _split(specifier: str, flags: set[str]) -> tuple[list[str], str]:
     head, colon, target = specifier.partition(":")
     options = [option.strip() for option in head.split(",")]
     if not colon or not {"ark", "scp"} & set(options):
-        return [], specifier
+        return ["scp" if specifier.lower().endswith(".scp") else "ark"], specifier
     if unknown := set(options) - flags - {"ark", "scp"}:
         raise DellkError(f"`{specifier}` has the unknown flag `{min(unknown)}`; known: {', '.join(sorted(flags))}")
     return options, target.strip()

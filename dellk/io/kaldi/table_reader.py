@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 
@@ -71,15 +71,16 @@ def open_table(
     with ExitStack() as stack:
         entries: Iterable[Entry]
         if spec.is_scp:
-            entries, record = _read_scp(spec.source, parser)
+            with open_input(spec.source, by_content=True) as stream:
+                entries = Index.of(*parse_scp(stream.read(), spec.source), parser)
+            record = index_record(spec.source, entries.archives())
         elif one_pass and is_stream(spec.source):
             entries, record = _stream_ark(spec.source, name, parser), Record()
-        elif is_stream(spec.source):
-            entries, record = _index_ark(stack.enter_context(seekable_input(spec.source)), name, parser), Record()
         else:
-            with open_input(spec.source) as file:  # closed at once, as a command may hold thousands of tables
-                entries = _index_ark(file, name, parser)
+            entries = _index_ark(stack.enter_context(seekable_input(spec.source)), name, parser)
             record = read_record(spec.source)
+        if not is_stream(spec.source):
+            stack.close()  # a command may hold thousands of tables
         if kind and record.kind not in (kind, None):
             raise DellkError(f"{name} holds {record.kind}, not {kind}; check the order of the arguments")
         yield Table(name, entries, record, spec.permissive)
@@ -95,20 +96,21 @@ def read_table(specifier: str) -> Iterator[tuple[str, Value]]:
 
 def _keys(stream: IO[bytes], name: str) -> Iterator[str]:
     """Yield each key with the stream at its object, which the caller must consume."""
-    seen: dict[str, None] = {}
+    seen = set()
+    place = "at the start"
     while True:
         raw = b""
         while (byte := stream.read(1)) and (byte > b" " or (not raw and byte.isspace())) and len(raw) < _MAX_KEY_BYTES:
             raw += byte.strip()
-        if not raw and not byte:
+        if not (raw or byte):
             return
         key = raw.decode("utf-8-sig", errors="replace")
         if byte not in (b" ", b"\t") or "\ufffd" in key or not key:
-            place = f"after the entry {next(reversed(seen))}" if seen else "at the start"
             raise DellkError(f"{name}: no key {place}; the file is truncated, damaged or not a Kaldi archive")
         if key in seen:
             raise DellkError(f"{name}: the key {key} occurs twice; keys must be unique")
-        seen[key] = None
+        seen.add(key)
+        place = f"after the entry {key}"
         yield key
 
 
@@ -122,26 +124,18 @@ def _stream_ark(source: str, name: str, parser: Parser) -> Iterator[Entry]:
 
 def _index_ark(file: IO[bytes], name: str, parser: Parser) -> Index:
     path = os.path.abspath(file.name)
+    keys: list[str] = []
+    offsets: Any = []
     if read_htk(file) is not None:
-        return Index.of_file([Path(path).stem], path, [WHOLE_FILE], parser)
-    if parser is read_object and (plain := index_plain_arrays(file.fileno())):
-        plain_keys, plain_offsets = plain
-        return Index.of_file(plain_keys, path, plain_offsets, parser)
-    keys, offsets = [], []
-    for key in _keys(file, name):
-        keys.append(key)
-        offsets.append(file.tell())
-        try:
-            parser(file, True)
-        except DellkError as error:  # `naming` would cost as much as the parsing
-            raise DellkError(f"{name}, key {key}: {error}") from None
-    return Index.of_file(keys, path, offsets, parser)
-
-
-def _read_scp(source: str, parser: Parser) -> tuple[Index, Record]:
-    with open_input(source, by_content=True) as stream:
-        keys, sources, offsets = parse_scp(stream.read(), source)
-    number_of = dict(zip(dict.fromkeys(sources), itertools.count()))
-    numbers = np.fromiter(map(number_of.__getitem__, sources), np.int32, len(keys))
-    index = Index(np.array(keys, object), list(number_of), numbers, np.array(offsets, np.int64), parser)
-    return index, index_record(source, index.archives())
+        keys, offsets = [Path(path).stem], [WHOLE_FILE]
+    elif parser is read_object and (plain := index_plain_arrays(file.fileno())):
+        keys, offsets = plain
+    else:
+        for key in _keys(file, name):
+            keys.append(key)
+            offsets.append(file.tell())
+            try:
+                parser(file, True)
+            except DellkError as error:  # `naming` would cost as much as the parsing
+                raise DellkError(f"{name}, key {key}: {error}") from None
+    return Index.of(keys, [(path, None)] * len(keys), offsets, parser)

@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import filecmp
+import functools
 import glob
 import os
 import shutil
@@ -62,6 +63,10 @@ def hidden_beside(path: str, suffix: str) -> str:
     return os.path.join(folder, f".{os.fsencode(name)[:200].decode(errors='ignore')}.{suffix}")
 
 
+def _partial_name(path: str) -> str:
+    return hidden_beside(path, f"{os.urandom(4).hex()}.partial")
+
+
 def refuse_input(target: str) -> None:
     if ledger.is_input(target):
         raise DellkError(f"the output {target} is also an input; give the output another name")
@@ -74,9 +79,9 @@ def _replacement(target: str, mode: int) -> Iterator[IO[bytes]]:
         raise DellkError(f"the output {target} is a folder; give a file name")
     refuse_input(target)
     os.makedirs(os.path.dirname(path), exist_ok=True)
-    partial = hidden_beside(path, f"{os.urandom(4).hex()}.partial")
+    partial = _partial_name(path)
     try:
-        with open(partial, "xb", buffering=1 << 20, opener=lambda name, flags: os.open(name, flags, mode)) as file:
+        with open(partial, "xb", buffering=1 << 20, opener=functools.partial(os.open, mode=mode)) as file:
             lock(file)
             with output_folder.set(os.path.dirname(path)):
                 yield file
@@ -93,10 +98,11 @@ def _replacement(target: str, mode: int) -> Iterator[IO[bytes]]:
 
 
 def _move_into_place(partial: str, path: str, unless_same: bool) -> None:
-    exists = os.path.exists(path)
-    if exists:
+    is_same = False
+    if os.path.exists(path):
         shutil.copymode(path, partial)
-    if not (unless_same and exists and filecmp.cmp(path, partial, shallow=False)):
+        is_same = unless_same and filecmp.cmp(path, partial, shallow=False)
+    if not is_same:
         os.replace(partial, path)
     for leftover in glob.glob(f"{glob.escape(hidden_beside(path, ''))}{'[0-9a-f]' * 8}.partial"):
         with contextlib.suppress(OSError), open(leftover, "r+b") as file:
@@ -111,17 +117,15 @@ def _stream(target: str) -> Iterator[IO[bytes]]:
         yield sys.stdout.buffer
         sys.stdout.buffer.flush()
     elif target.startswith("|"):
-        process = shell(target[1:], stdin=subprocess.PIPE)
-        assert process.stdin
+        command = target[1:].strip()
         try:
-            with process.stdin:
+            with shell(command, stdin=subprocess.PIPE) as process:
+                assert process.stdin
                 yield process.stdin
         except BrokenPipeError:
-            check_exit(target[1:], process)
-            raise DellkError(f"the command `{target[1:].strip()}` stopped reading before the end") from None
-        finally:
-            process.wait()
-        check_exit(target[1:], process)
+            check_exit(command, process)
+            raise DellkError(f"the command `{command}` stopped reading before the end") from None
+        check_exit(command, process)
     elif target.endswith("|"):
         raise DellkError(f"`{target}` is an input pipe; an output pipe starts with the bar")
     else:
@@ -134,7 +138,7 @@ def new_folder(target: str) -> Iterator[Path]:
     """A folder that appears complete. One that already holds something is never replaced."""
     if os.path.exists(target) and (not os.path.isdir(target) or os.listdir(target)):
         raise DellkError(f"{target} already exists; remove it or choose another name")
-    partial = Path(hidden_beside(target, f"{os.urandom(4).hex()}.partial"))
+    partial = Path(_partial_name(target))
     try:
         partial.mkdir(parents=True)
         with ledger.untraced():

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import IO, Any
 
 import numpy as np
+from numpy.lib import format as npy
 
 from dellk.errors import DellkError, naming
 from dellk.io.store.atomic import open_output
@@ -52,10 +53,8 @@ def prefixed(prefix: str, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray
 def write_container(path: str, container: Container, private: bool = False) -> None:
     header = format_header(container.kind) | container.header
     arrays = {"header": np.frombuffer(json.dumps(header).encode(), np.uint8)} | container.arrays
-    with open_output(path, private=private) as file, zipfile.ZipFile(file, "w") as archive:
-        for name, array in arrays.items():  # a bare ZipInfo has a fixed date, so a rerun gives the same bytes
-            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
-                np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
+    with open_output(path, private=private) as file:
+        np.savez(file, allow_pickle=False, **arrays)
 
 
 def is_container(file: IO[bytes]) -> bool:
@@ -109,11 +108,11 @@ def _refuse_inflation(archive: zipfile.ZipFile, size: int) -> None:
 
 def _read_array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
     """NumPy allocates what an array's header asks for, so that is compared with the member's size first."""
-    form, member = np.lib.format, archive.getinfo(f"{name}.npy")
+    member = archive.getinfo(f"{name}.npy")
     with archive.open(member) as file:
-        read_header = form.read_array_header_1_0 if form.read_magic(file) == (1, 0) else form.read_array_header_2_0
-        shape, _, dtype = read_header(file)
+        npy.read_magic(file)
+        shape, _, dtype = npy.read_array_header_1_0(file)  # later versions are for tables with many columns
         if not dtype.itemsize or math.prod(shape) * dtype.itemsize != member.file_size - file.tell():
             raise ValueError(name)
         file.seek(0)
-        return form.read_array(file, allow_pickle=False)
+        return npy.read_array(file, allow_pickle=False)

@@ -8,8 +8,6 @@ import contextlib
 import hashlib
 import os
 import sys
-from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import xxhash
@@ -50,7 +48,11 @@ def fingerprint(path: str, known: str | None = None) -> str:
     """The writer of a file gives the fingerprint that it knows, and spares the first reader the work."""
     if os.path.getsize(path) < _MIN_CACHED_BYTES:
         return known or hash_file(path)
-    with _cache_entry(path) as entry:
+    entry = cache_folder() / "fingerprints" / xxhash.xxh3_128_hexdigest(os.fsencode(os.path.realpath(path)))
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(OSError):  # of the tasks that start together, one hashes while the others wait
+            entry.parent.mkdir(parents=True, exist_ok=True)
+            lock(stack.enter_context(entry.open("a")))
         before = signature(path)
         with contextlib.suppress(OSError, ValueError):
             cached, cached_signature = entry.read_text().split()
@@ -72,14 +74,3 @@ def matches(path: str, mark: Mark) -> bool:
     if "xxh3" not in mark:
         return old_marks.matches(path, mark)
     return os.path.getsize(path) == mark["bytes"] and fingerprint(path) == mark["xxh3"]
-
-
-@contextlib.contextmanager
-def _cache_entry(path: str) -> Iterator[Path]:
-    """Locked, so that one of the tasks that start together hashes a file while the others wait."""
-    entry = cache_folder() / "fingerprints" / xxhash.xxh3_128_hexdigest(os.fsencode(os.path.realpath(path)))
-    with contextlib.ExitStack() as stack:
-        with contextlib.suppress(OSError):
-            entry.parent.mkdir(parents=True, exist_ok=True)
-            lock(stack.enter_context(entry.open("a")))
-        yield entry

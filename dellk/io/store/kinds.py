@@ -1,6 +1,5 @@
 """Tell what kind of thing a file holds, from its start."""
 
-import os
 import re
 
 from dellk.io.kaldi.htk import read_htk
@@ -53,7 +52,7 @@ def file_kind(path: str) -> str:
     if b"\0" in head:
         with open_file(path) as file:
             return "binary data" if read_htk(file) is None else TABLE
-    if os.path.getsize(path) > len(head):
+    if len(head) == _HEAD_BYTES:
         lines = lines[:-1]  # it is cut short
     return LIST if path.lower().endswith(".scp") else _text_kind(lines)
 

@@ -37,9 +37,9 @@ _running: list[Ledger] = []
 
 
 @contextmanager
-def tracing(ledger: Ledger | None = None) -> Iterator[Ledger]:
+def tracing(**options: Any) -> Iterator[Ledger]:
     _listen()
-    ledger = ledger or Ledger()
+    ledger = Ledger(**options)
     _running.append(ledger)
     try:
         with _of_this_thread.set((*current(), ledger)):

@@ -1,8 +1,8 @@
 """What a file descends from, by topic: front end, UBM, kernel and so on. Files that disagree on a topic are refused."""
 
+import json
 import re
 from dataclasses import asdict
-from itertools import zip_longest
 from typing import Any
 
 from dellk.errors import DellkError
@@ -22,11 +22,9 @@ _IDENTITY = re.compile(r"([0-9a-f]{16})(\+[0-9a-f]+)?")
 
 def completed(lineage: Lineage) -> Lineage:
     """A stored lineage, with the defaults of any front-end settings that were added after it was written."""
-    full = dict(lineage)
-    for kind, topic in FRONT_END_TOPICS.items():
-        if topic in full:
-            full[topic] = asdict(kind()) | full[topic]
-    return full
+    return lineage | {
+        topic: asdict(kind()) | lineage[topic] for kind, topic in FRONT_END_TOPICS.items() if topic in lineage
+    }
 
 
 def front_end_settings(name: str, lineage: Lineage) -> list[Any]:
@@ -43,7 +41,7 @@ def common_lineage(*sources: tuple[str, Lineage]) -> Lineage:
     for name, lineage in sources:
         for topic, value in completed(lineage).items():
             earlier = merged.setdefault(topic, value)
-            if not _agree(earlier, value):
+            if earlier != value and not _agree(earlier, value):
                 raise DellkError(
                     f"{origin[topic]} and {name} do not belong together: the {topic} differs "
                     f"({_difference(earlier, value)}); make both with the same {topic}"
@@ -96,17 +94,12 @@ def require_same_system(name: str, lineage: Lineage, other_name: str, other: Lin
         common_lineage((name, left), (other_name, right))
 
 
-def _agree(left: Any, right: Any) -> bool:
+def _agree(*values: Any) -> bool:
     """Two identities of stages, `ENDS+WHOLE`, agree in WHOLE. One from format version 2 has only ENDS."""
-    if isinstance(left, dict) and isinstance(right, dict):
-        return left.keys() == right.keys() and all(_agree(left[key], right[key]) for key in left)
-    if isinstance(left, list) and isinstance(right, list):
-        return len(left) == len(right) and all(map(_agree, left, right, strict=True))
-    if not (isinstance(left, str) and isinstance(right, str)):
-        return bool(left == right)
-    if _IDENTITY.sub("", left) != _IDENTITY.sub("", right):
+    left, right = (json.dumps(value, sort_keys=True) for value in values)
+    if _IDENTITY.sub("*", left) != _IDENTITY.sub("*", right):
         return False
-    identities = zip_longest(_IDENTITY.findall(left), _IDENTITY.findall(right), fillvalue=("", ""))
+    identities = zip(_IDENTITY.findall(left), _IDENTITY.findall(right), strict=False)
     return all(
         whole == other_whole if whole and other_whole else ends == other_ends
         for (ends, whole), (other_ends, other_whole) in identities

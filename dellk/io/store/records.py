@@ -6,6 +6,7 @@ import os
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from dellk import __version__
@@ -15,6 +16,7 @@ from dellk.io.store.atomic import write_text
 from dellk.io.store.fingerprints import Mark, hash_file, matches
 from dellk.io.store.lineage import Lineage, common_lineage, completed
 from dellk.io.store.references import FileRef, StageRef, as_json
+from dellk.io.streams import is_stream
 
 FORMAT_VERSION = 4
 
@@ -77,26 +79,24 @@ def find_record(path: str, editable: bool = False) -> Record | None:
     A file that was cut short or changed within is refused, unless it is an `editable` list, which people do change.
     """
     sidecar = record_path(path)
-    if not (ledger.is_file(sidecar) and os.path.isfile(path)):
+    if is_stream(path) or not (ledger.is_file(sidecar) and os.path.isfile(path)):
         return None
     try:
-        with open(sidecar, "rb") as file:
-            body = json.load(file)
+        body = json.loads(Path(sidecar).read_bytes())
         if not isinstance(body, dict) or body.get("format") != "dellk-record":
             return None
         check_version(sidecar, body["version"])
         recorded = body["content"]
         if matches(path, recorded):
             return Record.from_json(body, os.path.dirname(sidecar))
-        found = _outline(path)
-        is_damaged = _is_damaged(found, recorded)
+        is_damaged = not editable and _is_damaged(_outline(path), recorded)
     except ValueError, KeyError, TypeError, AttributeError:
         raise DellkError(f"{sidecar} is damaged; make {path} again, or delete the record to use it unchecked") from None
-    if is_damaged and not editable:
-        problem = f"has {found['bytes']} bytes but was written with {recorded['bytes']}; it is truncated"
-        if found["bytes"] == recorded["bytes"]:
-            problem = "has changed since it was written; it may be damaged"
-        raise DellkError(f"{path} {problem}, so copy or make it again (or delete {sidecar} if that was on purpose)")
+    if is_damaged:
+        raise DellkError(
+            f"{path} has changed since it was written, and may be truncated or damaged; "
+            f"copy or make it again (or delete {sidecar} if that was on purpose)"
+        )
     return None
 
 

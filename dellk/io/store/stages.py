@@ -17,7 +17,7 @@ from dellk.io.store.trained import load_ubm
 from dellk.io.streams import seekable_input
 from dellk.registry import STAGES, UNTRAINED, build_stage
 from dellk.scoring.normalise import id_numbers
-from dellk.sparse import SparseVector
+from dellk.sparse import dense
 from dellk.stage import Stage, State, stored_utterances
 
 
@@ -59,14 +59,13 @@ def load_stage(path: str | os.PathLike[str]) -> Stage:
 
 def open_stage[Role: Stage](source: str, role: type[Role]) -> StoredStage[Role]:
     """`source` is a file, or a kind that needs no training. `role` is the class that the caller needs."""
-    stage: Stage | None
+    stored: StoredStage[Any]
     if source in UNTRAINED:
-        stage = build_stage(source, State())
-        stored: StoredStage[Any] = StoredStage(stage, {}, StageRef(source))
+        stored = StoredStage(build_stage(source, State()), {}, StageRef(source))
     else:
         kind, stage, lineage = read_stage(source)
-        stored = StoredStage(stage, lineage, StageRef.of(kind, {}, stage=source))
-    if not isinstance(stage, role):
+        stored = StoredStage[Any](stage, lineage, StageRef.of(kind, {}, stage=source))
+    if not isinstance(stored.stage, role):
         raise DellkError(
             f"{source}: this is a {stored.reference.kind} file, not a {role.__name__.lower()}; "
             "check the order of the arguments"
@@ -107,7 +106,7 @@ def resolve(reference: StageRef) -> Stage:
 
 
 def _table_arrays(name: str, specifier: str) -> dict[str, np.ndarray]:
-    table = {key: value.dense() if isinstance(value, SparseVector) else value for key, value in read_table(specifier)}
+    table = {key: dense(value) for key, value in read_table(specifier)}
     values = [value[0] if value.shape[:-1] == (1,) and name != "counts" else value for value in table.values()]
     is_features = name == "impostors" and values[0].ndim == 2
     return stored_utterances(name, values if is_features else np.stack(values)) | {f"{name}_ids": id_numbers(table)}

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from dellk.errors import DellkError
-from dellk.io.lists.text import read_rows
+from dellk.errors import DellkError, refuse
+from dellk.io.lists.text import required_rows
 from dellk.io.store import ledger
 from dellk.io.store.container import Container, prefixed
 from dellk.io.store.lineage import common_lineage
@@ -24,14 +24,13 @@ SYSTEMS_NAME = "systems.txt"
 def upgraded_model(model: Container) -> Container:
     """Each subsystem was a front end, supervectors, an SVM with NAP, and T-norm."""
     stages: list[dict[str, Any]] = []
-    subsystems, arrays = [], dict[str, np.ndarray]()
+    arrays: dict[str, np.ndarray] = {}
     for index, settings in enumerate(model.header["subsystems"]):
         stored = model.part(f"{index}/")
         svm = {"directions": stored.pop("nap")}
         if "background" in stored:
             svm["background"] = stored.pop("background")
         cohort = {"cohort": stored.pop("cohort_models")}
-        subsystems.append(list(range(len(stages), len(stages) + 4)))
         for kind, stage_settings, stage_arrays in (
             ("mfcc", {name: settings[name] for name in ("mfcc", "vad", "finish")}, {}),
             ("supervector", {"kernel": settings["kernel"], "exact": False}, stored),
@@ -40,14 +39,13 @@ def upgraded_model(model: Container) -> Container:
         ):
             arrays |= prefixed(f"{len(stages)}/", stage_arrays)
             stages.append({"kind": kind, "settings": stage_settings})
+    subsystems = np.arange(len(stages)).reshape(-1, 4).tolist()
     return Container(model.kind, model.header | {"stages": stages, "subsystems": subsystems}, arrays)
 
 
 def experiment_manifest(exp: str, own_calibration: bool) -> Manifest:
     """`systems.txt` has a line for each subsystem: its folder, whose files have fixed names, and its UBM."""
-    listed = [row.fields for row in read_rows(os.path.join(exp, SYSTEMS_NAME), "FOLDER UBM")]
-    if not listed:
-        raise DellkError(f"{exp}/{SYSTEMS_NAME} is empty; run the recipe to its end")
+    listed = [row.fields for row in required_rows(os.path.join(exp, SYSTEMS_NAME), "FOLDER UBM", refuse)]
     chains = [_chain(os.path.join(exp, folder), os.path.join(exp, ubm)) for folder, ubm in listed]
     manifest = Manifest(chains, Fusion([1 / len(chains)] * len(chains)))
     calibration = os.path.join(exp, "calibration")
