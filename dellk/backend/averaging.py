@@ -39,12 +39,13 @@ class AveragingScorer(LinearScorer):
         self.check_dim(dim)
         if models.shape[1] == dim:
             return models, np.ones(len(models), np.float32)
-        if models.shape[1] != dim + 1 or not ((models[:, -1] >= 1) & (np.floor(models[:, -1]) == models[:, -1])).all():
+        counts = models[:, -1]
+        if models.shape[1] != dim + 1 or (counts != counts.round().clip(min=1)).any():
             raise DellkError(
                 f"rows of {models.shape[1]} values are neither vectors nor {self.kind} models for test vectors of "
                 f"dimension {dim}; make both sides in the same way"
             )
-        return models[:, :-1], models[:, -1]
+        return models[:, :-1], counts
 
 
 def lengths(vectors: Matrix, subject: str) -> np.ndarray:

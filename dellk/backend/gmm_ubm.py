@@ -9,13 +9,13 @@ import numpy as np
 
 from dellk.errors import DellkError
 from dellk.gmm.model import Ubm
-from dellk.gmm.posteriors import check_utterance, utterance_statistics
+from dellk.gmm.posteriors import check_utterance, stacked_statistics
 from dellk.indexing import distinct, slices
 from dellk.native.routine import Routine
 from dellk.native.target import LANES, aligned_zeros, round_up
 from dellk.parallel import batched_by_cost
 from dellk.settings.baselines import MapSettings
-from dellk.sparse import Matrix, Value
+from dellk.sparse import Matrix
 from dellk.stage import Batch, PairScorer, Scorer, State
 
 _score_pairs = Routine("dellk.backend.gmm_ubm_routine", "score_pairs")
@@ -37,7 +37,7 @@ class GmmUbm(Scorer):
         self._top = min(self.settings.top_gauss, gmm.size)
         self._means = gmm.means.astype(np.float32)
         precisions = 1 / (gmm.variances * gmm.scale.astype(np.float64) ** 2)  # of standardised frames
-        self._precisions = np.ascontiguousarray(np.broadcast_to(precisions, gmm.means.shape), np.float32)
+        self._precisions = np.full(gmm.means.shape, precisions, np.float32)
 
     def state(self) -> State:
         return State(asdict(self.settings), self.ubm.arrays())
@@ -46,13 +46,12 @@ class GmmUbm(Scorer):
     def from_state(cls, state: State) -> Self:
         return cls(Ubm.from_arrays(state.arrays), MapSettings.from_stored(state.settings))
 
-    def check_features(self, frames: Value) -> None:
-        """Refuse one utterance that `enroll` or `score` could not take."""
-        if not isinstance(frames, np.ndarray) or frames.ndim != 2:
+    def check_features(self, frames: np.ndarray) -> None:
+        if frames.ndim != 2:
             raise DellkError("GMM-UBM takes a matrix of features for each utterance, not a vector")
         check_utterance(self.ubm.gmm, frames)
 
-    def enroll(self, enrolments: Sequence[Sequence[Value]]) -> np.ndarray:
+    def enroll(self, enrolments: Sequence[Sequence[Matrix]]) -> np.ndarray:
         gmm, relevance = self.ubm.gmm, self.settings.relevance
         models = np.empty((len(enrolments), gmm.means.size), np.float32)
         for model, utterances in zip(models, enrolments, strict=True):
@@ -61,7 +60,7 @@ class GmmUbm(Scorer):
             totals = np.zeros((gmm.size, 1 + gmm.dim))
             for frames in utterances:
                 self.check_features(frames)
-                totals += utterance_statistics(self.ubm, [np.asarray(frames)], first_order=True, exact=True)[0]
+                totals += stacked_statistics(self.ubm, [frames], first_order=True, exact=True)[0]
             model[:] = ((totals[:, 1:] + relevance * gmm.means) / (totals[:, :1] + relevance)).ravel()
         return models
 
@@ -97,7 +96,7 @@ class GmmUbm(Scorer):
         gmm = self.ubm.gmm
         starts = np.cumsum([0, *map(len, tests)])
         width = round_up(1 + gmm.dim, LANES)
-        frames = aligned_zeros(int(starts[-1]), width)
+        frames = aligned_zeros(starts[-1], width)
         frames[:, 0] = 1
         for start, test in zip(starts, tests, strict=False):
             self.check_features(test)
@@ -134,5 +133,5 @@ class GmmUbm(Scorer):
                 gaussians[block, rank] = chosen = scores.argmax(axis=1)
                 best[rank, block] = scores[each, chosen]
                 scores[each, chosen] = -np.inf
-        best = best - best[0]
+        best -= best[0]
         return gaussians, np.ascontiguousarray((best - np.log(np.exp(best).sum(axis=0))).T)

@@ -129,9 +129,9 @@ def estimate_nap(
 
     start = directions_of(lambda: sample, rank + SPARE, None) if sample else None
     directions = directions_of(batches, rank, start)
-    if not len(directions):
-        raise DellkError("each speaker's vectors are all the same, so there is no nuisance to find; check the labels")
-    if len(directions) < rank and not at_most:
-        remedy = "lower --rank, or add utterances"
-        raise DellkError(f"the vectors vary within speakers in only {len(directions)} directions; {remedy}")
+    if len(directions) < (1 if at_most else rank):
+        raise DellkError(
+            f"the vectors vary within speakers in only {len(directions)} directions; lower --rank, or check that the "
+            "labels are right and that a speaker's vectors are not all the same"
+        )
     return Nap(np.ascontiguousarray(directions), mean)

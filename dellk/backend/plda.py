@@ -39,7 +39,6 @@ class Plda(AveragingScorer):
         return weights, lambda tests: _with_squares(self._latent_tests(tests), curvatures)
 
     def with_tests(self, tests: Matrix) -> Callable[[np.ndarray], np.ndarray]:
-        self.check_dim(tests.shape[1])
         latent = self._latent_tests(tests)
 
         def score_models(models: np.ndarray) -> np.ndarray:
@@ -50,7 +49,6 @@ class Plda(AveragingScorer):
 
     def symmetric_factors(self, vectors: Matrix) -> tuple[np.ndarray, np.ndarray]:
         """`_model_terms` for models of one utterance."""
-        self.check_dim(vectors.shape[1])
         latent, between = self._latent_tests(vectors), self.between.astype(np.float64)
         same, other = 1 + between / (between + 1), 1 + between
         offsets = np.square(latent) @ ((1 / other - 1 / same) / 2).astype(np.float32)
@@ -88,6 +86,7 @@ class Plda(AveragingScorer):
         return self._latent(dense(tests), (1 + self.between) ** -0.5, "a test vector")
 
     def _latent(self, vectors: np.ndarray, inverse_stds: np.ndarray, subject: str) -> np.ndarray:
+        self.check_dim(vectors.shape[1])
         lengths(vectors, subject)
         latent = np.subtract(vectors, self.mean, dtype=np.float32) @ self.transform.T
         if self.normalise_length:

@@ -68,7 +68,7 @@ class Projection(Transform):
         mean = state.array("mean", None) if "mean" in state.arrays or "matrix" not in state.arrays else None
         columns = None if mean is None else len(mean)
         matrix = state.array("matrix", None, columns) if "matrix" in state.arrays else None
-        if any(array is not None and not array.size for array in (mean, matrix)):
+        if not all(array.size for array in state.arrays.values()):
             raise DellkError("it is empty; copy or make the file again")
         return cls(mean, matrix, bool(state.settings.get("normalise_length")))
 

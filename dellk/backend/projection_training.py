@@ -117,9 +117,10 @@ def _discriminant_axes(scatter: Scatter, settings: ProjectionSettings) -> np.nda
 
 def _sampled_pca(sample: Matrix, settings: ProjectionSettings) -> tuple[np.ndarray, np.ndarray]:
     """The mean and the principal axes. No dim x dim matrix is formed."""
-    mean = _mean(in_batches(sample, np.zeros(sample.shape[0])))
-    batch = centred_within(sample.astype(np.float32, copy=False), np.zeros(sample.shape[0]))  # as if of one speaker
-    rank = min(settings.pca_dim, sample.shape[0] - 1)
+    labels = np.zeros(sample.shape[0])  # as if of one speaker
+    mean = _mean(in_batches(sample, labels))
+    batch = centred_within(sample.astype(np.float32, copy=False), labels)
+    rank = min(settings.pca_dim, len(labels) - 1)
     axes = leading_directions(batch.times_scatter, len(mean), rank, _TOLERANCE)
     if not len(axes):
         raise DellkError(_ALL_THE_SAME)

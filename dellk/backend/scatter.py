@@ -1,6 +1,7 @@
 """The sums that PCA, LDA and PLDA are trained from, and the algebra that they share. All of it is float64."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Self
 
@@ -109,16 +110,13 @@ def require_finite(vectors: np.ndarray) -> None:
 
 def diagonalise(within: np.ndarray, between: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The rows that turn `within` into the identity and `between` into a descending diagonal, and that diagonal."""
-    try:
+    with suppress(np.linalg.LinAlgError):
         root = np.linalg.cholesky(within)
-        singular = (np.diag(root) ** 2 < NEGLIGIBLE * np.diag(within)).any()
-    except np.linalg.LinAlgError:
-        singular = True
-    if singular:
-        raise DellkError(
-            f"the vectors do not vary within speakers in all their {len(within)} dimensions; "
-            "raise --shrinkage, or keep fewer dimensions by PCA first"
-        )
-    whitening = np.linalg.inv(root)
-    variances, axes = np.linalg.eigh(whitening @ between @ whitening.T)
-    return axes[:, ::-1].T @ whitening, np.maximum(variances[::-1], 0)
+        if (np.diag(root) ** 2 >= NEGLIGIBLE * np.diag(within)).all():
+            whitening = np.linalg.inv(root)
+            variances, axes = np.linalg.eigh(whitening @ between @ whitening.T)
+            return axes[:, ::-1].T @ whitening, np.maximum(variances[::-1], 0)
+    raise DellkError(
+        f"the vectors do not vary within speakers in all their {len(within)} dimensions; "
+        "raise --shrinkage, or keep fewer dimensions by PCA first"
+    )

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
 
 import numpy as np
 
@@ -42,11 +41,11 @@ class Background:
         self.vectors = vectors.astype(np.float32, copy=not overwrite)
         mean = np.asarray(self.vectors.mean(axis=0, dtype=np.float64), np.float32)
         # Sparse vectors stay uncentred. With a free bias that changes nothing but rounding.
-        if self.is_sparse:
-            self.centre, leftover = np.zeros_like(mean), mean
-        else:
-            self.centre, leftover = mean, np.zeros_like(mean)
+        self.centre = np.zeros_like(mean)
+        if not self.is_sparse:
+            self.centre = mean
             self.vectors -= mean
+        leftover = mean - self.centre
         self.nuisance = self.vectors @ self.nap.T
         self._squares = row_dots(self.vectors, self.vectors) - row_dots(self.nuisance, self.nuisance)
         self.mean_square = float(self._squares.mean(dtype=np.float64) - leftover @ project(leftover, self.nap))
@@ -91,15 +90,13 @@ class Background:
         left_nuisance = left @ self.nap.T if left_nuisance is None else left_nuisance
         right_nuisance = right @ self.nap.T if right_nuisance is None else right_nuisance
         for band in slices(len(products), _ROWS_AT_ONCE):
-            rows = products[band]
-            if len(self.nap):
-                rows -= left_nuisance[band] @ right_nuisance.T
-            rows *= np.float32(1 / self.mean_square)
+            products[band] -= left_nuisance[band] @ right_nuisance.T
+        products *= 1 / self.mean_square
         return products
 
-    def models(self, directions: np.ndarray, biases: np.ndarray) -> np.ndarray:
+    def models(self, directions: np.ndarray, biases: Sequence[float]) -> np.ndarray:
         """Rows [w, b] that score raw vectors, from weighted sums of centred ones."""
-        weights = project(directions, self.nap) / np.float32(self.mean_square)
+        weights = project(directions, self.nap) / self.mean_square
         return np.hstack([weights, (biases - weights @ self.centre)[:, None]], dtype=np.float32)
 
 
@@ -117,18 +114,16 @@ class GramSolver:
         positives = background.centred(stack([vector for enrolment in enrolments for vector in enrolment.vectors]))
         cross = background.kernel(positives, background.vectors, None, background.nuisance)
         starts = np.cumsum([0] + [len(enrolment.vectors) for enrolment in enrolments])
-        spans = [slice(start, end) for start, end in pairwise(starts)]
-        own_grams = [background.kernel(positives[span], positives[span]) for span in spans]
 
-        def solve(number: int) -> tuple[np.ndarray, float]:
-            excluded = enrolments[number].own_background_rows
-            return solve_dual(self.gram, self.cost, cross[spans[number]], own_grams[number], excluded)
+        def solve(number: int) -> tuple[np.ndarray, np.ndarray, float]:
+            """The negatives' weights, the positives' weighted sum, and the bias."""
+            span = slice(starts[number], starts[number + 1])
+            own, excluded = positives[span], enrolments[number].own_background_rows
+            weights, bias = solve_dual(self.gram, self.cost, cross[span], background.kernel(own, own), excluded)
+            return weights[: background.count], weights[background.count :] @ own, bias
 
-        solved = list(ordered_map(solve, range(len(spans)), self.threads))
-        directions = np.stack([weights[: background.count] for weights, _ in solved]) @ background.vectors
-        for direction, span, (weights, _) in zip(directions, spans, solved, strict=True):
-            direction += weights[background.count :] @ positives[span]
-        return background.models(directions, np.array([bias for _, bias in solved]))
+        weights, own_sums, biases = zip(*ordered_map(solve, range(len(enrolments)), self.threads), strict=True)
+        return background.models(np.stack(weights) @ background.vectors + own_sums, biases)
 
 
 def solve_dual(

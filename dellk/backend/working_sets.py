@@ -8,7 +8,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dellk.backend.nap import project
 from dellk.backend.svm import Background, Enrolment, solve_dual
 from dellk.indexing import slices
 from dellk.settings.backend import SvmSettings
@@ -32,15 +31,16 @@ class WorkingSetSolver:
         return np.asarray(positives.mean(axis=0), np.float32), 0.0
 
     def _together(self, enrolments: Sequence[Enrolment]) -> np.ndarray:
-        background = self.background
         unsolved = problems = [_Problem(self, enrolment) for enrolment in enrolments]
         while unsolved:
-            directions = np.array([problem.direction for problem in unsolved])
-            weights = project(directions, background.nap) / background.mean_square
-            scores = (background.vectors @ weights.T).T
-            unsolved = [problem for problem, row in zip(unsolved, scores, strict=True) if problem.improved(row)]
+            weights = self._models(unsolved)[:, :-1]
+            scores = self.background.vectors @ weights.T
+            unsolved = [problem for problem, row in zip(unsolved, scores.T, strict=True) if problem.improved(row)]
+        return self._models(problems)
+
+    def _models(self, problems: list[_Problem]) -> np.ndarray:
         directions = np.array([problem.direction for problem in problems])
-        return background.models(directions, np.array([problem.bias for problem in problems]))
+        return self.background.models(directions, [problem.bias for problem in problems])
 
 
 class _Problem:

@@ -5,6 +5,7 @@ With v = [w, 1], one regression of the residuals on v gives both the loadings an
 
 import functools
 import itertools
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -12,12 +13,13 @@ from typing import Self
 import numpy as np
 
 from dellk.errors import DellkError
-from dellk.extractors.ivectors import BATCH, IvectorExtractor, Posteriors, check_size, pack, unpack
+from dellk.extractors.ivectors import BATCH, IvectorExtractor, Posteriors, pack, unpack
 from dellk.gmm.model import Ubm
 from dellk.indexing import slices
 from dellk.parallel import ordered_map
 from dellk.settings.baselines import IvectorSettings
 
+_MAX_CELLS = 1 << 30  # of M x R x R; training needs about 8 bytes for each
 _BAND = 32  # Gaussians in one task
 _START_SPREAD = 0.1  # how far a random w first moves a mean, in standard deviations
 _RIDGE = 1.0  # in frames; a Gaussian that no utterance reached keeps its mean and gets no loadings
@@ -31,12 +33,6 @@ class IvectorSums:
     cross: np.ndarray  # (M, D, R + 1): residuals E[v].T
     prior: np.ndarray  # (packed,): E[v v.T]
     gain: float = 0.0  # in log-likelihood, over w = 0
-
-    @classmethod
-    def zeros(cls, extractor: IvectorExtractor) -> Self:
-        size, dim, rank = extractor.loadings.shape
-        packed = (rank + 1) * (rank + 2) // 2
-        return cls(np.zeros((size, packed)), np.zeros((size, dim, rank + 1)), np.zeros(packed))
 
     @property
     def utterance_count(self) -> int:
@@ -55,20 +51,27 @@ class IvectorSums:
 
 
 def start(ubm: Ubm, settings: IvectorSettings) -> IvectorExtractor:
-    rank = settings.ivector_dim
-    check_size(ubm.gmm, rank)
-    loadings = np.random.default_rng(settings.seed).standard_normal((*ubm.gmm.means.shape, rank), np.float32)
-    return IvectorExtractor(ubm, ubm.gmm.means, loadings * (_START_SPREAD / rank**0.5))
+    gmm, rank = ubm.gmm, settings.ivector_dim
+    max_rank = min(gmm.means.size, math.isqrt(_MAX_CELLS // gmm.size))
+    if rank > max_rank:
+        raise DellkError(
+            f"{gmm.size} Gaussians of dimension {gmm.dim} allow i-vectors of up to {max_rank} dimensions, not {rank}; "
+            "use fewer dimensions (--ivector-dim)"
+        )
+    loadings = np.random.default_rng(settings.seed).standard_normal((*gmm.means.shape, rank), np.float32)
+    return IvectorExtractor(ubm, gmm.means, loadings * (_START_SPREAD / rank**0.5))
 
 
 def accumulate(extractor: IvectorExtractor, statistics: Iterable[np.ndarray], threads: int = 1) -> IvectorSums:
     """Over each utterance's (M, 1 + D) statistics, which are read as they are needed."""
-    sums = IvectorSums.zeros(extractor)
+    size, dim, rank = extractor.loadings.shape
+    packed = math.comb(rank + 2, 2)
+    sums = IvectorSums(np.zeros((size, packed)), np.zeros((size, dim, rank + 1)), np.zeros(packed))
     batches = itertools.batched(statistics, BATCH, strict=False)
     for posteriors, means, squares in ordered_map(functools.partial(_expect, extractor), batches, threads):
         # Threads share the sums by Gaussian, as a copy for each would take gigabytes.
         add = functools.partial(_add_band, sums, posteriors, means, squares)
-        list(ordered_map(add, slices(extractor.ubm.size, _BAND), threads))
+        list(ordered_map(add, slices(size, _BAND), threads))
         sums.prior += squares.sum(axis=0, dtype=np.float64)
         log_roots = np.log(posteriors.roots.diagonal(axis1=1, axis2=2))
         sums.gain += float((posteriors.whitened**2 / 2 + log_roots).sum(dtype=np.float64))
@@ -114,11 +117,8 @@ def _expect(extractor: IvectorExtractor, batch: Sequence[np.ndarray]) -> tuple[P
 
 
 def _add_band(sums: IvectorSums, posteriors: Posteriors, means: np.ndarray, squares: np.ndarray, band: slice) -> None:
-    cross = sums.cross[band]
-    dim = cross.shape[1]
     sums.weighted[band] += posteriors.counts[:, band].T @ squares
-    residuals = posteriors.residuals[:, band.start * dim : band.stop * dim]
-    cross += (residuals.T @ means).reshape(cross.shape)
+    sums.cross[band] += np.tensordot(posteriors.residuals[:, band], means, (0, 0))
 
 
 def train_ivectors(

@@ -4,6 +4,7 @@ The i-vector is the posterior mean of w. Shapes use U utterances, M Gaussians, D
 A symmetric R x R matrix is packed as its upper triangle, which halves the largest products.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,14 +13,13 @@ from typing import Self
 import numpy as np
 
 from dellk.errors import BadEntry, DellkError
-from dellk.gmm.model import Gmm, Ubm
+from dellk.gmm.model import Ubm
 from dellk.gmm.posteriors import check_utterance, stacked_statistics
 from dellk.indexing import slices
 from dellk.sparse import Matrix
 from dellk.stage import Extractor, State
 
 BATCH = 128  # utterances in one matrix product
-_MAX_CELLS = 1 << 30  # of M x R x R; training needs about 8 bytes for each
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Posteriors:
     """What a batch of utterances says of w."""
 
     counts: np.ndarray  # (U, M)
-    residuals: np.ndarray  # (U, M * D): sums of (frame - mean) / std
+    residuals: np.ndarray  # (U, M, D): sums of (frame - mean) / std
     roots: np.ndarray  # (U, R, R), triangular: the covariance is root.T @ root
     whitened: np.ndarray  # (U, R): the mean is root.T @ whitened
 
@@ -42,26 +42,20 @@ class IvectorExtractor(Extractor):
     kind = "ivector"
 
     def __init__(self, ubm: Ubm, means: np.ndarray, loadings: np.ndarray) -> None:
-        if means.shape != ubm.gmm.means.shape or loadings.shape[:-1] != means.shape:
-            raise DellkError("the shapes of the extractor's means and loadings do not fit its UBM")
-        check_size(ubm.gmm, loadings.shape[2])
         self.ubm = ubm
         self.means = np.ascontiguousarray(means, np.float32)
         self.loadings = np.ascontiguousarray(loadings, np.float32)
+        self.dim = loadings.shape[2]
         self.stds = np.sqrt(ubm.gmm.variances).astype(np.float32)
-
-    @property
-    def dim(self) -> int:
-        return self.loadings.shape[2]
 
     def state(self) -> State:
         return State({}, self.ubm.arrays() | {"ivector_means": self.means, "ivector_loadings": self.loadings})
 
     @classmethod
     def from_state(cls, state: State) -> Self:
-        means = state.array("ivector_means", None, None)
-        loadings = state.array("ivector_loadings", None, None, None)
-        return cls(Ubm.from_arrays(state.arrays), means, loadings)
+        ubm = Ubm.from_arrays(state.arrays)
+        means = state.array("ivector_means", *ubm.gmm.means.shape)
+        return cls(ubm, means, state.array("ivector_loadings", *means.shape, None))
 
     def check_features(self, frames: np.ndarray) -> None:
         check_utterance(self.ubm.gmm, frames)
@@ -90,8 +84,6 @@ class IvectorExtractor(Extractor):
     def from_statistics(self, statistics: np.ndarray) -> np.ndarray:
         """float32 (U, R) from first-order statistics (U, M, 1 + D)."""
         self.check_statistics(statistics)
-        if statistics.ndim != 3:
-            raise DellkError("stack the statistics as (utterances, Gaussians, 1 + dimension)")
         vectors = np.empty((len(statistics), self.dim), np.float32)
         for batch in slices(len(statistics), BATCH):
             vectors[batch] = self.posteriors(statistics[batch]).means
@@ -103,30 +95,20 @@ class IvectorExtractor(Extractor):
         residuals = counts[:, :, None] * -self.means
         residuals += statistics[:, :, 1:]
         residuals /= self.stds
-        residuals = residuals.reshape(len(counts), -1)
         precisions = unpack(counts @ self._products, self.dim)
         precisions += np.eye(self.dim, dtype=np.float32)
         roots = np.zeros_like(precisions)
         _invert_cholesky(precisions, roots)
-        projected = residuals @ self.loadings.reshape(-1, self.dim)
+        projected = np.tensordot(residuals, self.loadings)
         return Posteriors(counts, residuals, roots, (roots @ projected[:, :, None])[:, :, 0])
 
     @cached_property
     def _products(self) -> np.ndarray:
         """Each Gaussian's loadings.T @ loadings, packed."""
-        products = np.empty((len(self.loadings), self.dim * (self.dim + 1) // 2), np.float32)
+        products = np.empty((len(self.loadings), math.comb(self.dim + 1, 2)), np.float32)
         for band in slices(len(products), BATCH):
             products[band] = pack(self.loadings[band].mT @ self.loadings[band])
         return products
-
-
-def check_size(gmm: Gmm, dim: int) -> None:
-    max_dim = min(gmm.means.size, int((_MAX_CELLS / gmm.size) ** 0.5))
-    if not 1 <= dim <= max_dim:
-        raise DellkError(
-            f"{gmm.size} Gaussians of dimension {gmm.dim} allow i-vectors of up to {max_dim} dimensions, not {dim}; "
-            "use fewer dimensions (--ivector-dim)"
-        )
 
 
 def pack(symmetric: np.ndarray) -> np.ndarray:

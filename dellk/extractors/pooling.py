@@ -17,8 +17,6 @@ class Pooling(Untrained, Extractor):
     kind = "pooled"
 
     def check_features(self, frames: np.ndarray) -> None:
-        if frames.ndim != 2:
-            raise DellkError("pooling takes a matrix of features for each utterance, not a vector")
         if len(frames) < 2:
             raise BadEntry("it has fewer than two frames, so no standard deviation; check its audio and VAD")
 

@@ -1,7 +1,9 @@
 """The feature maps whose inner products are the paper's kernels."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
+from itertools import chain
 from typing import Self
 
 import numpy as np
@@ -52,7 +54,7 @@ def gsv(statistics: np.ndarray, gmm: Gmm, relevance: float) -> np.ndarray:
 
 def rank_sample(background_size: int) -> slice:
     """Evenly spaced vectors of a very large background, which bounds the rank table's memory."""
-    return slice(None, None, max(-(-background_size // _RANK_TABLE_VECTORS), 1))
+    return slice(None, None, math.ceil(background_size / _RANK_TABLE_VECTORS) or 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,25 +67,20 @@ class RankTable:
 
     @classmethod
     def from_batches(cls, batches: Iterable[Matrix], vector_count: int, dim: int) -> RankTable:
-        table = np.empty((0, 0), np.float32)
-        filled = 0
-        sparse_batches = []
-        for batch in batches:
-            if not isinstance(batch, np.ndarray):
-                sparse_batches.append(batch)
-                continue
-            if not filled:
-                table = np.empty((dim, vector_count), np.float32)
-            table[:, filled : filled + len(batch)] = batch.T
-            filled += len(batch)
-        if not sparse_batches:
+        """The table is of the first batch's kind."""
+        remaining = iter(batches)
+        first = next(remaining, np.empty((0, dim)))
+        if isinstance(first, np.ndarray):
+            table = np.empty((dim, vector_count), np.float32)
+            filled = 0
+            for batch in map(dense, chain([first], remaining)):
+                table[:, filled : filled + len(batch)] = batch.T
+                filled += len(batch)
             table.sort(axis=1)
             return cls(np.arange(dim + 1) * vector_count, table.ravel(), vector_count)
-        from scipy.sparse import csr_array, vstack
+        from scipy.sparse import vstack
 
-        if filled:
-            sparse_batches.append(csr_array(table[:, :filled].T))
-        columns = vstack(sparse_batches).tocsc()
+        columns = vstack([first, *remaining]).tocsc()
         order = np.lexsort((columns.data, np.repeat(np.arange(dim), np.diff(columns.indptr))))
         return cls(columns.indptr.astype(np.int64), columns.data[order], vector_count)
 
@@ -168,9 +165,9 @@ class Supervectors(Extractor):
         counts = None
         if settings.kernel == "rank":
             if state.arrays["counts"].ndim == 3:  # first-order statistics
-                counts = state.array("counts", None, ubm.gmm.size, None)[:, :, 0]
+                counts = state.array("counts", None, ubm.size, None)[:, :, 0]
             else:
-                counts = state.array("counts", None, ubm.gmm.size)
+                counts = state.array("counts", None, ubm.size)
             counts = counts[rank_sample(len(counts))]
         return cls(ubm, settings, bool(state.settings["exact"]), counts)
 

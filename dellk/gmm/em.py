@@ -35,14 +35,14 @@ class Accumulator:
 def accumulate(ubm: Ubm, frames: np.ndarray, cells: np.ndarray | None = None, beam: float = FAST_BEAM) -> Accumulator:
     """The E step on frames (T, D)."""
     gmm = ubm.gmm
-    sums = posterior_sums(ubm, frames, 1 if gmm.tied else 2, beam, cells=cells)
+    (moments,), log_likelihood = posterior_sums(ubm, frames, 1 if gmm.tied else 2, beam, [len(frames)], cells)
     if gmm.tied:  # x*x is then needed only in total: for the variances, and for the term that the scores left out
         centred = frames - gmm.centre
         squares = np.einsum("td,td->d", centred, centred, dtype=np.float64) * gmm.scale.astype(np.float64) ** 2
-        shared_term = -0.5 * float(squares @ (1 / (gmm.variances * gmm.scale**2)))
+        log_likelihood -= float(squares @ (0.5 / (gmm.variances * gmm.scale**2)))
     else:
-        squares, shared_term = sums.moments[0, :, 1 + gmm.dim :].sum(axis=0, dtype=np.float64), 0.0
-    return Accumulator(sums.moments[0], squares, sums.log_likelihood + shared_term, len(frames))
+        squares = moments[:, 1 + gmm.dim :].sum(axis=0, dtype=np.float64)
+    return Accumulator(moments, squares, log_likelihood, len(frames))
 
 
 def require_frames(frame_count: int, size: int) -> None:
@@ -58,16 +58,17 @@ def update(ubm: Ubm, totals: Accumulator, random: np.random.Generator) -> Ubm:
     gmm, moments = ubm.gmm, totals.moments.astype(np.float64)
     require_frames(totals.frame_count, gmm.size)
     # In standardised units: counts (M, 1), means (M, D), mean_square (D,).
-    counts = np.maximum(moments[:, :1], 1e-10)
+    counts, sums, squares = np.hsplit(moments, [1, 1 + gmm.dim])
+    counts = np.maximum(counts, 1e-10)
     weights = counts[:, 0] / counts.sum()
-    means = moments[:, 1 : 1 + gmm.dim] / counts
+    means = sums / counts
     mean_square = totals.squares / totals.frame_count
     # E[x*x] - mean**2: for each Gaussian (M, D) or, when tied, averaged over them by weight (D,).
-    variances = mean_square - weights @ means**2 if gmm.tied else moments[:, 1 + gmm.dim :] / counts - means**2
+    variances = mean_square - weights @ means**2 if gmm.tied else squares / counts - means**2
     data_variance = mean_square - (weights @ means) ** 2
     floor = np.maximum(_VARIANCE_FLOOR * data_variance / gmm.scale**2, 1e-10)
     updated = Gmm(weights, means / gmm.scale + gmm.centre, np.maximum(variances / gmm.scale**2, floor))
-    dead = np.flatnonzero(counts[:, 0] < _DEAD_COUNT)
+    dead = np.flatnonzero(counts < _DEAD_COUNT)
     return split_heaviest(Ubm(updated, ubm.shortlists), dead[: gmm.size - len(dead)], random)
 
 
@@ -89,12 +90,10 @@ def split_heaviest(ubm: Ubm, slots: np.ndarray, random: np.random.Generator) -> 
     means[slots] += offsets
     weights[donors] = weights[slots] = weights[donors] / 2
     split = Gmm(weights / weights.sum(), means, variances)
-    return Ubm(split, ubm.shortlists and _inherit_lists(ubm.shortlists, donors, slots, len(source)))
+    return Ubm(split, ubm.shortlists and _inherit_lists(ubm.shortlists, donors, slots))
 
 
-def _inherit_lists(lists: Shortlists, donors: np.ndarray, slots: np.ndarray, size: int) -> Shortlists:
+def _inherit_lists(lists: Shortlists, donors: np.ndarray, slots: np.ndarray) -> Shortlists:
     """A new half joins every list that its donor is on."""
-    member = np.zeros((lists.hash_model.size, size), bool)  # (cells, M)
-    member[np.repeat(np.arange(len(member)), np.diff(lists.starts)), lists.gaussians] = True
-    member[:, slots] |= member[:, donors]
-    return Shortlists.from_lists(lists.hash_model, [np.flatnonzero(row) for row in member])
+    old = np.split(lists.gaussians, lists.starts[1:-1])
+    return Shortlists.from_lists(lists.hash_model, [np.union1d(each, slots[np.isin(donors, each)]) for each in old])

@@ -38,7 +38,7 @@ def require_fit(gmm: Gmm, frames: np.ndarray) -> None:
 
 
 def _misfit(gmm: Gmm, frames: np.ndarray) -> str | None:
-    means = gmm.weights @ gmm.means
+    means = gmm.centre
     variances = gmm.weights @ (gmm.variances + (gmm.means - means) ** 2)
     ratios = np.maximum(frames.var(axis=0) / variances, 1e-30)
     typical = np.exp(np.median(np.abs(np.log(ratios))))
@@ -52,17 +52,12 @@ def _misfit(gmm: Gmm, frames: np.ndarray) -> str | None:
         return f"a column's mean is off by {shifts.max():.0f} standard deviations, as with another mean normalisation"
 
     # How much double deltas vary beside deltas depends on their window, and hardly on the speech.
-    if _has_double_deltas(variances):
-        _, deltas, doubles = ratios.reshape(3, -1)
-        ratio = np.median(doubles / deltas)
-        if abs(np.log(ratio)) > np.log(_MAX_DELTA_RATIO):
-            return f"their double deltas vary {ratio:.1f} times as much as it expects, as with another --delta-window"
-    return None
-
-
-def _has_double_deltas(variances: np.ndarray) -> bool:
-    """Each third of the columns then varies far less than the third before."""
     if len(variances) % 3 or len(variances) < 12:
-        return False
+        return None
     thirds = variances.reshape(3, -1)
-    return bool((thirds[1:] < thirds[:-1] / 2).all())
+    has_double_deltas = (thirds[1:] < thirds[:-1] / 2).all()
+    _, deltas, doubles = ratios.reshape(3, -1)
+    ratio = np.median(doubles / deltas)
+    if has_double_deltas and abs(np.log(ratio)) > np.log(_MAX_DELTA_RATIO):
+        return f"their double deltas vary {ratio:.1f} times as much as it expects, as with another --delta-window"
+    return None

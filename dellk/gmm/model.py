@@ -74,8 +74,9 @@ class Gmm:
     @cached_property
     def padded_form(self) -> np.ndarray:
         """The linear form with each row a whole number of vectors."""
-        padded = aligned_zeros(self.size, round_up(self.linear_form.shape[1], LANES))
-        padded[:, : self.linear_form.shape[1]] = self.linear_form
+        size, width = self.linear_form.shape
+        padded = aligned_zeros(size, round_up(width, LANES))
+        padded[:, :width] = self.linear_form
         return padded
 
     @cached_property
@@ -85,10 +86,8 @@ class Gmm:
 
     @cached_property
     def fingerprint(self) -> str:
-        digest = hashlib.sha256()
-        for part in (self.weights, self.means, self.variances):
-            digest.update(part.astype("<f4").tobytes())
-        return digest.hexdigest()[:16]
+        values = np.concatenate([self.weights, self.means, self.variances], axis=None, dtype="<f4")
+        return hashlib.sha256(values.data).hexdigest()[:16]
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,8 +120,8 @@ class Ubm:
             lists.hash_model.gmm.dim == self.gmm.dim
             and lengths.shape == (lists.hash_model.size,)
             and (lists.starts[0], lists.starts[-1]) == (0, len(lists.gaussians))
-            and 0 < lengths.min() <= lengths.max() <= self.gmm.size
-            and 0 <= lists.gaussians.min() <= lists.gaussians.max() < self.gmm.size
+            and 0 < lengths.min() <= lengths.max() <= self.size
+            and 0 <= lists.gaussians.min() <= lists.gaussians.max() < self.size
         ):
             raise DellkError("the shortlists do not fit the mixture")
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -24,22 +23,6 @@ _SHORT_FRACTION, _SHORT_BEAM = 1 / 32, 6.0  # and so does this, beside lists of 
 # With fewer columns or shorter lists, too large a part of the Gaussians would be scored twice, except for a beam of 0.
 _MIN_SCREENED_DIM, _MIN_SCREENED_LIST = 20, 192
 _MAX_STDS = 1e6  # further from the mixture than this, float32 scores mean nothing
-
-
-@dataclass(frozen=True)
-class Sums:
-    """`moments[group, gaussian]` is the sum of posterior * [1, x, x*x] over standardised frames, cut to an order."""
-
-    moments: np.ndarray
-    log_likelihood: float  # of all frames; it lacks the x*x term that a tied mixture's Gaussians share
-
-
-def exact_beam(gmm: Gmm) -> float:
-    """A Gaussian outside the beam has under e**-beam of the best one's mass, and there are fewer than M of them.
-
-    A screen narrows it for each frame that shows little mass so far out.
-    """
-    return math.log(gmm.size / _EXACT_LOSS)
 
 
 def check_dim(frames: np.ndarray, dim: int, model: str = "UBM") -> None:
@@ -65,10 +48,9 @@ def check_utterance(gmm: Gmm, frames: np.ndarray) -> None:
 
 def best_gaussians(ubm: Ubm, frames: np.ndarray) -> np.ndarray:
     """The most likely Gaussian of each frame, on its list if there are lists. With a hash model, that is its cell."""
-    by_cell, cell_ends = _visits(ubm, frames, None)
-    visits = Frames(frames, by_cell, cell_ends, np.zeros(len(frames), np.int32))
+    by_cell, results = _run(ubm, frames, 0.0, aligned_zeros(1, 1, 1), [len(frames)], None)
     best = np.empty(len(frames), np.int32)
-    best[by_cell] = _run(ubm, visits, 0.0, aligned_zeros(1, 1, 1)).best_gaussians
+    best[by_cell] = results.best_gaussians
     return best
 
 
@@ -77,17 +59,18 @@ def posterior_sums(
     frames: np.ndarray,
     order: int,
     beam: float,
-    groups: np.ndarray | None = None,
-    group_count: int = 1,
+    sizes: Sequence[int],
     cells: np.ndarray | None = None,
-) -> Sums:
-    """Sums up to `order` (0, 1 or 2) for each group of the float32 frames. `cells` spares hashing them again."""
+) -> tuple[np.ndarray, float]:
+    """Sums (groups, M, width) of posterior * [1, x, x*x] up to `order`, and the log-likelihood of all the frames.
+
+    The groups are consecutive, with `sizes` float32 frames each, and x is standardised. `cells` spares hashing them
+    again. The log-likelihood lacks the x*x term that a tied mixture's Gaussians share.
+    """
     width = 1 + order * ubm.gmm.dim
-    moments = aligned_zeros(group_count, ubm.gmm.size, round_up(width, LANES) if order else 1)
-    by_cell, cell_ends = _visits(ubm, frames, cells)
-    groups = np.zeros(len(frames), np.int32) if groups is None else groups[by_cell].astype(np.int32)
-    log_sums = _run(ubm, Frames(frames, by_cell, cell_ends, groups), beam, moments).log_sums
-    return Sums(moments[:, :, :width], float(log_sums.sum(dtype=np.float64)))
+    moments = aligned_zeros(len(sizes), ubm.size, round_up(width, LANES) if order else 1)
+    _, results = _run(ubm, frames, beam, moments, sizes, cells)
+    return moments[:, :, :width], float(results.log_sums.sum(dtype=np.float64))
 
 
 def sort_by_cell(cells: np.ndarray) -> np.ndarray:
@@ -112,7 +95,8 @@ def stacked_statistics(ubm: Ubm, utterances: Sequence[np.ndarray], first_order: 
     stacked = np.ascontiguousarray(utterances[0] if len(utterances) == 1 else np.concatenate(utterances), np.float32)
     check_frames(gmm, stacked)
     if exact or ubm.shortlists is None:
-        ubm, beam = Ubm(gmm), exact_beam(gmm)
+        # Each Gaussian outside the beam has under e**-beam of the best one's mass, and there are fewer than M of them.
+        ubm, beam = Ubm(gmm), math.log(gmm.size / _EXACT_LOSS)
     else:
         mean_length = len(ubm.shortlists.gaussians) / ubm.shortlists.hash_model.size
         beam = SHORTLIST_BEAM if mean_length > gmm.size * _SHORT_FRACTION else _SHORT_BEAM
@@ -121,9 +105,9 @@ def stacked_statistics(ubm: Ubm, utterances: Sequence[np.ndarray], first_order: 
     first_chunks = []
     for frames in utterances:
         first_chunks.append(len(lengths))
-        lengths += [min(_CHUNK_FRAMES, len(frames) - start) for start in range(0, len(frames) or 1, _CHUNK_FRAMES)]
-    chunks = np.repeat(np.arange(len(lengths), dtype=np.int32), lengths)
-    sums = posterior_sums(ubm, stacked, int(first_order), beam, chunks, len(lengths)).moments
+        whole, rest = divmod(len(frames), _CHUNK_FRAMES)
+        lengths += [_CHUNK_FRAMES] * whole + [rest]
+    sums, _ = posterior_sums(ubm, stacked, int(first_order), beam, lengths)
     if len(lengths) > len(utterances):
         sums = np.add.reduceat(sums, first_chunks, dtype=np.float64).astype(np.float32)
     if not first_order:
@@ -134,23 +118,23 @@ def stacked_statistics(ubm: Ubm, utterances: Sequence[np.ndarray], first_order: 
     return statistics
 
 
-def _visits(ubm: Ubm, frames: np.ndarray, cells: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
-    """The frames' order by cell, and where each cell ends in it."""
-    if ubm.shortlists is None:
-        return np.arange(len(frames)), np.array([len(frames)])
-    cells = best_gaussians(ubm.shortlists.hash_model, frames) if cells is None else cells
-    return sort_by_cell(cells), np.cumsum(np.bincount(cells, minlength=ubm.shortlists.hash_model.size))
-
-
-def _run(ubm: Ubm, frames: Frames, beam: float, moments: np.ndarray) -> Results:
-    gmm, lists = ubm.gmm, ubm.shortlists
-    count = len(frames.values)
-    starts = np.array([0, gmm.size]) if lists is None else lists.starts
-    listed = np.arange(gmm.size, dtype=np.int32) if lists is None else lists.gaussians
-    worthwhile = gmm.dim >= _MIN_SCREENED_DIM and (not beam or len(listed) >= _MIN_SCREENED_LIST * (len(starts) - 1))
+def _run(
+    ubm: Ubm, frames: np.ndarray, beam: float, moments: np.ndarray, sizes: Sequence[int], cells: np.ndarray | None
+) -> tuple[np.ndarray, Results]:
+    """The frames' order by cell, and the results in that order."""
+    gmm, count = ubm.gmm, len(frames)
+    if lists := ubm.shortlists:
+        starts, listed = lists.starts, lists.gaussians
+        cells = best_gaussians(lists.hash_model, frames) if cells is None else cells
+        by_cell, cell_ends = sort_by_cell(cells), np.cumsum(np.bincount(cells, minlength=lists.hash_model.size))
+    else:  # one cell, which lists every Gaussian
+        starts, listed = np.array([0, gmm.size]), np.arange(gmm.size, dtype=np.int32)
+        by_cell, cell_ends = np.arange(count), np.array([count])
+    groups = np.arange(len(sizes), dtype=np.int32).repeat(sizes)[by_cell]
+    worthwhile = gmm.dim >= _MIN_SCREENED_DIM and (not beam or len(listed) >= _MIN_SCREENED_LIST * len(cell_ends))
     screen = gmm.screen if worthwhile else NO_SCREEN
     parameters = gmm.padded_form if len(screen.words) else gmm.linear_form
     mixture = Mixture(gmm.centre, gmm.scale, parameters, screen, starts, listed)
     results = Results(moments, np.zeros(count, np.float32), np.zeros(count, np.int32))
-    _accumulate(frames, mixture, beam, results, scratch_for(mixture))
-    return results
+    _accumulate(Frames(frames, by_cell, cell_ends, groups), mixture, beam, results, scratch_for(mixture))
+    return by_cell, results

@@ -43,10 +43,10 @@ class HashedFrames:
 
         def lists_from(first_cell: int) -> list[np.ndarray]:
             chosen = [indices[:frames_per_cell] for indices in members[first_cell : first_cell + _CELLS_PER_TASK]]
-            groups = np.repeat(np.arange(len(chosen)), [len(indices) for indices in chosen])
-            sums = posterior_sums(Ubm(gmm), self.frames[np.concatenate(chosen)], 0, FAST_BEAM, groups, len(chosen))
+            frames = self.frames[np.concatenate(chosen)]
+            sums, _ = posterior_sums(Ubm(gmm), frames, 0, FAST_BEAM, [len(indices) for indices in chosen])
             lists = []
-            for cell, masses in enumerate(sums.moments[:, :, 0], first_cell):  # masses (M,)
+            for cell, masses in enumerate(sums[:, :, 0], first_cell):  # masses (M,)
                 # Among Gaussians that got no mass, the nearest come first.
                 distances = half_norms - means @ centres[cell]
                 ranked = np.argsort(np.where(masses > 0, -masses, distances - distances.min()))[:length]

@@ -1,6 +1,7 @@
 """Grow a UBM by splitting. The mixture at one size becomes the hash model that speeds up all larger sizes."""
 
 import functools
+import math
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,7 +13,6 @@ from dellk.gmm import em
 from dellk.gmm.model import Gmm, Ubm
 from dellk.gmm.posteriors import SHORTLIST_BEAM, check_frames, sort_by_cell
 from dellk.gmm.shortlists import HashedFrames
-from dellk.indexing import slices
 from dellk.parallel import ordered_map
 from dellk.settings.gmm import USUAL_SAMPLE, UbmSettings
 
@@ -61,10 +61,10 @@ def train_ubm(
     for step in range(start.steps_done, len(plan)):
         size = plan[step]
         random = np.random.default_rng([settings.seed, step])
-        if ubm.gmm.size in hash_sizes and size > ubm.gmm.size:
-            sample.hash_with(sample.with_shortlists(ubm.gmm, _FINAL_FRAMES_PER_CELL, ubm.gmm.size // _FINE_PARTS))
+        if ubm.size in hash_sizes and size > ubm.size:
+            sample.hash_with(sample.with_shortlists(ubm.gmm, _FINAL_FRAMES_PER_CELL, ubm.size // _FINE_PARTS))
         if step % settings.em_steps == 0:  # a round begins
-            gmm = em.split_heaviest(Ubm(ubm.gmm), np.arange(ubm.gmm.size, size), random).gmm
+            gmm = em.split_heaviest(Ubm(ubm.gmm), np.arange(ubm.size, size), random).gmm
             ubm = sample.with_shortlists(gmm, _TRAINING_FRAMES_PER_CELL, size, _TRAINING_LIST_MASS)
         totals = _accumulate(sample, ubm, sum(counts[:step]), counts[step])
         ubm = em.update(ubm, totals, random)
@@ -73,7 +73,7 @@ def train_ubm(
 
     if not settings.has_shortlists:
         return Ubm(ubm.gmm)
-    length = settings.shortlist_size or -(-settings.num_gauss // 8)
+    length = settings.shortlist_size or math.ceil(settings.num_gauss / 8)
     return sample.with_shortlists(ubm.gmm, _FINAL_FRAMES_PER_CELL, length)
 
 
@@ -87,21 +87,25 @@ def _accumulate(sample: HashedFrames, ubm: Ubm, first: int, count: int) -> em.Ac
     order = np.arange(len(frames)) if count >= len(frames) else np.arange(first, first + count) % len(frames)
     if cells is not None:
         order = order[sort_by_cell(cells[order])]
-    blocks = slices(len(order), int(np.clip(-(-len(order) // 16), *_BLOCK_FRAMES)))
+    block_size = np.clip(math.ceil(len(order) / 16), *_BLOCK_FRAMES)
+    blocks = np.split(order, range(block_size, len(order), block_size))
 
-    def accumulate_block(block: slice) -> em.Accumulator:
-        chosen = order[block]
+    def accumulate_block(chosen: np.ndarray) -> em.Accumulator:
         block_cells = None if cells is None else cells[chosen]
-        return em.accumulate(ubm, np.take(frames, chosen, axis=0), block_cells, SHORTLIST_BEAM)
+        return em.accumulate(ubm, frames.take(chosen, axis=0), block_cells, SHORTLIST_BEAM)
 
     return functools.reduce(operator.add, ordered_map(accumulate_block, blocks, sample.threads))
 
 
 def _plan(settings: UbmSettings, hash_sizes: list[int]) -> list[int]:
-    """The mixture's size at each EM step. A round is `em_steps` steps at one size."""
-    rounds = _sizes([*hash_sizes, settings.num_gauss])
+    """The mixture's size at each EM step. It doubles after each round of `em_steps`, and stops at each hash size."""
+    sizes = [1]
+    for stop in *hash_sizes, settings.num_gauss:
+        while sizes[-1] < stop:
+            sizes.append(min(2 * sizes[-1], stop))
+    rounds = sizes[1:] or sizes
     if settings.covariance == "diag":  # variances need longer to settle
-        rounds.append(rounds[-1])
+        rounds.append(settings.num_gauss)
     return [size for size in rounds for _ in range(settings.em_steps)]
 
 
@@ -122,15 +126,6 @@ def _hash_sizes(settings: UbmSettings) -> list[int]:
         return [_COARSE_HASH, settings.hash_size] if settings.hash_size > _LARGEST_PLAIN_HASH else [settings.hash_size]
     # Selection pays during training even when no shortlists are to be stored, except in small mixtures.
     return [] if settings.num_gauss < 512 else [min(1 << (settings.num_gauss // 16).bit_length() - 1, 512)]
-
-
-def _sizes(stops: list[int]) -> list[int]:
-    """Sizes double up to the last stop, and pause at each other on the way."""
-    sizes = [1]
-    for stop in stops:
-        while sizes[-1] < stop:
-            sizes.append(min(2 * sizes[-1], stop))
-    return sizes[1:] or sizes
 
 
 def _one_gaussian(frames: np.ndarray, settings: UbmSettings) -> Ubm:

@@ -9,8 +9,9 @@ import numpy as np
 from dellk.errors import DellkError, some
 from dellk.io.lists.data_dir import has_file, read_sexes
 from dellk.io.lists.text import read_rows
+from dellk.reporting.joined import looked_up
 from dellk.scoring.metrics import linked_speakers
-from dellk.scoring.trials import Column, Trials, match_names
+from dellk.scoring.trials import Column, Trials
 
 _MAX_VALUES = 200
 
@@ -41,9 +42,8 @@ def _model_sexes(key: Trials, is_target: np.ndarray, spk2gender: str) -> list[st
     by_id |= sexes
 
     def look_up(names: list[str]) -> list[str]:
-        values = list(by_id.values())
-        places = match_names(names, list(by_id))
-        return [values[at] if at >= 0 else _by_prefix(name, sexes) for name, at in zip(names, places, strict=True)]
+        listed = zip(names, looked_up(names, by_id), strict=True)
+        return [_by_prefix(name, sexes) if sex is None else sex for name, sex in listed]
 
     found = look_up(key.models.names)
     if not all(found):

@@ -31,14 +31,14 @@ class Excerpts(str):
         return cell
 
 
-def player(utterance: Utterance, page_folder: str) -> dict[str, str | list[str]]:
+def player(utterance: Utterance, page_folder: str) -> tuple[str, list[str]]:
     """A short name, and the addresses of the audio if a browser can play it.
 
     The relative address survives when the page and the audio move together, and the absolute one when the page moves
     alone.
     """
     if utterance.source.endswith("|"):
-        return {"name": utterance.key, "addresses": []}
+        return utterance.key, []
     path = Path(utterance.source)
     addresses = []
     if path.suffix.lower() in _BROWSER_FORMATS and ledger.is_file(utterance.source):
@@ -48,7 +48,7 @@ def player(utterance: Utterance, page_folder: str) -> dict[str, str | list[str]]
         addresses = [relative + fragment, path.resolve().as_uri() + fragment]
     # Corpora reuse names such as 00001.wav, and then only the folder tells two files apart.
     name = path.name if len(path.stem) > 8 else os.path.join(path.parent.name, path.name)
-    return {"name": name + _times(utterance), "addresses": addresses}
+    return name + _times(utterance), addresses
 
 
 def _times(utterance: Utterance) -> str:

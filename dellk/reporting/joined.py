@@ -1,4 +1,6 @@
-"""A score file's scores in the order of a trial list."""
+"""Scores and labels in the order of a trial list."""
+
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -6,7 +8,13 @@ from dellk.errors import DellkError, log, some
 from dellk.io.lists.declared import ListSettings
 from dellk.io.lists.trial_files import read_recorded_scores
 from dellk.io.store.records import Record
-from dellk.scoring.trials import Trials, join
+from dellk.scoring.trials import Trials, join, match_names
+
+
+def looked_up[Item](names: Sequence[str], items: Mapping[str, Item]) -> list[Item | None]:
+    """The item whose id matches each name, or None."""
+    values = [*items.values(), None]
+    return [values[place] for place in match_names(names, list(items))]
 
 
 def scores_for(

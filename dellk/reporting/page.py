@@ -107,6 +107,6 @@ def _options(parameters: dict[str, Any]) -> str:
     for name, value in sorted(parameters.items()):
         if value is True:
             words.append(flag_name(name))
-        elif value is not False and value != "" and isinstance(value, str | int | float) and "/" not in str(value):
+        elif type(value) in (str, int, float) and value != "" and "/" not in str(value):
             words.append(f"{flag_name(name)}={value}")
     return " ".join(words)

@@ -19,6 +19,7 @@ _DIGITS_PER_AXIS = 45
 _COLOURS = ("#000000", "#0072b2", "#d55e00", "#009e73", "#aa4499", "#997700")
 _DASHES = ("-", (0, (5, 2)), (0, (1, 1.3)), (0, (6, 1.5, 1, 1.5)), (0, (2.5, 2.5)))
 _MARKERS = "os^Dvx+"
+_MARKER_STEP = 0.25  # along a curve, as a fraction of the frame's diagonal
 _BLUE, _ORANGE = _COLOURS[1:3]
 
 
@@ -36,25 +37,22 @@ def draw_det(curves: Mapping[str, ErrorCurve], eers: list[float], axes: Axes) ->
     ends = ndtri([lowest / 100, highest / 100])
     lines = []
     for index, curve in enumerate(curves.values()):
-        false_alarm, miss = _det_points(curve, ends)
-        # Markers stand at even steps along the curve, and each curve's at other places than its neighbour's.
-        steps = (np.arange(-4, 4) + (index * 0.38) % 1) * np.ptp(ends) / 4
-        marked = np.searchsorted(miss - false_alarm, steps).clip(max=len(miss) - 1)
+        # Rates of 0 and 1 lie just outside the frame.
+        points = ndtri([curve.false_alarm, curve.miss]).clip(ends[0] - 1, ends[1] + 1)
+        # Points that print could not tell from their neighbours are left out.
+        cells = np.round(points * 1000 / np.ptp(ends))
         lines += axes.plot(
-            false_alarm,
-            miss,
+            *points[:, np.diff(cells, prepend=np.inf).any(axis=0)],
             color=_COLOURS[index % 6],
             linestyle=_DASHES[index % 5],
             linewidth=1.1,
             marker=_MARKERS[index % 7],
-            markevery=np.unique(marked),
+            markevery=(index * 0.095 % _MARKER_STEP, _MARKER_STEP),  # each curve's at other places
             markersize=4.5,
             markerfacecolor="white",
         )
     axes.plot(ends, ends, color="0.7", linewidth=0.6, zorder=0)
-    ticks = _det_ticks(lowest, highest)
-    places = ndtri(np.array(ticks) / 100)
-    labels = [str(tick) for tick in ticks]
+    places, labels = zip(*_det_ticks(*ends), strict=True)
     axes.set_xticks(places, labels)
     axes.set_yticks(places, labels)
     axes.set(xlim=ends, ylim=ends, xlabel="False alarm probability (%)", ylabel="Miss probability (%)", aspect="equal")
@@ -77,31 +75,21 @@ def draw_det(curves: Mapping[str, ErrorCurve], eers: list[float], axes: Axes) ->
     return axes
 
 
-def _det_ticks(lowest: float, highest: float) -> list[float]:
-    """As many round percentages as have room for their labels."""
-    digit = (ndtri(highest / 100) - ndtri(lowest / 100)) / _DIGITS_PER_AXIS
-
-    def apart(tick: float, other: float) -> bool:
-        digits = (len(str(tick)) + len(str(other))) / 2 + 1
-        return bool(abs(ndtri(tick / 100) - ndtri(other / 100)) >= digits * digit)
-
-    ticks: list[float] = []
+def _det_ticks(low: float, high: float) -> list[tuple[float, str]]:
+    """The places and labels of as many round percentages as have room."""
+    digit = (high - low) / _DIGITS_PER_AXIS
+    ticks: list[tuple[float, str]] = []
     for tick in _TICKS:
-        if lowest <= tick <= highest and all(apart(tick, other) for other in ticks):
-            ticks.append(tick)
+        place, label = ndtri(tick / 100), str(tick)
+        gaps = [abs(place - other) / digit - len(label + other_label) / 2 for other, other_label in ticks]  # in digits
+        if low <= place <= high and min(gaps, default=1) >= 1:
+            ticks.append((place, label))
     return sorted(ticks)
-
-
-def _det_points(curve: ErrorCurve, ends: np.ndarray) -> np.ndarray:
-    """(2, points), without those that print could not tell apart. Rates of 0 and 1 lie just outside the frame."""
-    points = ndtri([curve.false_alarm, curve.miss]).clip(ends[0] - 1, ends[1] + 1)
-    cells = np.round(points * 1000 / np.ptp(ends))
-    return points[:, np.append(True, np.diff(cells).any(axis=0))]
 
 
 def plot_histograms(scores: np.ndarray, is_target: Labels, axes: Axes | None = None) -> Axes:
     """The target and the nontarget scores, each as a percentage of its class, and the threshold of the EER."""
-    check_trials(scores, is_target)
+    threshold = equal_error_threshold(scores, is_target)
     axes = axes or _new_axes()
     # A few wild scores would squeeze all others into one bar, so they go into the outermost bars.
     ends = np.concatenate([np.quantile(scores[chosen], [0.001, 0.999]) for chosen in (is_target, ~is_target)])
@@ -109,7 +97,7 @@ def plot_histograms(scores: np.ndarray, is_target: Labels, axes: Axes | None = N
     for label, chosen, colour in (("nontarget", ~is_target, _BLUE), ("target", is_target, _ORANGE)):
         counts, _ = np.histogram(scores[chosen].clip(edges[0], edges[-1]), edges)
         axes.stairs(100 * counts / chosen.sum(), edges, fill=True, alpha=0.55, label=label, color=colour)
-    axes.axvline(equal_error_threshold(scores, is_target), 0, 0.85, color="black", linestyle=":", label="EER")
+    axes.axvline(threshold, 0, 0.85, color="black", linestyle=":", label="EER")
     axes.set(xlabel="score", ylabel="% of the class", ylim=(0, 1.2 * axes.get_ylim()[1]))
     return _with_legend_on_top(axes)
 

@@ -4,10 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from dellk.corpus.grouping import grouped
 from dellk.errors import DellkError, some
 from dellk.io.lists.data_dir import Utterance
 from dellk.io.lists.inventory import Inventory
 from dellk.reporting.excerpts import Excerpts
+from dellk.reporting.joined import looked_up
 from dellk.reporting.results import Figures
 from dellk.reporting.trial_table import TrialTable
 from dellk.scoring.faults import Grouping
@@ -100,21 +102,15 @@ def _speaker_names(linked: list[int], ids: list[str], enrolments: list[Audio], t
 def _listed_audio(models: list[str], tests: list[str], inventory: Inventory) -> tuple[list[Audio], Audio]:
     """An id that the lists lack is a session by itself. In a pair list, a model is one of the test utterances."""
     by_key = {utterance.key: utterance for utterance in inventory.get("test", [])}
-    listed = list(by_key.values())
-
-    def utterances(names: list[str]) -> Audio:
-        return [
-            listed[place] if place >= 0 else Utterance(name, "", speaker=name, session=name)
-            for name, place in zip(names, match_names(names, list(by_key)), strict=True)
-        ]
-
     if inventory and match_names(tests, list(by_key)).max() < 0:
         raise DellkError(
             f"test/utt2spk has none of the trials' tests ({some(tests, 3)}); give the DATA of these trials"
         )
-    by_model: dict[str, Audio] = {}
-    for utterance in inventory.get("enroll", []):
-        by_model.setdefault(utterance.speaker, []).append(utterance)
-    enrolled = list(by_model.values())
-    places = zip(match_names(models, list(by_model)), utterances(models), strict=True)
-    return [enrolled[place] if place >= 0 else [single] for place, single in places], utterances(tests)
+
+    def utterances(names: list[str]) -> Audio:
+        listed = zip(names, looked_up(names, by_key), strict=True)
+        return [utterance or Utterance(name, "", speaker=name, session=name) for name, utterance in listed]
+
+    by_model = grouped((utterance.speaker, utterance) for utterance in inventory.get("enroll", []))
+    enrolled = zip(looked_up(models, by_model), utterances(models), strict=True)
+    return [audio or [single] for audio, single in enrolled], utterances(tests)

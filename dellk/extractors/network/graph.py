@@ -17,7 +17,7 @@ _MASKS = {
     ("attention_mask", "tensor(int32)"): np.int32,
     ("wav_lens", "tensor(float)"): np.float32,
 }
-_PROVIDER_SUFFIX = "ExecutionProvider"
+_PROVIDER_SUFFIX = "executionprovider"
 _FATAL_ONLY = 4  # errors come back as exceptions, so the log would only repeat them
 
 
@@ -29,22 +29,21 @@ class Graph:
         self.provider = _available(provider or os.environ.get("DELLK_PROVIDER", "").strip() or "cpu")
         self._session = _load(content, self.provider)
         self.runtime = f"ONNX Runtime {from_extra('onnxruntime').__version__} on {self.provider}"
-        self.metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
+        stated: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
+        self.metadata = {key: value for key, value in stated.items() if value}
         self.outputs: list[str] = [port.name for port in self._session.get_outputs() if port.type in FLOATS]
         ports = self._session.get_inputs()
-        self._lengths = [port for port in ports if _is_length(port)]
+        self.lengths = [port for port in ports if _is_length(port)]
         self._masks = [port for port in ports if (port.name, port.type) in _MASKS]
-        others = [port for port in ports if port not in self._lengths + self._masks]
+        others = [port for port in ports if port not in self.lengths + self._masks]
         if len(others) != 1 or others[0].type not in FLOATS:
             raise DellkError(
                 f"the network takes {some([f'{port.name} as {port.type}' for port in ports]) or 'nothing'}; export it "
                 "with one input of floats, and at most a whole-number length, wav_lens or an attention_mask beside it"
             )
-        self._input = others[0]
-        self.input_name: str = self._input.name
-        self.takes_length = bool(self._lengths)
+        self.input = others[0]
         # None stands for an axis of any length.
-        self.input_shape = [size if isinstance(size, int) and size > 0 else None for size in self._input.shape]
+        self.input_shape = [size if isinstance(size, int) and size > 0 else None for size in self.input.shape]
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A session cannot be pickled, so a copy loads its own."""
@@ -52,9 +51,9 @@ class Graph:
 
     def run(self, values: np.ndarray, steps: int, output: str) -> np.ndarray:
         """`values` has no batch axis, and `steps` samples or frames."""
-        batch = values.reshape((1,) * (len(self._input.shape) - values.ndim) + values.shape)
-        feed: dict[str, np.ndarray] = {self._input.name: np.ascontiguousarray(batch, FLOATS[self._input.type])}
-        for port in self._lengths:
+        batch = np.array(values, FLOATS[self.input.type], order="C", ndmin=len(self.input_shape))
+        feed: dict[str, np.ndarray] = {self.input.name: batch}
+        for port in self.lengths:
             feed[port.name] = np.full((1,) * len(port.shape), steps, _INTEGERS[port.type])
         for port in self._masks:
             feed[port.name] = np.ones((1, steps)[: len(port.shape)], _MASKS[port.name, port.type])
@@ -71,8 +70,8 @@ def _is_length(port: Any) -> bool:
 def _available(provider: str) -> str:
     """ONNX Runtime's name for a provider, from that name or a short one such as cuda."""
     available: list[str] = from_extra("onnxruntime").get_available_providers()
-    short_names = {name.removesuffix(_PROVIDER_SUFFIX).lower(): name for name in available}
-    wanted = provider.lower().removesuffix(_PROVIDER_SUFFIX.lower())
+    short_names = {name.lower().removesuffix(_PROVIDER_SUFFIX): name for name in available}
+    wanted = provider.lower().removesuffix(_PROVIDER_SUFFIX)
     if wanted not in short_names:
         raise DellkError(
             f"this ONNX Runtime has no provider {provider!r}; set DELLK_PROVIDER to one of {', '.join(short_names)}, "

@@ -1,6 +1,8 @@
 """What input a network was made for, from its maker and from the metadata that sherpa-onnx writes."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 from dellk.errors import DellkError
 from dellk.extractors.network.graph import Graph
@@ -25,7 +27,17 @@ _INPUTS = {
     "waveform": InputSettings(bands=0),
 }
 _NORMALISATIONS = {"global-mean": "mean", "per_feature": "mean-var"}
-_NUMBERS = {"sample_rate": "sample_frequency", "window_size_ms": "frame_length", "window_stride_ms": "frame_shift"}
+_SCALES = {"0": _SHORT_SCALE, "1": 1.0}
+# The setting that each key of the metadata replaces, and how its value is read.
+_METADATA: dict[str, tuple[str, Callable[[str], Any]]] = {
+    "sample_rate": ("sample_frequency", float),
+    "window_size_ms": ("frame_length", float),
+    "window_stride_ms": ("frame_shift", float),
+    "window_type": ("window_type", str),
+    "feat_dim": ("bands", int),
+    "normalize_samples": ("sample_scale", _SCALES.__getitem__),
+    "feature_normalize_type": ("cmvn", _NORMALISATIONS.__getitem__),
+}
 
 
 def maker_of(graph: Graph, asked: str) -> str:
@@ -38,10 +50,11 @@ def maker_of(graph: Graph, asked: str) -> str:
         if not for_sherpa:
             raise DellkError("the file lacks sherpa-onnx's metadata; give the --maker who trained the network")
         return asked
-    bands_first = len(shape) == 3 and shape[2] is None and (shape[1] or 0) > 1
     # NeMo's own exports have no metadata, but no other maker's have these inputs.
-    if not stated and graph.takes_length and len(shape) == 3 and (bands_first or graph.input_name == "audio_signal"):
-        stated = "" if _takes_waveform(shape) else "nemo"
+    if not stated and graph.lengths and len(shape) == 3 and not _takes_waveform(shape):
+        _, rows, columns = shape
+        if (rows and not columns) or graph.input.name == "audio_signal":
+            stated = "nemo"
     if stated in _INPUTS:
         if asked not in ("auto", stated):
             raise DellkError(f"the file shows that its maker is {stated}, not {asked}; leave out --maker")
@@ -62,7 +75,14 @@ def input_of(maker: str, graph: Graph, asked: ImportSettings) -> InputSettings:
     metadata, settings = graph.metadata, _INPUTS[maker]
     if maker == "nemo" and _SPEAKERNET_BANDS in graph.input_shape:
         settings = replace(settings, frame_length=20.0)
-    settings = _with_metadata(settings, metadata)
+    for key, (name, read) in _METADATA.items():
+        if key in metadata and (settings.bands or name != "bands"):
+            try:
+                settings = replace(settings, **{name: read(metadata[key])})
+            except KeyError, ValueError, DellkError:
+                raise DellkError(
+                    f"dellk cannot follow the file's metadata {key}={metadata[key]!r}; correct or remove it"
+                ) from None
     if asked.sample_frequency:
         if "sample_rate" in metadata and asked.sample_frequency != settings.sample_frequency:
             raise DellkError(
@@ -73,24 +93,6 @@ def input_of(maker: str, graph: Graph, asked: ImportSettings) -> InputSettings:
     elif maker == "waveform" and "sample_rate" not in metadata:
         raise DellkError("the file does not say what rate the network takes; give --sample-frequency")
     return _with_shape(settings, graph.input_shape, maker)
-
-
-def _with_metadata(settings: InputSettings, metadata: dict[str, str]) -> InputSettings:
-    for key, value in metadata.items():
-        try:
-            if key in _NUMBERS:
-                settings = replace(settings, **{_NUMBERS[key]: float(value)})  # type: ignore[arg-type]
-            elif key == "normalize_samples":
-                settings = replace(settings, sample_scale={"0": _SHORT_SCALE, "1": 1.0}[value])
-            elif key == "feature_normalize_type" and value:
-                settings = replace(settings, cmvn=_NORMALISATIONS[value])
-            elif key == "window_type":
-                settings = replace(settings, window_type=value)
-            elif key == "feat_dim" and settings.bands:
-                settings = replace(settings, bands=int(value))
-        except KeyError, ValueError, DellkError:
-            raise DellkError(f"dellk cannot follow the file's metadata {key}={value!r}; correct or remove it") from None
-    return settings
 
 
 def _takes_waveform(shape: list[int | None]) -> bool:

@@ -1,5 +1,7 @@
 """What a network takes and gives, found by running it: declared shapes are often missing or wrong."""
 
+from contextlib import suppress
+
 import numpy as np
 
 from dellk.errors import DellkError, naming, some
@@ -26,7 +28,7 @@ def probe_samples(rate: float, seconds: float = _PROBE_SECONDS, pitch: float = _
     return (0.1 * sawtooth * np.sin(4 * np.pi * time) ** 2 + noise).astype(np.float32)
 
 
-def _probe_input(settings: InputSettings, seconds: float, pitch: float) -> np.ndarray:
+def _probe_input(settings: InputSettings, seconds: float, pitch: float = _PROBE_PITCH) -> np.ndarray:
     return normalised(features(probe_samples(settings.sample_frequency, seconds, pitch), settings), settings)
 
 
@@ -71,25 +73,22 @@ def output_of(graph: Graph, settings: InputSettings, name: str) -> OutputSetting
 def fastest(graph: Graph, settings: InputSettings, output: str) -> Graph:
     """The rewritten graph, if there is one and it computes the same."""
     content = with_gates_by_segment(graph.content)
-    if content is None:
-        return graph
-    values = _probe_input(settings, 2 * _PROBE_SECONDS, _PROBE_PITCH)
-    try:
-        rewritten = Graph(content, graph.provider)
-        error = distance(run_on(rewritten, values, settings, output), run_on(graph, values, settings, output))
-    except DellkError:
-        return graph
-    return rewritten if error < _MAX_REWRITE_DISTANCE else graph
+    if content:
+        values = _probe_input(settings, 2 * _PROBE_SECONDS)
+        with suppress(DellkError):
+            rewritten = Graph(content, graph.provider)
+            found = run_on(rewritten, values, settings, output)
+            if distance(found, run_on(graph, values, settings, output)) < _MAX_REWRITE_DISTANCE:
+                return rewritten
+    return graph
 
 
 def max_steps(graph: Graph, settings: InputSettings, output: str, seconds: float) -> int:
     """The most frames or samples of which the network uses all, or 0 if it uses all of `seconds`."""
-    values = _probe_input(settings, min(seconds, _MAX_TESTED_SECONDS), _PROBE_PITCH)
+    values = _probe_input(settings, min(seconds, _MAX_TESTED_SECONDS))
     if length := fixed_length(graph, settings):
-        good = bad = length
         values = values[np.arange(length) % len(values)]
-    else:
-        good, bad = round(settings.steps_per_second), len(values)
+    good, bad = length or round(settings.steps_per_second), len(values)
     if _uses_both_ends(graph, values, settings, output):
         return length or 0
     if not _uses_both_ends(graph, values[:good], settings, output):
@@ -105,7 +104,7 @@ def max_steps(graph: Graph, settings: InputSettings, output: str, seconds: float
 
 def _uses_both_ends(graph: Graph, values: np.ndarray, settings: InputSettings, output: str) -> bool:
     count = max(round(len(values) * _END_FRACTION), 2)
-    try:
+    with suppress(DellkError):  # some exports fail beyond the length that they were traced with
         plain = run_on(graph, values, settings, output)
         # The second change serves networks that pool only means and variances, and so cannot see the first.
         for change in _with_same_moments, lambda part: 2 * part + 1:
@@ -116,8 +115,6 @@ def _uses_both_ends(graph: Graph, values: np.ndarray, settings: InputSettings, o
                 follows.append(distance(run_on(graph, changed, settings, output), plain) > _MIN_RESPONSE)
             if any(follows):
                 return all(follows)
-    except DellkError:  # some exports fail beyond the length that they were traced with
-        pass
     return False
 
 
