@@ -81,8 +81,6 @@ def _mean(batches: Batches) -> np.ndarray:
     for vectors, labels in batches:
         total, count = total + vectors.astype(np.float64).sum(axis=0), count + len(labels)
     require_finite(total)
-    if not count:
-        raise DellkError("there are no vectors to train on")
     return (total / count).astype(np.float32)
 
 
