@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable
+from itertools import chain
 
 import numpy as np
 import xxhash
@@ -23,14 +24,13 @@ def find_copies(paths: Iterable[str], matters: Callable[[list[str]], bool] = boo
     """
     groups = [list(paths)]
     for describe in (os.path.getsize, _middle, hash_file):
-        alike: dict[tuple[int, object], list[str]] = {}
-        for number, group in enumerate(groups):
-            for path in group:
-                try:
-                    if mark := describe(path):
-                        alike.setdefault((number, mark), []).append(path)
-                except OSError, ValueError:
-                    continue  # whatever decodes it will say why
+        alike: dict[object, list[str]] = {}
+        for path in chain(*groups):
+            try:
+                if mark := describe(path):
+                    alike.setdefault(mark, []).append(path)
+            except OSError, ValueError:
+                continue  # whatever decodes it will say why
         groups = [group for group in alike.values() if len(group) > 1 and matters(group)]
     return groups
 

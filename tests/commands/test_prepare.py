@@ -97,7 +97,7 @@ def test_sre06():
     write("key", "3001 m kaaa A target\n3001 m kaaa B nontarget\n4001 f kaaa B target\n")
     write("list", "".join(f"s{i}{side} m sre04 x{i} {side}\n" for i in range(4) for side in "ab"))
     command = ["prepare-sre06", "--audio", "sre06", "--trn", "m.trn", "--trn", "f.trn", "key", "list", "data"]
-    assert "4 segments have no audio file" in refused(*command)
+    assert "x0 has no audio file" in refused(*command)
     noise("other/KAAA.wav")
     assert "kaaa has several files" in refused(*command, "--audio", "sre04", "--audio", "other")
     dellk(*command, "--audio", "sre04", "--audio", "sre06/test"), dellk("validate", "data")
@@ -388,7 +388,7 @@ def with_first_source(source):
         (lambda: with_segments("0.1 0.101"), "less than one frame"),
         (lambda: with_segments("0 0.5 1"), "1 channel(s)"),
         (lambda: with_first_source("no-such-converter audio/x/1.wav |"), "not found: no-such-converter"),
-        (lambda: with_first_source("cat audio/x/gone.wav |"), "not found: audio/x/gone.wav"),
+        (lambda: with_first_source("cat audio/x/gone.wav |"), "missing files: x1 (audio/x/gone.wav)"),
     ],
 )
 def test_validate_finds_the_audio_that_extraction_refuses(damage, problem):

@@ -12,7 +12,7 @@ from dellk.corpus.protocol import Parts, Trial, split_speakers, training_parts
 from dellk.errors import DellkError, log, naming, some
 from dellk.io.copies import find_conversions, find_copies
 from dellk.io.lists.audio_checks import try_decoding
-from dellk.io.lists.corpora import SphereFiles, folder_clips, root_hint
+from dellk.io.lists.corpora import SphereFiles, folder_clips, warn_of_subsets
 from dellk.io.lists.data_dir import Utterance, part_files, trial_lines
 from dellk.io.lists.declared import ListSettings
 from dellk.io.lists.enrolments import read_enrolments
@@ -57,8 +57,8 @@ def prepare_data(
         raise DellkError("--pattern takes the place of --layout; give only one")
     key = read_key(trials, columns=columns) if trials else None
     found = folder_clips(audio_dir, layout, pattern)
-    if layout == "folders" and not pattern and (hint := root_hint(audio_dir, found)):
-        log.warning("%s, or use --layout or --pattern", hint)
+    if layout == "folders" and not pattern:
+        warn_of_subsets(audio_dir, found)
     with Loop(run, "files") as loop:
         clips = []
         for clip in found:
@@ -182,8 +182,6 @@ def prepare_sre06(
     enrolments = {model: names for source in trn for model, names in read_enrolments(source).items()}
     require_names(models, match_names(models, list(enrolments)), "models", " and ".join(trn), "add a --trn")
     calls = [row.fields for row in read_rows(training_list, "SPEAKER SEX [CORPUS] SEGMENT SIDE")]
-    enrolled = [(name, model) for model in models for name in enrolments[model]]
-    files.require([*trials.tests.names, *(name for name, _ in enrolled), *(call[-2] for call in calls)])
     sexes = {}
     if column := trials.conditions.get("sex") or trials.conditions.get("gender"):
         pairs = zip(trials.models.codes, column.codes, strict=True)
@@ -194,6 +192,6 @@ def prepare_sre06(
     tests = [files.clip(name, speakers.get(name)) for name in trials.tests.names]
     training = [files.clip(f"{segment}:{side}", speaker, sex.lower()) for speaker, sex, *_, segment, side in calls]
     parts = training_parts(training, settings)
-    parts["enroll"] = [files.clip(name, model, sexes.get(model)) for name, model in enrolled]
+    parts["enroll"] = [files.clip(name, model, sexes.get(model)) for model in models for name in enrolments[model]]
     parts["test"] = tests
     _write_data(parts, _listed(trials, is_target, models, tests), data)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from itertools import chain, groupby
 from types import SimpleNamespace
-from typing import Any, cast
+from typing import Any
 
 import av
 import numpy as np
@@ -21,6 +21,7 @@ _DEMUXERS = "aac,ac3,aiff,amr,ape,asf,au,avi,caf,dss,eac3,flac,flv,gsm,loas,matr
 _DEMUXERS += "ogg,tta,w64,wav,wv"
 _STATE_THEIR_LENGTH = ("ape", "flac", "mp3", "tta", "wv")  # and have no sizes that `check_framing` could use
 _TAGS = (b"ID3", b"TAG", b"APETAGEX", b"OpusHead", b"OpusTags")  # they lie between the frames of joined files
+_DAMAGED = "the audio is damaged or truncated; copy or convert it again"
 _PADDING_SECONDS = 0.3  # an encoder's, which a stated length may count
 _MAX_LOST = 0.01  # of the packets
 _MAX_PAUSED_HOURS = 6  # in all; more is a damaged timestamp
@@ -94,10 +95,8 @@ def _frames(fd: int, container: InputContainer, track: av.AudioStream) -> Iterat
                 yield frame
         if last and (_ends_in_a_frame(track, bytes(last), last_is_bad) or _falls_short(fd, container, seconds)):
             raise DellkError(TRUNCATED)
-    except (av.FFmpegError, OSError) as error:
-        raise DellkError(f"the audio is damaged or truncated ({error.strerror}); convert it again") from None
-    except IndexError:  # PyAV's, for a stream that it did not see at the start
-        raise DellkError("the audio is damaged or truncated (a new stream appears); convert it again") from None
+    except av.FFmpegError, OSError, IndexError:  # the last is PyAV's, for a stream that it did not see at the start
+        raise DellkError(_DAMAGED) from None
     if lost > 1 + _MAX_LOST * packets:
         raise DellkError(f"the audio is damaged: {lost} of its {packets} packets do not decode; convert it again")
 
@@ -117,8 +116,8 @@ def _rebased(packets: Iterator[av.Packet]) -> Iterator[av.Packet]:
 
 def _holds_no_audio(track: av.AudioStream, packet: bytes) -> bool:
     """A tag, or one of the tiny frames with which AMR marks a pause."""
-    is_pause = track.codec_context.name.startswith("amr") and len(packet) > 0 and packet[0] >> 3 & 15 >= 8
-    return packet.startswith(_TAGS) or (is_pause and len(packet) <= 7)
+    is_pause = track.codec_context.name.startswith("amr") and 0 < len(packet) <= 7 and packet[0] >> 3 & 15 >= 8
+    return is_pause or packet.startswith(_TAGS)
 
 
 def _ends_in_a_frame(track: av.AudioStream, last: bytes, is_bad: bool) -> bool:
@@ -144,7 +143,7 @@ def _falls_short(fd: int, container: InputContainer, seconds: float) -> bool:
 def _blocks(first: av.AudioFrame, rest: Iterator[av.AudioFrame], container: InputContainer) -> Iterator[np.ndarray]:
     channels = first.layout.nb_channels
     frames = _converted(first, _on_time(chain([first], rest), (container.start_time or 0) / av.time_base))
-    parts = (np.frombuffer(cast(bytes, frame.planes[0]), np.float32, frame.samples * channels) for frame in frames)
+    parts = (np.frombuffer(frame.planes[0], np.float32, frame.samples * channels) for frame in frames)
     for block in batched_by_cost(filter(len, parts), len, BLOCK_SAMPLES):
         yield np.concatenate(block).reshape(-1, channels)
 
@@ -186,5 +185,5 @@ def _converted(first: av.AudioFrame, timed: Iterator[av.AudioFrame]) -> Iterator
                     raise DellkError("the audio gains channels part of the way through; convert its parts one by one")
                 yield from converter.resample(frame)
             yield from converter.resample(None)
-        except av.FFmpegError as error:
-            raise DellkError(f"the audio is damaged ({error.strerror}); convert it again") from None
+        except av.FFmpegError:
+            raise DellkError(_DAMAGED) from None

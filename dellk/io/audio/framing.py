@@ -1,6 +1,7 @@
 """Hold the sizes that a container states against the file's own. Decoders stop without a word where the bytes end."""
 
 import enum
+import math
 import os
 import re
 import struct
@@ -107,12 +108,11 @@ def _ogg(fd: int, head: bytes, total: int) -> Framing:
     position = counted = streams = previous_size = 0
     is_vorbis = head[28:35] == b"\1vorbis"
     while (page := os.pread(fd, 27 + 255, position)).startswith(b"OggS"):
-        if len(page) < 27:
-            raise DellkError(TRUNCATED)
-        flags, stated, segments = struct.unpack_from("<5xBq12xB", page)
+        flags, stated, segments = struct.unpack_from("<5xBq12xB", page.ljust(27))
         sizes = page[27 : 27 + segments]
-        body = os.pread(fd, sum(sizes), position + 27 + segments)
-        position += 27 + segments + sum(sizes)
+        position += 27 + segments
+        body = os.pread(fd, sum(sizes), position)
+        position += sum(sizes)
         if position > total:
             raise DellkError(TRUNCATED)
         streams += bool(flags & 2)
@@ -140,12 +140,10 @@ def _opus_samples(start: bytes) -> int:
 def _sphere(head: bytes, total: int) -> Framing:
     if b"embedded-shorten" in head.partition(b"end_head")[0]:
         return Framing.SHORTEN
-    names = (b"sample_count", b"channel_count", b"sample_n_bytes")
-    sizes = [re.search(name + rb" -\w+ (\d{1,18})", head) for name in names]
+    factors = re.findall(rb"(?:sample_count|channel_count|sample_n_bytes) -\w+ (\d{1,18})", head)
     header = re.match(rb"NIST_1A\s+(\d{1,9})", head)
-    if header and all(sizes):
-        samples, channels, width = (int(size[1]) for size in sizes if size)
-        check_size(samples * channels * width, total - int(header[1]))
+    if header and len(factors) == 3:
+        check_size(math.prod(map(int, factors)), total - int(header[1]))
     return Framing.PLAIN
 
 

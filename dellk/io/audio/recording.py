@@ -9,7 +9,7 @@ import numpy as np
 from dellk.errors import DellkError
 
 BLOCK_SAMPLES = 1 << 18
-_OVERSHOOT_SECONDS = 0.5
+OVERSHOOT_SECONDS = 0.5  # that are clipped from a segment's end
 _COMPARED_RATE = 4000
 # Two channels hold one signal if, in every second, the energy of their difference stays under these fractions of that
 # second's energy and of the mean second's. The first allows for lossy coding, the second for noise in pauses.
@@ -71,29 +71,30 @@ class Recording:
         while position < last:
             while self._held and self._held[0].end <= min(position, next_start * self.rate):
                 self._held.popleft()
-            if position >= self._decoded:
-                if not self._decode_block():
-                    break
-                continue
-            held = next(held for held in self._held if held.end > position)
-            part = held.block[position - held.start : int(min(last, held.end)) - held.start]
-            position += len(part)
-            yield part
-        if first >= self._decoded > 0 or (end is not None and last - position > _OVERSHOOT_SECONDS * self.rate):
+            if position < self._decoded:
+                held = next(held for held in self._held if held.end > position)
+                part = held.block[position - held.start : int(min(last, held.end)) - held.start]
+                position += len(part)
+                yield part
+            elif not self._decode_block():
+                break
+        if first >= self._decoded > 0 or (end is not None and last - position > OVERSHOOT_SECONDS * self.rate):
             raise DellkError(f"the segment lies beyond the audio, which ends at {self._decoded / self.rate:.2f} s")
 
     def _decode_block(self) -> bool:
         if self._error:  # a generator that has raised would now seem to have ended well
             raise self._error
         try:
-            block = next(self._blocks, None)
+            block = next(self._blocks)
+        except StopIteration:
+            return False
         except DellkError as error:
             self._error = error
             raise
-        if block is not None:
-            self._held.append(_Held(self._decoded, self._decoded + len(block), block))
-            self._decoded += len(block)
-        return block is not None
+        start = self._decoded
+        self._decoded += len(block)
+        self._held.append(_Held(start, self._decoded, block))
+        return True
 
 
 def _products(second: np.ndarray, rate: int) -> np.ndarray:

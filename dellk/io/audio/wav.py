@@ -19,24 +19,26 @@ def start(fd: int, head: bytes, total: int) -> Recording | None:
     if head[:4] != b"RIFF" or head[8:12] != b"WAVE" or head[4:8] in STREAMED_RIFF:
         return None
     chunks = wav_chunks(fd, head, total)
-    if b"fmt " not in chunks or b"data" not in chunks or chunks[b"fmt "][0] + _FORMAT.size > len(head):
+    try:
+        format_position, _ = chunks[b"fmt "]
+        coding, channels, rate, _, width, bits = _FORMAT.unpack_from(head, format_position)
+        position, size = chunks[b"data"]
+    except KeyError, struct.error:
         return None
-    coding, channels, rate, _, width, bits = _FORMAT.unpack_from(head, chunks[b"fmt "][0])
-    position, size = chunks[b"data"]
-    if (coding, bits, width) != (_PCM, 16, 2 * channels) or not (rate and 0 < width <= size <= total - position):
+    max_size = min(total - position, 1 << 30)  # a larger one may be a placeholder
+    if (coding, bits, width) != (_PCM, 16, 2 * channels) or not (rate and 0 < width <= size <= max_size):
         return None
-    if size >= 1 << 30:  # it may be a placeholder
-        return None
-    return Recording(rate, channels, _blocks(fd, position, size // width, channels), size // width)
+    length = size // width
+    return Recording(rate, channels, _blocks(fd, position, position + length * width, channels), length)
 
 
-def _blocks(fd: int, position: int, length: int, channels: int) -> Iterator[np.ndarray]:
-    step = BLOCK_SAMPLES // channels + 1
-    for first in range(0, length, step):
-        size = 2 * channels * min(step, length - first)
-        content = os.pread(fd, size, position + 2 * channels * first)
+def _blocks(fd: int, start: int, end: int, channels: int) -> Iterator[np.ndarray]:
+    step = 2 * channels * (BLOCK_SAMPLES // channels + 1)
+    for position in range(start, end, step):
+        size = min(step, end - position)
+        content = os.pread(fd, size, position)
         if len(content) < size:
             raise DellkError(TRUNCATED)
         block = np.frombuffer(content, "<i2").astype(np.float32)
-        block *= np.float32(1 / 32768)
+        block *= 1 / 32768
         yield block.reshape(-1, channels)

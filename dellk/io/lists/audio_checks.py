@@ -11,26 +11,26 @@ import soundfile
 from dellk.corpus.grouping import grouped
 from dellk.errors import DellkError, log, naming, some
 from dellk.io.audio import open_recording
+from dellk.io.audio.recording import OVERSHOOT_SECONDS
 from dellk.io.copies import sound_print
 from dellk.io.lists.data_dir import Report, Utterance
 from dellk.io.store import ledger
 from dellk.parallel import batched_by_cost, ordered_map
 
 _MIN_SECONDS = 0.025  # one frame of the usual length
-_OVERSHOOT_SECONDS = 0.5  # that the reader clips from a segment's end
 _SAMPLED_FILES = 20
 _PRINTED_SECONDS = 60
 _NOT_FOR_LIBSNDFILE = soundfile.SoundFileError, TypeError  # the second is for a file called .raw
 
 
-def header_seconds(path: str) -> float | None:
-    """None unless libsndfile finds a length in the file."""
+def header_seconds(path: str) -> float:
+    """0 unless libsndfile finds a length in the file."""
     ledger.note_input(path)  # libsndfile opens it
     with suppress(*_NOT_FOR_LIBSNDFILE):
         if os.path.isfile(path):
             with soundfile.SoundFile(os.fsencode(path)) as sound:
-                return sound.frames / sound.samplerate if sound.frames < 1 << 62 else None
-    return None
+                return sound.frames / sound.samplerate if sound.frames < 1 << 62 else 0
+    return 0
 
 
 def check_audio(utterances: Iterable[Utterance], channel: int | None, threads: int, report: Report) -> None:
@@ -38,19 +38,19 @@ def check_audio(utterances: Iterable[Utterance], channel: int | None, threads: i
     by_source = grouped((cut.source, cut) for cut in utterances if not cut.source.endswith("|"))
     files = [cuts for source, cuts in by_source.items() if os.path.isfile(source)]
     unchosen = []  # one utterance of each multi-channel file for which no channel is named
-    for cuts, channels, problems in ordered_map(partial(_opened, channel), files, threads):
+    for problems, doubtful in ordered_map(partial(_opened, channel), files, threads):
         for problem in problems:
             report(problem)
-        if channels > 1 and channel is None and not problems:
-            unchosen += [cut for cut in cuts if cut.channel is None][:1]
+        unchosen += doubtful
     # Where every file has several channels, the corpus is probably meant for a recipe's own channel setting.
     is_uniform = len(unchosen) == len(files)
     for outcome in ordered_map(try_decoding, unchosen[:_SAMPLED_FILES] if is_uniform else unchosen, threads):
-        if isinstance(outcome, str) and is_uniform:
+        if not isinstance(outcome, str):
+            continue
+        if is_uniform:
             log.warning("extraction will refuse this corpus unless it is told which channel to use: %s", outcome)
             break
-        if isinstance(outcome, str):
-            report(outcome)
+        report(outcome)
 
 
 def try_decoding(utterance: Utterance) -> np.ndarray | str:
@@ -85,26 +85,28 @@ def _is_silent(path: str) -> bool:
     return False
 
 
-def _opened(default_channel: int | None, cuts: list[Utterance]) -> tuple[list[Utterance], int, list[str]]:
-    """The utterances of one file, its number of channels, and their problems."""
+def _opened(default_channel: int | None, cuts: list[Utterance]) -> tuple[list[str], list[Utterance]]:
+    """The problems of one file's utterances. If they have none, maybe one whose channels have to be compared."""
     source = cuts[0].source
     try:
         with open_recording(source) as recording:
             channels = recording.channels
             length = recording.length and recording.length / recording.rate
     except DellkError as error:
-        return cuts, 0, [str(error)]
+        return [str(error)], []
     if _is_silent(source):
-        return cuts, 0, [f"{source} is empty or silent, so it has no speech; remove it"]
+        return [f"{source} is empty or silent, so it has no speech; remove it"], []
     found = {}  # an utterance may be in several parts
     for cut in cuts:
         channel = default_channel if cut.channel is None else cut.channel
         end = cut.end or length
         if channel and channel >= channels:
             found[cut.key] = f"has {channels} channel(s), counted from 0, so choose another than {channel} for"
-        elif length and end and (cut.start >= length or end > length + _OVERSHOOT_SECONDS):
+        elif length and end and (cut.start >= length or end > length + OVERSHOOT_SECONDS):
             found[cut.key] = f"ends at {length:.2f} s, so correct the times of"
         elif end is not None and end - cut.start < _MIN_SECONDS:
             found[cut.key] = "holds less than one frame of audio there, so remove"
+    if not found and channels > 1 and default_channel is None:
+        return [], [cut for cut in cuts if cut.channel is None][:1]
     by_problem = grouped((problem, key) for key, problem in found.items())
-    return cuts, channels, [f"{source} {problem} {some(keys)}" for problem, keys in by_problem.items()]
+    return [f"{source} {problem} {some(keys)}" for problem, keys in by_problem.items()], []

@@ -6,11 +6,12 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from dellk.errors import DellkError, naming
+from dellk.io.lists.cells import FLAGS
 from dellk.io.lists.text import decode
 from dellk.io.streams import open_file
 from dellk.settings.base import Settings, flag_name
 
-_BOOLEANS = {"true": True, "t": True, "1": True, "yes": True, "false": False, "f": False, "0": False, "no": False}
+_BOOLEANS = FLAGS | {"t": True, "f": False, "": True}  # a name alone means true
 _LINE = re.compile(
     r"""(?:--)?(?P<name>\w[\w-]*) (?:\s*=\s*|\s+|(?=\#)|$)
         (?: "(?P<double>[^"]*)" | '(?P<single>[^']*)' | (?P<bare>(?!["'])[^\#]*?) ) \s* (?:\#.*)?""",
@@ -38,12 +39,14 @@ class Assignment:
 def read_config(path: str) -> list[Assignment]:
     """Lines of `--name=value` or `name=value`. A value may be quoted, and # starts a comment."""
     with open_file(path, by_content=True) as file:
-        lines = [(number, line) for number, line in decode(file.read(), path) if not line.startswith("#")]
+        lines = decode(file.read(), path)
     assignments = []
     for number, line in lines:
+        if line.startswith("#"):
+            continue
         if not (match := _LINE.fullmatch(line)):
             raise DellkError(f"{path}, line {number}: expected name=value but found {line[:80]!r}")
-        value = match["double"] or match["single"] or match["bare"] or ""
+        value = match[match.lastgroup]  # type: ignore[index]  # whichever of the three forms it has
         value = value.replace("\xa0", " ")  # as options that were pasted from a web page have
         assignments.append(Assignment(flag_name(match["name"]), value, f"{path}, line {number}"))
     return assignments
@@ -95,12 +98,13 @@ def parsers_of(*kinds: type[Settings]) -> dict[str, Parser]:
 def settings_from[S: Settings](kind: type[S], assignments: Iterable[Assignment]) -> S:
     """Assignments to other settings are passed over."""
     parsers = parsers_of(kind)
-    values = parse_values([line for line in assignments if line.flag in parsers], parsers)
-    return kind(**{flag[2:].replace("-", "_"): value for flag, value in values.items()})
+    values = {
+        line.flag[2:].replace("-", "_"): line.parsed(parsers[line.flag]) for line in assignments if line.flag in parsers
+    }
+    return kind(**values)
 
 
 def parse_boolean(text: str) -> bool:
-    """A name alone means true."""
-    if (value := _BOOLEANS.get(text.lower() or "true")) is None:
+    if (value := _BOOLEANS.get(text.lower())) is None:
         raise DellkError("give true or false")
     return value

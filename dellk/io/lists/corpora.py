@@ -4,7 +4,7 @@ import os
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -22,14 +22,12 @@ _SUBSET = re.compile(r"(train|training|dev|valid|validation|eval|test)([-_].*)?|
 
 def audio_files(root: str) -> list[Path]:
     """Absolute paths in order. What else is there gets a warning."""
-    if not os.path.isdir(root):
-        raise DellkError(f"{root} is not a folder")
     found = []
     visited = {os.path.realpath(root)}
     ignored: dict[str, list[Path]] = defaultdict(list)
 
     def unreadable(error: OSError) -> None:
-        raise DellkError(f"cannot list {error.filename}: {error.strerror}; allow it or move it away")
+        raise DellkError(f"cannot list {error.filename}: {error.strerror}; give a folder, and let all of it be read")
 
     for folder, folders, names in Path(os.path.abspath(root)).walk(on_error=unreadable, follow_symlinks=True):
         candidates = sorted(folders)
@@ -97,19 +95,19 @@ def folder_clips(root: str, layout: str, pattern: str | None = None) -> list[Utt
     return [replace(clip, sex=sexes.get(clip.speaker)) for clip in clips.values()]
 
 
-def root_hint(root: str, clips: Sequence[Utterance]) -> str:
-    """Advice for when the folders that were taken for speakers look like a corpus or its subsets; else empty."""
+def warn_of_subsets(root: str, clips: Sequence[Utterance]) -> None:
+    """If the folders that were taken for speakers look like a corpus or its subsets."""
     paths = (_below(root, Path(clip.source)) for clip in clips)
     subfolders = {names[:2] for names in paths if len(names) > 2}
     too_few = len({clip.speaker for clip in clips}) < MIN_SPEAKERS
     for name, count in Counter(name for name, _ in sorted(subfolders)).most_common():
         if too_few or _SUBSET.fullmatch(name):
             folder = os.path.join(root, name)
-            return (
+            log.warning(
                 f"{folder} was taken for one speaker, but holds {count} folder(s) of audio; "
-                f"if the speakers lie in there, give {folder} in place of {root}"
+                f"if the speakers lie in there, give {folder} in place of {root}, or use --layout or --pattern"
             )
-    return ""
+            break
 
 
 def _below(root: str, path: Path) -> tuple[str, ...]:
@@ -191,23 +189,14 @@ class SphereFiles:
 
     def clip(self, name: str, speaker: str | None = None, sex: str | None = None) -> Utterance:
         """`name` is segment[.sph][:A|:B]. A side picks a channel."""
-        segment, side = self._split(name)
+        match = re.fullmatch(r"(?:.*/)?(.*?)(?:\.sph)?(?::([AB]))?", name, re.IGNORECASE)
+        assert match
+        segment, side = match[1], (match[2] or "").upper()
+        if segment.lower() not in self._paths:
+            raise DellkError(f"the segment {segment} has no audio file; add its folder with --audio")
         key = f"{segment}_{side}" if side else segment
         channel = "AB".index(side) if side else None
         path, *others = self._paths[segment.lower()]
         if others:
             raise DellkError(f"the segment {segment} has several files, {some([path, *others])}; keep one in --audio")
         return Utterance(key, path, speaker or key, key, sex, channel=channel)
-
-    def require(self, names: Iterable[str]) -> None:
-        segments = dict.fromkeys(self._split(name)[0] for name in names)
-        if absent := [segment for segment in segments if segment.lower() not in self._paths]:
-            raise DellkError(
-                f"{len(absent)} segments have no audio file: {some(absent)}; add their folder with --audio"
-            )
-
-    @staticmethod
-    def _split(name: str) -> tuple[str, str]:
-        match = re.fullmatch(r"(?:.*/)?(.*?)(?:\.sph)?(?::([AB]))?", name, re.IGNORECASE)
-        assert match
-        return match[1], (match[2] or "").upper()

@@ -84,12 +84,11 @@ def read_utterances(data: str, segments: str | None = None) -> list[Utterance]:
     return list(_located(wav_scp, segments, refuse).values())
 
 
-def read_data(folder: str | os.PathLike[str], report: Report = refuse) -> list[Utterance]:
+def read_data(folder: str, report: Report = refuse) -> list[Utterance]:
     """The utterances of a Kaldi data directory, one for each line of its utt2spk. No audio is read yet.
 
     Every other list is optional. If `report` returns, what cannot be read is left out.
     """
-    folder = os.fspath(folder)
     directory = DataDirectory(folder, has_file(folder, "wav.scp"), report)
     utterances = list(directory)
     durations = optional_map(folder, "utt2dur", "UTT DURATION", report)

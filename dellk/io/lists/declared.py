@@ -12,14 +12,12 @@ class ListSettings(Settings):
 
     def _check_together(self) -> None:
         for scored, needed in ((True, ["model", "test", "score"]), (False, ["model", "test"])):
-            if (names := self.columns(scored)) and not {*needed} <= self.roles(scored).keys():
-                raise DellkError(f"{columns_flag(scored)} is {' '.join(names)!r}; it must name {', '.join(needed)}")
+            names, flag = self.columns(scored), columns_flag(scored)
+            if names and set(needed).difference(named_columns(names, TRIAL_COLUMNS, flag)):
+                raise DellkError(f"{flag} is {' '.join(names)!r}; it must name {', '.join(needed)}")
 
     def columns(self, scored: bool) -> list[str]:
         return (self.score_columns if scored else self.trial_columns).replace(",", " ").split()
-
-    def roles(self, scored: bool) -> dict[str, int]:
-        return named_columns(self.columns(scored), TRIAL_COLUMNS, columns_flag(scored))
 
 
 def columns_flag(scored: bool) -> str:

@@ -4,6 +4,7 @@ import os
 import random
 from dataclasses import replace
 from itertools import chain, product
+from pathlib import Path
 
 import numpy as np
 
@@ -33,20 +34,10 @@ _OPTIONAL_LISTS = ("wav.scp", "segments", "feats.scp", "cepstra.scp", "vad.scp",
 
 def write_experiment_lists(data: str, target: str, columns: ListSettings = UNDECLARED) -> None:
     given = [name for name in _PARTS if name in ("train", "test") or has_file(f"{data}/{name}", "utt2spk")]
-
-    def having(file: str) -> list[str]:
-        return [name for name in given if has_file(f"{data}/{name}", file)]
-
-    if having("utt2spk") != given:
-        raise DellkError(f"{data}/train/utt2spk or {data}/test/utt2spk is missing; DATA needs train/, test/ and trials")
     if any(os.path.realpath(f"{target}/{name}") == os.path.realpath(f"{data}/{name}") for name in given):
         raise DellkError(f"{target} would overwrite the lists of {data}; give another folder")
     index = common_index([f"{data}/{name}" for name in given])
-    if index and having(index) != given:
-        raise DellkError(f"every part of {data} needs wav.scp, or else every part feats.scp; see dellk validate")
     audio = index == "wav.scp"
-    if audio and (having("feats.scp") or having("vad.scp")):
-        log.info("the audio is used, not feats.scp or vad.scp; to use those, leave wav.scp out")
 
     as_given = {name: read_part(f"{data}/{name}", index) for name in given}
     parts = _with_distinct_ids(as_given)
@@ -60,12 +51,11 @@ def write_experiment_lists(data: str, target: str, columns: ListSettings = UNDEC
         folders["all"] = audio_lists(chain(*parts.values()))
         folders["evaluated"] = audio_lists(parts["enroll"] + parts["test"])
     elif index:
-        folders["all"] = _feature_lists(data, as_given, parts, having("vad.scp"))
+        folders["all"] = _feature_lists(data, as_given, parts)
     # Lists of an earlier layout go, since recipes act on which files there are.
     for folder, name in product(("all", "evaluated", *_PARTS), _OPTIONAL_LISTS):
-        path = f"{target}/{folder}/{name}"
-        if name not in folders.get(folder, ()) and os.path.exists(path):
-            os.unlink(path)
+        if name not in folders.get(folder, ()):
+            Path(target, folder, name).unlink(missing_ok=True)
     write_folders(target, folders)
     with open_output(f"{target}/trials") as file:
         write_columns(file, [key.models, key.tests, Column(["nontarget", "target"], is_target.astype(np.int8))])
@@ -97,14 +87,14 @@ def log_sizes(parts: Parts) -> None:
 def _with_distinct_ids(parts: Parts) -> Parts:
     """All parts go into one table. Where an id stands for different audio in two, the later part's gets a suffix."""
     known: dict[str, tuple[object, ...]] = {}
-
-    def renamed(clip: Utterance, part: str) -> Utterance:
-        audio = clip.source, clip.start, clip.end, clip.channel
-        while known.setdefault(clip.key, audio) != audio:
-            clip = replace(clip, key=f"{clip.key}@{part}")
-        return clip
-
-    return {name: [renamed(clip, name) for clip in part] for name, part in parts.items()}
+    distinct: Parts = {name: [] for name in parts}
+    for name, part in parts.items():
+        for clip in part:
+            audio = clip.source, clip.start, clip.end, clip.channel
+            while known.setdefault(clip.key, audio) != audio:
+                clip = replace(clip, key=f"{clip.key}@{name}")
+            distinct[name].append(clip)
+    return distinct
 
 
 def _pair_models(names: list[str], tests: list[Utterance], data: str) -> list[Utterance]:
@@ -114,7 +104,7 @@ def _pair_models(names: list[str], tests: list[Utterance], data: str) -> list[Ut
     return [replace(tests[place], speaker=tests[place].key) for place in places]
 
 
-def _feature_lists(data: str, as_given: Parts, parts: Parts, with_vad: list[str]) -> dict[str, str]:
+def _feature_lists(data: str, as_given: Parts, parts: Parts) -> dict[str, str]:
     """feats.scp if dellk has post-processed the features; else cepstra.scp, and vad.scp if there are decisions."""
     with open_table(f"scp:{data}/train/feats.scp", "features") as table:
         lineage = table.record.lineage
@@ -122,15 +112,13 @@ def _feature_lists(data: str, as_given: Parts, parts: Parts, with_vad: list[str]
     if "finish-feats setting" in lineage or not lineage.get("front end", {"kaldi": True}).get("kaldi"):
         log.info("the features are used as they are")
         return {"feats.scp": index}
-    if not with_vad:
+    if not any(has_file(f"{data}/{name}", "vad.scp") for name in as_given):
         log.info("the features are used without a VAD, as there is no vad.scp")
         return {"cepstra.scp": index}
-    if len(with_vad) < len(as_given):
-        raise DellkError(f"only some parts of {data} have a vad.scp ({', '.join(with_vad)}); give all one, or none")
     decisions: dict[str, str] = {}
-    for name in with_vad:
+    for name, part in as_given.items():
         places = read_locations(f"{data}/{name}/vad.scp")
-        for old, new in zip(as_given[name], parts[name], strict=True):
+        for old, new in zip(part, parts[name], strict=True):
             if old.key in places:
                 decisions[new.key] = places[old.key]
     return {"cepstra.scp": index, "vad.scp": pair_lines(decisions.items())}

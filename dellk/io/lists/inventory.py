@@ -27,7 +27,7 @@ def read_inventory(data: str) -> Inventory:
             parts[name] = read_data(f"{data}/{name}", problems.append)
             untimed = [utterance for utterance in parts[name] if utterance.source and not utterance.seconds]
             for utterance in random.Random(0).sample(untimed, min(len(untimed), max_headers)):
-                whole = file_seconds(utterance.source) or 0
+                whole = file_seconds(utterance.source)
                 if whole > utterance.start:
                     utterance.seconds = whole - utterance.start
     if problems:

@@ -57,7 +57,7 @@ def find_separator(lines: list[Line]) -> str:
     """The separator that follows the first field on most lines; a space stands for any white space."""
     found = (re.match(r'(?:"[^"]*"|[^\s,;]*)(?:\s*([,;])|\s)', line) for _, line in lines)
     marks = Counter(match[1] for match in found if match)
-    separator = "," if marks[","] >= marks[";"] else ";"
+    separator = max(",;", key=marks.__getitem__)
     if marks[separator] >= max(marks[None], 1):
         return separator
     below_headings = lines[2:] or lines[-1:]
@@ -84,7 +84,7 @@ def split_fields(line: str, separator: str, limit: int = 0) -> list[str]:
 
 def parse_channel(text: str) -> int | None:
     """Counted from 0, or NIST's A and B. As in Kaldi, -1 chooses none."""
-    channel = "ab".index(text.lower()) if text.lower() in ("a", "b") else int(text)
+    channel = int({"a": "0", "b": "1"}.get(text.lower(), text))
     if channel < -1:
         raise ValueError(text)
     return None if channel == -1 else channel
@@ -115,8 +115,12 @@ def read_rows(
     id_fields = max_fields - 1 if rest else max_fields
     top = [Row(source, number, split_fields(line, separator, limit), line) for number, line in sample]
     below = (Row(source, number, split_fields(line, separator, limit)) for number, line in lines)
+    kinds = column_kinds(top[len(top) // 2 :], min_fields) if "START" in form else ""
+    widths = range(min_fields, sys.maxsize if rest else max_fields + 1)
+    start, places = find_headings(top, kinds, widths, partial(_header_places, form=form))
+    entries = chain(top[start:], below)
     valid: list[Row] = []
-    for row in _entries(top, below, form, range(min_fields, sys.maxsize if rest else max_fields + 1)):
+    for row in _in_order(top[start - 1], entries, form) if places else entries:
         if rest and len(row.fields) > max_fields:
             row.fields[max_fields - 1 :] = [(joiner or separator).join(row.fields[max_fields - 1 :])]
         if not (min_fields <= len(row.fields) <= max_fields and all(row.fields)):
@@ -140,14 +144,6 @@ def _refuse_ranges(sample: list[Line], separator: str, source: str) -> None:
                 "files do, but a wav.scp names whole files; list the files in wav.scp, and the parts in a segments "
                 "file with lines of UTT RECORDING START END [CHANNEL], in seconds"
             )
-
-
-def _entries(top: list[Row], below: Iterator[Row], form: str, widths: range) -> Iterator[Row]:
-    """The rows below the headings, with their fields in the order of `form`."""
-    kinds = column_kinds(top[len(top) // 2 :], widths.start) if "START" in form else ""
-    start, places = find_headings(top, kinds, widths, partial(_header_places, form=form))
-    entries = chain(top[start:], below)
-    return _in_order(top[start - 1], entries, form) if places else entries
 
 
 def _header_places(row: Row, form: str) -> Places:
@@ -221,9 +217,7 @@ def read_map(
     source: str, form: str = "UTT SPEAKER", report: Callable[[str], None] = refuse, rest: bool = False
 ) -> dict[str, str]:
     rows = required_rows(without_ark(source), form, report, rest)
-    values = dict(row.fields for row in rows)
-    if len(values) < len(rows):
-        values = dict(row.fields for row in unique(rows, report))
+    values = dict(row.fields for row in unique(rows, report))
     if form in _LABELLING_FORMS:
         with catching(report):
             require_one_spelling(set(values.values()), source)

@@ -6,7 +6,9 @@ whatever people type and names the line that is wrong.
 
 import math
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -25,25 +27,26 @@ _parse_numbers = Routine("dellk.io.lists.trial_routines", "parse_numbers")
 _ALLOWED = {"label": LABELS, "side": SIDES, "is_scored": FLAGS}
 _CHOICES = {"label": "target or nontarget (or 1 or 0)", "side": "A or B", "is_scored": "Y or N"}
 _NEWLINE = ord("\n")
+_ODD_NAME = re.compile(r'[\s"\ufeff\x00]|^#+$')
 
 
+@dataclass
 class ColumnReader:
-    """`wanted` gives the position of each column to keep, by its role."""
+    source: str
+    separator: str
+    layout: Layout
+    wanted: dict[str, int]  # the position of each column to keep, by its role
 
-    def __init__(self, source: str, separator: str, layout: Layout, wanted: dict[str, int]) -> None:
-        self.source = source
-        self.separator = separator
-        self.layout = layout
-        self.wanted = wanted
-        self._scores: list[np.ndarray] = []
-        self._columns = {role: _GrowingColumn() for role in wanted if role != "score"}
+    def __post_init__(self) -> None:
+        self._parts: dict[str, list[np.ndarray]] = defaultdict(list)  # each chunk's scores or codes
+        self._numberings: dict[str, _Numbering] = defaultdict(_Numbering)
 
     def scores(self) -> np.ndarray:
-        scores, self._scores = np.concatenate(self._scores), []
-        return scores
+        return np.concatenate(self._parts.pop("score"))
 
     def columns(self, sort: bool) -> dict[str, Column]:
-        return {role: self._columns.pop(role).finished(sort) for role in list(self._columns)}
+        """Each column's parts are let go as soon as they are joined."""
+        return {role: self._numberings.pop(role).column(self._parts.pop(role), sort) for role in list(self._numberings)}
 
     def add_regular(self, chunk: bytes) -> int:
         """The number of lines added; 0 if the chunk has to be read line by line."""
@@ -66,13 +69,12 @@ class ColumnReader:
             if role == "score":
                 part = self._regular_scores(chunk, *fields)
             else:
-                part = self._columns[role].encoded(*fields, partial(self._irregular_names, role))
+                part = self._numberings[role].of_fields(*fields, partial(self._are_irregular, role))
             if part is None:
                 return 0
             parts[role] = part
         for role, part in parts.items():
-            kept = self._scores if role == "score" else self._columns[role].parts
-            kept.append(part)
+            self._parts[role].append(part)
         return len(last_fields)
 
     def _regular_scores(
@@ -96,34 +98,30 @@ class ColumnReader:
         scores = cells.cast(pl.Float64, strict=False).to_numpy()  # what is no number becomes NaN
         return scores if len(scores) == len(starts) and np.isfinite(scores).all() else None
 
-    def _irregular_names(self, role: str, names: list[str]) -> list[int]:
-        """The positions of those that may be a quoted cell, a comment, a header or a mistake."""
+    def _are_irregular(self, role: str, names: list[str]) -> list[bool]:
+        """Whether each may be a quoted cell, a comment, a header or a mistake."""
         if role in _ALLOWED:
-            return [place for place, name in enumerate(names) if name.lower() not in _ALLOWED[role]]
+            return [name.lower() not in _ALLOWED[role] for name in names]
         header = set(self.layout.header if role == "model" else ())
         joined = "".join(names)
         if joined.isprintable() and not any(mark in joined for mark in ' "#') and header.isdisjoint(names):
-            return []
-        odd = re.compile(r'[\s"\ufeff\x00]|^#+$')
-        return [place for place, name in enumerate(names) if name in header or odd.search(name)]
+            return [False] * len(names)
+        return [bool(name in header or _ODD_NAME.search(name)) for name in names]
 
     def add_lines(self, lines: Iterable[Line]) -> None:
-        kept, rows = [], []
+        rows = {}
         for number, text in lines:
             fields = split_fields(text, self.separator)
             if fields != self.layout.header:  # which recurs in lists that were joined with cat
                 self._fit_to_width((number, text), fields)
-                kept.append((number, text))
-                rows.append(fields)
+                rows[number, text] = fields
         for role, place in self.wanted.items():
-            texts = [fields[place] for fields in rows]
+            texts = [fields[place] for fields in rows.values()]
             for text in dict.fromkeys(texts):
                 if problem := _problem_with(role, text):
-                    raise self._refusal(kept[texts.index(text)], problem)
-            if role == "score":
-                self._scores.append(np.array([float(text) for text in texts]))
-            else:
-                self._columns[role].add_texts(texts)
+                    raise self._refusal(list(rows)[texts.index(text)], problem)
+            part = np.array(texts, float) if role == "score" else self._numberings[role].of_texts(texts)
+            self._parts[role].append(part)
 
     def _fit_to_width(self, line: Line, fields: list[str]) -> None:
         layout = self.layout
@@ -165,50 +163,29 @@ def packed_names(names: list[str]) -> tuple[np.ndarray, np.ndarray]:
     return text, np.append(0, np.flatnonzero(text == _NEWLINE) + 1)
 
 
-class _GrowingColumn:
-    """Numbers the names of one column. A dictionary does so until the first compiled chunk, and a hash table after."""
+class _Numbering:
+    """Gives each name in one column a code: by a dictionary for split lines, and by a hash table for whole chunks."""
+
+    # The hash table, as trial_routines.encode describes it.
+    _text: np.ndarray
+    _starts: np.ndarray
+    _slots: np.ndarray
 
     def __init__(self) -> None:
-        self.parts: list[np.ndarray] = []
         self._names: list[str] = []
-        self._code_of: dict[str, int] | None = {}
-        self._irregular: list[int] = []
-        self._judged = 0  # names
-        # The hash table, as trial_routines.encode describes it.
-        self._text = np.zeros(0, np.uint8)
-        self._starts = np.zeros(1, np.int64)
-        self._slots = np.zeros(0, np.int32)
+        self._is_irregular = bytearray()  # for the names that have been judged
 
-    def add_texts(self, texts: list[str]) -> None:
-        if self._code_of is None:
-            text, starts = packed_names(texts)
-            self.parts.append(self._encode(text, starts[:-1], starts[1:] - 1))
-        else:
-            code_of = self._code_of
-            self.parts.append(np.array([code_of.setdefault(text, len(code_of)) for text in texts], np.int32))
-            self._names = list(code_of)
+    def of_texts(self, texts: list[str]) -> np.ndarray:
+        code_of = {name: code for code, name in enumerate(self._names)}
+        codes = [code_of.setdefault(text, len(code_of)) for text in texts]
+        self._names = list(code_of)
+        self._starts = np.zeros(0)  # with no room left, the hash table will be rebuilt
+        return np.array(codes, np.int32)
 
-    def encoded(
-        self, text: np.ndarray, starts: np.ndarray, ends: np.ndarray, irregular: Callable[[list[str]], list[int]]
+    def of_fields(
+        self, text: np.ndarray, starts: np.ndarray, ends: np.ndarray, judge: Callable[[list[str]], list[bool]]
     ) -> np.ndarray | None:
-        """The fields' codes, unless some name is irregular."""
-        self._code_of = None
-        codes = self._encode(text, starts, ends)
-        self._irregular += [self._judged + place for place in irregular(self._names[self._judged :])]
-        self._judged = len(self._names)
-        return None if self._irregular and np.isin(codes, self._irregular).any() else codes
-
-    def finished(self, sort: bool) -> Column:
-        names = self._names
-        if sort:
-            order = sorted(range(len(names)), key=names.__getitem__)
-            names = [names[code] for code in order]
-            new_codes = np.argsort(order).astype(np.int32)
-            for part in self.parts:
-                part[:] = new_codes[part]
-        return Column(names, np.concatenate(self.parts)).without_unused()  # an irregular chunk leaves some
-
-    def _encode(self, text: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+        """None if some name is irregular. A list's first lines have gone through `of_texts` before."""
         count = len(self._names)
         if len(self._starts) <= count + len(starts) or len(self._text) < self._starts[count] + len(text):
             self._rebuild(len(starts), len(text))
@@ -216,14 +193,26 @@ class _GrowingColumn:
         new_count = _encode(text, starts, ends, self._text, self._starts, count, self._slots, codes)
         new_names = self._text[self._starts[count] : self._starts[new_count]]
         self._names += new_names.tobytes().decode().split("\n")[:-1]
-        return codes
+        unjudged = self._names[len(self._is_irregular) :]
+        self._is_irregular.extend(judge(unjudged))
+        return None if np.take(self._is_irregular, codes).any() else codes
+
+    def column(self, parts: list[np.ndarray], sort: bool) -> Column:
+        names = self._names
+        if sort:
+            order = sorted(range(len(names)), key=names.__getitem__)
+            names = [names[code] for code in order]
+            new_codes = np.argsort(order)
+            for part in parts:
+                part[:] = new_codes[part]
+        return Column(names, np.concatenate(parts)).without_unused()  # an irregular chunk leaves some
 
     def _rebuild(self, new_names: int, new_bytes: int) -> None:
         """With twice the room that is needed."""
         text, starts = packed_names(self._names)
-        room = 2 * (len(self._names) + new_names)
+        room = 2 * (len(starts) + new_names)
         self._text = np.zeros(2 * (len(text) + new_bytes), np.uint8)
-        self._starts = np.zeros(room + 1, np.int64)
+        self._starts = np.zeros(room, np.int64)
         self._slots = np.full(2 << room.bit_length(), -1, np.int32)
         codes = np.empty(len(self._names), np.int32)
         _encode(text, starts[:-1], starts[1:] - 1, self._text, self._starts, 0, self._slots, codes)

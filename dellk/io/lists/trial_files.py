@@ -1,6 +1,5 @@
 """Read and write trial lists, keys and scores of any length."""
 
-import os
 import re
 from collections.abc import Callable, Collection
 from typing import IO
@@ -8,6 +7,7 @@ from typing import IO
 import numpy as np
 
 from dellk.errors import DellkError, log, refuse
+from dellk.indexing import slices
 from dellk.io.kaldi.table_writer import recorded_output
 from dellk.io.lists.cells import FLAGS, LABELS, SIDES
 from dellk.io.lists.declared import UNDECLARED, ListSettings
@@ -26,6 +26,7 @@ _format_trials = Routine("dellk.io.lists.trial_routines", "format_trials")
 _CHUNK_BYTES = 1 << 22
 _HEAD_BYTES = 1 << 16
 _ROWS_AT_ONCE = 1 << 16
+_POLARS_ROWS = 500_000
 _FEW_ROWS = 20_000  # Python writes this many sooner than a compiled loop or Polars would load
 _LEADING_SCORE = re.compile(r"^[-+]?\d+,\d+([eE][-+]?\d+)?(?=;|\s+[^\s,]+\s)")  # whose comma separates nothing
 
@@ -73,7 +74,6 @@ def _read(
     duplicates: Callable[[str], None] = refuse,
     sort_ids: bool = True,
 ) -> Trials:
-    source = os.fspath(source)
     with open_input(source, by_content=True) as stream:
         head, lines = b"", list[Line]()
         while len(lines) < 3 and (more := stream.read(len(head) or _HEAD_BYTES) + stream.readline()):
@@ -156,30 +156,29 @@ def write_scores(target: str, models: Column, tests: Column, scores: np.ndarray,
 
 def write_columns(file: IO[bytes], columns: list[Column | np.ndarray], separator: str = " ") -> None:
     """Numbers get the fewest digits that read back as the same value."""
-    arrays = [column.codes if isinstance(column, Column) else column for column in columns]
+    first = columns[0]
+    count = len(first.codes if isinstance(first, Column) else first)
     match columns:
-        case _ if len(arrays[0]) <= _FEW_ROWS:
+        case _ if count <= _FEW_ROWS:
             cells = [column.ids() if isinstance(column, Column) else map(str, column) for column in columns]
             file.write("".join(separator.join(row) + "\n" for row in zip(*cells, strict=True)).encode())
         case [Column() as models, Column() as tests, np.ndarray() as scores] if separator == " " and _is_usual(scores):
             _write_usual_scores(file, models, tests, scores)
         case _:
-            _write_with_polars(file, columns, arrays, separator)
+            for part in slices(count, _POLARS_ROWS):
+                file.write(_by_polars([column[part] for column in columns], separator).encode())
 
 
 def _is_usual(scores: np.ndarray) -> bool:
-    if scores.dtype != np.float32:
-        return False
     sizes = np.abs(scores)
-    return bool(sizes.max() <= 1e6 and not sizes[sizes < 1e-12].any())
+    return scores.dtype == np.float32 and sizes.max() <= 1e6 and not sizes[sizes < 1e-12].any()
 
 
 def _write_usual_scores(file: IO[bytes], models: Column, tests: Column, scores: np.ndarray) -> None:
     first_test = 0 if tests.names is models.names else len(models.names)
     text, starts = packed_names(models.names[:first_test] + tests.names)
     lengths = np.diff(starts)
-    for start in range(0, len(scores), _ROWS_AT_ONCE):
-        part = slice(start, start + _ROWS_AT_ONCE)
+    for part in slices(len(scores), _ROWS_AT_ONCE):
         # The routine checks no bounds; this indexing does.
         left = models.codes[part].astype(np.int64)
         right = tests.codes[part].astype(np.int64) + first_test
@@ -188,16 +187,11 @@ def _write_usual_scores(file: IO[bytes], models: Column, tests: Column, scores: 
         file.write(out[:size].data)
 
 
-def _write_with_polars(
-    file: IO[bytes], columns: list[Column | np.ndarray], arrays: list[np.ndarray], separator: str
-) -> None:
+def _by_polars(columns: list[Column | np.ndarray], separator: str) -> str:
     import polars as pl
 
-    names = {place: pl.Series(column.names) for place, column in enumerate(columns) if isinstance(column, Column)}
-    for start in range(0, len(arrays[0]), 4 * _ROWS_AT_ONCE):
-        cells = {}
-        for place, array in enumerate(arrays):
-            part = array[start : start + 4 * _ROWS_AT_ONCE]
-            cells[str(place)] = names[place].gather(part) if place in names else part
-        lines = pl.DataFrame(cells).write_csv(include_header=False, separator=separator, quote_style="never")
-        file.write(lines.encode())
+    cells = [
+        pl.Series(column.names).gather(column.codes) if isinstance(column, Column) else pl.Series(column)
+        for column in columns
+    ]
+    return pl.DataFrame(cells).write_csv(include_header=False, separator=separator, quote_style="never")

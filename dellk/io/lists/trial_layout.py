@@ -55,11 +55,11 @@ def find_layout(rows: list[Row], scored: bool, commas: bool, declared: ListSetti
         names = []
     try:
         start, roles = find_headings(rows, kinds, [width], partial(_header_roles, kinds=kinds))
+        header = rows[start - 1].fields if roles else []
     except DellkError as error:  # of a header with two names for one column
         if not names:
             raise DellkError(f"{error}, or name the columns with {flag}") from None
-        start, roles = 1, declared.roles(scored)
-    header = rows[start - 1].fields if roles else []
+        start, header = 1, rows[0].fields
     if split_scores and not names and not header:
         names = ["model", "test", "score"]
 

@@ -58,32 +58,24 @@ class _Part(DataDirectory):
 
     def _check_sources(self, skippable: _Problems) -> None:
         programs: set[str] = set()
-        missing = set()
-        absent: dict[str, None] = {}  # a list's own order is quick to sort
+        missing: dict[str, None] = {}  # a list's own order is quick to sort
         for key, utterance in self.located.items():
-            source = utterance.source
+            file = utterance.source
+            take = file or f"{self.folder} {key}"  # with a bad line it has no source, and must equal no other
             channel: int | None = 0
-            if not source.endswith("|"):
-                file = source
-                if not (exists := os.path.isfile(file)) and file:
-                    missing.add(f"{utterance.session} ({file})")
-            else:
-                named, file, channel = inspect_pipe(source)
+            if file.endswith("|"):
+                named, file, channel = inspect_pipe(file)
                 programs |= named
-                if not (exists := os.access(file, os.F_OK)) and file:
-                    absent[file] = None
-            if exists and channel is not None:
+            if file and not os.path.isfile(file):
+                missing[f"{utterance.session} ({file})"] = None
+            elif file and channel is not None:
                 file = os.path.abspath(file)
                 self.files.add(file)
-                self.origins[key] = take_name(file), channel or utterance.channel or 0
-            else:  # an utterance whose line is bad has no source, and must equal no other
-                self.origins[key] = source or f"{self.folder} {key}", utterance.channel or 0
+                take = take_name(file)
+            self.origins[key] = take, channel or utterance.channel or 0
         skippable.add_names(missing, f"{self.folder}/wav.scp names missing files", _WHERE_PATHS_START)
-        skippable.add_names(
-            [*absent, *(name for name in programs if not shutil.which(name))],
-            f"the commands in {self.folder}/wav.scp name programs or files that are not found",
-            f"check the PATH, and note that {_WHERE_PATHS_START}",
-        )
+        absent = [name for name in programs if not shutil.which(name)]
+        skippable.add_names(absent, f"{self.folder}/wav.scp names programs that are not found", "check the PATH")
         if unused := " and ".join(name for name in ("feats.scp", "vad.scp") if has_file(self.folder, name)):
             log.info("%s has a wav.scp, so a recipe starts from the audio, without %s", self.folder, unused)
 
@@ -104,10 +96,10 @@ class _Part(DataDirectory):
         self.speaker_of = dict(row.fields for row in self.labels)
         if of_models:  # an utterance may enrol several models
             unique([Row(utt2spk, row.line, [" ".join(row.fields)]) for row in self.labels], problems.append)
-        elif len(self.speaker_of) < len(self.labels):
+        else:
             unique(self.labels, problems.append)
         labelled, listed = self.speaker_of.keys(), self.origins.keys()
-        if listed and labelled and labelled != listed:
+        if listed and labelled:
             problems.add_names(
                 labelled - listed, f"{utt2spk} names unknown utterances", "add their audio or remove them"
             )
@@ -219,8 +211,6 @@ def _check_sizes(parts: dict[str, _Part], problems: _Problems) -> None:
             f"{train.folder} has {count} speaker(s), and a background and a cohort need {MIN_TRAINING_SPEAKERS}; "
             "add speakers who are not evaluated"
         )
-    if 0 < count == len(train.labels):
-        log.warning("no speaker of %s has two utterances, so training NAP, LDA or PLDA will be refused", train.folder)
     cohort = parts.get("cohort")
     if cohort and len(cohort.speakers) == 1:
         problems.append(f"{cohort.folder} has one model, and score normalisation needs two or more; add some")
@@ -256,21 +246,21 @@ def _speakers_of(name: str, parts: dict[str, _Part]) -> set[str]:
     models = parts[name]
     if name not in _MODEL_PARTS:
         return models.speakers
-    labelled = {other: part for other, part in parts.items() if other not in _MODEL_PARTS}
+    labelled = [part for other, part in parts.items() if other not in _MODEL_PARTS]
     starts = {
         key[: len(speaker) + 1]
-        for part in labelled.values()
+        for part in labelled
         for key, speaker in part.speaker_of.items()
         if key.startswith(speaker)
     }
-    same_side = [part for other, part in labelled.items() if (other == "test") == (name == "enroll")]
     found = set()
     for row in models.labels:
         key, model = row.fields
         origin = models.origins.get(key)
-        listing = [part for part in same_side if key in part.speaker_of and origin and part.origins.get(key) == origin]
-        if listing:
-            found.add(listing[0].speaker_of[key])
+        for part in labelled:
+            if key in part.speaker_of and origin and part.origins.get(key) == origin:
+                found.add(part.speaker_of[key])
+                break
         else:
             fitting = [key[: mark.start()] for mark in re.finditer(r"[-_/]", key) if key[: mark.end()] in starts]
             found.update([model, *fitting[-1:]])  # ann-lee-1 is ann-lee's, not ann's
