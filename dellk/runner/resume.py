@@ -56,11 +56,6 @@ def has_started(name: str, output: str) -> bool:
     return name in (stamp.get("started"), stamp.get("request", {}).get("command"))
 
 
-def depend_on(output: str) -> None:
-    """Another process has made `output` with --resume, for the running step. Its files become this step's inputs."""
-    ledger.absorb(_read_stamp(_stamp_path(output)).get("files", {}))
-
-
 def finished_steps(folder: str) -> list[FinishedStep]:
     """Those whose files are still as they left them, in the order that they finished."""
     with ledger.untraced():

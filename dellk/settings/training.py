@@ -14,12 +14,12 @@ class FoldSettings(Settings):
 
 class TrainSettings(FoldSettings, RecordedConditions):
     extractors: str = setting(
-        "short_gsv short_eslr short_mel_gsv short_mel_eslr warped_gsv linear_cmvn_gsv mel_gsv mel_eslr mel_pooled",
+        "short_gsv short_eslr short_mel_gsv short_mel_eslr warped_gsv warped_eslr mel_gsv mel_eslr mel_pooled",
         "The candidates, each named FRONT_END_KIND. The kind is gsv, eslr or pooled.",
     )
     systems: str = setting("", "Keep only the extractors of these front ends. A front end that has none gets gsv.")
-    copies: str = setting("auto", "The augmentations to try, as names of files in conf/copies; auto picks one.")
-    nap_rank: str = setting("0 20 40 80", "The NAP ranks to try before cosine scoring.")
+    copies: str = setting("auto", "Augmentations, as names of files in conf/copies; auto goes by the enrolments.")
+    nap_rank: str = setting("160", "The rank of the NAP before cosine scoring. Several give a candidate each.")
     pieces: int = setting(2500, "Cut the training speech into at most this many chunks.", low=10, high=1e7)
     num_gauss: int = setting(0, "Gaussians in each GSV UBM; 0 sizes them to the speech.", high=1 << 16)
     codebook_size: int = setting(0, "Gaussians in each codebook; 0 sizes them to the speech.", high=1 << 16)
@@ -31,7 +31,7 @@ class TrainSettings(FoldSettings, RecordedConditions):
     conf_dir: str = setting("", "The folder that holds front_ends/ and copies/. [default: dellk's own conf/]")
     nj: int = setting(1, "Tasks in each pass over the audio.", low=1, high=1e6)
     cmd: str = setting("dellk run", "What launches those tasks, such as 'dellk run --slurm'.")
-    stage: int = setting(1, "The first stage to run. Finished steps are skipped anyway.", high=1e9)
+    stage: int = setting(1, "Above 1, DATA is not validated again. Finished steps are skipped anyway.", high=1e9)
     stop_stage: int = setting(99, "The last stage to run.", high=1e9)
 
     def _check_together(self) -> None:
@@ -42,11 +42,11 @@ class TrainSettings(FoldSettings, RecordedConditions):
             if not re.fullmatch(r"[\w-]+_(gsv|eslr|pooled)", name):
                 raise DellkError(f"the extractor {name} must be a front end's name and then _gsv, _eslr or _pooled")
 
-    def copy_names(self, scorer: str) -> list[str]:
-        """PLDA gains from more speakers, and NAP from more rooms and microphones."""
+    def copy_names(self, is_long: bool) -> list[str]:
+        """NAP learns from other rooms and small changes of speed. Short speech has PLDA too, which needs speakers."""
         if self.copies != "auto":
             return self.copies.split()
-        return ["speakers" if scorer == "plda" and not (self.rooms or self.noises) else "both"]
+        return ["both", "speed" if is_long else "speakers"]
 
     def copy_config(self, name: str) -> str:
         return os.path.join(self.conf_dir, "copies", f"{name}.conf")
@@ -54,6 +54,10 @@ class TrainSettings(FoldSettings, RecordedConditions):
     @property
     def nap_ranks(self) -> list[int]:
         return sorted({int(rank) for rank in re.findall(r"\d+", self.nap_rank)})
+
+    @property
+    def front_end_names(self) -> list[str]:
+        return list(dict.fromkeys(name.rpartition("_")[0] for name in self.extractor_names))
 
     @property
     def extractor_names(self) -> list[str]:

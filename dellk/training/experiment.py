@@ -17,7 +17,6 @@ from pathlib import Path
 from dellk.errors import DellkError
 from dellk.io.store import ledger
 from dellk.io.store.locks import lock
-from dellk.runner.resume import depend_on
 
 _DELLK = [sys.executable, "-P", "-m", "dellk"]  # with -P, no file in the working folder is imported
 _LOG_LINES = 30
@@ -68,7 +67,7 @@ class Experiment:
     def variant(self, *names: str) -> str:
         """+name=value for each setting that differs. It ends a stage's folder, so variants share earlier stages."""
         suffix = ""
-        for name in names or self.settings:
+        for name in names:
             value = self.settings[name]
             if value != self._first_run[name]:
                 is_plain = re.fullmatch(r"[a-z0-9.]{1,20}", value.lower())
@@ -81,21 +80,16 @@ class Experiment:
         return f"# {self._recipe}\n{lines}"
 
     def run(self, name: str, command: str, *words: str) -> None:
-        """A dellk command that does nothing if its output is up to date. Its messages go to log/NAME.log.
-
-        The last word is the output. A resumable step that calls this depends on whatever the command has read.
-        """
+        """A dellk command that does nothing if its output is up to date. Its messages go to log/NAME.log."""
         self._call(name, [*_DELLK, command, "--resume", f"--threads={self._threads}", *words])
-        depend_on(words[-1])
 
-    def run_array(self, name: str, launcher: str, jobs: int, command: str, *words: str) -> None:
-        """As `run`, in shards. JOB in the words stands for a shard's number."""
-        *inputs, output = words
+    def run_array(self, name: str, launcher: str, jobs: int, command: list[str], output: str) -> None:
+        """As `run`, in shards. JOB in the output stands for a shard's number."""
         if jobs == 1 and launcher == "dellk run":
-            self.run(name, command, *inputs, output.replace("JOB", "1"))
+            self.run(name, *command, output.replace("JOB", "1"))
             return
         # A script, as Kaldi's launchers pass their words through a shell and replace JOB wherever it stands.
-        start = shlex.join([*_DELLK, command, "--resume", *inputs])
+        start = shlex.join([*_DELLK, *command, "--resume"])
         shard = '"$1"'.join(map(shlex.quote, output.split("JOB")))
         stem = f"{self.folder}/log/{name}"
         Path(f"{stem}.sh").write_text(f'cd {shlex.quote(os.getcwd())} && exec {start} --job "$1/{jobs}" {shard}\n')
@@ -103,8 +97,6 @@ class Experiment:
         if launch[0] == "dellk":
             launch[:1] = _DELLK
         self._call(name, [*launch, f"JOB=1:{jobs}", f"{stem}.JOB.log", "sh", f"{stem}.sh", "JOB"])
-        for job in range(1, jobs + 1):
-            depend_on(output.replace("JOB", str(job)))
 
     def _call(self, name: str, words: Sequence[str]) -> None:
         path = Path(f"{self.folder}/log/{name}.log")

@@ -1,31 +1,31 @@
 """Train the candidate extractors, each on its front end. They see no speaker labels."""
 
 import os
-import random
 import shlex
 from collections.abc import Iterable
-from dataclasses import asdict, replace
+from dataclasses import asdict
 
 import numpy as np
 
+from dellk.corpus.sampling import seconds
 from dellk.errors import DellkError, naming
 from dellk.extractors.training import train_extractor
 from dellk.frontend.features import FrontEnd, features_of_all
 from dellk.gmm.sampling import FrameSample
 from dellk.io.lists.config import Assignment, parse_values, parsers_of, read_config, settings_from, split_options
-from dellk.io.lists.data_dir import read_utterances
+from dellk.io.store import lineage as lineages
 from dellk.io.store.ledger import is_file
 from dellk.io.store.lineage import FRONT_END_TOPICS
-from dellk.io.store.stages import save_stage
+from dellk.io.store.stages import open_stage, save_stage
 from dellk.parallel import ordered_map
-from dellk.runner.loop import Loop
-from dellk.runner.recordings import map_listed
-from dellk.settings.augmentation import PerturbSettings
-from dellk.settings.base import Run
 from dellk.settings.extractors import ExtractorSettings
 from dellk.settings.frontend import FinishSettings, MfccSettings, VadSettings
 from dellk.settings.training import TrainSettings
-from dellk.training.plan import Facts
+from dellk.stage import Stage
+from dellk.training.chunks import excerpt
+from dellk.training.job import NETWORK, Job
+from dellk.training.plan import Plan
+from dellk.training.survey import measured
 
 _EXCERPT_SECONDS = 6  # short excerpts of many recordings, so that the mixtures do not learn the held-out speakers
 _MAX_FRAMES = 200_000
@@ -53,61 +53,51 @@ def front_end_settings(name: str, rate: int, settings: TrainSettings) -> FrontEn
     )
 
 
-def train_extractors(
-    chunks: str, facts: Facts, folder: str, channel: int | None, settings: TrainSettings, run: Run
-) -> None:
-    """Each goes into `folder` under its name, with the front end that it was trained on."""
-    names = settings.extractor_names
-    front_ends = {
-        name: front_end_settings(name, facts.sample_rate, settings)
-        for name in dict.fromkeys(name.rpartition("_")[0] for name in names)
-    }
-    frames = dict(
-        zip(front_ends, _sample_frames(chunks, list(front_ends.values()), channel, settings, run), strict=True)
-    )
+def train_extractors(plan: Plan, job: Job) -> None:
+    """Each is stored under its name, with the front end that it was trained on."""
+    settings = job.settings
+    front_ends = {name: front_end_settings(name, plan.sample_rate, settings) for name in settings.front_end_names}
+    frames = dict(zip(front_ends, _sample_frames(plan, front_ends.values(), job), strict=True))
 
     def train(name: str) -> None:
         front_end, _, kind = name.rpartition("_")
         with naming(f"the extractor {name}"):
-            extractor = train_extractor(frames[front_end], _sized(_KINDS[kind], facts, settings))
+            extractor = train_extractor(frames[front_end], _sized(_KINDS[kind], plan, settings))
         lineage = {FRONT_END_TOPICS[type(part)]: asdict(part) for part in front_ends[front_end]}
-        save_stage(f"{folder}/{name}", extractor, lineage)
+        save_stage(job.extractor_file(name), extractor, lineage)
 
-    for _ in ordered_map(train, sorted(names, key=lambda name: not name.endswith("eslr")), run.threads):
-        pass
+    list(ordered_map(train, settings.extractor_names, job.run.threads))
 
 
-def _sample_frames(
-    chunks: str, front_ends: list[FrontEndSettings], channel: int | None, settings: TrainSettings, run: Run
-) -> list[np.ndarray]:
-    """For each front end, frames in random order. The first chunk of each recording costs the least decoding."""
-    utterances = sorted(read_utterances(f"{chunks}/all"), key=lambda utterance: utterance.start)
-    earliest = list({utterance.source: utterance for utterance in reversed(utterances)}.values())
-    random.Random(0).shuffle(earliest)
-    chosen = list(dict.fromkeys(earliest + utterances))[: settings.ubm_utterances]
-    excerpts = [replace(u, end=min(u.end or np.inf, u.start + _EXCERPT_SECONDS)) for u in chosen]
-    excerpts.sort(key=lambda utterance: utterance.source)
+def stages_to_vectors(name: str, job: Job) -> list[Stage]:
+    """From audio to the vectors of the stored extractor."""
+    stored = open_stage(job.extractor_file(name), Stage)  # type: ignore[type-abstract]
+    if name == NETWORK:
+        return [stored.stage]
+    return [FrontEnd(*lineages.front_end_settings(name, stored.lineage)), stored.stage]
+
+
+def _sample_frames(plan: Plan, front_ends: Iterable[FrontEndSettings], job: Job) -> list[np.ndarray]:
+    """For each front end, frames in random order. The first chunks of the recordings cost the least decoding."""
+    settings = job.settings
+    earliest = sorted(plan.chunks, key=lambda chunk: chunk.start)[: settings.ubm_utterances]
+    excerpts = [excerpt(chunk, _EXCERPT_SECONDS) for chunk in earliest]
     stages = [FrontEnd(*parts, check_band=False) for parts in front_ends]
-    samples = [FrameSample(max(_MAX_FRAMES, 200 * max(settings.num_gauss, settings.codebook_size)), 0) for _ in stages]
+    samples = [FrameSample(max(_MAX_FRAMES, 200 * settings.num_gauss, 200 * settings.codebook_size), 0) for _ in stages]
 
-    def features(_: str, blocks: Iterable[np.ndarray], rate: float) -> list[np.ndarray]:
-        return list(features_of_all(stages, blocks, rate))
-
-    with Loop(replace(run, skip_failed=True), "excerpts") as loop:
-        for _, found in map_listed(features, excerpts, channel, PerturbSettings(), loop, fork=True):
-            for sample, frames in zip(samples, found, strict=True):
-                sample.add(frames)
+    for found in measured(lambda _, *audio: list(features_of_all(stages, *audio)), excerpts, job.channel, job.run):
+        for sample, frames in zip(samples, found, strict=True):
+            sample.add(frames)
     return [sample.frames() for sample in samples]
 
 
-def _sized(kind: str, facts: Facts, settings: TrainSettings) -> ExtractorSettings:
+def _sized(kind: str, plan: Plan, settings: TrainSettings) -> ExtractorSettings:
     """As many Gaussians as an enrolment has frames to fill, and as the training speech can train."""
+    enrolment, training = plan.enrolment_seconds, sum(map(seconds, plan.chunks))
     if kind == "codebooks":
-        size = settings.codebook_size or _power_of_two(
-            min(80 * facts.enrolment_seconds, facts.train_seconds / 2.5), 64, 1024
-        )
+        size = settings.codebook_size or _power_of_two(min(80 * enrolment, training / 2.5), 64, 1024)
     else:
-        size = settings.num_gauss or _power_of_two(min(32 * facts.enrolment_seconds, facts.train_seconds / 20), 8, 256)
+        size = settings.num_gauss or _power_of_two(min(32 * enrolment, training / 20), 8, 256)
     return ExtractorSettings(
         kind=kind,
         num_gauss=size,
@@ -119,4 +109,4 @@ def _sized(kind: str, facts: Facts, settings: TrainSettings) -> ExtractorSetting
 
 def _power_of_two(limit: float, low: int, high: int) -> int:
     """The largest one up to the limit, within those bounds."""
-    return int(np.clip(2 ** np.floor(np.log2(max(limit, 1))), low, high))
+    return 2 ** int(np.log2(np.clip(limit, low, high)))

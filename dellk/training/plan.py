@@ -1,9 +1,12 @@
-"""The lists that training works from: chunks of the training speech, their folds, and the trials among them."""
+"""What training works from: chunks of the training speech, their folds, and the trials among them.
 
-import json
+The real tests' lengths play no part, so one system serves long and short tests alike.
+"""
+
 import statistics
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
+
+import numpy as np
 
 from dellk.corpus.protocol import target_speakers
 from dellk.corpus.sampling import seconds
@@ -17,106 +20,77 @@ from dellk.io.lists.data_dir import (
     read_utterances,
     trial_lines,
 )
-from dellk.io.store.atomic import write_text
-from dellk.io.streams import open_input
-from dellk.settings.base import Run
-from dellk.settings.training import TrainSettings
 from dellk.training import chunks, survey
 from dellk.training.folds import assign_folds, fold_trials
+from dellk.training.job import Job
+from dellk.training.publishing import update
 
 _NARROW_FRACTION = 0.05  # so few recordings do not take the band from all the others
-_COHORT_CHUNKS = 300
-_MIN_NETWORK_SECONDS = 6 * 3600  # a network may embed this much in all, or twice the evaluation's audio
-_CALIBRATION_SECONDS = 3600  # of which the calibration of decisions takes about this much
+_CHUNK_SECONDS = (6, 40)  # between these, a third of an enrolment's utterance
+_LONG_SECONDS = 30  # of such an utterance
+_NETWORK_SECONDS = 4 * 3600  # of the chunks that a network embeds
 
 
 @dataclass(frozen=True)
-class Facts:
-    """What was measured."""
-
+class Plan:
+    folder: str  # with the data directories all, train and network, and the folds' trials as in EXP/lists
+    chunks: list[Utterance]  # speakers take turns
+    fold_of: dict[str, int]  # of each speaker
     sample_rate: int
-    narrow_recordings: int
-    train_seconds: float
     enrolment_seconds: float
-    enrolment_utterances: int
-    test_seconds: float
-    shared_attributes: list[str]
+    is_long: bool  # the enrolments' utterances are, and so are the chunks
     within_sessions: bool  # too few speakers have a second session, so target trials lie within one
 
 
-def read_facts(folder: str) -> Facts:
-    with open_input(f"{folder}/facts.json", by_content=True) as file:
-        return Facts(**json.load(file))
-
-
-def write_plan(data: str, lists: str, folder: str, channel: int | None, settings: TrainSettings, run: Run) -> None:
+def make_plan(job: Job) -> Plan:
+    """It takes seconds, so it is made on every run. Lists that come out the same are left untouched."""
+    settings, lists = job.settings, job.lists
     if not has_file(f"{lists}/train", "wav.scp"):
-        raise DellkError(f"{data}/train has no wav.scp; chunks are cut from audio, so give DATA its wav.scp files")
+        raise DellkError(f"{job.data}/train has no wav.scp; chunks are cut from audio, so give DATA its wav.scp files")
     train = read_part(f"{lists}/train")
-    shape, attributes = survey.trial_shape(lists, run), survey.shared_attributes(data, lists)
-    sources = survey.with_ends(chunks.varied_sample(chunks.stretches(train), settings.pieces), run)
+    sources = survey.with_ends(chunks.varied_sample(chunks.stretches(train), settings.pieces), job.run)
     if (count := len({clip.speaker for clip in sources})) < 2 * settings.folds:
         raise DellkError(
             f"train has {count} speakers, and {settings.folds} folds need {2 * settings.folds}; "
             "add speakers, or lower --folds"
         )
     if within_sessions := len(target_speakers(sources)) < 2 * settings.folds:
-        sources = chunks.in_halves(sources)
+        sources = chunks.as_sessions(sources)
+
+    utterance_seconds, total_seconds = survey.enrolment_seconds(lists, job.run)
+    length = np.clip(utterance_seconds / 3, *_CHUNK_SECONDS)
+    cut = [chunk for clip in sources for chunk in chunks.split(clip, round(seconds(clip) / length))]
+    training = chunks.varied_sample(cut, settings.pieces)
+    # Short tests teach the calibration how scores depend on durations.
+    short = [chunks.split(chunk, 4)[0] for chunk in training[::3] if seconds(chunk) > chunks.SHORT_SECONDS]
+    tests = training + short
 
     targets = set(target_speakers(sources))
+    models = chunks.enrolments([clip for clip in sources if clip.speaker in targets], utterance_seconds, total_seconds)
+    enrolled = [clip for clips in models.values() for clip in clips]
+    attributes = survey.attributes_of(job.data, lists)
     fold_of = assign_folds(sources, settings.folds, attributes)
-    tests, longer = chunks.training_chunks(sources, shape, settings.pieces)
-    models = chunks.enrolments([clip for clip in sources if clip.speaker in targets], shape)
-    trials = fold_trials(models, tests, fold_of, attributes)
-    enrolled = [clip for name in sorted(models, key=lambda name: name[-1]) for clip in models[name]]  # speakers in turn
-    everything = list({clip.key: clip for clip in [*tests, *longer, *enrolled]}.values())
 
-    evaluated = read_utterances(f"{lists}/evaluated")
-    bands = survey.bandwidths([*read_utterances(f"{lists}/train"), *evaluated], channel, run)
-    rate = survey.sample_rate_for(bands, _NARROW_FRACTION)
-    facts = Facts(
-        sample_rate=rate,
-        narrow_recordings=int((2 * bands + 1 < rate).sum()),
-        train_seconds=sum(map(seconds, sources)),
-        enrolment_seconds=statistics.median(map(sum, shape.enrolment_seconds)),
-        enrolment_utterances=round(statistics.median(map(len, shape.enrolment_seconds))),
-        test_seconds=statistics.median(shape.test_seconds),
-        shared_attributes=[attribute.name for attribute in attributes],
-        within_sessions=within_sessions,
-    )
-    usual_seconds = statistics.mean(shape.test_seconds)
-    evaluated_seconds = sum(u.end - u.start if u.end else usual_seconds for u in evaluated)
-    budget = max(2 * evaluated_seconds, _MIN_NETWORK_SECONDS) - evaluated_seconds - _CALIBRATION_SECONDS
-    cohort = (longer or tests)[:_COHORT_CHUNKS]
-    in_trials = [clip for clip in tests if clip.speaker in targets]
-    for_network = _within(budget, _interleaved(in_trials, enrolled, cohort) + everything)
+    embedded = chunks.varied_sample(tests, int(_NETWORK_SECONDS / statistics.mean(map(seconds, tests))))
+    speakers = {chunk.speaker for chunk in embedded}
+    embedded += [clip for clip in enrolled if clip.speaker in speakers]
 
-    files = {f"all/{name}": text for name, text in audio_lists(everything).items()}
-    files |= {f"network/{name}": text for name, text in audio_lists(for_network).items()}
-    files |= {
-        "all/utt2spk": pair_lines((clip.key, clip.speaker) for clip in everything),
-        "cohort/utt2spk": pair_lines((clip.key, clip.speaker) for clip in cohort),
+    files = {
+        "test/utt2spk": pair_lines((clip.key, clip.speaker) for clip in tests),
         "enroll/utt2spk": pair_lines((clip.key, name) for name, clips in models.items() for clip in clips),
-        "spk2fold": pair_lines(fold_of.items()),
-        "trials": trial_lines(trials),
-        "facts.json": json.dumps(asdict(facts), indent=1) + "\n",
+        "trials": trial_lines(fold_trials(models, tests, fold_of, attributes)),
     }
+    for part, clips in {"all": tests + enrolled, "train": training, "network": embedded}.items():
+        files |= {f"{part}/{name}": text for name, text in audio_lists(clips).items()}
     for name, text in files.items():
-        write_text(f"{folder}/{name}", text)
-    log.info("%d chunks, and %d trials of %d held-out speakers", len(everything), len(trials), len(fold_of))
+        update(f"{job.plan_folder}/{name}", text)
+    is_long = utterance_seconds >= _LONG_SECONDS
+    return Plan(job.plan_folder, training, fold_of, _sample_rate(train, job), total_seconds, is_long, within_sessions)
 
 
-def _interleaved(*lists: Sequence[Utterance]) -> list[Utterance]:
-    """Any beginning of the result holds the same fraction of each list."""
-    placed = [(place / len(clips), clip) for clips in lists for place, clip in enumerate(clips)]
-    return [clip for _, clip in sorted(placed, key=lambda pair: pair[0])]
-
-
-def _within(budget: float, clips: Sequence[Utterance]) -> list[Utterance]:
-    """The first clips, as far as their seconds fit the budget."""
-    kept = []
-    for clip in dict.fromkeys(clips):
-        if (budget := budget - seconds(clip)) < 0:
-            break
-        kept.append(clip)
-    return kept
+def _sample_rate(train: list[Utterance], job: Job) -> int:
+    bands = survey.bandwidths([*train, *read_utterances(f"{job.lists}/evaluated")], job.channel, job.run)
+    rate = survey.sample_rate_for(bands, _NARROW_FRACTION)
+    if narrow := np.sum(2 * bands + 1 < rate):
+        log.info("%d of the recordings measured lack the band of %d Hz, and are used as they are", narrow, rate)
+    return rate

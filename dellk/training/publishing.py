@@ -21,7 +21,7 @@ from dellk.io.kaldi.table_writer import recorded_output
 from dellk.io.store.atomic import hidden_beside, write_bytes
 from dellk.io.store.records import read_record, record_path
 from dellk.io.streams import open_input
-from dellk.runner.resume import has_started, resumable
+from dellk.runner.resume import resumable
 from dellk.training.experiment import Experiment
 
 _VARIED = re.compile(r"\+([a-z_]+)=[a-z0-9.]*")  # as `Experiment.variant` spells a setting
@@ -79,10 +79,10 @@ def _copy(source: str, target: str) -> None:
 
 
 def _remove_other_runs_scores(exp: str, files: Sequence[str]) -> None:
-    """A file of the user's own stays. Earlier releases left no stamp, but a copy in variants/."""
+    """A run's file has a copy in variants/. A file of the user's own has none, and stays."""
     variants = list(Path(exp, "variants").glob("*.txt"))
     for path in set(Path(exp, "scores").glob("*.txt")) - set(map(Path, files)):
-        if has_started("publish", str(path)) or any(filecmp.cmp(path, kept, shallow=False) for kept in variants):
+        if any(filecmp.cmp(path, kept, shallow=False) for kept in variants):
             for file in (record_path(str(path)), path, hidden_beside(str(path), "stamp")):
                 Path(file).unlink(missing_ok=True)
 

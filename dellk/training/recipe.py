@@ -1,45 +1,42 @@
-"""`train`: the best recipe's stages, in order. Each step is skipped while its inputs and settings stay the same."""
+"""`train`: the best recipe's steps, in order. Each is skipped while its inputs and settings stay the same."""
 
-import json
 import os
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from dellk.deploy.files import load_verifier, save_verifier
+from dellk.deploy.files import load_verifier
 from dellk.deploy.verifier import Verifier
-from dellk.errors import DellkError, log
+from dellk.errors import DellkError, log, naming
 from dellk.extractors.network import Network
+from dellk.io.lists.config import read_config, settings_from
 from dellk.io.lists.experiment import write_experiment_lists
 from dellk.io.lists.validation import validate_data
-from dellk.io.store.atomic import write_text
 from dellk.io.store.records import write_json
 from dellk.io.store.references import FileRef
 from dellk.io.store.stages import open_stage, save_stage
 from dellk.parallel import granted_cores
 from dellk.runner.resume import resumable
+from dellk.settings.augmentation import PerturbSettings
 from dellk.settings.base import Run
 from dellk.settings.training import TrainSettings
-from dellk.training import results
-from dellk.training.choices_text import choices_text
-from dellk.training.experiment import Experiment, check_for_launcher, plain_path
+from dellk.training.experiment import check_for_launcher, plain_path
 from dellk.training.extractors import front_end_settings, train_extractors
-from dellk.training.passes import NETWORK, Passes, read_perturbation
-from dellk.training.plan import read_facts, write_plan
+from dellk.training.job import DURATION, EXTRACTOR_SETTINGS, MODEL_SETTINGS, NETWORK, Job, Tables
+from dellk.training.plan import Plan, make_plan
 from dellk.training.publishing import publish, update
-from dellk.training.systems import Trainer
+from dellk.training.results import score_trials
+from dellk.training.systems import Copies, train_systems
 from dellk.workspace_files import workspace
 
 Pathlike = str | os.PathLike[str]
 
-_PLAN_SETTINGS = ("folds", "pieces", "channel")
-_EXTRACTOR_SETTINGS = (
-    "num_gauss codebook_size codebooks codebook_columns relevance ubm_utterances mfcc_opts extractors systems".split()
-)
-_CHOICE_SETTINGS = (NETWORK, "copies", "nap_rank", "rooms", "noises")
 _MAX_DEFAULT_THREADS = 16
+
+
+class Stopped(DellkError):
+    """The run has reached its stop_stage."""
 
 
 def train(
@@ -57,138 +54,125 @@ def train(
     `network` is an imported network, or its file. Call it again to resume.
     """
     run = Run(threads or granted_cores(_MAX_DEFAULT_THREADS), None, skip_failed, can_skip=True)
-    if not (model := Recipe(data, exp, network, settings or TrainSettings(), channel, run).run()):
-        raise DellkError("stop_stage ended the run before its model was finished")
-    return load_verifier(model)
+    return load_verifier(run_recipe(data, exp, network, settings or TrainSettings(), channel, run))
 
 
-class Recipe:
-    def __init__(
-        self,
-        data: Pathlike,
-        exp: Pathlike,
-        network: Pathlike | Network | None,
-        settings: TrainSettings,
-        channel: int | None,
-        run: Run,
-    ) -> None:
-        """Bad settings are refused before any work."""
-        self._data, self._exp, self._channel, self._run = plain_path(data), plain_path(exp), channel, run
-        self._settings = settings = replace(settings, conf_dir=settings.conf_dir or str(workspace() / "conf"))
-        if not settings.extractor_names:
-            raise DellkError("--extractors is empty; name some, such as mel_gsv")
-        for name in settings.extractor_names:
-            front_end_settings(name.rpartition("_")[0], 8000, settings)
-        for name in [*settings.copy_names("cosine"), *settings.copy_names("plda")]:
-            read_perturbation(settings.copy_config(name))
-        check_for_launcher(self._exp, settings.cmd)
-        if network is not None and not isinstance(network, Network):
-            network = open_stage(os.fspath(network), Network).stage
-        if network and not network.gives_vectors:
-            raise DellkError("the network gives features, not embeddings; import one that gives a vector an utterance")
-        self._network = network
-        self._chosen = asdict(settings) | {"channel": -1 if channel is None else channel}
-        self._chosen[NETWORK] = network.fingerprint if network else ""
-        varying = {name: self._chosen[name] for name in (*_PLAN_SETTINGS, *_EXTRACTOR_SETTINGS, *_CHOICE_SETTINGS)}
-        self._experiment = experiment = Experiment(self._exp, varying, run.threads)
-        self._lists, self._plan = f"{self._exp}/lists", f"{self._exp}/chunks{experiment.variant(*_PLAN_SETTINGS)}"
-        self._vectors = f"{self._plan}/vectors{experiment.variant(*_EXTRACTOR_SETTINGS)}"
-        self._models = f"{self._vectors}/models{experiment.variant(*_CHOICE_SETTINGS)}"
-        files = {name: f"{self._vectors}/extractors/{name}" for name in settings.extractor_names}
-        files |= {NETWORK: f"{self._vectors}/extractors{experiment.variant(NETWORK)}/{NETWORK}"} if network else {}
-        self._passes = Passes(experiment, self._vectors, files, channel, settings)
+def run_recipe(
+    data: Pathlike,
+    exp: Pathlike,
+    network: Pathlike | Network | None,
+    settings: TrainSettings,
+    channel: int | None,
+    run: Run,
+) -> str:
+    """The best model's file. Bad settings and data are refused before any work."""
+    settings = replace(settings, conf_dir=settings.conf_dir or str(workspace() / "conf"))
+    _check(settings)
+    data, exp = plain_path(data), plain_path(exp)
+    check_for_launcher(exp, settings.cmd)
+    if network is not None and not isinstance(network, Network):
+        network = open_stage(os.fspath(network), Network).stage
+    if network and not network.gives_vectors:
+        raise DellkError("the network gives features, not embeddings; import one that gives a vector an utterance")
+    job = Job(data, exp, network.fingerprint if network else "", settings, channel, run)
+    if settings.stage <= 1:
+        validate_data(data, run.skip_failed, channel=channel, threads=run.threads)
 
-    def run(self) -> str | None:
-        """The best model's file, unless the run was told to stop early."""
-        stages = {
-            "lists, and training chunks like the real trials": self._plan_chunks,
-            "extractors, sized to the speech": self._train_extractors,
-            "vectors of the chunks": lambda: self._passes.of_chunks(self._plan),
-            "cross-validation, and the chosen systems": self._choose,
-            "scores of the real trials": self._score,
-            "results": self._finish,
-        }
-        if self._settings.stage <= 1:
-            validate_data(self._data, self._run.skip_failed, channel=self._channel, threads=self._run.threads)
-        # Folds and extractors run side by side, so that the scores do not depend on the number of cores.
-        with self._experiment.locked(), threadpool_limits(1, "blas"):
-            for number, (title, stage) in enumerate(stages.items(), 1):
-                if self._settings.stage <= number <= self._settings.stop_stage:
-                    log.info("stage %d: %s", number, title)
-                    stage()
-        return f"{self._models}/best.dellk" if self._settings.stop_stage >= len(stages) else None
+    def stage(number: int, title: str) -> None:
+        if number > settings.stop_stage:
+            raise Stopped("stop_stage ended the run before its model was finished")
+        log.info("stage %d: %s", number, title)
 
-    def _parameters(self, *names: str) -> dict[str, Any]:
-        return {name: self._chosen[name] for name in names} | {"skip_failed": self._run.skip_failed}
+    # Folds and extractors run side by side, so that the scores do not depend on the number of cores.
+    with job.experiment.locked(), threadpool_limits(1, "blas"):
+        stage(1, "lists, chunks and folds")
+        resumable("make-lists", {"data": data}, job.lists, lambda: write_experiment_lists(data, job.lists))
+        plan = make_plan(job)
+        stage(2, "extractors, sized to the speech")
+        _store_extractors(plan, network, job)
+        stage(3, "vectors of the chunks, and of their augmented copies")
+        tables = _vectors("chunks", f"{plan.folder}/all", f"{plan.folder}/network", True, job)
+        copies = _augmented(plan, job)
+        stage(4, "cross-validation, and the fused systems")
+        systems = _systems(plan, tables, copies, job)
+        stage(5, "scores of the real trials")
+        evaluated = f"{job.lists}/evaluated"
+        scores = _scores(systems, _vectors("evaluated", evaluated, evaluated, run.skip_failed, job), job)
+        stage(6, "results")
+        return _report(scores, job)
 
-    def _plan_chunks(self) -> None:
-        data, lists, plan = self._data, self._lists, self._plan
-        resumable("make-lists", {"data": data}, lists, lambda: write_experiment_lists(data, lists))
-        resumable(
-            "train (chunks)",
-            self._parameters(*_PLAN_SETTINGS),
-            plan,
-            lambda: write_plan(data, lists, plan, self._channel, self._settings, self._run),
-        )
 
-    def _train_extractors(self) -> None:
-        plan, folder = self._plan, f"{self._vectors}/extractors"
-        resumable(
-            "train (extractors)",
-            self._parameters(*_EXTRACTOR_SETTINGS),
-            folder,
-            lambda: train_extractors(plan, read_facts(plan), folder, self._channel, self._settings, self._run),
-        )
-        if network := self._network:
-            # On a corpus of telephone speech, say, the folds calibrate the network for upsampled audio.
-            if read_facts(plan).sample_rate < network.sample_rate:
-                network = Network(
-                    network.graph, network.input, network.output, replace(network.listening, allow_upsample=True)
-                )
-            path, state = self._passes.extractors[NETWORK], network.state()
-            resumable("train (network)", {NETWORK: state.fingerprint}, path, lambda: save_stage(path, network))
+def _check(settings: TrainSettings) -> None:
+    if not settings.extractor_names:
+        raise DellkError("--extractors is empty; name some, such as mel_gsv")
+    for name in settings.front_end_names:
+        front_end_settings(name, 8000, settings)
+    for name in settings.copy_names(is_long=True) + settings.copy_names(is_long=False):
+        _perturbation(settings.copy_config(name))
 
-    def _choose(self) -> None:
-        def choose() -> None:
-            trainer = Trainer(self._plan, self._passes, self._run)
-            choices, members = trainer.choose(), {}
-            for name, choice in choices.items():
-                verifier = trainer.verifier(choice.system, name != NETWORK, self._lists if name == "best" else None)
-                save_verifier(f"{self._models}/{name}.dellk", verifier)
-                members[name] = [{"extractor": m.extractor, "back end": str(m.back_end)} for m in choice.system.members]
-            write_text(f"{self._models}/members.json", json.dumps(members, indent=1) + "\n")
-            facts, names = read_facts(self._plan), self._settings.extractor_names
-            finishing = {
-                n: front_end_settings(n.rpartition("_")[0], facts.sample_rate, self._settings)[2] for n in names
-            }
-            keep_channel = {name for name in names if finishing[name].cmvn == "none"}
-            text = choices_text(facts, choices, trainer.screened, trainer.trials.is_target, keep_channel)
-            write_text(f"{self._models}/choices.txt", text)
 
-        resumable("train (cross-validation)", self._parameters(*_CHOICE_SETTINGS), self._models, choose)
-        log.info("%s", Path(self._models, "choices.txt").read_text())
+def _store_extractors(plan: Plan, network: Network | None, job: Job) -> None:
+    """As files, which the tasks of each pass over the audio read."""
+    job.step("extractors", f"{job.vectors}/extractors", lambda: train_extractors(plan, job), EXTRACTOR_SETTINGS, plan)
+    if not network:
+        return
+    # On a corpus of telephone speech, say, the folds calibrate the network for upsampled audio.
+    if plan.sample_rate < network.sample_rate:
+        network = Network(network.graph, network.input, network.output, replace(network.listening, allow_upsample=True))
+    path = job.extractor_file(NETWORK)
+    job.step(NETWORK, path, lambda: save_stage(path, network), [], network.state().fingerprint)
 
-    def _members(self) -> dict[str, list[dict[str, str]]]:
-        return dict(json.loads(Path(self._models, "members.json").read_text()))
 
-    def _score(self) -> None:
-        systems = self._members()
-        used = {member["extractor"] for members in systems.values() for member in members}
-        extractors = [name for name in self._settings.extractor_names if name in used]
-        # The sample rate suits all but a few recordings, and those few are scored as they are.
-        options = ["--allow-upsample", f"--skip-failed={self._run.skip_failed}"]
-        tables = self._passes.of_evaluation(extractors, f"{self._lists}/evaluated", options)
+def _vectors(name: str, data: str, for_network: str, skip_failed: bool, job: Job) -> Tables:
+    """A network has a pass of its own, so that adding one repeats no other."""
+    option = f"--skip-failed={skip_failed}"
+    tables = job.extract(name, [DURATION, *job.settings.extractor_names], data, option)
+    if NETWORK in job.extractors:
+        tables |= job.extract(f"{name}_{NETWORK}{job.experiment.variant(NETWORK)}", [NETWORK], for_network, option)
+    return tables
 
-        def score() -> None:
-            for system, members in systems.items():
-                output = f"{self._models}/scores/{system}.txt"
-                results.score_trials(f"{self._models}/{system}.dellk", members, tables, self._lists, output)
 
-        resumable("train (scores)", {}, f"{self._models}/scores", score)
+def _augmented(plan: Plan, job: Job) -> Copies:
+    settings, copies = job.settings, []
+    for name in settings.copy_names(plan.is_long):
+        config = settings.copy_config(name)
+        perturbation, options = _perturbation(config), ["--skip-failed", f"--config={config}"]
+        if perturbation.room:
+            options += [f"--{kind}={folder}" for kind in ("rooms", "noises") if (folder := getattr(settings, kind))]
+            name += job.experiment.variant("rooms", "noises")
+        copies.append((job.extract(name, settings.extractor_names, f"{plan.folder}/train", *options), perturbation))
+    return copies
 
-    def _finish(self) -> None:
-        scores = {system: f"{self._models}/scores/{system}.txt" for system in self._members()}
-        update(f"{self._exp}/choices.txt", Path(self._models, "choices.txt").read_text())
-        publish(self._experiment, self._data, scores, ["--missing=reject"] if self._run.skip_failed else [])
-        model = FileRef.to(f"{self._models}/best.dellk").to_json(os.path.realpath(self._exp))
-        write_json(f"{self._exp}/system.json", "manifest", {"model": model})
+
+def _perturbation(config: str) -> PerturbSettings:
+    assignments = read_config(config)
+    with naming(config):
+        return settings_from(PerturbSettings, assignments)
+
+
+def _systems(plan: Plan, tables: Tables, copies: Copies, job: Job) -> list[str]:
+    """Their names."""
+    job.step(
+        "systems", job.models, lambda: train_systems(plan, tables, copies, job), MODEL_SETTINGS, (plan, tables, copies)
+    )
+    log.info("%s", Path(job.models, "choices.txt").read_text())
+    has_counts = any(name.endswith("_eslr") for name in job.extractors)
+    return [
+        name for name, exists in {"best": True, "discrete": has_counts, NETWORK: NETWORK in tables}.items() if exists
+    ]
+
+
+def _scores(systems: list[str], tables: Tables, job: Job) -> dict[str, str]:
+    """Each system's file."""
+    scores = {system: f"{job.models}/scores/{system}.txt" for system in systems}
+    job.step("scores", f"{job.models}/scores", lambda: score_trials(scores, tables, job), [], tables)
+    return scores
+
+
+def _report(scores: dict[str, str], job: Job) -> str:
+    """Publish the results, and return the best model's file."""
+    exp, model = job.experiment.folder, f"{job.models}/best.dellk"
+    update(f"{exp}/choices.txt", Path(job.models, "choices.txt").read_text())
+    publish(job.experiment, job.data, scores, ["--missing=reject"] if job.run.skip_failed else [])
+    write_json(f"{exp}/system.json", "manifest", {"model": FileRef.to(model).to_json(os.path.realpath(exp))})
+    return model

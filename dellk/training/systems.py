@@ -1,143 +1,111 @@
-"""From the chunks to finished verifiers: screen the extractors, augment for those that stay, choose, and fit."""
+"""From the chunks' vectors to finished verifiers: cross-validate, fuse, train on all speakers, and calibrate."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+import functools
+from dataclasses import replace
+
+import numpy as np
 
 from dellk.deploy.calibration_trials import read_trials, with_calibration
-from dellk.deploy.subsystem import Subsystem
+from dellk.deploy.files import save_verifier
 from dellk.deploy.verifier import Verifier
-from dellk.errors import DellkError, log
-from dellk.frontend.features import FrontEnd
+from dellk.errors import DellkError, log, naming
 from dellk.io.lists.data_dir import read_part
-from dellk.io.store.lineage import front_end_settings
-from dellk.io.store.stages import open_stage
+from dellk.io.store.atomic import write_text
 from dellk.parallel import ordered_map
 from dellk.scoring.calibration import Fusion
-from dellk.settings.base import Run
-from dellk.stage import AudioStage, Stage
-from dellk.training.back_ends import PLAIN, BackEnd, Fitted, back_ends_for
-from dellk.training.cross_validation import Candidate, CrossValidation
-from dellk.training.passes import DURATION, NETWORK, Augmented, Passes
-from dellk.training.selection import Design, FusedCandidates, HeldOutTrials, choose, ensemble, finalists, leading_scorer
-from dellk.training.vectors import read_norms
+from dellk.scoring.curve import require_both_classes
+from dellk.settings.augmentation import PerturbSettings
+from dellk.training.choices_text import choices_text
+from dellk.training.cross_validation import PLAIN, PLDA, Candidate, Design, cross_validate, makes_speakers
+from dellk.training.extractors import stages_to_vectors
+from dellk.training.job import NETWORK, Job, Tables
+from dellk.training.plan import Plan
+from dellk.training.selection import Fused, HeldOutTrials, fuse, gain
+from dellk.training.vectors import TrialSides
 
-_NETWORK_NAP_RANKS = (0, 10)
+Copies = list[tuple[Tables, PerturbSettings]]  # of the chunks, by each augmentation
+
 _MAX_LOADED = 3  # extractors whose vectors are in memory at once
 _CALIBRATION_SPEAKERS = 45  # in all the folds
 
 
-@dataclass(frozen=True, eq=False)
-class Choice:
-    system: FusedCandidates
-    design: Design | None = None
-    alternatives: Sequence[Design] = ()
+def train_systems(plan: Plan, tables: Tables, copies: Copies, job: Job) -> None:
+    """Write each system's verifier, and choices.txt."""
+    sides = TrialSides(plan.folder, tables)
+    with naming(f"{plan.folder}/trials"):
+        require_both_classes(sides.is_target)
+    speakers = [model.rpartition("-model")[0] for model in sides.models.ids()]
+    folds = np.array([plan.fold_of[speaker] for speaker in speakers])
+    trials = HeldOutTrials(sides.is_target, np.unique(speakers, return_inverse=True)[1], folds, sides.measures)
+
+    designs = _designs(plan, tables, copies, job)
+    candidates = [cross_validate(design, plan, sides, folds, job) for design in designs]
+    systems, verdict = _select(candidates, trials)
+    write_text(f"{job.models}/choices.txt", choices_text(plan, systems, verdict, candidates, trials.is_target))
+    del candidates  # those that no system took hold much memory
+
+    trained = functools.cache(lambda member: member.design.trained(plan))
+    for name, system in systems.items():
+        subsystems = list(ordered_map(trained, system.members, min(job.run.threads, _MAX_LOADED)))
+        verifier = Verifier.of(subsystems, system.fusion, calibrated=name != NETWORK)
+        if name == "best":
+            verifier = _calibrated(verifier, system, plan, job)
+        save_verifier(f"{job.models}/{name}.dellk", verifier)
 
 
-class Trainer:
-    def __init__(self, plan: str, passes: Passes, run: Run) -> None:
-        self._plan, self._passes, self._run = plan, passes, run
-        self._names = passes.settings.extractor_names
-        tables = passes.of_chunks(plan)
-        seconds, norms = read_norms(tables.pop(DURATION)), {}
-        usable = {key for key, duration in seconds.items() if duration}
-        if NETWORK in tables:
-            norms = read_norms(tables[NETWORK])
-            usable &= norms.keys()
-        self._tables = tables
-        self._augmented: dict[str, list[Augmented]] = {name: [] for name in tables}
-        self._folds = folds = CrossValidation(plan, usable)
-        self.trials = HeldOutTrials(folds.is_target, folds.speakers, folds.folds, folds.sides.measures(seconds, norms))
-        self.screened: list[Candidate] = []  # every extractor's best back ends, without augmentation
+def _designs(plan: Plan, tables: Tables, copies: Copies, job: Job) -> list[Design]:
+    """Long speech says more than PCA can keep, so there PLDA would add little, at twice the cost of NAP."""
+    designs = []
+    for name in job.extractors:
+        back_ends: list[str | int] = [*job.settings.nap_ranks]
+        if name == NETWORK:
+            back_ends = [PLAIN, *back_ends, PLDA]
+        elif not plan.is_long:
+            back_ends.append(PLDA)
+        stages = stages_to_vectors(name, job)
+        for back_end in back_ends:
+            # PLDA learns from the copies that make new speakers, and NAP from the others.
+            suited = [
+                (copy[name], how) for copy, how in copies if name in copy and makes_speakers(how) == (back_end == PLDA)
+            ]
+            designs.append(Design(name, back_end, stages, [(tables[name], PerturbSettings()), *suited]))
+    return designs
 
-    def choose(self) -> dict[str, Choice]:
-        """`best`; `discrete`, from the counts alone; and `network`, the plain cosine of its embeddings."""
-        extractors = self._extractor_finalists()
-        parts, choices = {"extractors": extractors}, {}
-        if NETWORK in self._tables:
-            plain, *back_ends = self._candidates([NETWORK], _network_back_ends)
-            parts = {"network": [plain], "network's back ends": back_ends} | parts
-            choices[NETWORK] = Choice(FusedCandidates([plain], Fusion([1.0])))
-            self.screened += [plain, *back_ends]
-        if counts := _discrete(extractors):
-            without_norms = {name: values for name, values in self.trials.measures.items() if "norm" not in name}
-            trials = HeldOutTrials(self.trials.is_target, self.trials.speakers, self.trials.folds, without_norms)
-            choices = {"discrete": Choice(*choose({"codebooks": counts}, trials, self._run.threads))} | choices
-        return {"best": Choice(*choose(parts, self.trials, self._run.threads))} | choices
 
-    def _extractor_finalists(self) -> list[Candidate]:
-        """Augmentation takes long, so it is only for the leading scorer, and not for extractors that add nothing."""
-        is_target, settings = self.trials.is_target, self._passes.settings
-        candidates = self._candidates(self._names, lambda dim: back_ends_for(dim, settings.nap_ranks))
-        self.screened = finalists(candidates, is_target)
-        scorer = leading_scorer(ensemble(self.screened, self.trials))
-        if scorer == "cosine":  # the channel is then a nuisance, which PLDA takes for a part of the voice
-            candidates = [candidate for candidate in candidates if candidate.back_end.scorer == scorer]
-        rivals = finalists(candidates, is_target)
-        useful = {member.extractor for member in [*ensemble(rivals, self.trials), *_discrete(rivals)]}
-        names = [name for name in self._names if name in useful]
-        log.info("%s scoring leads, and these extractors stay: %s", scorer, " ".join(names))
-        candidates = [candidate for candidate in candidates if candidate.extractor in useful]
-
-        def augmented_back_ends(dim: int) -> list[BackEnd]:
-            return [each for each in back_ends_for(dim, settings.nap_ranks, True) if each.scorer == scorer]
-
-        if copies := settings.copy_names(scorer):
-            passes = [self._passes.augmented(copy, names, f"{self._plan}/all") for copy in copies]
-            self._augmented |= {name: [tables[name] for tables in passes] for name in names}
-            candidates += self._candidates(names, augmented_back_ends)
-        return finalists(candidates, is_target)
-
-    def _candidates(self, names: Sequence[str], back_ends: Callable[[int], list[BackEnd]]) -> list[Candidate]:
-        """`back_ends` gives those to try, from an extractor's dimension."""
-        loaded = ((name, self._folds.training_vectors(self._tables[name], self._augmented[name])) for name in names)
-        extractors = ((name, data, back_ends(data.vectors.shape[1])) for name, data in loaded)
-        return self._folds.candidates(extractors, self._run.threads)
-
-    def verifier(self, system: FusedCandidates, calibrated: bool, lists: str | None = None) -> Verifier:
-        """Trained on all speakers. With `lists`, its decisions are calibrated on the folds' speakers there."""
-        folds = [None, *(self._folds.held_out if lists else ())]
-        fitted = list(
-            ordered_map(lambda member: self._fitted(member, folds), system.members, min(self._run.threads, _MAX_LOADED))
+def _select(candidates: list[Candidate], trials: HeldOutTrials) -> tuple[dict[str, Fused], str]:
+    """`best`; `discrete`, from the counts alone; and `network`, its plain cosine. With the reason, as text."""
+    of_network = [candidate for candidate in candidates if candidate.design.extractor == NETWORK]
+    extractors = [candidate for candidate in candidates if candidate not in of_network]
+    systems, verdict = {}, ""
+    if of_network:
+        plain, *back_ends = of_network
+        alone = fuse([[plain]], replace(trials, measures={}))
+        everything = fuse([[plain], back_ends, extractors], trials)
+        fall, standard_error = gain(everything, alone, trials)
+        systems["best"] = everything if fall > standard_error else alone
+        systems[NETWORK] = replace(alone, fusion=Fusion([1.0]))
+        verdict = (
+            f"Adding back ends, extractors and quality measures to the network lowers the logistic loss by {fall:.1%}. "
+            f"They are taken only if that exceeds its standard error, which is {standard_error:.1%}."
         )
-        fronts = {member.extractor: self._front(member.extractor) for member in system.members}
-        verifiers = []
-        for back_ends in zip(*fitted, strict=True):
-            subsystems = []
-            for member, back_end in zip(system.members, back_ends, strict=True):
-                stages = [*fronts[member.extractor], *back_end.transforms, back_end.scorer, back_end.normaliser]
-                subsystems.append(Subsystem.of([stage for stage in stages if stage]))
-            verifiers.append(Verifier.of(subsystems, system.fusion, calibrated))
-        if not lists:
-            return verifiers[0]
-        clips, trials = read_part(f"{lists}/train"), []
-        max_speakers = max(_CALIBRATION_SPEAKERS // len(self._folds.held_out), 10)
-        try:
-            for verifier, numbers in zip(verifiers[1:], self._folds.held_out.values(), strict=True):
-                speakers = {self._folds.speaker_names[number] for number in numbers}
-                spoken = [clip for clip in clips if clip.speaker in speakers]
-                trials.append(read_trials(verifier, spoken, max_speakers, self._passes.channel, self._run))
-            return with_calibration(verifiers[0], trials)
-        except DellkError as error:
-            log.warning("the model will need dellk adapt, as the training speakers cannot set its threshold: %s", error)
-            return verifiers[0]
-
-    def _fitted(self, member: Candidate, folds: Sequence[int | None]) -> list[Fitted]:
-        augmented = self._augmented[member.extractor] if member.back_end.augmented else []
-        data = self._folds.training_vectors(self._tables[member.extractor], augmented)
-        return [next(self._folds.fitted((member.extractor, data, [member.back_end]), fold)) for fold in folds]
-
-    def _front(self, name: str) -> list[Stage]:
-        """The stages from audio to an extractor's vectors."""
-        stored = open_stage(self._passes.extractors[name], Stage)  # type: ignore[type-abstract]
-        if isinstance(stored.stage, AudioStage):
-            return [stored.stage]
-        return [FrontEnd(*front_end_settings(name, stored.lineage)), stored.stage]
+    else:
+        systems["best"] = fuse([extractors], trials)
+    if counts := [candidate for candidate in extractors if candidate.design.extractor.endswith("_eslr")]:
+        systems["discrete"] = fuse([counts], replace(trials, measures={"durations": trials.measures["durations"]}))
+    return systems, verdict
 
 
-def _discrete(candidates: Sequence[Candidate]) -> list[Candidate]:
-    return [candidate for candidate in candidates if candidate.extractor.endswith("_eslr")]
-
-
-def _network_back_ends(dim: int) -> list[BackEnd]:
-    centred = BackEnd("cosine")
-    return [PLAIN, centred, *back_ends_for(dim, _NETWORK_NAP_RANKS)]
+def _calibrated(verifier: Verifier, system: Fused, plan: Plan, job: Job) -> Verifier:
+    """For decisions, from each fold's speakers as the system without them hears them."""
+    clips, trials = read_part(f"{job.lists}/train"), []
+    max_speakers = max(_CALIBRATION_SPEAKERS // job.settings.folds, 10)
+    try:
+        for fold, subsystems in enumerate(zip(*(member.subsystems for member in system.members), strict=True)):
+            spoken = [clip for clip in clips if plan.fold_of.get(clip.speaker) == fold]
+            trials.append(
+                read_trials(Verifier.of(subsystems, system.fusion, True), spoken, max_speakers, job.channel, job.run)
+            )
+        return with_calibration(verifier, trials)
+    except DellkError as error:
+        log.warning("the model will need dellk adapt, as the training speakers cannot set its threshold: %s", error)
+        return verifier

@@ -36,7 +36,7 @@ def test_only_training_speakers_take_part_in_the_choice(finished, corpus):
     def speakers(*paths):
         return {word[:12] for path in paths for word in path.read_text().split() if word.startswith("synthetic")}
 
-    used = speakers(finished / "chunks/trials", finished / "chunks/all/utt2spk")
+    used = speakers(finished / "chunks/trials", finished / "chunks/test/utt2spk")
     assert used == speakers(corpus / "data/train/utt2spk")
     assert not used & speakers(corpus / "data/trials")
 
@@ -46,7 +46,6 @@ def test_it_says_what_it_chose_and_the_discrete_system_holds_counts_alone(finish
     assert "8000 Hz" in choices and "one session" not in choices
     discrete = choices.partition("The discrete system")[2].partition("Each extractor")[0]
     assert "mel_eslr" in discrete and "gsv" not in discrete
-    assert "augmented" in choices.partition("The best system")[2].partition("Designs")[0]
 
 
 @pytest.mark.parametrize("system", ["best", "discrete"])

@@ -1,14 +1,19 @@
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
+import pytest
 import soundfile
 
 import dellk
 from dellk.augmentation import perturbed
+from dellk.backend.cosine import Cosine
+from dellk.extractors.pooling import Pooling
+from dellk.frontend.features import FrontEnd
+from dellk.io.lists.data_dir import Utterance
 from dellk.settings.augmentation import PerturbSettings
-from dellk.settings.training import TrainSettings
-from dellk.training.cross_validation import CrossValidation
-from support import refused, write
+from dellk.training import cross_validation
+from support import refused
 
 
 def test_recorded_rooms_and_noises_take_the_place_of_simulated_ones(tmp_path):
@@ -31,26 +36,17 @@ def test_a_missing_folder_is_refused(corpus):
     assert "--rooms is 'nowhere', which is no folder" in refused("train", "--rooms", "nowhere", corpus / "data", "exp")
 
 
-def test_only_a_large_change_of_speed_makes_new_speakers_and_they_are_held_out_with_their_source():
-    keys = [f"{speaker}{number}" for speaker in "ab" for number in range(20)]
-    write("plan/all/utt2spk", "".join(f"{key} {key[0]}\n" for key in keys))
-    write("plan/spk2fold", "a 0\nb 0\n")
-    write("plan/cohort/utt2spk", "a0 a\n")
-    write("plan/enroll/utt2spk", "a0 model\n")
-    write("plan/trials", "model a1 target\nmodel b1 nontarget\n")
-    dellk.write_table("vectors.ark", [(key, np.ones(2, "f4")) for key in keys])
-    folds = CrossValidation("plan", set(keys))
-
-    slight = folds.training_vectors("vectors.ark", [("vectors.ark", PerturbSettings(speed_change=0.02))])
-    assert slight.labels.tolist() == slight.speakers.tolist()
-    large = PerturbSettings(speed_change=0.1)
-    data = folds.training_vectors("vectors.ark", [("vectors.ark", large)])
-    rates = [8000] * len(keys) + [perturbed([], 8000, key, large)[1] for key in keys]
-    voices = [(key[0], rate) for key, rate in zip(2 * keys, rates, strict=True)]
-    assert len(set(voices)) == len(set(data.labels)) == len(set(zip(voices, data.labels, strict=True))) == 6
-    assert data.speakers.tolist() == slight.speakers.tolist()
-
-
-def test_the_users_rooms_are_tried_whichever_scorer_leads(tmp_path):
-    assert [TrainSettings().copy_names(scorer) for scorer in ("cosine", "plda")] == [["both"], ["speakers"]]
-    assert TrainSettings(rooms=str(tmp_path)).copy_names("plda") == ["both"]
+@pytest.mark.parametrize(("change", "voices"), [(0.02, 2), (0.1, 6)])
+def test_only_a_large_change_of_speed_makes_new_speakers_who_are_held_out_with_their_source(
+    change, voices, monkeypatch
+):
+    chunks = [Utterance(f"{speaker}{number}", "", speaker) for speaker in "abc" for number in range(20)]
+    dellk.write_table("vectors.ark", [(chunk.key, np.ones(2, "f4")) for chunk in chunks])
+    plan = SimpleNamespace(chunks=chunks, fold_of={"a": 0, "b": 0, "c": 1})
+    faster_or_slower, seen = PerturbSettings(speed_change=change), []
+    monkeypatch.setattr(cross_validation, "train_pca_plda", lambda _, speakers: seen.extend(speakers) or [Cosine()])
+    versions = [("vectors.ark", PerturbSettings()), ("vectors.ark", faster_or_slower)]
+    cross_validation.Design("name", "PLDA", [FrontEnd(), Pooling()], versions).trained(plan, held_out=1)
+    rates = [8000] * 40 + [perturbed([], 8000, chunk.key, faster_or_slower)[1] for chunk in chunks[:40]]
+    heard = [(chunk.speaker, rate) for chunk, rate in zip(2 * chunks[:40], rates, strict=True)]
+    assert len(set(seen)) == voices and len(set(zip(heard, seen, strict=True))) == 6

@@ -1,3 +1,4 @@
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -6,7 +7,7 @@ from dellk.io.lists.data_dir import Utterance
 from dellk.io.lists.experiment import write_experiment_lists
 from dellk.training import chunks
 from dellk.training.folds import assign_folds, fold_trials
-from dellk.training.survey import Attribute, TrialShape, shared_attributes
+from dellk.training.survey import Attribute, attributes_of
 from support import write
 
 
@@ -20,14 +21,16 @@ def corpus(sessions, length, speakers=24):
     ]
 
 
-@given(st.integers(2, 4), st.integers(2, 40), st.integers(6, 20), st.integers(2, 60), st.integers(1, 4))
-def test_fold_trials_are_like_the_real_ones_and_never_within_a_session(sessions, length, test, enrol, count):
-    sources, shape = chunks.stretches(corpus(sessions, length)), TrialShape([test], [[enrol] * count])
+@given(st.integers(2, 4), st.integers(2, 40), st.integers(1, 9), st.integers(9, 60), st.integers(1, 4))
+def test_fold_trials_are_like_the_real_ones_and_never_within_a_session(sessions, length, parts, enrol, count):
+    sources = chunks.stretches(corpus(sessions, length))
     assert [seconds(clip) for clip in sources] == [3 * length] * 24 * sessions
-    tests = {clip.key: clip for clip in chunks.like_tests(sources, shape)}
-    assert all(min(0.6 * test, 3 * length) - 0.01 <= seconds(clip) <= 1.2 * test for clip in tests.values())
-    sexes = [Attribute("spk2gender", {clip.speaker: clip.sex for clip in sources}, False)]
-    models, fold_of = chunks.enrolments(sources, shape), assign_folds(sources, 2, sexes)
+    tests = {chunk.key: chunk for clip in sources for chunk in chunks.split(clip, parts)}
+    assert [seconds(clip) for clip in tests.values()] == pytest.approx(
+        [3 * length / parts] * parts * len(sources), abs=0.011
+    )
+    sexes = [Attribute({clip.speaker: clip.sex for clip in sources}, set())]
+    models, fold_of = chunks.enrolments(sources, enrol, enrol * count), assign_folds(sources, 2, sexes)
     trials = fold_trials(models, list(tests.values()), fold_of, sexes)
     assert {is_target for _, _, is_target in trials} == {True, False}
     for name, key, is_target in trials:
@@ -35,26 +38,24 @@ def test_fold_trials_are_like_the_real_ones_and_never_within_a_session(sessions,
         assert (first.speaker == clip.speaker) == is_target
         assert (fold_of[first.speaker], first.sex) == (fold_of[clip.speaker], clip.sex)
         assert clip.session not in {enrolled.session for enrolled in models[name]}
-        assert 0 <= first.start < first.end <= 3 * length and seconds(first) <= 1.2 * enrol + 0.01
+        assert (first.start, first.end) == (0, min(enrol, 3 * length))
 
 
-def test_longer_chunks_hold_the_speech_that_short_ones_cannot():
-    sources, shape = chunks.stretches(corpus(2, 40, speakers=8)), TrialShape([2], [[60]])
-    tests, longer = chunks.training_chunks(sources, shape, 128)
-    assert [seconds(clip) for clip in tests + longer] == [2] * 64 + [30] * 64
-    assert not chunks.training_chunks(sources, shape, 1000)[1]
+def test_an_enrolment_has_as_much_speech_as_a_real_one():
+    models = chunks.enrolments(corpus(4, 5), 5, 15)
+    assert len(models) == 4 * 24 and {sum(map(seconds, clips)) for clips in models.values()} == {15}
 
 
-def test_folds_hold_out_whole_languages_when_the_evaluation_has_other_ones():
-    clips, languages = corpus(2, 4), {f"s{s}": f"language{s // 4}" for s in range(24)}
-    for is_unseen in (True, False):
-        fold_of = assign_folds(clips, 3, [Attribute("spk2lang", languages, is_unseen)])
-        assert [list(fold_of.values()).count(fold) for fold in range(3)] == [8, 8, 8]
-        found = [{fold_of[s] for s in languages if languages[s] == name} for name in set(languages.values())]
-        assert (max(map(len, found)) == 1) == is_unseen
+@pytest.mark.parametrize(("values", "kept_together"), [(6, True), (2, False)])
+def test_folds_are_even_and_keep_each_of_many_languages_together(values, kept_together):
+    languages = {f"s{s}": f"language{s % values}" for s in range(24)}
+    fold_of = assign_folds(corpus(2, 4), 3, [Attribute(languages, set())])
+    assert [list(fold_of.values()).count(fold) for fold in range(3)] == [8, 8, 8]
+    found = [{fold_of[s] for s in languages if languages[s] == name} for name in set(languages.values())]
+    assert (max(map(len, found)) == 1) == kept_together
 
 
-def test_only_the_attributes_that_real_impostors_share_are_found():
+def test_speakers_are_set_apart_only_by_what_real_impostors_never_differ_in():
     for part, first in (("train", 0), ("test", 100)):
         speakers = range(first, first + 24)
         write(f"data/{part}/wav.scp", "".join(f"u{s}-{i} {s}-{i}.wav\n" for s in speakers for i in range(2)))
@@ -66,6 +67,7 @@ def test_only_the_attributes_that_real_impostors_share_are_found():
     pairs = [(a, b) for a in speakers for b in speakers if a // 4 == b // 4]
     write("data/trials", "".join(f"{int(a == b)} u{a}-0 u{b}-1\n" for a, b in pairs))
     write_experiment_lists("data", "lists")
-    age, language = shared_attributes("data", "lists")
-    assert (age.name, age.is_unseen, language.name, language.is_unseen) == ("spk2age", False, "spk2lang", True)
-    assert list(age.values.values()) == [age.values["s0"]] * 12 + [age.values["s23"]] * 12 != [age.values["s0"]] * 24
+    age, sex, language = attributes_of("data", "lists")
+    assert [age.sets_apart("s0", other) for other in ("s1", "s4", "s12")] == [False, False, True]
+    assert [language.sets_apart("s0", other) for other in ("s1", "s4")] == [False, True]
+    assert not sex.sets_apart("s0", "s1")
