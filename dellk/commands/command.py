@@ -1,6 +1,5 @@
 """What all commands share: options made from settings, --config, --threads, --job, --resume, and clean errors."""
 
-import contextlib
 import dataclasses
 import functools
 import inspect
@@ -14,8 +13,7 @@ import click
 
 from dellk.commands.kaldi_options import CommandLine, read_command_line
 from dellk.commands.pipes import refuse_stray_pipes
-from dellk.commands.process import Process
-from dellk.errors import DellkError
+from dellk.commands.process import configure_process
 from dellk.io.store import ledger
 from dellk.parallel import granted_cores
 from dellk.settings.base import Run, Settings, flag_name
@@ -26,14 +24,12 @@ _MAX_DEFAULT_THREADS = 16  # each holds a batch in memory
 _NOT_RESULTS = ("config", "threads", "resume", "overwrite", "check_options")  # these do not change what is written
 
 
-class _Job(click.ParamType):
-    name = "I/N"
-
-    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> tuple[int, int]:
-        match = re.fullmatch(r"(\d{1,9})/(\d{1,9})", value)
-        if not match or not 1 <= int(match[1]) <= int(match[2]):
-            self.fail(f"{value!r} must be I/N with I from 1 to N, such as 2/8", param, ctx)
-        return int(match[1]), int(match[2])
+def _job(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"(\d{1,9})/(\d{1,9})", text)
+    number, count = map(int, match.groups()) if match else (0, 0)
+    if not 1 <= number <= count:
+        raise click.BadParameter(f"{text!r} must be I/N with I from 1 to N, such as 2/8")
+    return number, count
 
 
 class Command(click.Command):
@@ -66,7 +62,7 @@ class Command(click.Command):
         }
         self.params += [_option(field) for kind in self.settings.values() for field in dataclasses.fields(kind)]
         if shards:
-            self._add("--job", "Do only shard I of N, counted from 1.", type=_Job())
+            self._add("--job", "Do only shard I of N, counted from 1.", type=_job, metavar="I/N")
         if shards or skips:
             self._add("--skip-failed", "Go on without entries that fail; they are listed and recorded.", is_flag=True)
         if "output" in self.hints:
@@ -118,42 +114,27 @@ class Command(click.Command):
         job = given.get("job")
         is_shard = job and job[1] > 1
         threads = given["threads"] or granted_cores(1 if is_shard else _MAX_DEFAULT_THREADS)
-        if process := ctx.find_object(Process):
-            process.configure(threads, threads if self.blas else 1)
+        if ctx.obj:  # the process is the command's own
+            configure_process(threads, threads if self.blas else 1)
         logging.basicConfig(format=f"dellk {self.name}: %(message)s", force=True)
         logging.getLogger("dellk").setLevel(logging.INFO)
         arguments = {name: given[name] for name in self.hints if name in given} | self._built_settings(given)
         if "run" in self.hints:
             arguments["run"] = Run(threads, job, given.get("skip_failed", False), can_skip="skip_failed" in given)
         assert self.callback
-        action = functools.partial(self.callback, **arguments)
+        action: Callable[[], None] = functools.partial(self.callback, **arguments)
         if "output" in self.hints:
-            self._write_output(action, given)
+            from dellk.commands.overwrite import guarded  # it loads NumPy, which `run` does without
+
+            action = guarded(action, self, given)
+        if given.get("resume"):
+            from dellk.runner.resume import resumable
+
+            parameters = {key: value for key, value in given.items() if key not in _NOT_RESULTS}
+            resumable(str(self.name), parameters, given["output"], action)
         else:
             with ledger.tracing():
                 action()
-
-    def _write_output(self, action: Callable[[], None], given: dict[str, Any]) -> None:
-        from dellk.commands.overwrite import Outputs  # these load NumPy, which `run` does without
-        from dellk.runner.resume import has_started, resumable
-
-        name, output = str(self.name), given["output"]
-        outputs = Outputs(self, given)
-        if not given["overwrite"]:
-            outputs.check(is_rerun=given["resume"] and has_started(name, output))
-
-        def noted_action() -> None:
-            action()
-            written = ledger.current()[-1].outputs
-            with ledger.untraced():
-                outputs.note(written)
-
-        if given["resume"]:
-            parameters = {key: value for key, value in given.items() if key not in _NOT_RESULTS}
-            resumable(name, parameters, output, noted_action)
-        else:
-            with ledger.tracing():
-                noted_action()
 
 
 def command(name: str, cls: type[Command] = Command, **keywords: Any) -> Callable[[Callable[..., None]], Command]:
@@ -163,7 +144,7 @@ def command(name: str, cls: type[Command] = Command, **keywords: Any) -> Callabl
     any number of inputs like its output names none, as a forgotten output would cost the last input. `files` lists the
     files that an unusual output stands for. `has_record` says that it has a record, as tables and scores always do.
     """
-    return typing.cast(Any, click.command(name, cls, **keywords))
+    return click.command(name, cls, **keywords)
 
 
 def arguments(*names: str) -> Decorator:
@@ -172,20 +153,14 @@ def arguments(*names: str) -> Decorator:
     def decorate(function: Callable[..., None]) -> Any:
         for name in reversed(names):
             variable = "output" if name.endswith(">") else re.split(r"\W", name)[0].lower()
-            many: dict[str, Any] = {"nargs": -1, "required": True} if name.endswith("...") else {}
-            argument = click.argument(variable, metavar=name.rstrip(">"), type=click.Path(readable=False), **many)
+            count = -1 if name.endswith("...") else 1
+            argument = click.argument(
+                variable, metavar=name.rstrip(">"), type=click.Path(readable=False), nargs=count, required=True
+            )
             function = argument(function)
         return function
 
     return decorate
-
-
-def parse_numbers(text: str, flag: str) -> list[float]:
-    with contextlib.suppress(ValueError):
-        numbers = [float(word) for word in re.split(r"[,\s]+", text.strip())]
-        if all(abs(number) < 1e30 for number in numbers):
-            return numbers
-    raise DellkError(f"{flag} is {text!r}; give numbers with commas between, such as 0.3,0.7")
 
 
 def _option(field: dataclasses.Field[Any]) -> click.Option:

@@ -6,13 +6,14 @@ import inspect
 import os
 import signal
 import sys
+from itertools import chain
 from typing import Any
 
 import click
 
 from dellk import __version__
 from dellk.commands import backend, data, deploy, extractors, features, jobs, scoring, training
-from dellk.commands.process import Process
+from dellk.commands.process import set_blas_threads
 from dellk.errors import DellkError
 
 _PAPER = "extract-mfcc train-ubm accumulate-stats make-supervectors train-nap train-svm score tnorm eval".split()
@@ -27,7 +28,7 @@ _PACKAGES = {
     "Files and jobs": jobs,
 }
 _PACKAGE_OF = {name: package for package in _PACKAGES.values() for name in package.COMMANDS}
-SECTIONS = {"The paper's steps, in order": list(_PAPER)} | {
+SECTIONS = {"The paper's steps, in order": _PAPER} | {
     title: [name for name, listing in package.COMMANDS.items() if name not in _PAPER and not listing.hidden]
     for title, package in _PACKAGES.items()
 }
@@ -46,25 +47,18 @@ def _load(name: str) -> click.Command:
 class _Program(click.Group):
     """A command's module is imported only when that command is asked for."""
 
-    def __init__(self, *arguments: Any, **keywords: Any) -> None:
-        super().__init__(*arguments, **keywords)
-        # click looks at these names to suggest one for a mistyped command.
-        self.commands = dict.fromkeys(name for names in SECTIONS.values() for name in names)  # type: ignore[assignment]
-
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self.commands)
-
     def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
         return _load(name) if name in _PACKAGE_OF else None
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
         # The launcher's tasks choose their own threads, and a program that has loaded NumPy keeps its own settings.
         if args[0] != "run" and "numpy" not in sys.modules:
-            ctx.obj = Process()
+            ctx.obj = True  # the command may configure the process
+            set_blas_threads(1)
         return super().resolve_command(ctx, args)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        width = max(map(len, self.list_commands(ctx)))
+        width = max(map(len, self.commands))
         for title, names in SECTIONS.items():
             with formatter.section(title):
                 formatter.write_dl([(name.ljust(width), _PACKAGE_OF[name].COMMANDS[name].summary) for name in names])
@@ -86,7 +80,13 @@ class _Program(click.Group):
             ctx.exit(1)
 
 
-@click.group("dellk", cls=_Program, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.group(
+    "dellk",
+    cls=_Program,
+    # click looks at these names to suggest one for a mistyped command.
+    commands=dict.fromkeys(chain(*SECTIONS.values())),
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
 @click.version_option(__version__, prog_name="dellk")
 def program() -> None:
     """Speaker verification with discrete expected likelihood kernels.

@@ -15,6 +15,7 @@ import click
 
 from dellk.errors import DellkError
 from dellk.io.kaldi.specifiers import parse_write
+from dellk.io.store import ledger
 from dellk.io.store.atomic import hidden_beside, is_output_stream, write_text
 from dellk.io.store.fingerprints import mark_of, matches
 from dellk.io.store.kinds import (
@@ -26,6 +27,7 @@ from dellk.io.store.kinds import (
     file_kind,
 )
 from dellk.io.store.records import find_record, record_path
+from dellk.runner.resume import has_started
 
 _SPEAKER = "speaker"  # the audio may be gone, so only a new enrolment from some of it replaces a speaker
 
@@ -43,59 +45,66 @@ class Declared(Protocol):
     has_record: bool
 
 
-class Outputs:
-    """The files that a command line names as outputs, each with the kinds that it may replace."""
+def guarded(action: Callable[[], None], command: Declared, given: Mapping[str, Any]) -> Callable[[], None]:
+    """Refuse the outputs that may not be replaced. The result does the action, and then leaves the notes."""
+    output = given["output"]
+    # The arguments of which the command takes any number.
+    inputs = next((given[param.name] for param in command.params if param.nargs == -1), ())
+    kinds = command.writes(given) if callable(command.writes) else command.writes
+    if isinstance(kinds, str):
+        kinds = {kinds}
+    paths = [output]
+    if command.files:
+        paths = command.files(output)
+    elif TABLE in kinds:
+        paths = _table_files(output, inputs)
+    # Each file that the command line names as an output, with the kinds that it may replace.
+    main = dict.fromkeys(filter(None, paths), kinds)
+    further = {given[option]: {kind} for option, kind in _OPTIONS.items() if given.get(option)}
+    with_records = main if command.has_record or TABLE in kinds or SCORES in kinds else {}
+    other_words = [*inputs, *(word for name, word in given.items() if name not in ("output", *_OPTIONS))]
+    name = str(command.name)
 
-    def __init__(self, command: Declared, given: Mapping[str, Any]) -> None:
-        self.command = command.name
-        # The arguments of which the command takes any number.
-        self.inputs = next((given[param.name] for param in command.params if param.nargs == -1), ())
-        kinds = command.writes(given) if callable(command.writes) else command.writes
-        if isinstance(kinds, str):
-            kinds = {kinds}
-        paths = [given["output"]]
-        if command.files:
-            paths = command.files(given["output"])
-        elif TABLE in kinds:
-            paths = _table_files(given["output"], self.inputs)
-        self.main = dict.fromkeys(filter(None, paths), kinds)
-        self.further = {given[option]: {kind} for option, kind in _OPTIONS.items() if given.get(option)}
-        self.has_records = command.has_record or TABLE in kinds or SCORES in kinds
-        self.other_words = [*self.inputs, *(word for name, word in given.items() if name not in ("output", *_OPTIONS))]
+    def check(path: str, expected: Collection[str]) -> None:
+        found = _unexpected_kind(path, expected)
+        if found and not _is_earlier_output(path, found, name, inputs):
+            if path in other_words:  # --overwrite would not help
+                raise DellkError(f"the output {path} is also an input; give the output another name")
+            problem = f"is not known as an earlier output of {name}, so it may be one more input"
+            if expected:
+                problem = f"its kind is {found}, not {' or '.join(sorted(expected))}"
+            raise DellkError(f"{path} exists and {problem}; {_REMEDY}")
+        if path in with_records and _unexpected_kind(record_path(path), {"record"}):
+            raise DellkError(f"{record_path(path)} exists, and the record of {path} would replace it; {_REMEDY}")
 
-    def check(self, is_rerun: bool) -> None:
-        """In a rerun of a --resume step the main output is known to be that step's."""
-        files = self.further if is_rerun else self.main | self.further
-        for path, kinds in files.items():
-            found = _unexpected_kind(path, kinds)
-            if found and not self._is_earlier_output(path, found):
-                if path in self.other_words:  # --overwrite would not help
-                    raise DellkError(f"the output {path} is also an input; give the output another name")
-                problem = f"is not known as an earlier output of {self.command}, so it may be one more input"
-                if kinds:
-                    problem = f"its kind is {found}, not {' or '.join(sorted(kinds))}"
-                raise DellkError(f"{path} exists and {problem}; {_REMEDY}")
-            if self.has_records and path in self.main and _unexpected_kind(record_path(path), {"record"}):
-                raise DellkError(f"{record_path(path)} exists, and the record of {path} would replace it; {_REMEDY}")
+    def noted_action() -> None:
+        action()
+        written = ledger.current()[-1].outputs
+        with ledger.untraced():
+            for path, expected in (main | further).items():
+                if path in written and (found := _unexpected_kind(path, expected)):
+                    marks = [mark_of(source) for source in inputs if found == _SPEAKER and os.path.isfile(source)]
+                    note = {"command": name, "content": mark_of(path), "inputs": marks}
+                    write_text(hidden_beside(path, "origin"), json.dumps(note))
 
-    def note(self, written: Collection[str]) -> None:
-        for path, kinds in (self.main | self.further).items():
-            if path in written and (found := _unexpected_kind(path, kinds)):
-                inputs = [mark_of(source) for source in self.inputs if found == _SPEAKER and os.path.isfile(source)]
-                note = {"command": self.command, "content": mark_of(path), "inputs": inputs}
-                write_text(hidden_beside(path, "origin"), json.dumps(note))
+    if not given["overwrite"]:
+        is_rerun = given["resume"] and has_started(name, output)  # the main output is then known to be this step's
+        for path, expected in (further if is_rerun else main | further).items():
+            check(path, expected)
+    return noted_action
 
-    def _is_earlier_output(self, path: str, kind: str) -> bool:
-        try:
-            note = json.loads(Path(hidden_beside(path, "origin")).read_bytes())
-            if note["command"] != self.command or not matches(path, note["content"]):
-                return False
-            files = filter(os.path.isfile, self.inputs)
-            if kind == _SPEAKER and not any(matches(source, mark) for source in files for mark in note["inputs"]):
-                raise DellkError(f"{path} is a speaker who was enrolled from other audio files; {_REMEDY}")
-        except OSError, ValueError, TypeError, KeyError, AttributeError:
+
+def _is_earlier_output(path: str, kind: str, command: str, inputs: Sequence[str]) -> bool:
+    try:
+        note = json.loads(Path(hidden_beside(path, "origin")).read_bytes())
+        if note["command"] != command or not matches(path, note["content"]):
             return False
-        return True
+        files = filter(os.path.isfile, inputs)
+        if kind == _SPEAKER and not any(matches(source, mark) for source in files for mark in note["inputs"]):
+            raise DellkError(f"{path} is a speaker who was enrolled from other audio files; {_REMEDY}")
+    except OSError, ValueError, TypeError, KeyError, AttributeError:
+        return False
+    return True
 
 
 def _table_files(output: str, inputs: Sequence[str]) -> list[str | None]:

@@ -8,19 +8,19 @@ _BLAS_VARIABLES = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_TH
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # glibc's malloc.h
 
 
-class Process:
-    """Make this before NumPy loads, as NumPy starts its threads before the command knows how many it wants."""
+def set_blas_threads(count: int) -> None:
+    """Ask for one before NumPy loads, as NumPy starts its threads before the command knows how many it wants."""
+    os.environ.update(dict.fromkeys(_BLAS_VARIABLES, str(count)))
 
-    def __init__(self) -> None:
-        os.environ.update(dict.fromkeys(_BLAS_VARIABLES, "1"))
 
-    def configure(self, threads: int, blas_threads: int) -> None:
-        os.environ.update(dict.fromkeys(_BLAS_VARIABLES, str(blas_threads)), POLARS_MAX_THREADS=str(threads))
-        if blas_threads > 1:
-            from threadpoolctl import threadpool_limits
+def configure_process(threads: int, blas_threads: int) -> None:
+    set_blas_threads(blas_threads)
+    os.environ["POLARS_MAX_THREADS"] = str(threads)
+    if blas_threads > 1:
+        from threadpoolctl import threadpool_limits
 
-            threadpool_limits(blas_threads, "blas")
-        if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
-            # By default each utterance's arrays go back to the system, and faulting them in costs a third of the run.
-            mallopt(_MMAP_THRESHOLD, 8 << 20)
-            mallopt(_TRIM_THRESHOLD, 96 << 20)
+        threadpool_limits(blas_threads, "blas")
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        # By default each utterance's arrays go back to the system, and faulting them in costs a third of the run.
+        mallopt(_MMAP_THRESHOLD, 8 << 20)
+        mallopt(_TRIM_THRESHOLD, 96 << 20)

@@ -11,7 +11,7 @@ from dellk.settings.scoring import CalibrationSettings
 
 Measures = Mapping[str, np.ndarray]  # quality measures by name; each broadcasts against the scores
 
-_NEWTON_STEPS = 100
+_NEWTON_STEPS = 200  # at most, with those that are halved
 _SLOPE_BELOW_FLOOR = 0.05
 _RIDGE = 0.01  # just enough to keep the ratios of separable scores finite
 
@@ -107,24 +107,22 @@ def _logistic_regression(design: np.ndarray, is_target: np.ndarray, prior: float
     signed_prior = signs * np.log(prior / (1 - prior))
     precisions = np.append(np.full(len(design) - 1, ridge), 1e-12)
 
-    def losses(parameters: np.ndarray) -> tuple[float, np.ndarray]:
+    parameters, step = np.zeros((2, len(design)))
+    lowest = np.inf
+    for _ in range(_NEWTON_STEPS):
         margins = parameters @ signed + signed_prior
         each = np.log1p(np.exp(-np.abs(margins))) - np.minimum(margins, 0)  # np.logaddexp takes several times as long
-        return float(importance @ each + precisions @ parameters**2 / 2), each
-
-    parameters = np.zeros(len(design))
-    loss, each = losses(parameters)
-    for _ in range(_NEWTON_STEPS):
+        loss = importance @ each + precisions @ parameters**2 / 2
+        if loss > lowest:  # the step went too far, so take half of it back
+            step /= 2
+            parameters += step
+            continue
+        lowest = loss
         wrong = -np.expm1(-each)  # the posterior of the other class
         gradient = precisions * parameters - signed @ (importance * wrong)
         hessian = (signed * (importance * wrong * (1 - wrong))) @ signed.T + np.diag(precisions)
         step = np.linalg.solve(hessian, gradient)
         if gradient @ step < 1e-10 * loss:
             break
-        loss_before = loss
-        loss, each = losses(parameters - step)
-        while loss > loss_before:
-            step /= 2
-            loss, each = losses(parameters - step)
         parameters -= step
     return parameters

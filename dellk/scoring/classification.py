@@ -9,9 +9,7 @@ def classification_figures(truth: np.ndarray, chosen: np.ndarray, class_count: i
     np.add.at(confusion, (truth, chosen), 1)
     tested = confusion.sum(axis=1) > 0
     rates = confusion[tested][:, tested] / confusion[tested].sum(axis=1, keepdims=True)
-    miss = 1 - rates.diagonal()
-    false_alarm = (rates.sum(axis=0) - rates.diagonal()) / max(len(rates) - 1, 1)
-    return {
-        "accuracy": float(100 * (truth == chosen).mean()),
-        "cavg_x100": float(100 * (miss + false_alarm).mean() / 2),
-    }
+    hits = rates.trace()
+    miss = 1 - hits / len(rates)
+    false_alarm = (rates.sum() - hits) / max(rates.size - len(rates), 1)
+    return {"accuracy": float(100 * (truth == chosen).mean()), "cavg_x100": float(50 * (miss + false_alarm))}

@@ -1,7 +1,9 @@
 """The error curve under every metric. Thresholds lie only between distinct scores, so ties cannot flatter it."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -27,7 +29,7 @@ class ErrorCurve:
         levels, counts = np.unique(scores[is_target], return_counts=True)
         others = scores[~is_target]
         others.sort()
-        edges = np.stack([np.searchsorted(others, levels, "left"), np.searchsorted(others, levels, "right")], axis=1)
+        edges = np.column_stack([others.searchsorted(levels), others.searchsorted(levels, "right")])
         targets = np.zeros(2 * len(levels) + 1)
         targets[1::2] = counts
         return cls(targets, np.diff(edges.ravel(), prepend=0, append=len(others)).astype(float))
@@ -36,7 +38,7 @@ class ErrorCurve:
     def bins(scores: np.ndarray, is_target: np.ndarray) -> np.ndarray:
         """Each trial's bin, for curves of the same scores under other weights."""
         levels = np.unique(scores[is_target])
-        return np.searchsorted(levels, scores, "left") + np.searchsorted(levels, scores, "right")
+        return levels.searchsorted(scores) + levels.searchsorted(scores, "right")
 
     @cached_property
     def miss(self) -> np.ndarray:
@@ -72,10 +74,10 @@ class ErrorCurve:
         """compute-eer: the first target that beats the nontarget as far from the top as it is from the bottom."""
         target_count, other_count = int(self.targets.sum()), int(self.nontargets.sum())
         places = np.arange(target_count)
-        from_top = (other_count * places.astype(np.float64) / target_count).astype(int)
-        target_bins = np.searchsorted(np.cumsum(self.targets), places, "right")
-        beats = target_bins > np.searchsorted(np.cumsum(self.nontargets), other_count - 1 - from_top, "right")
-        return (int(beats.argmax()) if beats.any() else target_count - 1) / target_count
+        from_top = other_count * places // target_count
+        target_bins = self.targets.cumsum().searchsorted(places, "right")
+        beats = target_bins > self.nontargets.cumsum().searchsorted(other_count - 1 - from_top, "right")
+        return int(places[beats].min(initial=target_count - 1)) / target_count
 
     def min_dcf(self, point: OperatingPoint) -> float:
         """Not normalised."""
@@ -115,21 +117,20 @@ def require_both_classes(is_target: np.ndarray) -> None:
         raise DellkError(f"there is no {absent} trial among {len(is_target)}; error rates need both kinds")
 
 
-def detection_cost(miss: np.ndarray, false_alarm: np.ndarray, point: OperatingPoint) -> np.ndarray:
+def detection_cost(miss: Any, false_alarm: Any, point: OperatingPoint) -> Any:
+    """Of two rates, or of arrays of them."""
     prior, miss_cost, false_alarm_cost = point
     return miss_cost * prior * miss + false_alarm_cost * (1 - prior) * false_alarm
 
 
 def default_cost(point: OperatingPoint) -> float:
     """Of always accepting or always rejecting, whichever is less. Normalised costs are divided by it."""
-    prior, miss_cost, false_alarm_cost = point
-    return min(miss_cost * prior, false_alarm_cost * (1 - prior))
+    return min(detection_cost(1, 0, point), detection_cost(0, 1, point))
 
 
 def bayes_threshold(point: OperatingPoint) -> float:
     """The log-likelihood ratio from which accepting costs least."""
-    prior, miss_cost, false_alarm_cost = point
-    return float(np.log(false_alarm_cost * (1 - prior) / (miss_cost * prior)))
+    return math.log(detection_cost(0, 1, point) / detection_cost(1, 0, point))
 
 
 def actual_costs(llrs: np.ndarray, is_target: np.ndarray, log_odds: np.ndarray) -> np.ndarray:

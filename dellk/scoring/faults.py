@@ -102,8 +102,8 @@ def duplicate_speakers(speakers: Grouping, scores: np.ndarray, floor: float) -> 
     if not len(candidates):
         return []
     every = pairs(speakers)
-    rows = np.flatnonzero(np.isin(every, candidates))
-    places = np.searchsorted(candidates, every[rows])
+    rows = np.isin(every, candidates)
+    places = candidates.searchsorted(every[rows])
     counts = np.bincount(places)
     means = np.bincount(places, scores[rows]) / counts
     # Trials of one pair are far from independent, so many count for no more than a few.

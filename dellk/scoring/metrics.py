@@ -109,4 +109,4 @@ def resample(
 
 
 def interval(draws: np.ndarray) -> list[float]:
-    return list(map(float, np.percentile(draws, [2.5, 97.5])))
+    return np.percentile(draws, [2.5, 97.5]).tolist()

@@ -16,10 +16,11 @@ from dellk.sparse import Matrix
 from dellk.stage import Batch, Scorer, Stage, State, stored_utterances
 
 
-def norm_name(has_cohort: bool, has_impostors: bool, settings: CohortSettings) -> str:
+def norm_name(cohort: str | None, impostors: str | None, settings: CohortSettings) -> str:
+    """From the files that were given."""
     with_both = "zt" if settings.zt else "s"
-    with_one = "t" if has_cohort else "z"
-    norm = with_both if has_cohort and has_impostors else with_one
+    with_one = "t" if cohort else "z"
+    norm = with_both if cohort and impostors else with_one
     return f"{norm}norm, top {settings.top or 'all'}"
 
 

@@ -65,7 +65,7 @@ def score_pairs(
             # Each test's trials lie together. Among them may be those of tests that failed.
             first, last = batch[[0, -1]].astype(block_tests.dtype)
             span = slice(block_tests.searchsorted(first), block_tests.searchsorted(last, "right"))
-            columns = positions(batch - first, last - first)[block_tests[span] - first]
+            columns = positions(batch, last)[block_tests[span]]
             is_read = columns >= 0
             trials, columns = block_trials[span][is_read], columns[is_read]
             rows = row_of[model_places[trials]]

@@ -13,15 +13,15 @@ _OPPOSED = -0.5  # a correlation that two estimates of one similarity do not rea
 _REMEDY = "learn weights with train-calibration and pass --calibration, or give --weights"
 
 
-def require_one_scale(systems: Mapping[str, np.ndarray], vouched: bool) -> None:
+def require_one_scale(systems: Mapping[str, np.ndarray]) -> None:
     """Refuse systems, by name and on the same trials, of which one would drown or cancel another in a mean.
 
     A better system's scores vary more on the same scale, as its targets lie further out. So the lower tails, which hold
-    only nontargets, must differ too. `vouched` says that the records give all the systems one unit.
+    only nontargets, must differ too.
     """
     names = list(systems)
     table = np.array(list(systems.values()))
-    if vouched or table.shape[1] < _MIN_TRIALS:
+    if table.shape[1] < _MIN_TRIALS:
         return
     table = table / max(np.abs(table).max(), 1e-300)  # so that huge scores have finite squares
     stds = table.std(axis=1)

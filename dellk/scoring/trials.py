@@ -75,11 +75,9 @@ class Trials:
     def check_unique(self, report: Callable[[str], None]) -> None:
         pairs = self.pairs()
         pairs.sort()
-        repeated = pairs[1:][pairs[1:] == pairs[:-1]]
-        if len(repeated):
-            found, rows = np.unique(self.pairs(), return_index=True)
-            listed = self.describe(rows[np.isin(found, repeated)])
-            report(f"{self.source} has duplicate trials: {listed}; keep one line for each")
+        if np.any(pairs[1:] == pairs[:-1]):
+            _, rows, counts = np.unique(self.pairs(), return_index=True, return_counts=True)
+            report(f"{self.source} has duplicate trials: {self.describe(rows[counts > 1])}; keep one line for each")
 
 
 def is_file_name(name: str) -> bool:
@@ -140,8 +138,15 @@ def match_names(wanted: Sequence[str], available: Sequence[str], exact: dict[str
     return found
 
 
-def require_names(wanted: Sequence[str], found: np.ndarray, what: str, source: str, remedy: str) -> None:
-    if missing := [name for name, place in zip(wanted, found, strict=True) if place < 0]:
+def find_names(wanted: Sequence[str], available: Sequence[str], what: str, source: str, remedy: str) -> np.ndarray:
+    """As `match_names`, where all must be there."""
+    places = match_names(wanted, available)
+    require_names(wanted, places, what, source, remedy)
+    return places
+
+
+def require_names(wanted: Sequence[str], places: np.ndarray, what: str, source: str, remedy: str) -> None:
+    if missing := list(itertools.compress(wanted, places < 0)):
         raise DellkError(f"{source} lacks {len(missing)} of the {len(wanted)} {what}: {some(missing)}; {remedy}")
 
 

@@ -1,12 +1,12 @@
 """Settings of transforms and scorers."""
 
-import dataclasses
+from dataclasses import MISSING
 
 from dellk.settings.base import Settings, setting
 
 
 class NapSettings(Settings):
-    rank: int = setting(dataclasses.MISSING, "Nuisance directions to remove.", high=10_000)
+    rank: int = setting(MISSING, "Nuisance directions to remove.", high=10_000)
 
 
 class SvmSettings(Settings):

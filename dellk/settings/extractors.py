@@ -1,6 +1,6 @@
 """Settings of what turns an utterance into a vector."""
 
-import dataclasses
+from dataclasses import MISSING
 
 from dellk.errors import DellkError
 from dellk.settings.base import MAX_SEED, Settings, setting
@@ -9,7 +9,7 @@ UBM_TAU = 0.01
 
 
 class KernelSettings(Settings):
-    kernel: str = setting(dataclasses.MISSING, "The feature map.", choices=("el", "elr", "eslr", "rank", "gsv"))
+    kernel: str = setting(MISSING, "The feature map.", choices=("el", "elr", "eslr", "rank", "gsv"))
     tau: float | None = setting(
         None, f"Weight of the prior in eq. 2. Unless given, {UBM_TAU} for a UBM and 0 for a vocabulary.", high=1e9
     )
@@ -29,7 +29,7 @@ class VocabularySettings(Settings):
 
 
 class ExtractorSettings(Settings):
-    kind: str = setting(dataclasses.MISSING, "What to make of an utterance.", choices=("codebooks", "gsv", "pooled"))
+    kind: str = setting(MISSING, "What to make of an utterance.", choices=("codebooks", "gsv", "pooled"))
     num_gauss: int = setting(256, "Gaussians in each codebook, or in GSV's UBM.", low=1, high=1 << 16)
     codebooks: int = setting(8, "Codebooks.", low=1, high=1024)
     columns: int = setting(20, "Feature columns that each codebook sees.", low=1, high=4096)

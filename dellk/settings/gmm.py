@@ -1,6 +1,6 @@
 """Settings of UBM training."""
 
-import dataclasses
+from dataclasses import MISSING
 
 from dellk.errors import DellkError
 from dellk.settings.base import MAX_SEED, Settings, setting
@@ -9,7 +9,7 @@ USUAL_SAMPLE = 1_500_000  # frames
 
 
 class UbmSettings(Settings):
-    num_gauss: int = setting(dataclasses.MISSING, "Gaussians, M.", low=1, high=1 << 20)
+    num_gauss: int = setting(MISSING, "Gaussians, M.", low=1, high=1 << 20)
     covariance: str = setting("tied", "One diagonal covariance for all, or one each.", choices=("tied", "diag"))
     hash_size: int = setting(0, "Gaussians in the hash model; 0, or M and more, stores no shortlists.", high=1 << 14)
     shortlist_size: int = setting(0, "Gaussians on each shortlist; 0 means M / 8.", high=1 << 20)

@@ -37,7 +37,7 @@ def members_of_table(table: Table, names: Sequence[str] | None = None) -> Member
     names = table.keys if names is None else names
     places = table.find(names)
     places = np.sort(places[places >= 0])
-    found = [table.keys[place] for place in places]
+    found = table.index.keys[places]
     enrolled = _enrolment_utterances(table.record, found)
     # Two corpora may give different speakers one name, so models are known by their utterances where possible.
     return Members(enrolled.ids or [*names, *found], dict(_sketches(table, places)) | enrolled.sketches)
@@ -76,7 +76,7 @@ def _copies(sketches: dict[str, np.ndarray], others: dict[str, np.ndarray]) -> I
             yield keys[row], other_keys[other_row]
 
 
-def _enrolment_utterances(record: Record, models: Sequence[str]) -> Members:
+def _enrolment_utterances(record: Record, models: Iterable[str]) -> Members:
     try:
         enrolments = read_enrolments(record.files.get("utt2model", FileRef("")).checked_path())
     except DellkError:  # these are not dellk's models, or the list is no longer there

@@ -11,10 +11,10 @@ from dellk.io.lists import trial_files
 from dellk.io.lists.declared import ListSettings
 from dellk.io.store.records import Record
 from dellk.scoring.normalise import Normaliser, scoring_by
-from dellk.scoring.pairs import Block, Scoring, score_pairs
-from dellk.scoring.trials import Trials, join, match_names, require_names
+from dellk.scoring.pairs import Block, score_pairs
+from dellk.scoring.trials import Trials, find_names, join
 from dellk.sparse import Value
-from dellk.stage import Batch, Scorer
+from dellk.stage import Scorer
 from dellk.trial_scoring.tables import utterance_check
 
 type TrialList = Trials  # the API also takes a path, or rows
@@ -66,8 +66,9 @@ def score_trials(
     tests = _utterances(trials.tests.names, vectors, scorer, "test utterances")
     scoring = scoring_by(scorer, normaliser)
     if normaliser:
-        for side in (list(enrolled.values()), tests):
-            _refuse_copies(scoring, scorer.batch(side))
+        for side in map(scorer.batch, (list(enrolled.values()), tests)):
+            if np.size(scoring.cohort.copies(side)) or np.size(scoring.impostors.copies(side)):
+                raise DellkError("the cohort holds utterances of the trials; make it from speakers in no trial")
 
     def read_models(places: np.ndarray) -> Iterator[Block]:
         yield places, scorer.enroll([[enrolled[name] for name in groups[place]] for place in places])
@@ -79,14 +80,9 @@ def score_trials(
     return replace(trials, scores=scores)
 
 
-def _refuse_copies(scoring: Scoring, utterances: Batch) -> None:
-    if np.size(scoring.cohort.copies(utterances)) or np.size(scoring.impostors.copies(utterances)):
-        raise DellkError("the cohort holds utterances of the trials; make it from speakers in no trial")
-
-
 def _looked_up[Item](names: Sequence[str], available: Mapping[str, Item], what: str, source: str) -> list[Item]:
-    places, values = match_names(names, list(available)), list(available.values())
-    require_names(names, places, what, source, "add them, or leave out their trials")
+    values = list(available.values())
+    places = find_names(names, list(available), what, source, "add them, or leave out their trials")
     return [values[place] for place in places]
 
 

@@ -26,36 +26,46 @@ _MAX_TESTS_AT_ONCE = 2048
 _CACHED_TESTS = 512  # few enough to stay in the cache from one step to the next
 
 
+type Check = Callable[[Value], Value]
+
+
+@dataclass(frozen=True)
 class Side:
     """The table of models, or that of tests."""
 
-    def __init__(self, table: Table, loop: Loop, scorer: Scorer, holds_features: bool = False) -> None:
-        self.table, self.loop, self.holds_features = table, loop, holds_features
-        self.names = table.keys
-        if not self.names:
-            raise DellkError(f"{table.name} is empty; check the step that wrote it")
-        self._scorer = scorer
-        self._check = VectorCheck(may_be_zero=scorer.takes_zeros)
+    table: Table
+    loop: Loop
+    check: Check  # a VectorCheck, unless the table holds features
+
+    def __post_init__(self) -> None:
+        if not self.table.keys:
+            raise DellkError(f"{self.table.name} is empty; check the step that wrote it")
 
     def places(self, column: Column) -> np.ndarray:
         """The place of each row's id. An id that the table lacks fails, and gets -1."""
-        places = self.table.find(column.names)
-        used = distinct(column.codes)
-        self.loop.fail_absent((column.names[code] for code in used[places[used] < 0]), self.table)
-        return places[column.codes]
+        places = self.table.find(column.names)[column.codes]
+        self.loop.fail_absent(column[places < 0].without_unused().names, self.table)
+        return places
+
+    def whole(self) -> Block:
+        """All the entries that can be read, which count as done. If none can, the loop says why when it ends."""
+        count = len(self.table.keys)
+        places, entries = next(self.blocks(np.arange(count), 1e18, count + 1), (np.arange(0), None))
+        self.loop.done = len(places)
+        return places, entries
 
     def blocks(self, places: np.ndarray, max_bytes: float, max_count: float) -> Iterator[Block]:
         """The places that could be read, and their entries, in order."""
-        if not self.holds_features:
-            yield from blocks(self.table, places.astype(np.int32), self._check, self.loop, max_bytes, max_count)
+        if isinstance(self.check, VectorCheck):
+            yield from blocks(self.table, places.astype(np.int32), self.check, self.loop, max_bytes, max_count)
             return
-        place_of = {self.names[place]: place for place in places.tolist()}
-        values = self.loop.values(self.table, partial(features_for, self._scorer), self.table.index[places])
+        values = self.loop.values(self.table, self.check, self.table.index[places])
         for batch in batched_by_cost(values, lambda item: max(item[1].nbytes, max_bytes / max_count), max_bytes):
-            yield np.array([place_of[key] for key, _ in batch]), [frames for _, frames in batch]
+            keys, features = zip(*batch, strict=True)
+            yield self.table.find(keys), list(features)
 
 
-def utterance_check(scorer: Scorer) -> Callable[[Value], Value]:
+def utterance_check(scorer: Scorer) -> Check:
     return partial(features_for, scorer) if scorer.takes_features else VectorCheck(may_be_zero=scorer.takes_zeros)
 
 
@@ -67,7 +77,7 @@ class TableScorer:
 
     def every_pair(self, models: np.ndarray) -> Iterator[Block]:
         """Some of these models, and their (models, all tests) scores. A test that failed has NaN."""
-        count = len(self.tests.names)
+        count = len(self.tests.table.keys)
         model_blocks = self._read_models(models, max(_SCORE_BYTES // (4 * count), 1))
         return score_matrix(self.scoring, model_blocks, self._read_tests, count)
 
@@ -96,7 +106,7 @@ class TableScorer:
 
     def _within_one_table(self, scorer: AveragingScorer, models: np.ndarray, tests: np.ndarray) -> np.ndarray:
         """Each vector is read and transformed once, for both sides."""
-        offsets = np.full(len(self.tests.names) + 1, np.nan, np.float32)  # the spare place serves absent ids
+        offsets = np.full(len(self.tests.table.keys) + 1, np.nan, np.float32)  # the spare place serves absent ids
         factors = np.zeros((len(offsets), 1), np.float32)
         for batch, vectors in self.tests.blocks(distinct(np.append(models, tests)), _TEST_BYTES, _CACHED_TESTS):
             if factors.shape[1] != vectors.shape[1]:

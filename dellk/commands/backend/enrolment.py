@@ -9,14 +9,13 @@ import numpy as np
 
 from dellk.backend.svm_scorer import Svm
 from dellk.commands.command import arguments, command
-from dellk.errors import DellkError, naming
+from dellk.errors import naming
 from dellk.io.kaldi.table_reader import Table, open_table
 from dellk.io.lists.enrolments import read_enrolments
 from dellk.io.store.kinds import TABLE
 from dellk.io.store.references import FileRef, StageRef
 from dellk.io.store.stages import StoredStage, lineage_after_nap, open_stage
 from dellk.io.store.trained import holds_ubm, load_ubm_with_lineage
-from dellk.runner.blocks import load_block
 from dellk.runner.loop import Loop, shard
 from dellk.runner.values import VectorCheck
 from dellk.settings.backend import SvmSettings
@@ -24,7 +23,7 @@ from dellk.settings.base import Run
 from dellk.settings.baselines import MapSettings
 from dellk.sparse import Value
 from dellk.stage import Scorer
-from dellk.trial_scoring.tables import utterance_check
+from dellk.trial_scoring.tables import Side, utterance_check
 
 _BATCH_BYTES = 32 << 20
 
@@ -79,7 +78,7 @@ def _enrolments(
 ) -> Iterator[tuple[str, list[Value]]]:
     """This job's models, each with its utterances."""
     names = list(dict.fromkeys(name for utterances in listed.values() for name in utterances))
-    places = dict(zip(names, table.find(names).tolist(), strict=True))
+    places = dict(zip(names, table.find(names), strict=True))
     mine = list(shard(listed, loop.run.job))
     loop.fail_absent((name for model in mine for name in listed[model] if places[name] < 0), table)
     loop.stop_if_failed()
@@ -114,23 +113,20 @@ def train_svm(
     vectors twice trains each class against the rest.
     """
     directions, nap_lineage = None, {"NAP": "none"}
+    check = VectorCheck(origin=background_vectors)
     if nap:
         from dellk.backend.nap import Nap
 
         stored = open_stage(nap, Nap)
         directions, nap_lineage = stored.stage.directions, lineage_after_nap(stored)
+        check = VectorCheck(directions.shape[1], nap)
     with open_table(background_vectors, "vectors") as table:
         lineage = table.lineage_with(str(nap), nap_lineage)
         with Loop(replace(run, job=None), "background vectors") as loop:
-            check = VectorCheck() if directions is None else VectorCheck(directions.shape[1], str(nap))
-            if not len(table.index):
-                raise DellkError(f"{table.name} is empty, so there is no background; check the step that wrote it")
-            places, vectors = load_block(table, np.arange(len(table.index)), check, loop)
-            loop.done = len(places)
+            _, vectors = Side(table, loop, check).whole()
     svm = Svm(vectors, directions, settings, threads=run.threads, overwrite=True)
     reference = StageRef.of(Svm.kind, asdict(settings), background=background_vectors, nap=nap)
     scorer = StoredStage[Scorer](svm, lineage | {"scorer": Svm.kind}, reference)
-    check = VectorCheck(vectors.shape[1], table.name)
     _write_models(scorer, table.name, enroll_vectors, utt2model, output, check, 4 * sum(vectors.shape), run)
 
 

@@ -10,7 +10,6 @@ from dellk.commands.command import arguments, command
 from dellk.commands.options import copies_option
 from dellk.errors import naming
 from dellk.io.kaldi.table_reader import open_table
-from dellk.io.store.lineage import common_lineage
 from dellk.io.store.stages import open_stage, save_stage
 from dellk.runner.blocks import keyed_blocks
 from dellk.runner.labelled import open_labelled
@@ -70,7 +69,7 @@ def adapt_plda(plda: str, vectors: str, output: str, settings: PldaAdaptationSet
     """The method and the options are those of Kaldi's ivector-adapt-plda. PLDA may be Kaldi's."""
     stored = open_stage(plda, Plda)
     with open_table(vectors, "vectors", one_pass=True) as table, Loop(run, "vectors") as loop:
-        lineage = common_lineage((plda, stored.lineage), (table.name, table.record.lineage))
+        lineage = table.lineage_with(plda, stored.lineage)
         check = VectorCheck(len(stored.stage.mean), plda, may_be_zero=False)
         batches = keyed_blocks(table, check, loop, 4 * BATCH_VALUES)
         scatter = Scatter.of(((block, np.zeros(len(keys), int)) for keys, block in batches), 1)

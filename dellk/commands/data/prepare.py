@@ -23,7 +23,7 @@ from dellk.io.store.atomic import new_folder, write_text
 from dellk.io.streams import NOT_ONE_LINE_OF_UTF8, portable_path
 from dellk.parallel import ordered_map
 from dellk.runner.loop import Loop
-from dellk.scoring.trials import Trials, match_names, require_names
+from dellk.scoring.trials import Column, Trials, find_names
 from dellk.settings.base import Run
 from dellk.settings.corpus import ProtocolSettings
 
@@ -112,29 +112,34 @@ def _without_copies(
     """
     by_source = {clip.source: clip for clip in clips}
     for sources in copies:
-        speaker_of = {source: by_source[source].speaker for source in sources}
+        group = [by_source[source] for source in sources]
         kept = [source for source in sources if source in in_trials]
         if len(kept) > 1:
             log.warning("the trials name files that are copies of each other: %s", some(kept))
-        for source, speaker in speaker_of.items():
-            others = [other for other in sources if speaker_of[other] != speaker]
+        for clip in group:
+            others = [other.source for other in group if other.speaker != clip.speaker]
             if not (kept or others):
-                kept = [source]
-            if source in kept:
+                kept = [clip.source]
+            if clip.source in kept:
                 continue
-            clip = by_source.pop(source)
+            del by_source[clip.source]
             if others:
-                loop.fail(clip.key, f"{source} is a copy of another speaker's {others[0]}; remove the wrong one")
+                loop.fail(clip.key, f"{clip.source} is a copy of another speaker's {others[0]}; remove the wrong one")
             else:
-                log.warning("left out %s, a copy of %s", source, kept[0])
+                log.warning("left out %s, a copy of %s", clip.source, kept[0])
     return list(by_source.values())
 
 
 def _trial_sides(clips: list[Utterance], key: Trials) -> list[list[Utterance]]:
     sides = []
     for names in (key.models.names, key.tests.names):
-        places = match_names(names, [clip.key for clip in clips])
-        require_names(names, places, f"utterances of {key.source}", "it", "give the folder that holds all the audio")
+        places = find_names(
+            names,
+            [clip.key for clip in clips],
+            f"utterances of {key.source}",
+            "it",
+            "give the folder that holds all the audio",
+        )
         sides.append([clips[place] for place in places])
     return sides
 
@@ -153,8 +158,9 @@ def _given_trials(
 
 
 def _listed(key: Trials, is_target: np.ndarray, models: list[str], tests: list[Utterance]) -> list[Trial]:
-    rows = zip(key.models.codes.tolist(), key.tests.codes.tolist(), is_target.tolist(), strict=True)
-    return [(models[model], tests[test].key, same) for model, test, same in rows]
+    model_ids = Column(models, key.models.codes).ids()
+    test_ids = Column([clip.key for clip in tests], key.tests.codes).ids()
+    return list(zip(model_ids, test_ids, is_target.tolist(), strict=True))
 
 
 @command(
@@ -180,15 +186,13 @@ def prepare_sre06(
     trials, is_target = read_key(key, ["sex", "gender"], columns=columns)
     models = trials.models.names
     enrolments = {model: names for source in trn for model, names in read_enrolments(source).items()}
-    require_names(models, match_names(models, list(enrolments)), "models", " and ".join(trn), "add a --trn")
+    find_names(models, list(enrolments), "models", " and ".join(trn), "add a --trn")
     calls = [row.fields for row in read_rows(training_list, "SPEAKER SEX [CORPUS] SEGMENT SIDE")]
     sexes = {}
     if column := trials.conditions.get("sex") or trials.conditions.get("gender"):
-        pairs = zip(trials.models.codes, column.codes, strict=True)
-        sexes = {models[model]: column.names[sex].lower()[0] for model, sex in pairs}
+        sexes = {model: sex.lower()[0] for model, sex in zip(trials.models.ids(), column.ids(), strict=True)}
     # The key names no speakers: a test's speaker is known only as a model that it matches.
-    pairs = zip(trials.tests.codes[is_target], trials.models.codes[is_target], strict=True)
-    speakers = {trials.tests.names[test]: models[model] for test, model in pairs}
+    speakers = dict(zip(trials.tests[is_target].ids(), trials.models[is_target].ids(), strict=True))
     tests = [files.clip(name, speakers.get(name)) for name in trials.tests.names]
     training = [files.clip(f"{segment}:{side}", speaker, sex.lower()) for speaker, sex, *_, segment, side in calls]
     parts = training_parts(training, settings)

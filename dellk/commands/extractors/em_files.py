@@ -1,7 +1,6 @@
 """The files that EM training keeps between steps and between jobs, for UBMs and i-vector extractors alike."""
 
 import contextlib
-import dataclasses
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -55,7 +54,7 @@ class AccumulatorFiles[Sums]:
     numbers: dict[str, str]  # the header's key for each field that is a number
 
     def save(self, path: str, sums: Sums, lineage: Lineage, job: Sequence[int] | None) -> None:
-        arrays = {field.name: getattr(sums, field.name) for field in dataclasses.fields(sums)}  # type: ignore[arg-type]
+        arrays = dict(vars(sums))
         header = {"lineage": lineage, "job": job} | {key: arrays.pop(name) for name, key in self.numbers.items()}
         write_container(path, Container(self.kind, header, arrays))
 

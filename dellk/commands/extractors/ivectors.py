@@ -104,7 +104,8 @@ def update_ivector(extractor: str, accs: tuple[str, ...], output: str, run: Run)
     lineage = common_lineage((extractor, stored.lineage | {_TOPIC: stored.identity}), (accs[0], lineage))
     updated = training.update(stored.stage, sums, run.threads)
     log.info("%s", _progress(sums))
-    save_stage(output, updated, {topic: value for topic, value in lineage.items() if topic != _TOPIC})
+    del lineage[_TOPIC]
+    save_stage(output, updated, lineage)
 
 
 def _progress(sums: IvectorSums) -> str:

@@ -2,6 +2,7 @@
 
 import functools
 import zlib
+from collections.abc import Callable
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -11,7 +12,7 @@ import numpy as np
 from dellk.commands.command import arguments, command
 from dellk.errors import BadEntry, DellkError
 from dellk.extractors.supervectors import FeatureMap, RankTable, Supervectors, map_estimate, rank_sample
-from dellk.io.kaldi.table_reader import open_table
+from dellk.io.kaldi.table_reader import Table, open_table
 from dellk.io.store.kinds import TABLE
 from dellk.io.store.lineage import Lineage
 from dellk.io.store.references import StageRef
@@ -39,58 +40,53 @@ def make_supervectors(
     ubm: str, stats: str, output: str, background: str | None, kernel: KernelSettings, run: Run
 ) -> None:
     """UBM may be a vocabulary. Sparse counts give sparse vectors as long as tau is 0."""
-    feature_map, lineage = _feature_map(ubm, background, kernel, run)
+    quantizer, lineage = load_quantizer(ubm, "ubm", "vocabulary")
+    feature_map = FeatureMap(kernel, quantizer)
+    is_gsv = kernel.kernel == "gsv"
+    if is_gsv and not feature_map.gmm:
+        raise DellkError(f"--kernel gsv needs a UBM, but {ubm} is a vocabulary; choose another kernel")
     check = functools.partial(_check, feature_map, ubm)
+    identity: Lineage = {"kernel": kernel.kernel}
+    identity |= {"relevance": kernel.relevance} if is_gsv else {"tau": feature_map.tau}
+    budget, counts = _BATCH_BYTES, None
+
+    def cost(statistics: Value) -> int:
+        return max(statistics.nbytes, 4 * len(feature_map.prior) if feature_map.tau else 0)
+
+    if kernel.kernel == "rank":
+        if not background:
+            raise DellkError("--kernel rank needs --background STATS, the counts to rank against")
+        budget, counts = _RANK_BATCH_BYTES, background
+        with open_table(background, "statistics") as table:
+            table.lineage_with(ubm, lineage)
+            ranks = _rank_table(table, feature_map, check, cost, run)
+        feature_map = replace(feature_map, rank_table=ranks)
+        identity["background"] = f"{zlib.crc32(ranks.values.data):08x}"
+    lineage["kernel"] = identity
 
     def compute(batch: list[Any]) -> list[Value]:
-        return unstack(feature_map(np.stack(batch, dtype=np.float32) if kernel.kernel == "gsv" else stack(batch)))
+        return unstack(feature_map(np.stack(batch, dtype=np.float32) if is_gsv else stack(batch)))
 
     with open_table(stats, "statistics", one_pass=not run.job) as table:
         record = table.record.derived("vectors", run.job, **table.lineage_with(ubm, lineage))
         record.settings = table.record.settings
         record.lineage["transform"] = "none"
-        counts = background if feature_map.rank_table else None
         described = {"kernel": asdict(kernel), "exact": table.record.settings.get("exact", False)}
         record.stages.append(StageRef.of(Supervectors.kind, described, ubm=ubm, counts=counts))
-        cost = functools.partial(_mapped_bytes, feature_map)
-        budget = _RANK_BATCH_BYTES if feature_map.rank_table else _BATCH_BYTES
         loop = Loop(run)
         loop.write_table(output, record, loop.map_batches(compute, loop.each(table, check), cost, budget))
 
 
-def _feature_map(
-    quantizer_path: str, background: str | None, settings: KernelSettings, run: Run
-) -> tuple[FeatureMap, Lineage]:
-    quantizer, lineage = load_quantizer(quantizer_path, "ubm", "vocabulary")
-    feature_map = FeatureMap(settings, quantizer)
-    kernel: Lineage = {"kernel": settings.kernel}
-    kernel |= {"relevance": settings.relevance} if settings.kernel == "gsv" else {"tau": feature_map.tau}
-    if settings.kernel == "gsv" and not feature_map.gmm:
-        raise DellkError(f"--kernel gsv needs a UBM, but {quantizer_path} is a vocabulary; choose another kernel")
-    if settings.kernel == "rank":
-        if not background:
-            raise DellkError("--kernel rank needs --background STATS, the counts to rank against")
-        ranks = _rank_table(background, feature_map, quantizer_path, lineage, run)
-        feature_map = replace(feature_map, rank_table=ranks)
-        kernel["background"] = f"{zlib.crc32(ranks.values.data):08x}"
-    return feature_map, lineage | {"kernel": kernel}
-
-
-def _rank_table(source: str, feature_map: FeatureMap, quantizer_path: str, lineage: Lineage, run: Run) -> RankTable:
-    with open_table(source, "statistics") as table, Loop(replace(run, job=None), "background vectors") as loop:
-        table.lineage_with(quantizer_path, lineage)
-        entries = table.index[rank_sample(len(table.index))]
-        check = functools.partial(_check, feature_map, quantizer_path)
-        usable = {key for key, _ in loop.each(replace(table, entries=entries), check)}
-        loop.stop_if_failed()
-        counts = (check(entry.load()) for entry in entries if entry.key in usable)
-        batches = batched_by_cost(counts, functools.partial(_mapped_bytes, feature_map), _RANK_BATCH_BYTES)
-        weights = (map_estimate(stack(batch), feature_map.prior, feature_map.tau) for batch in batches)
-        return RankTable.from_batches(weights, len(usable), len(feature_map.prior))
-
-
-def _mapped_bytes(feature_map: FeatureMap, statistics: Value) -> int:
-    return max(statistics.nbytes, 4 * len(feature_map.prior) if feature_map.tau else 0)
+def _rank_table(
+    table: Table, feature_map: FeatureMap, check: Callable[[Value], Value], cost: Callable[[Value], int], run: Run
+) -> RankTable:
+    table.entries = table.index[rank_sample(len(table.index))]
+    with Loop(replace(run, job=None), "background vectors") as loop:
+        usable = {key for key, _ in loop.each(table, check)}
+    counts = (check(entry.load()) for entry in table.entries if entry.key in usable)
+    batches = batched_by_cost(counts, cost, _RANK_BATCH_BYTES)
+    weights = (map_estimate(stack(batch), feature_map.prior, feature_map.tau) for batch in batches)
+    return RankTable.from_batches(weights, len(usable), len(feature_map.prior))
 
 
 def _check(feature_map: FeatureMap, quantizer_path: str, value: Value) -> Value:

@@ -1,7 +1,5 @@
 """train-ubm, and the EM step that is spread over jobs: accumulate-ubm, sum-ubm-accs and update-ubm."""
 
-import functools
-import operator
 from dataclasses import asdict
 
 import numpy as np
@@ -14,6 +12,7 @@ from dellk.gmm import em, training
 from dellk.gmm.model import Ubm
 from dellk.gmm.posteriors import check_frames
 from dellk.gmm.sampling import FrameSample
+from dellk.indexing import slices
 from dellk.io.kaldi.table_reader import Table, open_table
 from dellk.io.store.lineage import common_lineage
 from dellk.io.store.trained import load_ubm_with_lineage, save_ubm
@@ -82,25 +81,19 @@ def train_ubm(feats: str, output: str, settings: UbmSettings, run: Run) -> None:
 @arguments("UBM", "FEATS", "ACC>")
 def accumulate_ubm(ubm: str, feats: str, output: str, run: Run) -> None:
     model, ubm_lineage = load_ubm_with_lineage(ubm)
-    no_frames = np.zeros((0, model.gmm.dim), np.float32)
 
     def check(value: Value) -> np.ndarray:
         frames = as_features(value, may_be_empty=True)
-        if not frames.size:
-            return no_frames
-        check_frames(model.gmm, frames)
+        if frames.size:
+            check_frames(model.gmm, frames)
         return frames
 
-    def accumulate(batch: list[tuple[str, np.ndarray]]) -> em.Accumulator:
-        frames = np.concatenate([frames for _, frames in batch])
-        blocks = np.array_split(frames, len(frames) // (2 * _BLOCK_FRAMES) + 1)
-        return functools.reduce(operator.add, (em.accumulate(model, block) for block in blocks))
-
-    totals = em.accumulate(model, no_frames)
+    totals = em.accumulate(model, np.zeros((0, model.gmm.dim), np.float32))
     with open_table(feats, "features", one_pass=not run.job) as table, Loop(run) as loop:
         lineage = table.lineage_with(ubm, ubm_lineage)
-        batches = batched_by_cost(loop.each(table, check), lambda item: len(item[1]), _BLOCK_FRAMES)
-        for part in ordered_map(accumulate, batches, run.threads):
+        pieces = (frames[rows] for _, frames in loop.each(table, check) for rows in slices(len(frames), _BLOCK_FRAMES))
+        batches = batched_by_cost(pieces, len, _BLOCK_FRAMES)
+        for part in ordered_map(lambda batch: em.accumulate(model, np.concatenate(batch)), batches, run.threads):
             totals += part
     _ACCUMULATORS.save(output, totals, lineage, run.job or table.record.job)
 

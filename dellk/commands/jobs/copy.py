@@ -18,7 +18,7 @@ from dellk.io.kaldi.table_writer import recorded_output
 from dellk.io.lists.declared import ListSettings
 from dellk.io.lists.text import read_first_column
 from dellk.io.store import trained
-from dellk.io.store.atomic import open_output, write_bytes
+from dellk.io.store.atomic import write_bytes
 from dellk.io.store.container import is_container, parsing
 from dellk.io.store.kinds import KALDI_OBJECT, LISTS, SCORES, TABLE, source_kind
 from dellk.io.store.records import Record, read_record
@@ -52,15 +52,14 @@ def _kinds_written(given: Mapping[str, Any]) -> set[str]:
 @click.option("--keys", metavar="FILE", help="Copy only the entries named in this file's first column.")
 def copy(source: str, output: str, form: str | None, keys: str | None, run: Run, columns: ListSettings) -> None:
     kind = "ubm" if form and is_stream(source) else source_kind(source)
-    if kind != TABLE and (keys or run.job):
+    selects = keys or run.job
+    if kind != TABLE and selects:
         raise DellkError(f"--keys and --job select entries of a table, and {source} is none")
     if form and kind in (TABLE, *LISTS):
         raise DellkError("--format is for model files; write a table as text with ark,t:PATH")
     if kind == TABLE:
-        with open_table(source, one_pass=not (run.job or keys)) as table:
-            record = replace(table.record)
-            if keys or run.job:
-                record.job = run.job
+        with open_table(source, one_pass=not selects) as table:
+            record = replace(table.record, job=run.job) if selects else table.record
             if keys:
                 table.entries = table.index[listed_places(table, keys, run)]
             copy_entries(table, output, record, run)
@@ -96,50 +95,35 @@ def append_scores(source: str, has_record: bool, file: IO[bytes], columns: ListS
         with open_input(source, by_content=True) as part:
             shutil.copyfileobj(part, file)
     else:
-        trials, scores, _ = read_recorded_scores(source, columns=columns)
+        trials, scores, _ = read_recorded_scores(source, columns)
         write_columns(file, [trials.models, trials.tests, scores])
 
 
 def _copy_model(source: str, kind: str, target: str, form: str) -> None:
-    if form == "dellk" and not is_stream(source) and _copied_as_it_is(source, target):
-        return
-    if kind == "ubm":
-        _convert_ubm(source, target, form)
-    elif kind in ("nap", "plda", "projection", KALDI_OBJECT):
-        _convert_stage(source, target, form)
-    elif form == "dellk":
-        raise DellkError(f"{source} ({kind}) is no table, score file or model file; copy it with cp")
-    else:
-        raise DellkError(f"Kaldi has no form for {source} ({kind}); give --format dellk")
-
-
-def _copied_as_it_is(source: str, target: str) -> bool:
-    with seekable_input(source, by_content=True) as file:
-        if not is_container(file):
-            return False
-        with parsing(file, source):  # damage must not be handed on
-            pass
-        file.seek(0)
-        with open_output(target) as output:
-            shutil.copyfileobj(file, output)
-    return True
-
-
-def _convert_ubm(source: str, target: str, form: str) -> None:
-    ubm = trained.load_ubm(source)
-    if form == "dellk":
-        return trained.save_ubm(target, ubm)
-    if ubm.shortlists:
-        log.warning("a DiagGMM cannot hold the shortlists; they are left out")
-    return write_bytes(target, kaldi_gmm_bytes(ubm.gmm, text=form == "kaldi-text"))
-
-
-def _convert_stage(source: str, target: str, form: str) -> None:
     from dellk.io.kaldi.plda import kaldi_stage_bytes
     from dellk.io.store.stages import read_stage, save_stage
 
-    _, stage, _ = read_stage(source)
-    assert stage
+    if form == "dellk" and not is_stream(source):
+        with seekable_input(source, by_content=True) as file:
+            if is_container(file):
+                with parsing(file, source):  # damage must not be handed on
+                    file.seek(0)
+                    content = file.read()
+                return write_bytes(target, content)
+    as_text = form == "kaldi-text"
+    if kind == "ubm":
+        ubm = trained.load_ubm(source)
+        if form == "dellk":
+            return trained.save_ubm(target, ubm)
+        if ubm.shortlists:
+            log.warning("a DiagGMM cannot hold the shortlists; they are left out")
+        return write_bytes(target, kaldi_gmm_bytes(ubm.gmm, as_text))
+    if kind in ("nap", "plda", "projection", KALDI_OBJECT):
+        _, stage, _ = read_stage(source)
+        assert stage
+        if form == "dellk":
+            return save_stage(target, stage)
+        return write_bytes(target, kaldi_stage_bytes(stage, as_text))
     if form == "dellk":
-        return save_stage(target, stage)
-    return write_bytes(target, kaldi_stage_bytes(stage, text=form == "kaldi-text"))
+        raise DellkError(f"{source} ({kind}) is no table, score file or model file; copy it with cp")
+    raise DellkError(f"Kaldi has no form for {source} ({kind}); give --format dellk")

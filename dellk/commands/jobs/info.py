@@ -12,8 +12,8 @@ from dellk.io.kaldi.table_reader import open_table
 from dellk.io.lists.declared import ListSettings
 from dellk.io.store import trained
 from dellk.io.store.atomic import write_text
-from dellk.io.store.container import is_container, parsing
-from dellk.io.store.kinds import AUDIO, KALDI_OBJECT, LISTS, TABLE, ZIP, file_kind, source_kind
+from dellk.io.store.container import is_container, open_container
+from dellk.io.store.kinds import AUDIO, KALDI_OBJECT, LISTS, TABLE, ZIP, source_kind
 from dellk.io.store.manifest import manifest_model, read_manifest
 from dellk.io.store.records import Record
 from dellk.io.store.references import as_json
@@ -56,13 +56,24 @@ def _facts(source: str, columns: ListSettings) -> dict[str, Any]:
         return _table_facts(source)
     if not os.path.getsize(source):
         return {"kind": "empty file"}
-    if kind in LISTS:
-        return _list_facts(source, columns)
-    if kind == AUDIO:
-        return _audio_facts(source)
-    if kind == "manifest":
-        return _manifest_facts(source)
-    facts = _model_facts(source, kind)
+    kaldi_names = {"ubm": "Kaldi DiagGMM", "plda": "Kaldi PLDA"}
+    facts = {"kind": kaldi_names.get(kind, kind), "bytes": os.path.getsize(source)}
+    try:
+        if kind in LISTS:
+            return _list_facts(source, columns)
+        if kind == AUDIO:
+            return _audio_facts(source)
+        if kind == "manifest":
+            return _manifest_facts(source)
+        with open_input(source) as file:
+            if is_container(file):
+                facts = _model_facts(source)
+            elif kind == KALDI_OBJECT:
+                facts["holds"] = describe(read_object(file))
+    except DellkError as error:
+        if kind not in (*LISTS, AUDIO, ZIP, KALDI_OBJECT):  # these need not be of a sort that dellk reads
+            raise
+        facts["problem"] = str(error)
     return facts | _ubm_facts(source) if facts["kind"] in ("ubm", "Kaldi DiagGMM") else facts
 
 
@@ -85,12 +96,9 @@ def _list_facts(source: str, columns: ListSettings) -> dict[str, Any]:
     from dellk.io.lists.trial_files import read_recorded_scores, read_trials
 
     try:
-        trials, record = read_trials(source, None, columns=columns), Record("trials")
+        trials, record = read_trials(source, None, columns), Record("trials")
     except DellkError:
-        try:
-            trials, _, record = read_recorded_scores(source, columns=columns)
-        except DellkError as error:
-            return {"kind": file_kind(source), "bytes": os.path.getsize(source), "not trials or scores": str(error)}
+        trials, _, record = read_recorded_scores(source, columns)
     targets = None if trials.is_target is None else int(trials.is_target.sum())
     sizes = {
         "trials": len(trials),
@@ -105,18 +113,15 @@ def _list_facts(source: str, columns: ListSettings) -> dict[str, Any]:
 def _audio_facts(source: str) -> dict[str, Any]:
     from dellk.io.audio import open_recording
 
-    try:
-        with open_recording(source, pipes=False) as recording:
-            seconds = sum(len(block) for block in recording.stretch(channel=0)) / recording.rate
-    except DellkError as error:
-        return {"kind": AUDIO, "problem": str(error)}
+    with open_recording(source, pipes=False) as recording:
+        seconds = sum(map(len, recording.stretch(channel=0))) / recording.rate
     return {"kind": AUDIO, "rate": recording.rate, "channels": recording.channels, "seconds": round(seconds, 3)}
 
 
 def _manifest_facts(source: str) -> dict[str, Any]:
     if model := manifest_model(source):
         with naming(source):
-            return _model_facts(model.checked_path(), "model") | {
+            return _model_facts(model.checked_path()) | {
                 "kind": "manifest",
                 "model": os.path.relpath(model.path),
             }
@@ -130,31 +135,22 @@ def _manifest_facts(source: str) -> dict[str, Any]:
     }
 
 
-def _model_facts(source: str, kind: str) -> dict[str, Any]:
-    """Or just the kind, for a file that is neither dellk's nor Kaldi's."""
-    with open_input(source) as file:
-        if is_container(file):
-            try:
-                with parsing(file, source) as container:
-                    shapes = {name: array.shape for name, array in container.arrays.items()}
-                    return {"kind": container.kind} | container.header | {"arrays": shapes}
-            except DellkError as error:
-                if kind != ZIP:
-                    raise
-                return {"kind": ZIP, "not a model file": str(error)}
-        if kind == KALDI_OBJECT:
-            try:
-                return {"kind": kind, "holds": describe(read_object(file))}
-            except DellkError:  # a model of a sort that dellk does not use
-                pass
-    return {"kind": {"ubm": "Kaldi DiagGMM", "plda": "Kaldi PLDA"}.get(kind, kind), "bytes": os.path.getsize(source)}
+def _model_facts(source: str) -> dict[str, Any]:
+    with open_container(source) as container:
+        shapes = {name: array.shape for name, array in container.arrays.items()}
+        return {"kind": container.kind} | container.header | {"arrays": shapes}
 
 
 def _ubm_facts(source: str) -> dict[str, Any]:
     ubm = trained.load_ubm(source)
     gmm, lists = ubm.gmm, ubm.shortlists
-    facts: dict[str, Any] = {"arrays": None, "num_gauss": gmm.size, "dim": gmm.dim, "id": gmm.fingerprint}
-    facts["covariance"] = "tied" if gmm.tied else "diag"
+    facts: dict[str, Any] = {
+        "arrays": None,
+        "num_gauss": gmm.size,
+        "dim": gmm.dim,
+        "id": gmm.fingerprint,
+        "covariance": "tied" if gmm.tied else "diag",
+    }
     if lists:
         facts |= {"hash_size": lists.hash_model.size, "shortlist_size": len(lists.gaussians) // lists.hash_model.size}
     return facts

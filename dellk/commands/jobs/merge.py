@@ -40,7 +40,7 @@ def merge(shards: tuple[str, ...], output: str, keys: str | None, folds: bool, r
         raise DellkError("a shard is listed twice, which would give duplicate keys; list each once")
     kind = SCORES if folds and is_stream(shards[0]) else source_kind(shards[0])
     if kind in LISTS and not keys:
-        _merge_scores(shards, output, folds, columns=columns)
+        _merge_scores(shards, output, folds, columns)
     elif kind == TABLE and not folds:
         _merge_tables(shards, output, keys, run)
     else:
@@ -51,7 +51,16 @@ def _merge_tables(sources: Sequence[str], target: str, keys: str | None, run: Ru
     with ExitStack() as stack:
         tables = {source: stack.enter_context(open_table(source)) for source in sources}
         record = combined_record({source: table.record for source, table in tables.items()})
-        whole = _joined(tables, record)
+        parts, seen = [], set[str]()
+        for source in check_shards({source: table.record.job for source, table in tables.items()}):
+            index = tables[source].index
+            if repeated := sorted(seen.intersection(index.keys)):
+                raise DellkError(
+                    f"{source} has duplicate keys of an earlier shard: {some(repeated)}; give each shard once"
+                )
+            parts.append(index)
+            seen.update(index.keys)
+        whole = Table(some(tables, 2), Index.joined(parts), record)
         if keys:
             whole.entries = whole.index[np.sort(listed_places(whole, keys, run))]
         spec = parse_write(target)
@@ -64,18 +73,6 @@ def _merge_tables(sources: Sequence[str], target: str, keys: str | None, run: Ru
         return log.info("%d entries listed", len(whole.index))
 
 
-def _joined(tables: dict[str, Table], record: Record) -> Table:
-    parts, seen = [], set[str]()
-    for source in check_shards({source: table.record.job for source, table in tables.items()}):
-        index = tables[source].index
-        parts.append(index)
-        if not seen.isdisjoint(index.keys):
-            repeated = [key for key in index.keys if key in seen]
-            raise DellkError(f"{source} has duplicate keys of an earlier shard: {some(repeated)}; give each shard once")
-        seen.update(index.keys)
-    return Table(some(tables, 2), Index.joined(parts), record)
-
-
 def _merge_scores(sources: Sequence[str], target: str, folds: bool, columns: ListSettings) -> None:
     from dellk.io.lists.trial_files import read_scores
 
@@ -83,7 +80,7 @@ def _merge_scores(sources: Sequence[str], target: str, folds: bool, columns: Lis
     record = replace(combined_record(_agreed(records) if folds else records), kind=SCORES)
     with recorded_output(target, record) as file:
         for source in check_shards({source: record.job for source, record in records.items()}):
-            append_scores(source, records[source].kind == SCORES, file, columns=columns)
+            append_scores(source, records[source].kind == SCORES, file, columns)
         file.flush()
         if os.path.isfile(str(file.name)):
             try:
@@ -95,8 +92,6 @@ def _merge_scores(sources: Sequence[str], target: str, folds: bool, columns: Lis
 
 def _agreed(records: dict[str, Record]) -> dict[str, Record]:
     """Without the stages, and with only the lineage that all share."""
-    lineages = [record.lineage for record in records.values()]
-    shared = {
-        topic: value for topic, value in lineages[0].items() if all(other.get(topic) == value for other in lineages)
-    }
+    first, *others = (record.lineage for record in records.values())
+    shared = {topic: value for topic, value in first.items() if all(other.get(topic) == value for other in others)}
     return {name: replace(record, lineage=shared, stages=[]) for name, record in records.items()}

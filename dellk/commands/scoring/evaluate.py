@@ -16,7 +16,7 @@ from dellk.io.store.kinds import TEXT
 from dellk.reporting.evaluation import evaluate_systems
 from dellk.reporting.results import method_notes, result_tables
 from dellk.scoring.classification import classification_figures
-from dellk.scoring.trials import match_names, require_names
+from dellk.scoring.trials import find_names
 from dellk.settings.scoring import CostSettings, EvalSettings
 
 
@@ -73,22 +73,18 @@ def evaluate_classes(
     scores: str, utt2class: str, output: str, decisions: str | None, as_json: bool, columns: ListSettings
 ) -> None:
     """SCORES holds the score of every class's model on every test. The class with the highest score is chosen."""
-    trials, values, _ = read_recorded_scores(scores, columns=columns)
+    trials, values, _ = read_recorded_scores(scores, columns)
     truth = read_map(utt2class, "UTT CLASS")
     classes, tests = trials.models.names, trials.tests.names
     if len(trials) != len(classes) * len(tests):
         raise DellkError(f"{scores} lacks some classes' scores for some tests; score every model on every test")
-    rows = match_names(list(truth), tests)
-    require_names(list(truth), rows, "tests", scores, "score them, or take them out of the list")
-    labels = sorted(set(truth.values()))
-    places = match_names(labels, classes)
-    require_names(labels, places, "classes", scores, "train a model for each")
+    rows = find_names(list(truth), tests, "tests", scores, "score them, or take them out of the list")
+    labels, codes = np.unique(list(truth.values()), return_inverse=True)
+    right = find_names(labels.tolist(), classes, "classes", scores, "train a model for each")[codes]
     table = np.empty((len(tests), len(classes)))
     table[trials.tests.codes, trials.models.codes] = values
     chosen = table[rows].argmax(axis=1)
-    right = places[np.searchsorted(labels, list(truth.values()))]
-    figures = classification_figures(right, chosen, len(classes))
-    figures |= {"classes": len(classes), "tests": len(truth)}
+    figures = classification_figures(right, chosen, len(classes)) | {"classes": len(classes), "tests": len(truth)}
     if decisions:
         write_text(decisions, "".join(f"{test} {classes[code]}\n" for test, code in zip(truth, chosen, strict=True)))
     form = "accuracy {accuracy:.2f}%  Cavg x100 {cavg_x100:.2f}  ({tests} tests, {classes} classes)"

@@ -1,12 +1,14 @@
 """fuse and train-calibration."""
 
+import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import asdict
 
 import click
 import numpy as np
 
-from dellk.commands.command import arguments, command, parse_numbers
+from dellk.commands.command import arguments, command
 from dellk.errors import DellkError, log, naming
 from dellk.io.lists.declared import ListSettings
 from dellk.io.lists.trial_files import read_key, read_recorded_scores, write_scores
@@ -64,14 +66,14 @@ def fuse(
     if calibration:
         fusion, lineages = load_calibration(calibration)
     elif weights is not None:
-        fusion = Fusion(parse_numbers(weights, "--weights"))
+        fusion = Fusion(_parse_weights(weights))
     elif len(scores) > 1:
         fusion = Fusion([1 / len(scores)] * len(scores))
     else:
         raise DellkError("give two or more score files and then the output; nothing was written")
     if len(fusion.weights) != len(scores):
         raise DellkError(f"there are {len(fusion.weights)} weights for {len(scores)} score files; give one for each")
-    trials, first, first_record = read_recorded_scores(scores[0], columns=columns)
+    trials, first, first_record = read_recorded_scores(scores[0], columns)
     compared = np.random.default_rng(0).choice(len(trials), min(len(trials), _COMPARED_TRIALS), replace=False)
     records = [first_record]
     samples = {scores[0]: first[compared]}
@@ -92,7 +94,8 @@ def fuse(
         raise DellkError("the weighted sum of the scores overflows; scale them or the weights down")
     if weights is None and not calibration:
         scales = set(map(_recorded_scale, records))
-        require_one_scale(samples, vouched=len(scales) == 1 and None not in scales)
+        if len(scales) > 1 or None in scales:
+            require_one_scale(samples)
     fused = Record("scores", fused_lineage(fusion, [record.lineage for record in records]))
     fused.settings = asdict(fusion) | {"calibrated": bool(calibration)}
     for index, (source, record) in enumerate(zip(scores, records, strict=True)):
@@ -102,6 +105,14 @@ def fuse(
         fused.failed |= record.failed
     write_scores(output, trials.models, trials.tests, result, fused)
     log.info("%d trials done", len(trials))
+
+
+def _parse_weights(text: str) -> list[float]:
+    with suppress(ValueError):
+        weights = list(map(float, re.split(r"[,\s]+", text.strip())))
+        if np.abs(weights).max() < 1e30:
+            return weights
+    raise DellkError(f"--weights is {text!r}; give numbers with commas between, such as 0.3,0.7")
 
 
 def _recorded_scale(record: Record) -> str | None:
