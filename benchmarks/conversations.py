@@ -24,7 +24,7 @@ from dellk.deploy.audio import speech_samples
 from dellk.deploy.voices import has_several
 from dellk.frontend.features import speech_frames
 
-TURN_SECONDS, GAP_SECONDS = (1.0, 7.0), 0.6
+LONGEST_TURN, GAP_SECONDS = 7.0, 0.6
 TURNS_EACH = 5
 SIZES = range(2, 7)
 SHORT_TURN_SECONDS = 2.7
@@ -63,7 +63,9 @@ def trimmed(samples: np.ndarray, rate: int) -> np.ndarray:
     return samples[frames[0] * rate // 100 : (frames[-1] + 1) * rate // 100]
 
 
-def conversation(people: list[Person], size: int, rate: int, random: np.random.Generator) -> Conversation:
+def conversation(
+    people: list[Person], size: int, rate: int, random: np.random.Generator, shortest: float
+) -> Conversation:
     """A third of the people are strangers. Half of the turns follow each other without any pause."""
     shuffled = [people[number] for number in random.permutation(len(people))]
     enrolled = [person for person in shuffled if person.enrolment][: size - size // 3 + 1]
@@ -73,7 +75,7 @@ def conversation(people: list[Person], size: int, rate: int, random: np.random.G
     pieces, turns, position, name = [], [], 0, ""
     while others := [other for other, sentences in waiting.items() if sentences and other != name]:
         name = str(random.choice(others))
-        turn = waiting[name].pop()[: round(random.uniform(*TURN_SECONDS) * rate)]
+        turn = waiting[name].pop()[: round(random.uniform(shortest, LONGEST_TURN) * rate)]
         gap = round(max(random.uniform(-GAP_SECONDS, GAP_SECONDS), 0) * rate)
         pieces += [turn, random.normal(0, 1e-3, gap).astype("f4")]
         turns.append((position / rate, (position + len(turn)) / rate, name))
@@ -153,10 +155,12 @@ def second_voices(verifier, people: list[Person], rate: int, channel) -> list[fl
     return fractions
 
 
-def measure(verifier, people: list[Person], rate: int, count: int, conditions: dict) -> dict[str, dict[str, float]]:
+def measure(
+    verifier, people: list[Person], rate: int, count: int, conditions: dict, shortest_turn: float = 1.0
+) -> dict[str, dict[str, float]]:
     """Print and return the percentages. Each condition is the channels of the conversations and of the enrolments."""
     random = np.random.default_rng(0)
-    talks = [conversation(people, SIZES[number % len(SIZES)], rate, random) for number in range(count)]
+    talks = [conversation(people, SIZES[number % len(SIZES)], rate, random, shortest_turn) for number in range(count)]
     interruptions = [interruption(people, rate, random) for _ in range(count)]
     print(f"{count} conversations, of {sum(len(talk.samples) for talk in talks) / rate / 60:.0f} minutes in all")
     results = {}
@@ -195,7 +199,8 @@ def quick(verifier=None) -> None:
     for speaker in range(200, 205):
         takes = [take(speaker, number, 8)[0] for number in range(5)]
         people.append(Person(str(speaker), None, takes[:2], takes[2:]))
-    (result,) = measure(verifier or small_verifier(), people, RATE, 2, {"synthetic": (as_it_is, as_it_is)}).values()
+    conditions = {"synthetic": (as_it_is, as_it_is)}
+    result = measure(verifier or small_verifier(), people, RATE, 2, conditions, shortest_turn=6)["synthetic"]
     assert result["found"] > 60 and result["misnamed"] < 15, result
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 SAME_VOICE = 0.85  # the likeness above which two groups of windows are one voice
+_SAME_AUDIO = 0.9  # a cosine, with the mean taken out
 _GROUP_CUT = 0.3  # of the usual cosine between a window and its nearest neighbour
 _ONE_VOICE = 0.7  # the mean cosine within a voice, as a fraction of the same
 
@@ -32,12 +33,14 @@ def voices_among(windows: np.ndarray, spans: np.ndarray, min_windows: int, max_l
     by their likeness: the mean cosine between two groups over the mean within them, which is near 1 for one voice.
     Groups of fewer than `min_windows`, such as a laugh, are left out.
     """
-    starts, ends = spans.T
-    overlaps = np.minimum.outer(ends, ends) - np.maximum.outer(starts, starts)
-    apart = np.where(overlaps < 1e-3, 1.0, 0.0)  # the cosine of windows that share audio says nothing of the voice
-
     centred = unit_rows(windows - windows.mean(axis=0))
-    contrasts = centred @ centred.T + 1 / len(windows)  # centring makes the cosines of few windows negative
+    contrasts = centred @ centred.T
+    # The cosine of windows that share audio, also where that is played again, says nothing of the voice.
+    starts, ends = spans.T
+    overlap = np.minimum.outer(ends, ends) - np.maximum.outer(starts, starts) > 1e-3
+    apart = np.where(overlap @ (contrasts > _SAME_AUDIO), 0.0, 1.0)
+
+    contrasts += 1 / len(windows)  # centring makes the cosines of few windows negative
     groups = clusters(contrasts, _GROUP_CUT * _usual_nearest(contrasts * apart))
     sizes = groups.sum(axis=1)
     groups = groups[sizes >= min(min_windows, sizes.max())]

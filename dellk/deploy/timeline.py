@@ -23,7 +23,7 @@ _CHUNK_SECONDS = 180  # are clustered at once
 _VOICE_SECONDS = 40  # at most, of a voice's speech in a chunk, decide its name
 _MAX_PAUSE_SECONDS = 2  # within a turn
 _WINDOW_FRAMES, _SHIFT_FRAMES = 150, 75
-_MIN_PAUSE_FRAMES = _MIN_TURN_FRAMES = 25
+_MIN_FRAMES = 25  # of a pause, and of a turn
 _MIN_WINDOWS = 3  # of a voice
 
 
@@ -52,11 +52,11 @@ class Timeline:
         offset = 0.0
         for chunk in chunks(blocks, round(_CHUNK_SECONDS * rate)):
             for turn in self._chunk_turns(at_usable_level(chunk), rate, offset):
-                is_same_voice = last and (last.name, last.stranger) == (turn.name, turn.stranger)
-                if last and is_same_voice and turn.start - last.end <= _MAX_PAUSE_SECONDS:
-                    last = replace(last, end=turn.end)
-                    continue
                 if last:
+                    is_same_voice = (last.name, last.stranger) == (turn.name, turn.stranger)
+                    if is_same_voice and turn.start - last.end <= _MAX_PAUSE_SECONDS:
+                        last = replace(last, end=turn.end)
+                        continue
                     yield last
                 last = turn
             offset += len(chunk) / rate
@@ -72,15 +72,15 @@ class Timeline:
         groups = voices_among(windows, spans, _MIN_WINDOWS, SAME_VOICE)
         if verifier.calibration and not verifier.network:
             with suppress(DellkError):  # a voice that stays split is still named
-                groups = merged_by_trial(verifier, samples, rate, frame_labels(windows, spans, groups), groups)
+                groups = merged_by_trial(verifier, samples, rate, windows, spans, groups)
         labels = frame_labels(windows, spans, groups)
 
         voices: dict[int, Turn] = {}
         for first, end in itertools.pairwise(np.flatnonzero(np.diff(labels, prepend=-1, append=-1)).tolist()):
             label = labels[first]
-            if label >= 0 and end - first >= _MIN_TURN_FRAMES:
+            if label >= 0 and end - first >= _MIN_FRAMES:
                 if label not in voices:
-                    is_own = near_speech(labels == label, _MIN_PAUSE_FRAMES) & np.isin(labels, (-1, label))
+                    is_own = near_speech(labels == label, _MIN_FRAMES) & np.isin(labels, (-1, label))
                     voices[label] = self._named(speech_samples(samples, rate, is_own), rate)
                 start_time, end_time = (round(offset + frame / FRAMES_PER_SECOND, 2) for frame in (first, end))
                 yield replace(voices[label], start=start_time, end=end_time)
@@ -110,12 +110,12 @@ def _windows(is_speech: np.ndarray) -> np.ndarray:
     """(windows, 2): first frames and ends. No window spans a pause, as speakers mostly change in one."""
     stretches: list[list[int]] = []
     for start, end in np.flatnonzero(np.diff(is_speech, prepend=False, append=False)).reshape(-1, 2).tolist():
-        if stretches and start - stretches[-1][1] < _MIN_PAUSE_FRAMES:
+        if stretches and start - stretches[-1][1] < _MIN_FRAMES:
             start, _ = stretches.pop()
         stretches.append([start, end])
-    spans = []
+    spans: list[np.ndarray] = []
     for start, end in stretches:
         length = min(_WINDOW_FRAMES, end - start)
         count = 1 + math.ceil((end - start - length) / _SHIFT_FRAMES)
-        spans += [(first, first + length) for first in np.linspace(start, end - length, count, dtype=int)]
+        spans.extend(np.linspace((start, start + length), (end - length, end), count, dtype=int))
     return np.array(spans)

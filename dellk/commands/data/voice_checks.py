@@ -45,8 +45,6 @@ def heard_problems(
         if not len(speech):
             raise DellkError("it has no speech")
         (vector,) = window_vectors(system, speech, rate, np.array([[0, len(speech) / rate]]))
-        if not vector.any():
-            raise DellkError("the model cannot use it; dellk compare says why")
         return [vector.astype(np.float32), loudness_changes(samples, rate).astype(np.float16)]
 
     with Loop(Run(threads, skip_failed=True)) as loop:

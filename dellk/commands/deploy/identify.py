@@ -50,7 +50,8 @@ def identify(
     run: Run,
 ) -> None:
     """Prints a line for each file, with tabs between: the file; accept, none or undecided; and the best names, each
-    with its score. With --timeline it prints a line for each turn: the file, start, end, name and score.
+    with its score. With --timeline it prints a line for each turn: the file, start, end, name and score. With
+    --rttm it prints every voice's turns as RTTM.
     """
     by_turns = timeline or rttm
     if by_turns and (top > 1 or speech.min_speech):
