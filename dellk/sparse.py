@@ -45,16 +45,16 @@ def stored_values(value: Value) -> np.ndarray:
     return value.values if isinstance(value, SparseVector) else value
 
 
-def stack(vectors: Sequence[Value]) -> Matrix:
+def stack(vectors: Sequence[Any]) -> Matrix:
     """float32 rows; sparse if all the vectors are."""
-    sparse = [vector for vector in vectors if isinstance(vector, SparseVector)]
-    if len(sparse) < len(vectors):
+    if not all(isinstance(vector, SparseVector) for vector in vectors):
         return np.stack(list(map(dense, vectors)), dtype="f4")
     from scipy.sparse import csr_array
 
-    values = np.concatenate([vector.values for vector in sparse], dtype=np.float32)
-    starts = np.cumsum([0] + [len(vector.values) for vector in sparse])
-    return csr_array((values, np.concatenate([each.indices for each in sparse]), starts), (len(sparse), sparse[0].dim))
+    values = np.concatenate([vector.values for vector in vectors], dtype=np.float32)
+    indices = np.concatenate([vector.indices for vector in vectors])
+    starts = np.cumsum([0] + [len(vector.values) for vector in vectors])
+    return csr_array((values, indices, starts), (len(vectors), vectors[0].dim))
 
 
 def unstack(matrix: Matrix) -> list[Value]:

@@ -9,6 +9,7 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -30,10 +31,13 @@ class State:
     def array(self, name: str, *shape: int | None, dtype: type = np.float32) -> np.ndarray:
         """A stored array, which must be finite and of this shape. None stands for any length."""
         array = self.arrays.get(name)
-        if array is None or array.dtype.kind not in "fiu" or array.ndim != len(shape):
+        if (
+            array is None
+            or array.dtype.kind not in "fiu"
+            or array.ndim != len(shape)
+            or any(wanted not in (None, found) for wanted, found in zip(shape, array.shape, strict=True))
+        ):
             raise DellkError(f"its array {name} is missing or misshapen; copy or make the file again")
-        if any(wanted not in (None, found) for wanted, found in zip(shape, array.shape, strict=True)):
-            raise DellkError(f"its array {name} has the wrong shape, {array.shape}; copy or make the file again")
         array = np.ascontiguousarray(array, dtype)
         if array.size and not np.isfinite([array.min(), array.max()]).all():
             raise DellkError(f"its array {name} holds NaN or infinite values; copy or make the file again")
@@ -78,6 +82,10 @@ class Stage(ABC):
         """Those of its arrays that an exported model may keep in float16, as their rounding errors average out."""
         return []
 
+    def check_features(self, frames: np.ndarray) -> None:
+        """A stage that takes features refuses here an utterance that it cannot use, so that the message names it."""
+        return
+
 
 class Untrained(Stage):
     """A stage with nothing to store."""
@@ -111,10 +119,6 @@ class Extractor(Stage):
     def extract(self, utterances: Sequence[np.ndarray]) -> np.ndarray:
         """float32 (utterances, dim) from each utterance's (frames, D) features."""
 
-    def check_features(self, frames: np.ndarray) -> None:
-        """Refuse one utterance that `extract` could not take, so that the message can name it."""
-        return
-
 
 class Transform(Stage):
     @abstractmethod
@@ -127,10 +131,6 @@ class Scorer(Stage):
 
     takes_features: ClassVar[bool] = False  # in place of vectors
     takes_zeros: ClassVar[bool] = True  # vectors that are all zeros
-
-    def check_features(self, frames: np.ndarray) -> None:
-        """As an extractor's, for a scorer that takes features."""
-        return
 
     @abstractmethod
     def enroll(self, enrolments: Sequence[Sequence[Value]]) -> np.ndarray:
@@ -150,7 +150,7 @@ class Scorer(Stage):
 
     def with_models(self, models: np.ndarray) -> Callable[[Batch], np.ndarray]:
         """`score` for fixed models, such as a cohort. Override it where they can be prepared once."""
-        return lambda tests: self.score(models, tests)
+        return partial(self.score, models)
 
     def with_tests(self, tests: Batch) -> Callable[[np.ndarray], np.ndarray]:
         """Likewise for fixed tests."""

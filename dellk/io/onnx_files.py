@@ -1,5 +1,6 @@
 """An ONNX file with all its weights, from disk or from a model hub."""
 
+import glob
 import os
 import posixpath
 import shutil
@@ -87,8 +88,7 @@ def _from_hub(address: str) -> bytes:
 def _only_network(repository: dict[str, Any], folder: str) -> str:
     hub = from_extra("huggingface_hub")
     if hub.is_offline_mode():
-        cached = Path(hub.snapshot_download(allow_patterns=[], **repository))
-        names = [path.relative_to(cached).as_posix() for path in cached.rglob("*")]
+        names = glob.glob("**", root_dir=hub.snapshot_download(allow_patterns=[], **repository), recursive=True)
     else:
         names = hub.list_repo_files(**repository)
     networks = sorted(name for name in names if name.endswith(".onnx"))
@@ -101,10 +101,9 @@ def _only_network(repository: dict[str, Any], folder: str) -> str:
 
 
 def _parsed(file: IO[bytes]) -> Any:
-    content = file.read(_MAX_BYTES + 1)
+    content = file.read(_MAX_BYTES)
     if content.startswith(b"version https://git-lfs"):
         raise DellkError("this is a Git LFS pointer, not the network; run git lfs pull")
-    _check_size(len(content))
     with suppress(from_extra("google.protobuf.message").DecodeError):
         model = from_extra("onnx").load_model_from_string(content)
         if model.graph.node:
@@ -122,7 +121,9 @@ def _weight_locations(model: Any) -> list[Any]:
 def _packed(model: Any, folder: str, weight_paths: Iterable[str | Path]) -> bytes:
     """The model, with the weights that it keeps in other files of `folder` moved into it."""
     onnx = from_extra("onnx")
-    _check_size(model.ByteSize() + sum(os.path.getsize(path) for path in weight_paths if os.path.isfile(path)))
+    weight_bytes = sum(map(os.path.getsize, filter(os.path.isfile, weight_paths)))
+    if model.ByteSize() + weight_bytes > _MAX_BYTES:
+        raise DellkError("the network is over 2 GB, the most that one ONNX file holds; export fewer layers")
     try:
         onnx.load_external_data_for_model(model, folder or ".")
     except (onnx.checker.ValidationError, OSError, ValueError) as error:
@@ -144,8 +145,3 @@ def _require_trained(graph: Any) -> None:
     means = means or {bias for names in inputs["Conv"] for bias in names[2:]}
     if means and means <= zeros:
         raise DellkError("the network has never been trained; load its checkpoint, and then export it again")
-
-
-def _check_size(size: int) -> None:
-    if size > _MAX_BYTES:
-        raise DellkError("the network is over 2 GB, the most that one ONNX file holds; export fewer layers")

@@ -37,7 +37,7 @@ def check_exit(command: str, process: subprocess.Popen[bytes], remarks: str = ""
 
 def is_stream(source: str) -> bool:
     """Whether it can be read only once."""
-    special = os.path.exists(source) and not os.path.isfile(source) and not os.path.isdir(source)
+    special = os.path.exists(source) and not (os.path.isfile(source) or os.path.isdir(source))
     return source in ("", "-", "/dev/stdin") or source.endswith("|") or special
 
 

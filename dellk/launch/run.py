@@ -18,8 +18,9 @@ def launch(words: Sequence[str], settings: LaunchSettings, sbatch_options: Seque
         raise DellkError(f"{sbatch_options[0]} is no option of dellk run; for sbatch to get it, add --slurm")
     array = JobArray.parse(words)
     for task in array.tasks:
-        array.log_of(task).parent.mkdir(parents=True, exist_ok=True)
-        array.log_of(task).unlink(missing_ok=True)  # an old log must not speak for a task that never started
+        log = array.log_of(task)
+        log.parent.mkdir(parents=True, exist_ok=True)
+        log.unlink(missing_ok=True)  # an old log must not speak for a task that never started
     failed = run_on_slurm(array, settings, sbatch_options) if settings.slurm else run_locally(array, settings)
     if failed:
         message = f"{len(failed)} of {len(array.tasks)} tasks failed: {some(failed, 20)}"

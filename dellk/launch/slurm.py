@@ -60,8 +60,9 @@ def run_on_slurm(array: JobArray, settings: LaunchSettings, extra: Sequence[str]
     script = f"""#!/usr/bin/env bash
 task=$SLURM_ARRAY_TASK_ID
 {array.script(f"${{SLURM_CPUS_PER_TASK:-{threads}}}")}
-mkdir -p {shlex.quote(str(folder))}
-echo "$status" $(wc -c <"$log") >{shlex.quote(str(folder))}/"$task"
+folder={shlex.quote(str(folder))}
+mkdir -p "$folder"
+echo "$status" $(wc -c <"$log") >"$folder/$task"
 exit "$status"
 """
     folder.mkdir()
@@ -146,7 +147,7 @@ class _Follower:
             self.awaited.remove(task)
 
     def _nothing_more_can_come(self) -> bool:
-        if self.gone_since is None:
+        if not self.gone_since:
             return False
         # A task that Slurm has killed writes no status, so there is little to wait for.
         killed = any(task.state not in ("COMPLETED", "FAILED") for task in self.queued)

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from dellk import __version__
 from dellk.errors import log
@@ -41,13 +41,19 @@ def resumable(name: str, parameters: dict[str, Any], output: str, action: Callab
             log.info("%s is up to date", output)
             ledger.absorb(earlier["files"])
             return
-        _rewrite(file, earlier | {"started": name})
+        Path(path).write_text(json.dumps(earlier | {"started": name}))
         started = time.monotonic()
         with ledger.tracing(resumable=True, is_retry=is_retry) as seen:
             action()
         files = seen.inputs | {written: ledger.state_of(written) for written in seen.outputs}
-        cost = {"seconds": round(time.monotonic() - started, 2), "peak_mb": _peak_megabytes()}
-        _rewrite(file, {"request": request, "files": files, "repeatable": seen.repeatable} | cost)
+        stamp = {
+            "request": request,
+            "files": files,
+            "repeatable": seen.repeatable,
+            "seconds": round(time.monotonic() - started, 2),
+            "peak_mb": _peak_megabytes(),
+        }
+        Path(path).write_text(json.dumps(stamp))
 
 
 def has_started(name: str, output: str) -> bool:
@@ -79,12 +85,6 @@ def _stamp_path(output: str) -> str:
     spec = parse_write(output)
     path = spec.scp or spec.ark
     return "" if is_output_stream(path) else hidden_beside(path.replace("{}/", ""), "stamp")  # {} is several folders
-
-
-def _rewrite(file: IO[str], stamp: dict[str, Any]) -> None:
-    file.truncate(0)
-    file.write(json.dumps(stamp))
-    file.flush()
 
 
 def _is_current(stamp: dict[str, Any]) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -26,7 +27,7 @@ def wrong_kind(wanted: str, value: Value) -> DellkError:
 
 
 def _is_finite(numbers: np.ndarray) -> bool:
-    return not numbers.size or bool(numbers.min() > -_LARGEST and numbers.max() < _LARGEST)
+    return not numbers.size or (numbers.min() > -_LARGEST and numbers.max() < _LARGEST)
 
 
 def require_finite(value: Value) -> None:
@@ -53,15 +54,16 @@ class VectorCheck:
     origin: str = "earlier vectors"
     may_be_zero: bool = True
 
-    def __call__(self, value: Value) -> Value:
-        if isinstance(value, np.ndarray) and value.shape[:-1] == (1,):  # Kaldi compresses only matrices
+    def __call__(self, value: Any) -> Value:
+        if value.shape[:-1] == (1,):  # Kaldi compresses only matrices
             value = value[0]
         if value.ndim != 1 or stored_values(value).dtype.kind != "f" or not value.shape[0]:
             raise wrong_kind("a vector of floats", value)
-        self.dim = self.dim or value.shape[0]
-        if value.shape[0] != self.dim:
+        (dim,) = value.shape
+        self.dim = self.dim or dim
+        if dim != self.dim:
             raise DellkError(
-                f"it has dimension {value.shape[0]}, against {self.dim} for {self.origin}; "
+                f"it has dimension {dim}, against {self.dim} for {self.origin}; "
                 "make all vectors with the same kernel and UBM"
             )
         require_finite(value)

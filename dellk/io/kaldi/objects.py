@@ -64,7 +64,7 @@ def read_posteriors(stream: IO[bytes], skip: bool = False) -> Value:
     first = stream.read(1)
     if first == BINARY[:1] and stream.read(1) == BINARY[1:]:
         frames = [_read_pairs(stream) for _ in range(_int(stream))] + [(np.zeros(0, int), _NOTHING)]
-        indices, weights = (np.concatenate(column) for column in zip(*frames, strict=True))
+        indices, weights = map(np.concatenate, zip(*frames, strict=True))
     else:
         line = first if first == b"\n" else first + stream.readline()
         if not re.fullmatch(rb"(\s*\[[^][]*\])*\s*", line):
@@ -85,7 +85,7 @@ def read_token(stream: IO[bytes]) -> bytes:
 def read_array(stream: IO[bytes], dtype: np.dtype | str, shape: tuple[int, ...], skip: bool = False) -> np.ndarray:
     size = math.prod(shape) * np.dtype(dtype).itemsize
     if min(shape) < 0 or size > MAX_OBJECT_BYTES:
-        raise DellkError(f"the header gives the impossible size {' x '.join(map(str, shape))}; the file is damaged")
+        raise DellkError(f"the header gives the impossible size {shape}; the file is damaged")
     if skip:
         whole = stream.seek(size, os.SEEK_CUR) <= os.fstat(stream.fileno()).st_size
         array = np.empty(0, dtype)
@@ -122,7 +122,7 @@ def _read_compressed(stream: IO[bytes], token: bytes, skip: bool) -> np.ndarray:
     minimum, span, rows, columns = struct.unpack("<ffii", read_array(stream, "u1", (16,)).data)
 
     def scaled(codes: np.ndarray) -> np.ndarray:
-        return np.float32(minimum) + np.float32(span / np.iinfo(codes.dtype).max) * codes.astype(np.float32)
+        return minimum + span / np.iinfo(codes.dtype).max * codes.astype(np.float32)
 
     if token != b"CM":
         codes = read_array(stream, "<u2" if token == b"CM2" else "u1", (rows, columns), skip)

@@ -76,7 +76,7 @@ def read_plain_arrays(fd: int, offsets: np.ndarray, out: np.ndarray) -> bool:
 
 
 def _read_singly(fd: int, offsets: np.ndarray, header: bytes, rows: np.ndarray, size: int) -> bool:
-    head = bytearray(len(header))
+    head = bytearray(header)
     places = zip(rows, offsets.tolist(), strict=True)
     return all(os.preadv(fd, [head, row], offset) == size and head == header for row, offset in places)
 

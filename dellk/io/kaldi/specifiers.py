@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from dellk.errors import DellkError
 
+_FORMS = {"ark", "scp"}
 _READ_FLAGS = {"o", "no", "s", "ns", "cs", "ncs", "p", "np", "bg", "b", "t"}
 _WRITE_FLAGS = {"b", "t", "f", "nf", "p"}
 
@@ -27,7 +28,7 @@ class WriteSpecifier:
 
 def parse_read(specifier: str) -> ReadSpecifier:
     options, source = _split(specifier, _READ_FLAGS)
-    if "ark" in options and "scp" in options:
+    if _FORMS.issubset(options):
         raise DellkError(f"`{specifier}` is for writing; read it with ark: or with scp:")
     return ReadSpecifier(source, "scp" in options, "p" in options and "np" not in options)
 
@@ -48,8 +49,8 @@ def parse_write(specifier: str) -> WriteSpecifier:
 def _split(specifier: str, flags: set[str]) -> tuple[list[str], str]:
     head, colon, target = specifier.partition(":")
     options = [option.strip() for option in head.split(",")]
-    if not colon or not {"ark", "scp"} & set(options):
+    if not colon or _FORMS.isdisjoint(options):
         return ["scp" if specifier.lower().endswith(".scp") else "ark"], specifier
-    if unknown := set(options) - flags - {"ark", "scp"}:
+    if unknown := set(options) - flags - _FORMS:
         raise DellkError(f"`{specifier}` has the unknown flag `{min(unknown)}`; known: {', '.join(sorted(flags))}")
     return options, target.strip()

@@ -67,7 +67,7 @@ def open_table(
 ) -> Iterator[Table]:
     """`kind` is checked against the table's record, if it has one."""
     spec = parse_read(specifier)
-    name = spec.source if spec.source not in ("", "-") else "standard input"
+    name = "standard input" if spec.source in ("", "-") else spec.source
     with ExitStack() as stack:
         entries: Iterable[Entry]
         if spec.is_scp:

@@ -58,8 +58,8 @@ def file_kind(path: str) -> str:
 
 
 def _has_offset(line: str) -> bool:
-    _, *words = line.split() or [""]
-    return bool(LOCATION.fullmatch(" ".join(words))["offset"])  # type: ignore[index]
+    location = " ".join(line.split()[1:])
+    return bool(LOCATION.fullmatch(location)["offset"])  # type: ignore[index]
 
 
 def _text_kind(lines: list[str]) -> str:

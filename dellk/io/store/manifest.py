@@ -35,7 +35,7 @@ class Manifest:
         record = read_record(path, editable=True)
         if record.kind == "scores" and record.stages:
             return cls([Chain(record.lineage, record.stages)], Fusion([1.0]))
-        if record.kind != "scores" or not record.files or "weights" not in record.settings:
+        if not record.files or "weights" not in record.settings:
             raise DellkError(f"{path} has no record of the stages that made it; make it again with dellk score or fuse")
         with naming(path):
             parts = [cls.of_scores(file.checked_path()) for file in record.files.values()]

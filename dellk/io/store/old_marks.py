@@ -14,8 +14,11 @@ def ends(path: str) -> dict[str, Any]:
     with open(path, "rb") as file:
         head, size = file.read(_END_BYTES), file.seek(0, os.SEEK_END)
         file.seek(max(size - _END_BYTES, 0))
-        parts = {"head": head, "tail": file.read()}
-    return {"bytes": size} | {name: hashlib.sha256(part).hexdigest()[:16] for name, part in parts.items()}
+        return {"bytes": size, "head": short_sha256(head), "tail": short_sha256(file.read())}
+
+
+def short_sha256(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
 
 
 def matches(path: str, mark: dict[str, Any]) -> bool:
@@ -24,8 +27,8 @@ def matches(path: str, mark: dict[str, Any]) -> bool:
 
 def _sampled_checksum(path: str) -> int:
     checksum = 0
-    with open(path, "rb", buffering=0) as file:
-        size = os.fstat(file.fileno()).st_size
+    size = os.path.getsize(path)
+    with open(path, "rb") as file:
         for start in range(0, size, max(_BLOCK_BYTES, size // _BLOCKS)):
             checksum = zlib.crc32(os.pread(file.fileno(), _BLOCK_BYTES, start), checksum)
     return checksum

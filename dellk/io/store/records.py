@@ -129,12 +129,12 @@ def combined_record(records: dict[str, Record]) -> Record:
     if len(kinds) > 1:
         found = " but ".join(f"{name} holds {kind}" for kind, name in kinds.items())
         raise DellkError(f"{found}; do not mix them")
-    return Record(
-        next(iter(kinds), None),
-        common_lineage(*((name, record.lineage) for name, record in records.items())),
-        next((record.settings for record in records.values() if record.settings), {}),
-        None,
-        {key: why for record in records.values() for key, why in record.failed.items()},
-        next((record.stages for record in records.values() if record.stages), []),
-        next((record.files for record in records.values() if record.kind == "models" and record.files), {}),
-    )
+    whole = Record(lineage=common_lineage(*((name, record.lineage) for name, record in records.items())))
+    for record in records.values():
+        whole.kind = whole.kind or record.kind
+        whole.settings = whole.settings or record.settings
+        whole.stages = whole.stages or record.stages
+        whole.failed |= record.failed
+        if record.kind == "models":
+            whole.files = whole.files or record.files
+    return whole

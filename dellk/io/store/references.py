@@ -44,10 +44,10 @@ class FileRef:
         """The path, if the file is still what it was. It is never a pipe, whatever a stored file says."""
         if not self.path:
             raise DellkError("one of its inputs came through a pipe; run that step on files")
-        if is_stream(self.path) or not os.path.isfile(self.path):
-            raise DellkError(f"it points to {self.path}, which is gone; restore that file, or make both again")
-        if not matches(self.path, self.content):
-            raise DellkError(f"it points to {self.path}, which has changed since; make it again from the new file")
+        if is_stream(self.path) or not (os.path.isfile(self.path) and matches(self.path, self.content)):
+            raise DellkError(
+                f"it points to {self.path}, which is gone or has changed since; restore that file, or make both again"
+            )
         if "archives" in self.content and _archives_fingerprint(self.path) != self.content["archives"]:
             raise DellkError(
                 f"it points to {self.path}, and a file that this lists has changed since or cannot be found; "

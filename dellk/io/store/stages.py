@@ -1,6 +1,5 @@
 """Stages in files. A stage's own file is a container of its kind, with the lineage of its training data."""
 
-import hashlib
 import os
 from dataclasses import dataclass
 from typing import Any
@@ -43,7 +42,7 @@ class StoredStage[Role: Stage]:
 
 def lineage_after_nap(stored: StoredStage[Any]) -> Lineage:
     """That of SVMs which have this NAP's directions folded in."""
-    return stored.lineage | {"NAP": hashlib.sha256(stored.stage.directions.tobytes()).hexdigest()[:16]}
+    return stored.lineage | {"NAP": old_marks.short_sha256(stored.stage.directions.tobytes())}
 
 
 def save_stage(path: str | os.PathLike[str], stage: Stage, lineage: Lineage | None = None) -> None:

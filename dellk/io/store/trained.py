@@ -2,7 +2,7 @@
 
 import os
 from dataclasses import asdict
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -45,9 +45,7 @@ def holds_ubm(path: str) -> bool:
 
 
 def load_ubm_with_lineage(path: str) -> tuple[Ubm, Lineage]:
-    ubm, lineage = load_quantizer(path, "ubm")
-    assert isinstance(ubm, Ubm)
-    return ubm, lineage
+    return cast("tuple[Ubm, Lineage]", load_quantizer(path, "ubm"))
 
 
 def load_ubm(path: str) -> Ubm:

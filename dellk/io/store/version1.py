@@ -52,14 +52,14 @@ def experiment_manifest(exp: str, own_calibration: bool) -> Manifest:
     if not (own_calibration and ledger.is_file(calibration)):
         return manifest
     # The best recipe's calibration names no systems, but the held-out scores that it came from do.
-    is_trusted = all(ledger.is_file(os.path.join(exp, "dev", f"{folder}.txt")) for folder, _ in listed)
+    is_trusted = all(ledger.is_file(f"{exp}/dev/{folder}.txt") for folder, _ in listed)
     return manifest.with_calibration(calibration, *load_calibration(calibration), trusted=is_trusted)
 
 
 def _chain(folder: str, ubm: str) -> Chain:
     from dellk.backend.nap import Nap
 
-    nap, background, cohort = (os.path.join(folder, name) for name in ("nap", "background.ark", "cohort_models.ark"))
+    nap, background, cohort = f"{folder}/nap", f"{folder}/background.ark", f"{folder}/cohort_models.ark"
     if is_stream(ubm):
         raise DellkError(f"{SYSTEMS_NAME} names {ubm}, which is no file; run the recipe again")
     vectors, models = read_record(background), read_record(cohort)
