@@ -1,4 +1,4 @@
-"""How well `identify --rttm` finds who spoke when, and how well a second voice is found in a file.
+"""How well dellk finds who spoke when, a second voice in a file, and the faults of a corpus.
 
     python benchmarks/conversations.py MODEL DATA [--count N]
     python benchmarks/conversations.py --quick
@@ -9,9 +9,13 @@ speak in conversations from their others. --quick only checks the results on syn
 
 import argparse
 import io
+import os
+import re
+import subprocess
 import tempfile
 from collections import Counter
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import soundfile
@@ -178,7 +182,7 @@ def measure(
     return results
 
 
-def report(verifier, data: str, count: int = 30) -> dict[str, dict[str, float]]:
+def report(verifier, data: str, count: int = 20) -> dict[str, dict[str, float]]:
     people, rate = read_people(data)
     conditions = {"wideband": (as_it_is, as_it_is)}
     if verifier.sample_rate <= 8000 or (verifier.network and not verifier.network.check_band):
@@ -190,6 +194,36 @@ def report(verifier, data: str, count: int = 30) -> dict[str, dict[str, float]]:
         cells = [f"{second} s of {whole} s: {fraction:.0%}" for (whole, second), fraction in fractions]
         print(f"several voices, {title}, by the second voice's share:", "; ".join(cells), flush=True)
     return results
+
+
+def planted_faults(model: str, data: str, each: int = 8) -> None:
+    """How many faults of each kind `validate --model` finds in a copy of DATA, and how much else it names."""
+    utterances = dellk.read_data(data)
+    sources = {utterance.key: os.path.abspath(utterance.source) for utterance in utterances}
+    speakers = {utterance.key: utterance.speaker for utterance in utterances}
+    people = list(grouped((utterance.speaker, utterance) for utterance in utterances).values())
+    expected = {"copies": [], "mislabelled files": [], "second names": []}
+    with tempfile.TemporaryDirectory() as work:
+        for spoken in [spoken for spoken in people if spoken[0].session != spoken[-1].session][:each]:
+            name = spoken[0].speaker
+            speakers |= {cut.key: f"{name}b" for cut in spoken if cut.session == spoken[0].session}
+            expected["second names"].append(rf"speakers {name}b? and {name}b? ")
+        for number, (first, *_, last) in enumerate(people[-each:]):
+            speakers[first.key] = people[-each - 1 - number][0].speaker
+            expected["mislabelled files"].append(f" {first.key} does not")
+            samples, rate = last.read_audio()
+            copy = f"{last.key}-copy"
+            sources[copy], speakers[copy] = f"{work}/{copy}.mp3", last.speaker
+            soundfile.write(sources[copy], samples[number % 2 * len(samples) // 4 :], rate, compression_level=0.8)
+            expected["copies"].append(f"{last.key} and {copy} are")
+        for name, table in (("wav.scp", sources), ("utt2spk", speakers)):
+            Path(work, name).write_text("".join(f"{key} {value}\n" for key, value in table.items()))
+        printed = subprocess.run(["dellk", "validate", "--model", model, work], capture_output=True, text=True).stderr
+    others = [line for line in printed.splitlines() if line.startswith("  ")]
+    for kind, patterns in expected.items():
+        print(f"{kind}: {sum(bool(re.search(pattern, printed)) for pattern in patterns)} of {len(patterns)} found")
+        others = [line for line in others if not re.search("|".join(patterns), line)]
+    print(f"{len(others)} other findings among {len(sources)} files", *others, sep="\n")
 
 
 def quick(verifier=None) -> None:
@@ -208,10 +242,11 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("model", nargs="?")
     parser.add_argument("data", nargs="?")
-    parser.add_argument("--count", type=int, default=30, help="conversations of each kind")
+    parser.add_argument("--count", type=int, default=20, help="conversations of each kind")
     parser.add_argument("--quick", action="store_true")
     arguments = parser.parse_args()
     if arguments.quick:
         quick()
     else:
         report(dellk.load_verifier(arguments.model), arguments.data, arguments.count)
+        planted_faults(arguments.model, arguments.data)
