@@ -55,8 +55,7 @@ class Command(click.Command):
         assert self.callback
         self.blas = blas
         self.writes, self.files, self.has_record = writes, files, has_record
-        parameters = inspect.signature(self.callback).parameters
-        self.hints = {name: parameter.annotation for name, parameter in parameters.items()}
+        self.hints = inspect.get_annotations(self.callback)
         self.settings = {
             name: hint for name, hint in self.hints.items() if inspect.isclass(hint) and issubclass(hint, Settings)
         }

@@ -34,15 +34,14 @@ def same_rows(sketches: np.ndarray, others: np.ndarray, tolerance: float = _TOLE
     reach = tolerance * spread
     starts = np.searchsorted(others[:, 0], sketches[:, 0] - reach)
     ends = np.searchsorted(others[:, 0], sketches[:, 0] + reach, "right")
-    found_rows, found_places = [order[:0]], [order[:0]]
+    found = [np.zeros((2, 0), int)]
     for offset in range((ends - starts).max(initial=0)):
         rows = np.flatnonzero(starts + offset < ends)
         places = starts[rows] + offset
         distances = np.linalg.norm(sketches[rows] - others[places], axis=1)
         is_close = distances <= np.minimum(reach, 2 * tolerance * np.linalg.norm(others[places], axis=1))
-        found_rows.append(rows[is_close])
-        found_places.append(places[is_close])
-    return np.concatenate(found_rows), order[np.concatenate(found_places)]
+        found.append(np.array([rows, order[places]])[:, is_close])
+    return tuple(np.hstack(found))
 
 
 def stand_out(scores: np.ndarray, min_z: float) -> np.ndarray:

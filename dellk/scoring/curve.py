@@ -43,11 +43,11 @@ class ErrorCurve:
     @cached_property
     def miss(self) -> np.ndarray:
         """From accepting everything to rejecting everything."""
-        return np.append(0, np.cumsum(self.targets)) / self.targets.sum()
+        return np.append(0, self.targets.cumsum()) / self.targets.sum()
 
     @cached_property
     def false_alarm(self) -> np.ndarray:
-        return np.append(np.cumsum(self.nontargets[::-1])[::-1], 0) / self.nontargets.sum()
+        return np.append(self.nontargets[::-1].cumsum()[::-1], 0) / self.nontargets.sum()
 
     @cached_property
     def hull(self) -> ErrorCurve:
@@ -67,8 +67,9 @@ class ErrorCurve:
         if method == "kaldi":
             return self._kaldi_eer()
         gap = self.miss - self.false_alarm
-        after = int(np.searchsorted(gap, 0))
-        return float(np.interp(0, gap[after - 1 : after + 1], self.miss[after - 1 : after + 1]))
+        after = gap.searchsorted(0)
+        around = [after - 1, after]
+        return float(np.interp(0, gap[around], self.miss[around]))
 
     def _kaldi_eer(self) -> float:
         """compute-eer: the first target that beats the nontarget as far from the top as it is from the bottom."""
@@ -81,7 +82,7 @@ class ErrorCurve:
 
     def min_dcf(self, point: OperatingPoint) -> float:
         """Not normalised."""
-        return float(np.min(detection_cost(self.miss, self.false_alarm, point)))
+        return float(detection_cost(self.miss, self.false_alarm, point).min())
 
     def min_cllr(self) -> float:
         from scipy.special import rel_entr
@@ -135,8 +136,8 @@ def bayes_threshold(point: OperatingPoint) -> float:
 
 def actual_costs(llrs: np.ndarray, is_target: np.ndarray, log_odds: np.ndarray) -> np.ndarray:
     """The normalised cost of Bayes decisions at each prior. Costs count as a shift of its log odds."""
-    miss = np.searchsorted(np.sort(llrs[is_target]), -log_odds) / is_target.sum()
-    false_alarm = 1 - np.searchsorted(np.sort(llrs[~is_target]), -log_odds) / (~is_target).sum()
+    miss = np.sort(llrs[is_target]).searchsorted(-log_odds) / is_target.sum()
+    false_alarm = 1 - np.sort(llrs[~is_target]).searchsorted(-log_odds) / (~is_target).sum()
     return _normalised_cost(miss, false_alarm, log_odds)
 
 

@@ -20,7 +20,7 @@ def evaluate(
     curve = ErrorCurve.from_scores(scores, is_target)
     figures = _curve_figures(curve, costs, settings)
     if settings.llr:
-        thresholds = np.array([bayes_threshold(point) for point in costs.operating_points])
+        thresholds = np.array(list(map(bayes_threshold, costs.operating_points)))
         actual = actual_costs(scores, is_target, -thresholds)
         figures |= {"act_dcf": float(actual.mean()), "cllr": cllr(scores, is_target), "min_cllr": curve.min_cllr()}
     return figures | {"targets": int(is_target.sum()), "nontargets": int((~is_target).sum())}
@@ -56,7 +56,7 @@ def _curve_figures(curve: ErrorCurve, costs: CostSettings, settings: EvalSetting
     lowest = np.array([curve.min_dcf(point) for point in costs.operating_points])
     return {
         "eer": 100 * curve.eer(settings.eer_method),
-        "min_dcf": float(np.mean(lowest / [default_cost(point) for point in costs.operating_points])),
+        "min_dcf": float(np.mean(lowest / list(map(default_cost, costs.operating_points)))),
         "min_dcf_x100": float(100 * lowest.mean()),
     }
 

@@ -141,13 +141,9 @@ def match_names(wanted: Sequence[str], available: Sequence[str], exact: dict[str
 def find_names(wanted: Sequence[str], available: Sequence[str], what: str, source: str, remedy: str) -> np.ndarray:
     """As `match_names`, where all must be there."""
     places = match_names(wanted, available)
-    require_names(wanted, places, what, source, remedy)
-    return places
-
-
-def require_names(wanted: Sequence[str], places: np.ndarray, what: str, source: str, remedy: str) -> None:
     if missing := list(itertools.compress(wanted, places < 0)):
         raise DellkError(f"{source} lacks {len(missing)} of the {len(wanted)} {what}: {some(missing)}; {remedy}")
+    return places
 
 
 def join(wanted: Trials, available: Trials) -> np.ndarray:

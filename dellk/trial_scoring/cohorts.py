@@ -28,7 +28,7 @@ _ENTRIES_AT_ONCE = 256
 class Members:
     """Some models or utterances, and the utterances that those models were enrolled from."""
 
-    ids: list[str]
+    ids: list[str]  # each once
     sketches: dict[str, np.ndarray]  # by id, for those whose values can still be read
 
 
@@ -40,7 +40,8 @@ def members_of_table(table: Table, names: Sequence[str] | None = None) -> Member
     found = table.index.keys[places]
     enrolled = _enrolment_utterances(table.record, found)
     # Two corpora may give different speakers one name, so models are known by their utterances where possible.
-    return Members(enrolled.ids or [*names, *found], dict(_sketches(table, places)) | enrolled.sketches)
+    ids = list(dict.fromkeys(enrolled.ids or [*names, *found]))
+    return Members(ids, dict(_sketches(table, places)) | enrolled.sketches)
 
 
 def members_of_file(record: Record, role: str, names: Sequence[str]) -> Members:
@@ -53,10 +54,9 @@ def members_of_file(record: Record, role: str, names: Sequence[str]) -> Members:
 
 def refuse_shared(cohort_name: str, cohort: Members, trial_sides: Iterable[Members]) -> None:
     shared: dict[str, None] = {}
-    cohort_ids = list(dict.fromkeys(cohort.ids))
     for side in trial_sides:
-        places = match_names(cohort_ids, list(dict.fromkeys(side.ids)))
-        shared |= dict.fromkeys(compress(cohort_ids, places >= 0))
+        places = match_names(cohort.ids, side.ids)
+        shared |= dict.fromkeys(compress(cohort.ids, places >= 0))
         for key, member in _copies(side.sketches, cohort.sketches):
             if member not in shared:
                 shared[f"{member} (a copy of {key})"] = None
@@ -70,10 +70,8 @@ def refuse_shared(cohort_name: str, cohort: Members, trial_sides: Iterable[Membe
 
 def _copies(sketches: dict[str, np.ndarray], others: dict[str, np.ndarray]) -> Iterator[tuple[str, str]]:
     if sketches and others:
-        keys, other_keys = list(sketches), list(others)
-        rows = same_rows(np.array(list(sketches.values())), np.array(list(others.values())))
-        for row, other_row in zip(*rows, strict=True):
-            yield keys[row], other_keys[other_row]
+        rows, other_rows = same_rows(np.array(list(sketches.values())), np.array(list(others.values())))
+        yield from zip(np.take(list(sketches), rows), np.take(list(others), other_rows), strict=True)
 
 
 def _enrolment_utterances(record: Record, models: Iterable[str]) -> Members:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
@@ -61,7 +62,7 @@ def score_trials(
     groups: list[Sequence[str]] = [[name] for name in trials.models.names]
     if enrolments is not None:
         groups = _looked_up(trials.models.names, enrolments, "models", "the enrolment list")
-    names = list(dict.fromkeys(name for group in groups for name in group))
+    names = list(dict.fromkeys(chain(*groups)))
     enrolled = dict(zip(names, _utterances(names, vectors, scorer, "enrolment utterances"), strict=True))
     tests = _utterances(trials.tests.names, vectors, scorer, "test utterances")
     scoring = scoring_by(scorer, normaliser)

@@ -83,9 +83,11 @@ class TableScorer:
 
     def listed(self, models: np.ndarray, tests: np.ndarray) -> np.ndarray:
         """The score of each trial, given the places of its two sides; NaN if either failed."""
-        scorer = self.scoring.scorer
-        if isinstance(scorer, AveragingScorer) and self._suits_one_pass(len(models)):
-            return self._within_one_table(scorer, models, tests)
+        scorer, table = self.scoring.scorer, self.tests.table
+        if table is self.models.table and self.scoring.is_plain and isinstance(scorer, AveragingScorer):
+            first, count = table.index[:1].stacked(), len(table.index)
+            if first is not None and count * first.nbytes <= _MODEL_BYTES and are_few(len(models), count, count):
+                return self._within_one_table(scorer, models, tests)
         return score_pairs(self.scoring, self._read_models, self._read_tests, models, tests)
 
     def _read_models(self, places: np.ndarray, max_count: float = math.inf) -> Iterator[Block]:
@@ -95,17 +97,8 @@ class TableScorer:
     def _read_tests(self, places: np.ndarray) -> Iterator[Block]:
         return self.tests.blocks(places, _TEST_BYTES, _MAX_TESTS_AT_ONCE)
 
-    def _suits_one_pass(self, trial_count: int) -> bool:
-        """A list of pairs within one table of vectors, as VoxCeleb's are, which fits in memory."""
-        table = self.tests.table
-        if not (table is self.models.table and self.scoring.is_plain):
-            return False
-        first = table.index[:1].stacked()
-        count = len(table.index)
-        return first is not None and count * first.nbytes <= _MODEL_BYTES and are_few(trial_count, count, count)
-
     def _within_one_table(self, scorer: AveragingScorer, models: np.ndarray, tests: np.ndarray) -> np.ndarray:
-        """Each vector is read and transformed once, for both sides."""
+        """For lists such as VoxCeleb's, if the table fits in memory. Each vector is read and transformed once."""
         offsets = np.full(len(self.tests.table.keys) + 1, np.nan, np.float32)  # the spare place serves absent ids
         factors = np.zeros((len(offsets), 1), np.float32)
         for batch, vectors in self.tests.blocks(distinct(np.append(models, tests)), _TEST_BYTES, _CACHED_TESTS):

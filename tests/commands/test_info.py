@@ -53,7 +53,7 @@ def test_foreign_files(content, kind):
 
 
 def test_a_folder():
-    assert "is a folder" in refused("info", ".")
+    assert "Is a directory" in refused("info", ".")
 
 
 def test_stages_take_one_line():

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, replace
+from itertools import chain
 from typing import Any
 
 import click
@@ -77,7 +78,7 @@ def _enrolments(
     listed: dict[str, list[str]], table: Table, check: Callable[[Value], Value], loop: Loop
 ) -> Iterator[tuple[str, list[Value]]]:
     """This job's models, each with its utterances."""
-    names = list(dict.fromkeys(name for utterances in listed.values() for name in utterances))
+    names = list(dict.fromkeys(chain(*listed.values())))
     places = dict(zip(names, table.find(names), strict=True))
     mine = list(shard(listed, loop.run.job))
     loop.fail_absent((name for model in mine for name in listed[model] if places[name] < 0), table)

@@ -1,7 +1,8 @@
 """The train-nap command."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import compress
 
 import numpy as np
 
@@ -40,9 +41,10 @@ def train_nap(
         vector_bytes = max(data.first().nbytes, 1)
         groups = _speaker_groups(data.labels, max(_BATCH_BYTES // vector_bytes, 2))
         # Those held lie all over the table, as they are also the sample that the search starts from.
-        chosen = set(np.linspace(0, len(groups) - 1, _HELD_BYTES // _BATCH_BYTES).round().tolist())
-        held = list(_batches(data, [group for number, group in enumerate(groups) if number in chosen]))
-        others = [group for number, group in enumerate(groups) if number not in chosen]
+        is_held = np.zeros(len(groups), bool)
+        is_held[np.linspace(0, len(groups) - 1, _HELD_BYTES // _BATCH_BYTES).round().astype(int)] = True
+        held = list(_batches(data, compress(groups, is_held)))
+        others = list(compress(groups, ~is_held))
         data.loop.done = len(data.labels)
 
         def batches() -> Iterator[SpeakerBatch]:
@@ -63,7 +65,7 @@ def _speaker_groups(labels: np.ndarray, size: int) -> list[np.ndarray]:
     return [np.concatenate(group) for group in batched_by_cost(parts, len, size)]
 
 
-def _batches(data: Labelled, groups: list[np.ndarray]) -> Iterator[SpeakerBatch]:
+def _batches(data: Labelled, groups: Iterable[np.ndarray]) -> Iterator[SpeakerBatch]:
     for rows in groups:
         vectors, labels = data.load(rows)
         data.loop.stop_if_failed()

@@ -35,22 +35,22 @@ def info(file: str, as_json: bool, columns: ListSettings) -> None:
 
 def _brief(value: Any) -> Any:
     """A list of stages becomes one line, such as `mfcc > supervector (exp/ubm) > svm`. --json has their settings."""
-    if isinstance(value, dict):
-        return {name: _brief(part) for name, part in value.items()}
-    if not isinstance(value, list):
-        return value
-    if not value or not all(isinstance(part, dict) and {"kind", "settings"} <= part.keys() for part in value):
-        return [_brief(part) for part in value]
-    stages = []
-    for stage in value:
-        paths = ", ".join(file["path"] or "a pipe" for file in stage.get("files", {}).values())
-        stages.append(f"{stage['kind']} ({paths})" if paths else stage["kind"])
-    return " > ".join(stages)
+    match value:
+        case dict():
+            return {name: _brief(part) for name, part in value.items()}
+        case [{"kind": _, "settings": _}, *_]:
+            return " > ".join(map(_stage_name, value))
+        case list():
+            return list(map(_brief, value))
+    return value
+
+
+def _stage_name(stage: dict[str, Any]) -> str:
+    paths = ", ".join(file["path"] or "a pipe" for file in stage.get("files", {}).values())
+    return f"{stage['kind']} ({paths})" if paths else stage["kind"]
 
 
 def _facts(source: str, columns: ListSettings) -> dict[str, Any]:
-    if os.path.isdir(source):
-        raise DellkError(f"{source} is a folder; name a file in it, or check a data directory with dellk validate")
     kind = source_kind(source)
     if kind == TABLE:
         return _table_facts(source)

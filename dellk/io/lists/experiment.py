@@ -24,7 +24,7 @@ from dellk.io.lists.data_dir import (
 from dellk.io.lists.declared import UNDECLARED, ListSettings
 from dellk.io.lists.trial_files import read_key, write_columns
 from dellk.io.store.atomic import open_output, write_text
-from dellk.scoring.trials import Column, match_names, require_names
+from dellk.scoring.trials import Column, find_names
 from dellk.settings.corpus import ProtocolSettings
 
 _PARTS = ("test", "enroll", "train", "background", "cohort")  # in the order in which they keep their ids
@@ -99,8 +99,13 @@ def _with_distinct_ids(parts: Parts) -> Parts:
 
 def _pair_models(names: list[str], tests: list[Utterance], data: str) -> list[Utterance]:
     """In a pair list, the first utterance of a trial enrols a model by itself."""
-    places = match_names(names, [clip.key for clip in tests])
-    require_names(names, places, "first ids of the trials", f"{data}/test", "add them, or list the models in enroll/")
+    places = find_names(
+        names,
+        [clip.key for clip in tests],
+        "first ids of the trials",
+        f"{data}/test",
+        "add them, or list the models in enroll/",
+    )
     return [replace(tests[place], speaker=tests[place].key) for place in places]
 
 
