@@ -33,10 +33,11 @@ def start(fd: int, framing: Framing, decoders: ExitStack) -> Recording:
     except av.FFmpegError, OSError:
         raise DellkError("cannot decode this as audio: its format is unknown, or it is damaged or truncated") from None
     tracks = [track for track in container.streams.audio if track.codec_context]
-    if not tracks:
-        raise DellkError("cannot decode this as audio: it has no sound track of a known kind")
-    if len(tracks) > 1:
-        raise DellkError(f"it has {len(tracks)} sound tracks; take one out, as with ffmpeg -map 0:a:0")
+    if len(tracks) != 1:
+        raise DellkError(
+            f"cannot decode this as audio: it has {len(tracks)} sound tracks of a known kind; "
+            "give a file with one, as ffmpeg -map 0:a:0 writes"
+        )
     frames = decoders.enter_context(closing(_frames(fd, container, tracks[0])))  # type: ignore[type-var]
     first = next(frames, None)  # only a decoded frame is sure of its rate and channels
     if first is None:

@@ -157,7 +157,7 @@ def _flac(fd: int, total: int) -> Framing:
 
 def _check_mp4(fd: int, total: int) -> None:
     position = 0
-    while position + 8 <= total:
+    while position < total:
         size, name, long_size = struct.unpack(">I4sQ", os.pread(fd, 16, position).ljust(16, b"\xff"))
         size = long_size if size == 1 else size
         if size < 8:  # it runs to the end

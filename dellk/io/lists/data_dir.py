@@ -6,6 +6,7 @@ Each problem goes to `report`. If that returns, reading goes on without the line
 import math
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -191,14 +192,13 @@ def _located(wav_scp: str | None, segments: str | None, report: Report) -> dict[
 
 
 def _stretch(start_text: str, end_text: str, channel_text: str = "-1") -> tuple[float, float | None, int | None]:
-    try:
+    with suppress(ValueError):
         start, end = float(start_text), float(end_text)
-        channel = parse_channel(channel_text)
-    except ValueError:
-        raise DellkError(f"expected {_SEGMENT_FORM}, with times in seconds such as 1.25") from None
-    if not (0 <= start < 1e9 and (end == -1 or start < end < 1e9)):
-        raise DellkError(f"the times {start_text} to {end_text} must ascend from 0; -1 means to the end")
-    return start, None if end == -1 else end, channel
+        if 0 <= start < 1e9 and (end == -1 or start < end < 1e9):
+            return start, None if end == -1 else end, parse_channel(channel_text)
+    raise DellkError(
+        f"expected {_SEGMENT_FORM}, with times in seconds such as 1.25, which must ascend from 0; -1 means to the end"
+    )
 
 
 def pair_lines(pairs: Iterable[tuple[str, object]]) -> str:
