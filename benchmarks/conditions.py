@@ -8,14 +8,16 @@ from pathlib import Path
 
 import numpy as np
 from scipy.linalg import solve_toeplitz
-from scipy.signal import butter, lfilter, oaconvolve, resample_poly, sosfilt
+from scipy.signal import butter, istft, lfilter, oaconvolve, resample_poly, sosfilt, stft
 
 import dellk
 
 RATE = 16000
-FITTED = ("clean", "room", "noise", "white noise", "telephone", "GSM", "clipping", "fast", "slow", "Speex", "Codec2")
-HELD_OUT = ("padding", "tone", "vocoder", "LPC-10", "AMR", "Opus", "hum", "babble", "muffled")
+USUAL = ("room", "noise", "white noise", "telephone", "GSM", "clipping", "fast", "slow", "Speex", "Codec2")
+RARE = ("vocoder", "whisper", "robot", "LPC-10", "hall", "very fast", "very slow", "tinny")
+HELD_OUT = ("padding", "tone", "AMR", "Opus", "hum", "babble", "muffled", "ring modulation", "4 bits")
 
+_SPEEDS = {"fast": (320, 441), "slow": (441, 320), "very fast": (1, 2), "very slow": (2, 1)}  # as by a wrong header
 _RAW = ["-f", "f32le", "-ar", str(RATE), "-ac", "1"]
 _FFMPEG = {
     "GSM": ["-ar", "8000", "-c:a", "libgsm", "-f", "gsm"],
@@ -65,10 +67,23 @@ class Conditions:
                 return sosfilt(butter(4, 1200, fs=RATE, output="sos"), clip)
             case "clipping":
                 return np.clip(clip * 8 * 2 ** (group % 4), -1, 1)
-            case "fast":
-                return resample_poly(clip, 320, 441)  # 16 kHz labelled 22.05 kHz
-            case "slow":
-                return resample_poly(clip, 441, 320)
+            case "fast" | "slow" | "very fast" | "very slow":
+                return resample_poly(clip, *_SPEEDS[condition])
+            case "tinny":
+                return sosfilt(butter(4, 1500, "highpass", fs=RATE, output="sos"), clip)
+            case "hall":
+                echo = np.random.default_rng(group).standard_normal(RATE) * np.logspace(0, -2, RATE)
+                return oaconvolve(clip, echo / 40)[: len(clip)]
+            case "ring modulation":
+                return clip * np.sin(2 * np.pi * 60 * times)
+            case "4 bits":
+                return np.round(16 * clip) / 16
+            case "robot":  # every frame's phases are set to zero
+                length = (256, 384, 192)[group % 3]
+                spectra = np.abs(stft(clip, nperseg=length)[2])
+                return istft(spectra * (-1) ** np.arange(len(spectra))[:, None], nperseg=length)[1]
+            case "whisper":
+                return _vocoded(clip, self.random.standard_normal(len(clip)))
             case "padding":
                 padded = np.pad(clip[: 3 * RATE], 5 * RATE // 2)
                 return padded + 3e-4 * self.random.standard_normal(len(padded))
@@ -77,7 +92,8 @@ class Conditions:
                 busy = 0.2 * np.sin(2 * np.pi * 425 * seconds) * (seconds % 1 < 0.5)
                 return np.concatenate([busy, clip[: 4 * RATE]])
             case "vocoder":
-                return _vocoded(clip)
+                period = (160, 107, 80, 135, 200)[group % 5]  # everybody has one pitch
+                return _vocoded(clip, (np.arange(len(clip)) % period == 0) * np.sqrt(period))
         raise ValueError(condition)
 
 
@@ -105,9 +121,8 @@ def _coded(samples: np.ndarray, codec: str) -> np.ndarray:
     return np.frombuffer(content, np.float32)
 
 
-def _vocoded(clip: np.ndarray, order: int = 18, hop: int = 320) -> np.ndarray:
-    """Linear prediction, excited by one pitch for everybody."""
-    pulses = (np.arange(2 * hop) % 128 == 0) * np.sqrt(128.0)
+def _vocoded(clip: np.ndarray, excitation: np.ndarray, order: int = 18, hop: int = 320) -> np.ndarray:
+    """The clip's envelope, by linear prediction, on another source."""
     window, result = np.hanning(2 * hop), np.zeros(len(clip))
     for start in range(0, len(clip) - 2 * hop, hop):
         frame = clip[start : start + 2 * hop] * window
@@ -115,6 +130,6 @@ def _vocoded(clip: np.ndarray, order: int = 18, hop: int = 320) -> np.ndarray:
         lags[0] = lags[0] * 1.00001 + 1e-12
         weights = solve_toeplitz(lags[:-1], lags[1:])
         gain = np.sqrt(max(lags[0] - weights @ lags[1:], 0) / hop)
-        excitation = np.roll(pulses, -start % 128)
-        result[start : start + 2 * hop] += window * lfilter([gain], np.append(1, -weights), excitation)
+        source = excitation[start : start + 2 * hop]
+        result[start : start + 2 * hop] += window * lfilter([gain], np.append(1, -weights), source)
     return result

@@ -21,13 +21,13 @@ import dellk
 from dellk.corpus.grouping import grouped, grouped_by
 from dellk.deploy.calibration import Calibration
 from dellk.deploy.calibration_trials import CalibrationTrials
-from dellk.deploy.measures import SECONDS, stacked, unit
+from dellk.deploy.measures import SECONDS, stacked
 from dellk.deploy.networks import CALIBRATIONS
 from dellk.io.lists.data_dir import Utterance, optional_map, read_part
 from dellk.io.store.container import Container, write_container
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "benchmarks"))
-from conditions import FITTED, RATE, Conditions
+from conditions import RARE, RATE, USUAL, Conditions
 
 SHORT, VARIED = (2, 3, 4.5, 7, 7), (1.5, 2.5, 4, 6, 8, 16)  # seconds
 ACROSS_CONDITIONS = 0.1  # the part that is kept of the trials between clean audio and another condition
@@ -50,10 +50,16 @@ SETS = [
     Set("ocean16k", "clean", 40, 3, VARIED),
     Set("libri8k", "clean", 50, 3, VARIED),
     Set("voice16k", "clean", 200, 1, (6,), seed=1, several_sessions=False),
+    Set("voice16k", "fast", 120, 1, (8,), seed=1, several_sessions=False),
+    Set("libri16k", "fast", 9, 4, SHORT, seed=1, several_sessions=False),
+    *(Set("voice16k", condition, 60, 1, (8,), seed=1, several_sessions=False) for condition in ("tinny", "hall")),
     *(Set("libri16k", condition, 40, 3, SHORT, seed=1) for condition in ("room", "noise")),
-    *(Set("libri16k", condition, 40, 3, SHORT) for condition in FITTED[1:]),
-    *(Set("ocean16k", condition, 20, 2, SHORT) for condition in FITTED[1:]),
-    *(Set("voice16k", condition, 25, 2, (6,)) for condition in FITTED[1:]),
+    *(Set("libri16k", condition, 40, 3, SHORT) for condition in USUAL),
+    *(Set("ocean16k", condition, 20, 2, SHORT) for condition in USUAL),
+    *(Set("voice16k", condition, 25, 2, (6,)) for condition in USUAL),
+    *(Set("libri16k", condition, 40, 2, SHORT) for condition in RARE),
+    *(Set("ocean16k", condition, 20, 1, SHORT) for condition in RARE),
+    *(Set("voice16k", condition, 20, 2, (6,)) for condition in RARE),
 ]
 
 
@@ -139,18 +145,16 @@ def trials_of(verifier: dellk.Verifier, clips: list[Clip]) -> CalibrationTrials:
     is_drawn = np.random.default_rng(0).random(scores.shape, np.float32) < ACROSS_CONDITIONS
     is_trial = is_shared | (is_drawn & (is_clean[:, None] | is_clean[: len(clips)]))
     is_trial &= is_same(lambda clip: clip.set.corpus + clip.group)
-    is_trial &= ~is_same(lambda clip: f"{clip.speaker} {clip.session}")
-    pairs = np.argwhere(is_trial)
+    # Targets cross sessions, so ocean16k has none.
+    is_trial &= ~is_same(lambda clip: f"{clip.speaker} {clip.session if clip.set.corpus != 'ocean16k' else ''}")
 
-    cross_session = np.ones(owners.max() + 1, bool)
-    cross_session[owners[[files[0].set.corpus == "ocean16k" for files in enrolments]]] = False
     measures = [stacked([embedding.speech for embedding in files]) for files in embeddings]
-    return CalibrationTrials(measures, owners, pairs, scores[is_trial], ~is_clean[pairs].all(axis=1), cross_session)
+    return CalibrationTrials(measures, owners, ~is_clean, np.argwhere(is_trial), scores[is_trial])
 
 
 def save(name: str, verifier: dellk.Verifier, calibration: Calibration) -> None:
-    state = calibration.state()
-    arrays = {"probe": unit(verifier.network.probe), "cohort": calibration.cohort.astype(np.float16)}
+    state, probe = calibration.state(), verifier.network.probe
+    arrays = {"probe": probe / np.linalg.norm(probe), "cohort": calibration.cohort.astype(np.float16)}
     write_container(
         f"{CALIBRATIONS}/{name}.calibration", Container("calibration", {"settings": state.settings}, arrays)
     )

@@ -9,7 +9,7 @@ import numpy as np
 from dellk.corpus.grouping import grouped
 from dellk.deploy.audio import Audio, opened
 from dellk.deploy.calibration import Calibration, ScoredTrials
-from dellk.deploy.calibration_trials import CalibrationTrials, embed_speakers, score_speakers
+from dellk.deploy.calibration_trials import CalibrationTrials, trials_of
 from dellk.deploy.clustering import clusters
 from dellk.deploy.networks import built_in_calibration
 from dellk.deploy.speaker_audio import SIDE_SECONDS, SpeakerAudio, session_samples
@@ -74,19 +74,16 @@ def adapt_labelled(
     verifier: Verifier, speakers: Iterable[SpeakerAudio], threads: int, guessed: bool = False
 ) -> Adaptation:
     built_in = built_in_calibration(verifier)
-    embedded = embed_speakers(verifier, speakers, SIDE_SECONDS, threads, degrade=not built_in)
-    _require_speakers(len(embedded), "there is usable speech of {} speakers")
-    trials = score_speakers(verifier, embedded)
-    distinct = _distinct_speakers(trials)
-    _require_speakers(distinct, f"to this model, the {len(embedded)} speakers sound like {{}}")
+    trials = trials_of(verifier, speakers, SIDE_SECONDS, threads, degrade=not built_in)
+    count, distinct = len(set(trials.owners)), _distinct_speakers(trials)
+    _require_speakers(count, "there is usable speech of {} speakers")
+    _require_speakers(distinct, f"to this model, the {count} speakers sound like {{}}")
     # A few dozen people cannot improve on a built-in calibration, but can show that their impostors score higher.
     calibration, scored = (built_in, trials.measured([built_in] * len(trials.owners))) if built_in else trials.fit()
     refit = calibration.made_safe_for if built_in else calibration.refitted
-    calibration = replace(refit(scored), adapted=True)
-    knows_targets = trials.has_cross_session_targets and not guessed
-    rates = held_out_rates(scored, refit, knows_targets)
-    adapted = replace(verifier, calibration=calibration, familiar=True)
-    return Adaptation(adapted, distinct if guessed else len(embedded), rates)
+    adapted = replace(verifier, calibration=replace(refit(scored), adapted=True), familiar=True)
+    rates = held_out_rates(scored, refit, knows_targets=trials.crosses_sessions and not guessed)
+    return Adaptation(adapted, distinct if guessed else count, rates)
 
 
 def _require_speakers(count: int, finding: str) -> None:
@@ -119,7 +116,7 @@ def _distinct_speakers(trials: CalibrationTrials) -> int:
 def held_out_rates(
     trials: ScoredTrials, fit: Callable[[ScoredTrials], Calibration], knows_targets: bool
 ) -> list[ErrorRates]:
-    """Again and again, two thirds of the speakers set the threshold for the trials among the others."""
+    """Again and again, two thirds of the speakers give the calibration for the trials among the others."""
     random, count = np.random.default_rng(0), trials.speakers.max() + 1
     passed, tried = np.zeros((2, len(trials.scores)))
     for _ in range(_SPLITS):
@@ -141,8 +138,10 @@ def held_out_rates(
 
 
 def _rate(errors: np.ndarray, trials: ScoredTrials) -> tuple[float, float] | None:
+    from scipy.special import betaincinv  # slow to import
+
     if (pairs := len(np.unique(np.sort(trials.speakers), axis=0))) < _MIN_PAIRS:
         return None
-    upper = np.quantile([errors @ weights / weights.sum() for weights in trials.resampled_weights()], 0.95)
-    # Resampling cannot show errors that never happened; the rule of three bounds those.
-    return float(errors.mean()), max(float(upper), min(3 / pairs, 1))
+    # The trials of one pair of speakers rise and fall together, so each pair counts once in this exact binomial bound.
+    wrong = errors.mean() * pairs
+    return float(errors.mean()), float(betaincinv(wrong + 1, pairs - wrong + 1e-9, 0.95))

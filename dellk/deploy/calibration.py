@@ -7,40 +7,32 @@ from typing import Any, Self
 import numpy as np
 
 from dellk.deploy.cohort import impostor_mean
-from dellk.deploy.domain import Domain
-from dellk.deploy.measures import DIRECTION, NORM, SECONDS, SELF_SIMILARITY
+from dellk.deploy.decision import DEFAULT_THRESHOLD
+from dellk.deploy.domain import MAX_NOVELTY, Domain, discount
+from dellk.deploy.measures import DIRECTION, NORM, SECONDS
 from dellk.errors import DellkError
 from dellk.scoring.calibration import Fusion, Quality, train_fusion
 from dellk.settings.deploy import FALSE_ACCEPTS
+from dellk.settings.scoring import CalibrationSettings
 from dellk.stage import State
 
-RATES = (0.05, FALSE_ACCEPTS)  # thresholds for other rates lie on the line through these two, in the log of the rate
 _HALF_SECONDS = 10.0
-_MAX_NOVELTY = 1.5
 _MIN_TRIALS = 20  # of each kind
-_RIDGE = 0.3
-_RESAMPLINGS, _CONFIDENCE = 100, 0.9
+_PRIOR, _RIDGE = 0.01, 0.3  # the prior makes the fit best among the highest impostors, where decisions fall
 
 
 @dataclass(frozen=True)
 class Side(Quality):
-    """The quality measures of one side of some trials. NaN stands for one that is unknown."""
+    """The quality measures of one side of some trials."""
 
-    self_similarity: np.ndarray | float = np.nan
-    impostor_mean: np.ndarray | float = np.nan
-    novelty: np.ndarray | float = np.nan
+    # How high strangers score on such audio: the impostor mean by a cohort, or the novelty to a domain. NaN if unknown.
+    level: np.ndarray | float = np.nan
 
     @classmethod
     def of(cls, measures: np.ndarray, calibration: Calibration | None) -> Side:
         """From the measures of its files, (files, columns)."""
-        side = cls(measures[:, SECONDS].sum(), len(measures), measures[:, NORM].mean())
-        if calibration and calibration.domain:
-            side = replace(side, novelty=calibration.domain.novelty(measures))
-        known = measures[measures[:, SELF_SIMILARITY] != 0]
-        if calibration and calibration.cohort is not None and len(known):
-            level = impostor_mean(known[:, DIRECTION].mean(axis=0), calibration.cohort)
-            side = replace(side, self_similarity=known[:, SELF_SIMILARITY].mean(), impostor_mean=level)
-        return side
+        level = calibration.level(measures) if calibration else np.nan
+        return cls(measures[:, SECONDS].sum(), len(measures), measures[:, NORM].mean(), level)
 
     @classmethod
     def stacked(cls, sides: Sequence[Side]) -> Side:
@@ -56,30 +48,20 @@ def saturation(seconds: np.ndarray | float) -> np.ndarray:
 
 
 def trial_measures(enrolled: Side, tested: Side) -> dict[str, np.ndarray]:
-    """Scores grow most when both sides are long, hence the products. They level off, so no logarithms of seconds."""
+    """Scores grow most when both sides are long, hence the products. They level off, so no logarithms of seconds.
+
+    Impostors rise only as far as both sides share a condition, which is the lower level. A side whose level is unknown
+    is taken to have the other's.
+    """
     enrolment, test, files = saturation(enrolled.seconds), saturation(tested.seconds), np.log(enrolled.files)
     return {
-        "enrolment": enrolment,
-        "test": test,
         "durations": enrolment + test,
         "both": enrolment * test,
         "files": files,
         "files_test": files * test,
-        "norms": np.log(enrolled.norm * tested.norm),
-        "lower_self_similarity": _either(np.fmin, enrolled.self_similarity, tested.self_similarity),
-        "lower_impostor_mean": _either(np.fmin, enrolled.impostor_mean, tested.impostor_mean),
-        "higher_impostor_mean": _either(np.fmax, enrolled.impostor_mean, tested.impostor_mean),
+        "lower_level": np.fmin(enrolled.level, tested.level),
+        "higher_level": np.fmax(enrolled.level, tested.level),
     }
-
-
-def is_out_of_domain(enrolled: Side, tested: Side) -> np.ndarray:
-    novelties = enrolled.novelty, tested.novelty
-    return np.asarray((np.fmin(*novelties) + np.fmax(*novelties)) / 2 > _MAX_NOVELTY)
-
-
-def _either(choose: np.ufunc, enrolled: np.ndarray | float, tested: np.ndarray | float) -> np.ndarray:
-    """A side that was not measured is taken to share the other's conditions. With neither, the worst is assumed."""
-    return np.nan_to_num(choose(enrolled, tested), nan=1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +72,7 @@ class ScoredTrials:
     enrolled: Side
     tested: Side
     speakers: np.ndarray  # (trials, 2): the numbers of the enrolled and of the tested speaker
-    is_degraded: np.ndarray  # whether dellk has degraded the audio
+    is_degraded: np.ndarray  # whether the audio is one of dellk's bad copies
 
     @property
     def is_target(self) -> np.ndarray:
@@ -99,73 +81,61 @@ class ScoredTrials:
     def __getitem__(self, rows: np.ndarray) -> ScoredTrials:
         return ScoredTrials(*(values[rows] for values in vars(self).values()))
 
-    def resampled_weights(self) -> list[np.ndarray]:
-        """A speaker's trials rise and fall together, so it is the speakers who are drawn again."""
-        count = self.speakers.max() + 1
-        draws = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), _RESAMPLINGS).astype(np.float32)
-        enrolled, tested = self.speakers.T
-        weights = (drawn[enrolled] * np.where(self.is_target, 1, drawn[tested]) for drawn in draws)
-        return [resampling for resampling in weights if resampling.any()]
-
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
     regression: Fusion  # from the fused score and the `trial_measures` to a log-likelihood ratio
-    thresholds: list[float]  # the ratios that impostors reach, at each of the RATES
-    cohort: np.ndarray | None = None  # of a model with a network; see cohort.py
+    cohort: np.ndarray | None = None  # of a model with a network
     domain: Domain | None = None  # of a model without one
     adapted: bool = False  # so that no export replaces it by accident
 
-    def llr(self, scores: np.ndarray, enrolled: Side, tested: Side) -> np.ndarray:
-        return self.regression([scores], trial_measures(enrolled, tested))
+    def level(self, measures: np.ndarray) -> float:
+        """Of one side, from the measures of its files."""
+        if self.cohort is not None and measures[:, DIRECTION].any():
+            return impostor_mean(measures[:, DIRECTION], self.cohort)
+        return self.domain.novelty(measures) if self.domain else np.nan
 
-    def threshold(self, rate: float = FALSE_ACCEPTS) -> float:
-        """No ratio that favours the impostor passes."""
-        lax, strict = self.thresholds
-        return max(lax + (strict - lax) * float(np.log(rate / RATES[0]) / np.log(RATES[1] / RATES[0])), 0.0)
+    def llr(self, scores: np.ndarray, enrolled: Side, tested: Side) -> np.ndarray:
+        measures = trial_measures(enrolled, tested)
+        ratios = self.regression([scores], measures)
+        return ratios - discount(measures["lower_level"]) if self.domain else ratios
+
+    def is_in_domain(self, enrolled: Side, tested: Side) -> np.ndarray:
+        measures = trial_measures(enrolled, tested)
+        is_novel = measures["lower_level"] + measures["higher_level"] > 2 * MAX_NOVELTY
+        return np.asarray(~is_novel | (self.domain is None))
 
     def accepts(self, trials: ScoredTrials) -> np.ndarray:
-        passes = self.llr(trials.scores, trials.enrolled, trials.tested) >= self.threshold()
-        return passes & ~is_out_of_domain(trials.enrolled, trials.tested)
+        sides = trials.enrolled, trials.tested
+        return (self.llr(trials.scores, *sides) >= DEFAULT_THRESHOLD) & self.is_in_domain(*sides)
 
     def refitted(self, trials: ScoredTrials) -> Calibration:
-        """With the regression and the thresholds of these trials."""
+        """With the regression of these trials. Bad copies lie outside a domain, so only a cohort's learns from them."""
+        trials = trials[~trials.is_degraded] if self.domain else trials
         is_target = trials.is_target
         if min(is_target.sum(), (~is_target).sum()) < _MIN_TRIALS:
             raise DellkError("there are too few trials to calibrate on; add speakers, with several seconds of speech")
         measures = trial_measures(trials.enrolled, trials.tested)
-        del measures["enrolment"], measures["test"]  # they share a weight, so that a pair's order does not matter
-        regression = train_fusion([trials.scores], is_target, measures=measures, ridge=_RIDGE)
+        if self.domain:
+            del measures["lower_level"], measures["higher_level"]
+        regression = train_fusion([trials.scores], is_target, CalibrationSettings(prior=_PRIOR), measures, _RIDGE)
         if not regression.weights[0] > 0:
             raise DellkError("the model scores other speakers as high as the same one; check the speaker labels")
-        fitted = replace(self, regression=regression)
-        return replace(fitted, thresholds=fitted._reached(trials))
+        return replace(self, regression=regression)
 
     def made_safe_for(self, trials: ScoredTrials) -> Calibration:
-        """With lower ratios, if more of these impostors would pass than the threshold aims at."""
-        _, strict = self._reached(trials)
-        excess = max(strict - self.threshold(), 0)
+        """With lower ratios, if more of these impostors would pass than the threshold allows."""
+        ratios = self.llr(trials.scores, trials.enrolled, trials.tested)[~trials.is_target]
+        excess = max(float(np.quantile(ratios, 1 - FALSE_ACCEPTS)) - DEFAULT_THRESHOLD, 0)
         return replace(self, regression=replace(self.regression, offset=self.regression.offset - excess))
 
-    def _reached(self, trials: ScoredTrials) -> list[float]:
-        """The impostors' quantiles. Each is the upper end of its interval, so few speakers give a higher one."""
-        impostors = trials[~trials.is_target]
-        ratios = self.llr(impostors.scores, impostors.enrolled, impostors.tested)
-        order, resampled = np.argsort(-ratios), []
-        for weights in impostors[order].resampled_weights():
-            above = np.cumsum(weights)
-            resampled.append(ratios[order[np.searchsorted(above, np.multiply(RATES, above[-1]))]])
-        return list(np.quantile(resampled, _CONFIDENCE, axis=0).tolist())
-
     def state(self) -> State:
-        settings = {"regression": asdict(self.regression), "thresholds": self.thresholds, "adapted": self.adapted}
         arrays = {} if self.cohort is None else {"cohort": self.cohort}
-        return State(settings, arrays | (self.domain.state().arrays if self.domain else {}))
+        settings = {"regression": asdict(self.regression), "adapted": self.adapted}
+        return State(settings, vars(self.domain) if self.domain else arrays)
 
     @classmethod
     def from_state(cls, state: State) -> Self:
-        stored = state.settings
-        thresholds = State({}, {"thresholds": np.array(stored["thresholds"])}).array("thresholds", 2, dtype=float)
         cohort = state.array("cohort", None, None) if "cohort" in state.arrays else None
         domain = Domain.from_state(state) if "whitening" in state.arrays else None
-        return cls(Fusion(**stored["regression"]), thresholds.tolist(), cohort, domain, bool(stored["adapted"]))
+        return cls(Fusion(**state.settings["regression"]), cohort, domain, bool(state.settings["adapted"]))

@@ -2,9 +2,11 @@
 
 import math
 from dataclasses import dataclass
+from statistics import NormalDist
 
 from dellk.errors import DellkError
 from dellk.scoring.curve import bayes_threshold
+from dellk.settings.deploy import FALSE_ACCEPTS
 from dellk.settings.scoring import CostSettings
 
 ACCEPT, REJECT, UNDECIDED = "accept", "reject", "undecided"
@@ -15,8 +17,9 @@ NOT_ADAPTED = (
     "files or, if they are like the training audio, give --familiar"
 )
 OUT_OF_DOMAIN = (
-    "the score would pass, but the room, noise or microphone is unlike those that the model was calibrated on, and "
-    "then its impostors score high too; record again elsewhere, or run dellk adapt on a few dozen files like this one"
+    "the score would pass, but the audio is clipped, or its room, noise or line is unlike those that the model was "
+    "calibrated on, and then its impostors score high too; record again, or run dellk adapt on a few dozen "
+    "files like this one"
 )
 SEVERAL_VOICES = "the audio has several voices; cut out the part in which one person speaks"
 TIE = "two speakers of the gallery match about equally well; check whether they are one person, or record more"
@@ -37,6 +40,18 @@ class Verdict:
 
     def __bool__(self) -> bool:
         return self.accepted
+
+
+def threshold_for(false_accepts: float) -> float:
+    """The log-likelihood ratio that impostors reach at no more than this rate, however good the system is.
+
+    Calibrated ratios of impostors that are Gaussian have a mean of -v / 2 and a variance of v. A threshold t is then at
+    least sqrt(2 t) standard deviations above that mean, whatever v is.
+    """
+    return NormalDist().inv_cdf(false_accepts) ** 2 / 2
+
+
+DEFAULT_THRESHOLD = threshold_for(FALSE_ACCEPTS)
 
 
 def check_operating_point(threshold: float | None, false_accepts: float | None) -> None:

@@ -75,18 +75,10 @@ def _stored_verifier(container: Container) -> Verifier:
         raise DellkError("its fusion does not fit its subsystems; copy or export it again")
     verifier = Verifier(header["id"], subsystems, fusion, header["calibrated"], None, header.get("familiar") is True)
     stored = header.get("calibration") or {}
-    if "thresholds" in stored:
+    if stored and header["version"] > 3:
         return replace(verifier, calibration=Calibration.from_state(State(stored, container.part("calibration/"))))
     calibration = migration.upgraded_calibration(header, container.part("calibration/"))
     return replace(verifier, calibration=calibration and (built_in_calibration(verifier) or calibration))
-
-
-def load_evidence(path: str, verifier: Verifier) -> Calibration | None:
-    """The calibration that version 2 left in an experiment, or None if it is another system's."""
-    with open_container(path, "evidence") as container:
-        header = container.header
-        is_same = header["model_id"] == verifier.id and Fusion(**header["fusion"]) == verifier.fusion
-        return migration.upgraded_calibration(header, {}) if is_same else None
 
 
 def save_speaker(path: str | os.PathLike[str], speaker: Speaker) -> None:

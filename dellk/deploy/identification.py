@@ -82,27 +82,27 @@ class Search:
     ) -> Identification:
         """`without` names a speaker who is left out."""
         verifier = self._verifier
-        rows, scores = self.scores(test, top)
+        tested = verifier.side([test.speech])
+        rows, scores = self._scores(test, tested, top)
         if without is not None:
             kept = rows != self.names.index(without)
             rows, scores = rows[kept], scores[kept]
         order = np.argsort(-scores, kind="stable")
         best, *others = scores[order[:2]]
         limit = verifier.require_threshold(threshold, false_accepts, len(self.names))
-        sides = self._sides[rows[order[0]]], verifier.side([test.speech])
-        answer, reason = verifier.decide(best >= limit, *sides, test, speech, threshold is not None)
+        enrolled = self._sides[rows[order[0]]]
+        answer, reason = verifier.decide(best >= limit, enrolled, tested, test, speech, threshold is not None)
         tie = _TIE_LLR if verifier.calibration or verifier.calibrated else _TIE_SCORE
         if not reason and others and others[0] >= max(limit, best - tie):
             answer, reason = decision.UNDECIDED, decision.TIE
         ranking = [(self.names[rows[place]], float(scores[place])) for place in order[:top]]
         return Identification(ranking[0][0] if answer == decision.ACCEPT else None, answer, reason, limit, ranking)
 
-    def scores(self, test: Embedding, top: int) -> tuple[np.ndarray, np.ndarray]:
+    def _scores(self, test: Embedding, tested: Side, top: int) -> tuple[np.ndarray, np.ndarray]:
         """The rows of the likeliest speakers, and their exact scores."""
         verifier = self._verifier
         batches = verifier.batches([test])
         _, by_test = verifier.moments(test)
-        tested = verifier.side([test.speech])
 
         def ratios(rows: np.ndarray, raw: list[np.ndarray]) -> np.ndarray:
             sides = self._sides[rows[:, None]], tested

@@ -6,29 +6,21 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from dellk.deploy.audio import FRAMES_PER_SECOND, near_speech
-from dellk.extractors.network import Network
-from dellk.frontend.resample import resampled
 
-# Zeros stand for what was not measured, and a row may end before them. Column 2 is not in use.
+# Zeros stand for what was not measured, and a row may end before them.
 SECONDS = 0  # of speech
 NORM = 1  # of the network's embedding; 1 without a network
+CLIPPING = 2  # the fraction of the speech samples that lie near the peak
 ACOUSTIC_DIM = 56
 ACOUSTICS = slice(3, 3 + ACOUSTIC_DIM)
-SELF_SIMILARITY = ACOUSTICS.stop
-DIRECTION = slice(SELF_SIMILARITY + 1, None)  # the network's embedding, at unit length
+DIRECTION = slice(ACOUSTICS.stop, None)  # the network's embedding, at unit length
 
 _BAND_EDGES = np.array([0, 2, 4, 7, 11, 16, 23, 32, 44, 60, 80, 102, 118, 129, 160, 195, 225, 245]) / 256  # of Nyquist
 _ECHO_BAND_EDGES = [150, 330, 510, 690, 870, 1050, 1230, 1410, 1600, 1800, 2020, 2260, 2520, 2800, 3100, 3400, 3700]
 _MAX_FRAMES = 3000
 _MARGIN_FRAMES = 16  # around speech, where an echo dies away
 _STEP_FRAMES = 4
-_SLOWER, _FASTER, _COPY_SECONDS = 0.8, 1.25, 2.5
 _CHANGE_LAGS = (1, 3)  # frames
-
-
-def bare_measures(seconds: float) -> np.ndarray:
-    """For a file of which nothing else is known."""
-    return np.array([seconds, 1.0])
 
 
 def stacked(rows: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:
@@ -39,22 +31,10 @@ def stacked(rows: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:
     return table
 
 
-def unit(vectors: np.ndarray) -> np.ndarray:
-    """Each at unit length. Zeros stay."""
-    return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(1e-30)
-
-
-def self_similarity(network: Network, speech: np.ndarray, rate: float, direction: np.ndarray) -> float:
-    """The mean cosine between an embedding and its own speech, played slower and faster.
-
-    That changes the voice and keeps the conditions, so it shows what a stranger would score in them.
-    """
-    length = _COPY_SECONDS * rate
-    parts = {_SLOWER: speech[: int(length * _SLOWER)], _FASTER: speech[-int(length * _FASTER) :]}
-    copies = [
-        np.concatenate(list(resampled([part], rate * speed, network.sample_rate))) for speed, part in parts.items()
-    ]
-    return float(np.mean([unit(network.embed(copy)) @ direction for copy in copies]))
+def clipping(speech: np.ndarray) -> float:
+    """Resampling and codecs tilt a clipped wave's flat tops, but leave them near the peak."""
+    sizes = np.abs(speech - speech.mean())
+    return float(np.mean(sizes > 0.7 * np.quantile(sizes, 0.999)))
 
 
 def acoustics(samples: np.ndarray, rate: float, is_speech: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dellk.deploy.calibration import Calibration, Side
-from dellk.deploy.measures import DIRECTION, NORM, SECONDS, stacked, unit
+from dellk.deploy.measures import DIRECTION, NORM, SECONDS, stacked
 from dellk.deploy.subsystem import Subsystem
 from dellk.extractors.network import Network
 from dellk.frontend.features import features_of_all
@@ -54,10 +54,10 @@ class System:
         outputs = dict(zip(stages, features_of_all(stages, blocks, rate), strict=True))
         vectors = [subsystem.represent([outputs[subsystem.audio]])[0] for subsystem in self.subsystems]
         measures = np.zeros(DIRECTION.start)
-        measures[[SECONDS, NORM]] = seconds, 1
+        measures[SECONDS] = seconds
+        measures[NORM] = np.linalg.norm(outputs[self.network]) if self.network else 1
         if self.network:
-            measures[NORM] = np.linalg.norm(outputs[self.network])
-            measures = np.append(measures, unit(outputs[self.network]))
+            measures = np.append(measures, outputs[self.network] / measures[NORM])
         return Embedding(vectors, measures, verifier_id=self.id)
 
     def side(self, measures: Sequence[np.ndarray] | np.ndarray) -> Side:

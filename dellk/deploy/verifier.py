@@ -11,18 +11,9 @@ import numpy as np
 
 from dellk.deploy import decision, voices
 from dellk.deploy.audio import FRAMES_PER_SECOND, Audio, excerpt, name_of, near_speech, opened, speech_samples
-from dellk.deploy.calibration import Side, is_out_of_domain
+from dellk.deploy.calibration import Side
 from dellk.deploy.decision import Verdict
-from dellk.deploy.measures import (
-    ACOUSTICS,
-    DIRECTION,
-    SECONDS,
-    SELF_SIMILARITY,
-    acoustics,
-    bare_measures,
-    self_similarity,
-    stacked,
-)
+from dellk.deploy.measures import ACOUSTICS, CLIPPING, SECONDS, acoustics, clipping, stacked
 from dellk.deploy.subsystem import Subsystem
 from dellk.deploy.system import Embedding, System
 from dellk.errors import DellkError
@@ -34,7 +25,7 @@ from dellk.scoring.calibration import Fusion
 from dellk.settings.deploy import FALSE_ACCEPTS, SpeechSettings
 from dellk.stage import Stage, State
 
-_MIN_SECONDS, _MIN_UNCALIBRATED_SECONDS = 1.0, 3.0
+MIN_SECONDS, _MIN_UNCALIBRATED_SECONDS = 1.0, 3.0
 _MARGIN_FRAMES = 20  # on each side of speech, which count as part of it
 _MIN_SPOKEN = 0.8  # of audio that a network takes as it is; short pauses do no harm, and a second pass costs time
 
@@ -102,10 +93,8 @@ class Verifier(System):
 
         full_band = np.concatenate(list(shared.at_rate(self.sample_rate, False)))
         speech = speech_samples(full_band, self.sample_rate, is_speech)
-        measures = embedding.speech
-        measures[ACOUSTICS] = acoustics(full_band, self.sample_rate, is_speech)
-        if self.network and seconds >= _MIN_SECONDS:
-            measures[SELF_SIMILARITY] = self_similarity(self.network, speech, self.sample_rate, measures[DIRECTION])
+        embedding.speech[CLIPPING] = clipping(speech)
+        embedding.speech[ACOUSTICS] = acoustics(full_band, self.sample_rate, is_speech)
         if not is_file:
             return embedding
         whole = self._embedded(shared, rate, seconds) if is_cut else None
@@ -151,7 +140,7 @@ class Verifier(System):
 
     def _score(self, speaker: Speaker, test: Embedding) -> tuple[float, float, Side, Side]:
         """The score that is decided on, the system's own, and both sides."""
-        sides = self.side([bare_measures(1)] if speaker.speech is None else speaker.speech), self.side([test.speech])
+        sides = self.side(np.ones((1, 2)) if speaker.speech is None else speaker.speech), self.side([test.speech])
         raw = self.raw_scores([model[None] for model in speaker.models], self.batches([test]))
         by_model, model_without_self = self.moments(speaker)
         by_test, test_without_self = self.moments(test)
@@ -185,7 +174,7 @@ class Verifier(System):
             return decision.REJECT, ""
         if not (self.familiar or familiar):
             return decision.UNDECIDED, decision.NOT_ADAPTED
-        if is_out_of_domain(enrolled, tested):
+        if self.calibration and not self.calibration.is_in_domain(enrolled, tested):
             return decision.UNDECIDED, decision.OUT_OF_DOMAIN
         return decision.ACCEPT, ""
 
@@ -195,7 +184,7 @@ class Verifier(System):
             if problem := decision.too_little(seconds, speech.min_speech):
                 raise DellkError(problem)
             return ""
-        return decision.too_little(seconds, _MIN_SECONDS if self.calibration else _MIN_UNCALIBRATED_SECONDS)
+        return decision.too_little(seconds, MIN_SECONDS if self.calibration else _MIN_UNCALIBRATED_SECONDS)
 
     def require_threshold(self, threshold: float | None, false_accepts: float | None, speakers: int = 1) -> float:
         """The score from which a trial passes. A stranger has a chance with each of a gallery's `speakers`."""
@@ -203,7 +192,7 @@ class Verifier(System):
         if threshold is not None:
             return threshold
         if self.calibration:
-            return self.calibration.threshold((false_accepts or FALSE_ACCEPTS) / speakers)
+            return decision.threshold_for((false_accepts or FALSE_ACCEPTS) / speakers)
         if false_accepts or not self.calibrated:
             raise DellkError("the model has no calibration of decisions; run dellk adapt, or give --threshold")
         return decision.BAYES_THRESHOLD + math.log(speakers)

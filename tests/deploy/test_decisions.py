@@ -33,13 +33,10 @@ def test_new_speakers_are_decided_rightly_after_adapting(adapted, take, files_ea
 def test_adapting_needs_no_labels(systems, take, files_each):
     recordings = [take(speaker, number) for speaker in range(100, 124) for number in range(files_each)]
     adaptation, new = api.adapt(systems["cosine"], recordings), range(200, 214)
-    # A speaker may be split in two, which errs on the safe side.
-    assert 20 <= adaptation.speakers <= 24 * min(files_each, 1.5) and not any(
-        rates.false_rejects for rates in adaptation.rates
-    )
+    assert 20 <= adaptation.speakers <= 30 and not any(rates.false_rejects for rates in adaptation.rates)
     enrolments = [[take(speaker, number, 24) for number in range(2)] for speaker in new]
     found = decisions(adaptation.verifier, enrolments, [take(speaker, 4, 24) for speaker in new]) == "accept"
-    assert found.diagonal().sum() >= 11 and found.sum() - found.diagonal().sum() <= 4  # two similar pairs
+    assert found.diagonal().sum() >= 11 and found.sum() - found.diagonal().sum() <= 3
 
 
 def test_the_fewest_people_that_the_manual_allows_are_enough(systems, take):
@@ -114,7 +111,7 @@ def test_adapt_takes_speakers_files_and_data_directories(systems, take):
     }
     assert found["place"] == found["data"] and found["place"]["speakers"] == 18
     assert found["place"]["rates"][0]["false_rejects"] and not found["flat"]["rates"][0]["false_rejects"]
-    assert all(rates["false_accepts"][0] <= min(rates["false_accepts"][1], 0.03) for rates in found["flat"]["rates"])
+    assert all(rates["false_accepts"][0] <= min(rates["false_accepts"][1], 0.01) for rates in found["flat"]["rates"])
     assert api.load_verifier("flat.model").familiar
     assert "at least 15" in refused("adapt", "model", "place/100", "new")
     soundfile.write("flat/silent.wav", np.zeros(8000), 8000)

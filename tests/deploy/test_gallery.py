@@ -84,7 +84,7 @@ def test_writers_lose_nothing_and_an_open_gallery_sees_them(files, adapted):
 
 @pytest.mark.parametrize("scorer", ["cosine", "svm", "plda", "gmm-ubm"])
 def test_a_large_gallery_finds_what_verify_would(systems, take, scorer, monkeypatch):
-    for name, size in {"identification._PEERS": 4, "identification._SHORTLIST": 6, "sketches._WIDTH": 1000}.items():
+    for name, size in {"identification._SHORTLIST": 8, "sketches._WIDTH": 1000}.items():
         monkeypatch.setattr(f"dellk.deploy.{name}", size)
     verifier = systems[scorer]
     embedded = {str(s): [verifier.embed(take(s, number)) for number in range(1 + s % 2)] for s in range(100, 124)}
@@ -94,24 +94,26 @@ def test_a_large_gallery_finds_what_verify_would(systems, take, scorer, monkeypa
         for test in (verifier.embed(take(speaker, 3)) for speaker in range(100, 106)):
             scores = {name: verifier.verify(speaker, test, threshold=0).score for name, speaker in speakers.items()}
             best = max(scores, key=scores.get)
-            assert gallery.identify(test, top=1).ranking == [(best, pytest.approx(scores[best], rel=1e-3, abs=1e-3))]
+            assert gallery.identify(test, threshold=0, top=1).ranking == [
+                (best, pytest.approx(scores[best], rel=1e-3, abs=1e-3))
+            ]
 
 
-def test_a_gallery_corrects_a_shifted_threshold_and_allows_for_its_size(adapted, take):
-    shifted = replace(adapted, fusion=api.Fusion([1.0], offset=4.0))
-    embedded = {str(s): [adapted.embed(take(s, number, 24)) for number in range(2)] for s in range(200, 220)}
-    strangers = [adapted.embed(take(speaker, 0)) for speaker in range(100, 124)]
-    assert sum(shifted.verify(shifted.enroll(embedded["200"]), test).accepted for test in strangers) > 12
-    with api.Gallery("g", shifted) as gallery:
-        gallery.enroll_all(embedded, trust=True)
-        assert sum(gallery.identify(test).decision == "accept" for test in strangers) <= 1
-        assert np.mean([gallery.identify(take(s, 4, 24)).name == str(s) for s in range(200, 214)]) >= 0.5
-    with api.Gallery("few", adapted) as gallery:
-        thresholds = []
-        for name in list(embedded)[:8]:
-            gallery.enroll(name, embedded[name])
-            thresholds.append(gallery.identify(embedded["200"][0], false_accepts=0.001).threshold)
-        assert (np.diff(thresholds) > 0).all()
+def test_a_gallery_decides_as_verify_does_and_allows_for_its_size(adapted, take, random):
+    def noisy(samples, rate):
+        return (samples + 0.5 * samples.std() * random.standard_normal(len(samples))).astype("f4"), rate
+
+    embedded = {str(s): [adapted.embed(noisy(*take(s, 0)) if s % 2 else take(s, 0))] for s in range(200, 216)}
+    tests = [adapted.embed(alter(*take(s, 1))) for s in (200, 201, 216) for alter in (noisy, lambda *audio: audio)]
+    for model in (adapted, replace(adapted, familiar=False)):
+        with api.Gallery(f"{model.familiar}", model) as gallery:
+            gallery.enroll_all(embedded, trust=True)
+            found = [gallery.identify(test) for test in tests]
+        for test, answer in zip(tests, found, strict=True):
+            speaker = model.enroll(embedded[answer.ranking[0][0]], trust=True)
+            verdict = model.verify(speaker, test, false_accepts=0.005 / 16)
+            assert (answer.decision, answer.threshold) == (verdict.decision, verdict.threshold)
+        assert [answer.name for answer in found] == [None, "200" if model.familiar else None, *[None] * 4]
 
 
 def test_one_voice_is_refused_under_a_second_name_and_a_tie_is_undecided(files):

@@ -34,11 +34,12 @@ def test_shared_music_is_not_speech(adapted, take):
 def test_strangers_do_not_pass_on_a_shared_prompt(adapted, take):
     prompt = take(213, 0)
     calls = [adapted.embed(joined(prompt, take(speaker, 0))) for speaker in range(200, 208)]
-    calls = [call for call in calls if call.several_voices]
-    assert len(calls) >= 7
+    speakers = [adapted.enroll([call], trust=True) for call in calls]
+    passed = [[bool(adapted.verify(speaker, call)) for call in calls] for speaker in speakers]
+    assert not np.any(passed & ~np.eye(len(calls), dtype=bool))
     with pytest.raises(api.DellkError, match="several voices"):
         adapted.enroll(calls[:1])
-    verdict = adapted.verify(adapted.enroll(calls[:1], trust=True), calls[1])
+    verdict = adapted.verify(speakers[0], calls[1])
     assert verdict.decision == "undecided" and "several voices" in verdict.reason
 
 
@@ -63,14 +64,14 @@ def test_files_of_two_voices_are_refused_by_name(files):
 
 
 @pytest.mark.parametrize("rate", [8000, 44100])
-def test_heavy_clipping_on_either_side_is_undecided(adapted, take, rate):
+def test_heavy_clipping_on_either_side_is_out_of_the_domain(adapted, take, rate):
     from scipy.signal import resample_poly
 
     def clipped(samples, _):
         return np.clip(resample_poly(samples, rate, 8000) * 2 / samples.std(), -1, 1).astype("f4") / 4, rate
 
-    for sides in ((clipped(*take(200, 0)), take(200, 1)), (take(200, 0), clipped(*take(201, 0)))):
-        verdict = adapted.compare(*sides)
+    for sides in ((clipped(*take(200, 0)), take(200, 1)), (take(200, 0), clipped(*take(200, 1)))):
+        verdict = adapted.compare(*sides, threshold=-99)
         assert verdict.decision == "undecided" and "clipped" in verdict.reason
 
 

@@ -1,16 +1,21 @@
 """An imported network as a model, and CAM++'s built-in calibration on real speech."""
 
-import json
 import os
 import shutil
+from dataclasses import replace
+from itertools import batched
 
 import numpy as np
 import pytest
 import soundfile
-from scipy.signal import oaconvolve
+from scipy.signal import oaconvolve, resample_poly
 
 import dellk as api
 from dellk.deploy import networks
+from dellk.deploy.calibration_trials import trials_of, with_calibration
+from dellk.deploy.measures import DIRECTION
+from dellk.deploy.speaker_audio import SpeakerAudio
+from dellk.io.store.container import open_container, write_container
 from support import dellk, refused, shared, toy_network, write
 
 RATE = 16000
@@ -41,18 +46,52 @@ def test_a_gallery_outlives_an_import_with_allow_upsample(toy):
 
 
 def test_a_network_is_recognised_by_its_probe(toy, tmp_path, monkeypatch, random):
-    known = json.loads((networks.CALIBRATIONS / "campplus.json").read_text())
-    monkeypatch.setattr(networks, "CALIBRATIONS", tmp_path)
+    with open_container(str(networks.CALIBRATIONS / "campplus.calibration")) as known:
+        monkeypatch.setattr(networks, "CALIBRATIONS", tmp_path)
     probe = api.load_stage("strict").probe.astype(float)
     for noise, is_known in ((0.01, True), (0.2, False)):
         near = probe / np.linalg.norm(probe) + noise * random.standard_normal(len(probe)) / len(probe) ** 0.5
-        write("toy.json", json.dumps(known | {"probe": (near / np.linalg.norm(near)).tolist()}))
-        for name, band in (("strict", "wideband"), ("lenient", "any_band")):
-            verifier = api.load_verifier(name)
+        write_container("toy.calibration", replace(known, arrays=known.arrays | {"probe": near / np.linalg.norm(near)}))
+        for verifier in map(api.load_verifier, ("strict", "lenient")):
             assert verifier.familiar == is_known
-            assert (verifier.calibration and verifier.calibration.state().settings) == (
-                known[band] if is_known else None
-            )
+            settings = verifier.calibration and verifier.calibration.state().settings
+            assert settings == (known.header["settings"] if is_known else None)
+
+
+def test_only_speech_is_decided_on_and_the_system_score_is_the_whole_files(toy, take):
+    verifier, network = api.load_verifier("lenient"), api.load_stage("lenient")
+    first, second = (take(200, number, 4) for number in (0, 1))
+    padded = [(np.pad(samples, 2 * rate), rate) for samples, rate in (first, second)]
+    api.save_speaker("ann", verifier.enroll(padded[:1], api.SpeechSettings(min_speech=1)))
+    verdict = verifier.verify(api.load_speaker("ann"), padded[1], threshold=0)
+
+    def cosine(*audio):
+        one, other = (network(*side) for side in audio)
+        return one @ other / np.linalg.norm(one) / np.linalg.norm(other)
+
+    assert verdict.system_score == pytest.approx(cosine(*padded), abs=1e-5)
+    less_padded = [(samples[rate:], rate) for samples, rate in padded]
+    again = verifier.compare(*less_padded, threshold=0, speech=api.SpeechSettings(min_speech=1))
+    assert verdict.score < verdict.system_score - 0.02 and again.score == pytest.approx(verdict.score, abs=0.01)
+
+
+def test_adapting_gives_any_network_a_cohort_of_bad_audio_too(toy, take):
+    speakers = [speaker for speaker in range(100, 120) for _ in range(2)]
+    files = [take(speaker, number % 2, 6) for number, speaker in enumerate(speakers)]
+    verifier = api.load_verifier("lenient")
+    trials = trials_of(
+        verifier,
+        [
+            SpeakerAudio([resample_poly(samples, 2, 1) for samples, _ in pair])
+            for pair in batched(files, 2, strict=True)
+        ],
+        6,
+        1,
+    )
+    api.save_verifier("model", with_calibration(verifier, [trials]))
+    calibration = api.load_verifier("model").calibration
+    assert set(trials.conditions) == set(range(6)) and calibration.domain is None
+    assert len(calibration.cohort) > 5 and calibration.regression.quality["lower_level"][0] < 0
 
 
 @pytest.fixture(scope="module")
@@ -88,13 +127,23 @@ def said():
         ("first_0.flac", "second_1.flac", "reject", ""),
         ("hold_a.flac", "hold_b.flac", "reject", ""),
         ("faint_a.wav", "faint_b.wav", "reject", ""),
-        ("clipped_a.flac", "clipped_b.flac", "undecided", "clipped"),
         ("first_0.flac", "prompt_b.flac", "undecided", "several voices"),
     ],
 )
 def test_campplus_decides_at_once(verifier, first, second, decision, reason):
     verdict = verifier.compare(shared("faults") / first, shared("faults") / second)
     assert verdict.decision == decision and reason in verdict.reason
+
+
+@pytest.mark.parametrize("fault", ["padded", "tone", "wrong_rate", "codec2", "noise", "clipped"])
+def test_campplus_rejects_strangers_who_share_a_fault(campplus, fault):
+    verifier = api.load_verifier(campplus)
+    verifier.network.check_band = False
+    first, second = (verifier.embed(shared("faults") / f"{fault}_{side}.flac") for side in "ab")
+    speaker = verifier.enroll([first], trust=True)
+    without_level = replace(speaker, speech=speaker.speech[:, : DIRECTION.start])  # as 0.3.0 stored it
+    verdict, stored = (verifier.verify(enrolled, second) for enrolled in (speaker, without_level))
+    assert stored.score <= verdict.score < verdict.threshold
 
 
 def test_campplus_refuses_an_enrolment_of_two_voices(verifier):

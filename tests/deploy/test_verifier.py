@@ -52,7 +52,23 @@ def test_too_little_speech_is_not_decided_and_none_is_refused(stored, random):
 
 def test_the_minimum_of_speech_is_that_of_a_whole_enrolment(stored):
     assert "too little speech" in refused("enroll", "model", "voice.wav", "new")
-    dellk("enroll", "model", *["voice.wav"] * 4, "new")
+    assert "too little speech" in refused("enroll", "model", *["voice.wav"] * 4, "new")
+    samples, rate = api.read_audio("voice.wav")
+    for number in range(4):
+        soundfile.write(f"{number}.wav", samples[7 * number :], rate)
+    dellk("enroll", "model", *(f"{number}.wav" for number in range(4)), "new")
+
+
+def test_a_file_that_is_enrolled_three_times_counts_once(adapted, take):
+    once, thrice = (adapted.enroll([take(200, 0)] * count) for count in (1, 3))
+    assert len(thrice.speech) == 1 and adapted.verify(thrice, take(200, 1)) == adapted.verify(once, take(200, 1))
+
+
+def test_another_models_embedding_of_the_same_size_is_refused(systems, take):
+    ours, theirs = (systems[name].embed(take(200, 0)) for name in ("cosine", "svm"))
+    assert ours.vectors[0].shape == theirs.vectors[0].shape
+    with pytest.raises(api.DellkError, match="another model"):
+        systems["cosine"].compare(ours, theirs, threshold=0)
 
 
 def test_a_version_1_experiment_exports_and_its_speakers_stay_with_their_model(stored):
@@ -116,11 +132,10 @@ def test_an_export_without_the_cohorts_audio_says_what_it_wrote(stored):
     assert not api.load_verifier("again").calibration
 
 
-def test_a_calibration_is_stored_whole(adapted, take):
-    twice = replace(adapted, calibration=adapted.calibration.after(adapted.calibration))
-    api.save_verifier("model", twice)
+def test_a_calibration_is_stored_whole(adapted):
+    api.save_verifier("model", adapted)
     stored = api.load_verifier("model").calibration.state()
-    assert stored.fingerprint == twice.calibration.state().fingerprint and stored.settings["origin"] and stored.arrays
+    assert stored.fingerprint == adapted.calibration.state().fingerprint and stored.arrays["faults"].size
 
 
 def test_a_fusions_quality_measures_reach_verify_and_identify(systems, take):

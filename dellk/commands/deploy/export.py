@@ -7,7 +7,7 @@ import click
 
 from dellk.commands.command import arguments, command
 from dellk.deploy.calibration_trials import read_trials, with_calibration
-from dellk.deploy.files import load_evidence, load_verifier, save_verifier
+from dellk.deploy.files import load_verifier, save_verifier
 from dellk.deploy.subsystem import Subsystem
 from dellk.deploy.verifier import Verifier
 from dellk.errors import DellkError, log, naming
@@ -27,7 +27,6 @@ from dellk.scoring.calibration import Fusion
 from dellk.settings.base import Run
 from dellk.stage import AudioStage, Stage
 
-_EVIDENCE_NAME = "evidence"  # in an experiment of version 2
 _COHORT_SPEAKERS = 60
 
 
@@ -116,11 +115,7 @@ def _assembled(source: str, calibration: str | None, trusted: bool, run: Run) ->
     with naming(source):
         subsystems = [Subsystem.of(_stages(chain)) for chain in manifest.chains]
     verifier = Verifier.of(subsystems, manifest.fusion, manifest.calibrated)
-    if not os.path.isdir(source):
-        return verifier
-    if has_file(source, _EVIDENCE_NAME):
-        verifier = replace(verifier, calibration=load_evidence(os.path.join(source, _EVIDENCE_NAME), verifier))
-    if verifier.calibration or verifier.calibrated:
+    if verifier.calibrated or not os.path.isdir(source):
         return verifier
     try:
         return _calibrated_on_cohort(verifier, os.path.join(source, "lists"), run)
