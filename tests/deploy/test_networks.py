@@ -110,8 +110,8 @@ def verifier(campplus):
 
 @pytest.fixture(scope="module")
 def said():
-    """Three joined utterances of one of ocean16k's training speakers."""
-    data = shared("ocean16k") / "data/train"
+    """Three joined utterances of one of ocean16k's evaluation speakers, as the cohort has heard the others."""
+    data = shared("ocean16k") / "data/test"
     paths = dict(map(str.split, (data / "wav.scp").read_text().splitlines()))
     speakers = {}
     for key, speaker in map(str.split, (data / "utt2spk").read_text().splitlines()):
