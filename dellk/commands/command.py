@@ -38,6 +38,8 @@ class Command(click.Command):
     One that is named `output` brings --resume and --overwrite.
     """
 
+    callback: Callable[..., None]
+
     def __init__(
         self,
         name: str,
@@ -52,7 +54,6 @@ class Command(click.Command):
         **keywords: Any,
     ) -> None:
         super().__init__(name, epilog=f"\b\nExample:\n  {example}", **keywords)
-        assert self.callback
         self.blas = blas
         self.writes, self.files, self.has_record = writes, files, has_record
         self.hints = inspect.get_annotations(self.callback)
@@ -120,7 +121,6 @@ class Command(click.Command):
         arguments = {name: given[name] for name in self.hints if name in given} | self._built_settings(given)
         if "run" in self.hints:
             arguments["run"] = Run(threads, job, given.get("skip_failed", False), can_skip="skip_failed" in given)
-        assert self.callback
         action: Callable[[], None] = functools.partial(self.callback, **arguments)
         if "output" in self.hints:
             from dellk.commands.overwrite import guarded  # it loads NumPy, which `run` does without

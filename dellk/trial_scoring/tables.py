@@ -57,7 +57,7 @@ class Side:
     def blocks(self, places: np.ndarray, max_bytes: float, max_count: float) -> Iterator[Block]:
         """The places that could be read, and their entries, in order."""
         if isinstance(self.check, VectorCheck):
-            yield from blocks(self.table, places.astype(np.int32), self.check, self.loop, max_bytes, max_count)
+            yield from blocks(self.table, places, self.check, self.loop, max_bytes, max_count)
             return
         values = self.loop.values(self.table, self.check, self.table.index[places])
         for batch in batched_by_cost(values, lambda item: max(item[1].nbytes, max_bytes / max_count), max_bytes):
@@ -78,7 +78,7 @@ class TableScorer:
     def every_pair(self, models: np.ndarray) -> Iterator[Block]:
         """Some of these models, and their (models, all tests) scores. A test that failed has NaN."""
         count = len(self.tests.table.keys)
-        model_blocks = self._read_models(models, max(_SCORE_BYTES // (4 * count), 1))
+        model_blocks = self._read_models(models, _SCORE_BYTES / (4 * count))
         return score_matrix(self.scoring, model_blocks, self._read_tests, count)
 
     def listed(self, models: np.ndarray, tests: np.ndarray) -> np.ndarray:

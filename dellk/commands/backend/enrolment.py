@@ -5,11 +5,11 @@ from dataclasses import asdict, replace
 from itertools import chain
 from typing import Any
 
-import click
 import numpy as np
 
 from dellk.backend.svm_scorer import Svm
 from dellk.commands.command import arguments, command
+from dellk.commands.options import option
 from dellk.errors import naming
 from dellk.io.kaldi.table_reader import Table, open_table
 from dellk.io.lists.enrolments import read_enrolments
@@ -80,7 +80,7 @@ def _enrolments(
     """This job's models, each with its utterances."""
     names = list(dict.fromkeys(chain(*listed.values())))
     places = dict(zip(names, table.find(names), strict=True))
-    mine = list(shard(listed, loop.run.job))
+    mine = shard(listed, loop.run.job)
     loop.fail_absent((name for model in mine for name in listed[model] if places[name] < 0), table)
     loop.stop_if_failed()
     for model in mine:
@@ -100,7 +100,7 @@ def _enrolments(
     example="dellk train-svm --nap nap background.scp enroll.scp data/enroll/utt2spk models.ark",
 )
 @arguments("BACKGROUND_VECTORS", "ENROLL_VECTORS", "UTT2MODEL", "MODELS>")
-@click.option("--nap", metavar="NAP", help="Remove these directions; the models then need no NAP to score.")
+@option("--nap", "NAP", "Remove these directions; the models then need no NAP to score.")
 def train_svm(
     background_vectors: str,
     enroll_vectors: str,

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import asdict, replace
 
-import click
 import numpy as np
 
 from dellk.backend.svm_scorer import Svm
 from dellk.commands.backend.enrolment import open_scorer
 from dellk.commands.command import arguments, command
+from dellk.commands.options import option
 from dellk.errors import DellkError, naming
 from dellk.indexing import slices
 from dellk.io.kaldi.table_reader import Table, open_table
@@ -44,14 +44,10 @@ _FOREIGN_SVM = StageRef(Svm.kind, {}, {"background": FileRef("")})  # models wit
     example="dellk score --trials data/trials models.ark test.scp scores.txt",
 )
 @arguments("MODELS", "TEST_VECTORS", "SCORES>")
-@click.option("--trials", metavar="TRIALS", help="Score these trials. [default: every pair]")
-@click.option(
-    "--scorer",
-    metavar="SCORER",
-    help="The word `cosine` or a PLDA, if MODELS holds vectors. [default: the models' own]",
-)
-@click.option("--cohort", metavar="MODELS", help="T-norm by these models. With --impostors too, S-norm.")
-@click.option("--impostors", metavar="VECTORS", help="Z-norm by these utterances.")
+@option("--trials", "TRIALS", "Score these trials. [default: every pair]")
+@option("--scorer", "SCORER", "The word `cosine` or a PLDA, if MODELS holds vectors. [default: the models' own]")
+@option("--cohort", "MODELS", "T-norm by these models. With --impostors too, S-norm.")
+@option("--impostors", "VECTORS", "Z-norm by these utterances.")
 def score(
     models: str,
     test_vectors: str,

@@ -7,7 +7,7 @@ import click
 import numpy as np
 
 from dellk.commands.command import arguments, command
-from dellk.commands.options import channel_option
+from dellk.commands.options import channel_option, option
 from dellk.corpus.protocol import Parts, Trial, split_speakers, training_parts
 from dellk.errors import DellkError, log, naming, some
 from dellk.io.copies import find_conversions, find_copies
@@ -33,10 +33,8 @@ from dellk.settings.corpus import ProtocolSettings
 @click.option(
     "--layout", type=click.Choice(["folders", "librispeech", "voxceleb"]), default="folders", show_default=True
 )
-@click.option(
-    "--pattern", metavar="REGEX", help="Find the speaker in each file's path with a group, such as '^([^_]+)_'."
-)
-@click.option("--trials", metavar="FILE", help="Use these trials between utterances, such as VoxCeleb's.")
+@option("--pattern", "REGEX", "Find the speaker in each file's path with a group, such as '^([^_]+)_'.")
+@option("--trials", "FILE", "Use these trials between utterances, such as VoxCeleb's.")
 @channel_option
 def prepare_data(
     audio_dir: str,
@@ -168,8 +166,8 @@ def _listed(key: Trials, is_target: np.ndarray, models: list[str], tests: list[U
     example="dellk prepare-sre06 --audio sre06 --audio sre04 --trn male.trn --trn female.trn key sre04.list data",
 )
 @arguments("KEY", "TRAINING_LIST", "DATA")
-@click.option("--audio", multiple=True, required=True, metavar="DIR", help="A folder to search for SPHERE files.")
-@click.option("--trn", multiple=True, required=True, metavar="FILE", help="NIST's enrolment list.")
+@option("--audio", "DIR", "A folder to search for SPHERE files.", multiple=True, required=True)
+@option("--trn", "FILE", "NIST's enrolment list.", multiple=True, required=True)
 def prepare_sre06(
     key: str,
     training_list: str,

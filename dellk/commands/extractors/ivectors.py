@@ -80,8 +80,7 @@ def accumulate_ivector(extractor: str, stats: str, output: str, keys: str | None
     stored = open_stage(extractor, IvectorExtractor)
     with open_table(stats, "statistics", one_pass=not (run.job or keys)) as table, Loop(run) as loop:
         lineage = table.lineage_with(extractor, stored.lineage)
-        check = StatisticsCheck(stored.stage.check_statistics)
-        found = _listed(table, keys, check, loop)
+        found = _listed(table, keys, StatisticsCheck(stored.stage.check_statistics), loop)
         sums = training.accumulate(stored.stage, chain.from_iterable(block for _, block in found), run.threads)
     # Half the bytes to write and add. The products that were summed are float32 anyway.
     sums.weighted, sums.cross = sums.weighted.astype(np.float32), sums.cross.astype(np.float32)
@@ -148,7 +147,8 @@ def _survey(
     def again() -> Iterator[np.ndarray]:
         yield from held
         reader = Loop(replace(run, skip_failed=False))  # these were usable a moment ago
-        yield from (block for _, block in blocks(table, places, check, reader, _BLOCK_BYTES))
+        for _, block in blocks(table, places, check, reader, _BLOCK_BYTES):
+            yield block
         reader.stop_if_failed()
 
     return again, loop.done, digest.hexdigest()

@@ -6,10 +6,10 @@ from collections.abc import Callable
 from dataclasses import asdict, replace
 from typing import Any
 
-import click
 import numpy as np
 
 from dellk.commands.command import arguments, command
+from dellk.commands.options import option
 from dellk.errors import BadEntry, DellkError
 from dellk.extractors.supervectors import FeatureMap, RankTable, Supervectors, map_estimate, rank_sample
 from dellk.io.kaldi.table_reader import Table, open_table
@@ -35,7 +35,7 @@ _RANK_BATCH_BYTES = 7 << 20  # a batch shares one pass over the table of ranks
     example="dellk make-supervectors --kernel eslr ubm counts.scp vectors.scp",
 )
 @arguments("UBM", "STATS", "VECTORS>")
-@click.option("--background", metavar="STATS", help="The counts that --kernel rank ranks against.")
+@option("--background", "STATS", "The counts that --kernel rank ranks against.")
 def make_supervectors(
     ubm: str, stats: str, output: str, background: str | None, kernel: KernelSettings, run: Run
 ) -> None:

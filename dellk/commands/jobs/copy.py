@@ -11,6 +11,7 @@ import click
 import numpy as np
 
 from dellk.commands.command import arguments, command
+from dellk.commands.options import option
 from dellk.errors import DellkError, some
 from dellk.io.kaldi.gmm import kaldi_gmm_bytes
 from dellk.io.kaldi.table_reader import Table, open_table
@@ -49,7 +50,7 @@ def _kinds_written(given: Mapping[str, Any]) -> set[str]:
     type=click.Choice(["dellk", "kaldi", "kaldi-text"]),
     help="For a UBM, NAP, PLDA or transform. [default: kaldi if TARGET ends in .dubm, .mdl, .mat or .vec]",
 )
-@click.option("--keys", metavar="FILE", help="Copy only the entries named in this file's first column.")
+@option("--keys", "FILE", "Copy only the entries named in this file's first column.")
 def copy(source: str, output: str, form: str | None, keys: str | None, run: Run, columns: ListSettings) -> None:
     kind = "ubm" if form and is_stream(source) else source_kind(source)
     selects = keys or run.job

@@ -10,6 +10,7 @@ import numpy as np
 
 from dellk.commands.command import arguments, command
 from dellk.commands.jobs.copy import append_scores, copy_entries, listed_places
+from dellk.commands.options import option
 from dellk.errors import DellkError, some
 from dellk.io.kaldi.entries import Index
 from dellk.io.kaldi.specifiers import parse_read, parse_write
@@ -32,7 +33,7 @@ def _files_written(output: str) -> list[str | None]:
 
 @command("merge", has_record=True, files=_files_written, skips=True, example="dellk merge feats.*.ark feats.scp")
 @arguments("SHARDS...", "MERGED>")
-@click.option("--keys", metavar="FILE", help="Keep only the entries named in this file's first column.")
+@option("--keys", "FILE", "Keep only the entries named in this file's first column.")
 @click.option("--folds", is_flag=True, help="Join the scores of held-out folds, whose back ends differ.")
 def merge(shards: tuple[str, ...], output: str, keys: str | None, folds: bool, run: Run, columns: ListSettings) -> None:
     """Missing shards and duplicate keys are refused. If MERGED ends in .scp, it points into the shards."""

@@ -3,6 +3,7 @@
 import click
 
 from dellk.commands.command import command
+from dellk.commands.options import option
 from dellk.launch.run import launch
 from dellk.settings.launch import LaunchSettings
 
@@ -13,11 +14,11 @@ from dellk.settings.launch import LaunchSettings
     example="dellk run --slurm --mem 2G JOB=1:8 log/mfcc.JOB.log dellk extract-mfcc --job JOB/8 data feats.JOB.ark",
 )
 @click.argument("words", nargs=-1, required=True, metavar="[JOB=1:N] LOG COMMAND...")
-@click.option(
+@option(
     "--sbatch",
+    "OPTION",
+    "Slurm: any option of sbatch, for a config file. On the command line, give it as it is: --qos high.",
     multiple=True,
-    metavar="OPTION",
-    help="Slurm: any option of sbatch, for a config file. On the command line, give it as it is: --qos high.",
 )
 def run_array(words: tuple[str, ...], sbatch: tuple[str, ...], settings: LaunchSettings) -> None:
     """JOB is replaced by the task's number in LOG and COMMAND. Unlike in run.pl, each word stays text, unless the whole

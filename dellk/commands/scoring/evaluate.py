@@ -6,7 +6,7 @@ import click
 import numpy as np
 
 from dellk.commands.command import arguments, command
-from dellk.commands.options import condition_options, data_option, json_option, output_option
+from dellk.commands.options import condition_options, data_option, json_option, option, output_option
 from dellk.errors import DellkError
 from dellk.io.lists.declared import ListSettings
 from dellk.io.lists.text import read_map
@@ -24,7 +24,7 @@ from dellk.settings.scoring import CostSettings, EvalSettings
 @arguments("SCORES...", "TRIALS")
 @json_option
 @output_option
-@click.option("--det", metavar="FILE", help="Draw the DET curves, as .png, .svg or .pdf.")
+@option("--det", "FILE", "Draw the DET curves, as .png, .svg or .pdf.")
 @click.option("--errors", is_flag=True, help="Add the tables that show why the best system fails; --data implies it.")
 @data_option
 @condition_options
@@ -68,7 +68,7 @@ def evaluate(
 @arguments("SCORES", "UTT2CLASS")
 @json_option
 @output_option
-@click.option("--decisions", metavar="FILE", help="Also write each test's chosen class.")
+@option("--decisions", "FILE", "Also write each test's chosen class.")
 def evaluate_classes(
     scores: str, utt2class: str, output: str, decisions: str | None, as_json: bool, columns: ListSettings
 ) -> None:

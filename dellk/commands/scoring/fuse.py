@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict
 
-import click
 import numpy as np
 
 from dellk.commands.command import arguments, command
+from dellk.commands.options import option
 from dellk.errors import DellkError, log, naming
 from dellk.io.lists.declared import ListSettings
 from dellk.io.lists.trial_files import read_key, read_recorded_scores, write_scores
@@ -54,8 +54,8 @@ def train_calibration(
 
 @command("fuse", has_record=True, example="dellk fuse eslr.txt gsv.txt fused.txt")
 @arguments("SCORES...", "OUT>")
-@click.option("--weights", metavar="W1,W2", help="Take a weighted sum in place of the mean.")
-@click.option("--calibration", metavar="FILE", help="Apply the output of train-calibration.")
+@option("--weights", "W1,W2", "Take a weighted sum in place of the mean.")
+@option("--calibration", "FILE", "Apply the output of train-calibration.")
 def fuse(
     scores: tuple[str, ...], output: str, weights: str | None, calibration: str | None, columns: ListSettings
 ) -> None:

@@ -3,7 +3,7 @@
 import click
 
 from dellk.commands.command import arguments, command
-from dellk.commands.options import condition_options, data_option
+from dellk.commands.options import condition_options, data_option, option
 from dellk.io.lists.declared import ListSettings
 from dellk.settings.scoring import CostSettings, EvalSettings
 
@@ -14,7 +14,7 @@ from dellk.settings.scoring import CostSettings, EvalSettings
     example="dellk report --bootstrap 1000 --exp exp exp/scores/*.txt data/trials report.html",
 )
 @arguments("SCORES...", "TRIALS", "HTML>")
-@click.option("--exp", metavar="DIR", help="Add the lists, choices, settings and run times of this experiment.")
+@option("--exp", "DIR", "Add the lists, choices, settings and run times of this experiment.")
 @data_option
 @click.option("--title", default="dellk experiment", help="The page's heading.")
 @condition_options
