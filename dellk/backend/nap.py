@@ -24,7 +24,7 @@ class Nap(Transform):
     """Centres vectors and projects them. The SVM does without it: it folds the directions into its models."""
 
     kind = "nap"
-    directions: np.ndarray  # (rank, dim) orthonormal rows, the strongest first
+    directions: np.ndarray  # (rank, dim) orthogonal rows, the strongest first; one shorter than 1 only shrinks
     mean: np.ndarray  # (dim,)
 
     def state(self) -> State:

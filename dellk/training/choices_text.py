@@ -48,7 +48,8 @@ def choices_text(
 
 
 def _channel_helps(candidates: list[Candidate], costs: list[float]) -> bool:
-    kept, removed = [np.inf], []
+    kept = [np.inf]
+    removed: list[float] = []
     for candidate, cost in zip(candidates, costs, strict=True):
         if isinstance(front_end := candidate.design.stages[0], FrontEnd):
             (kept if front_end.finish.cmvn == "none" else removed).append(cost)

@@ -75,7 +75,7 @@ def cross_validate(design: Design, plan: Plan, sides: TrialSides, folds: np.ndar
         return subsystem
 
     subsystems = list(ordered_map(score_fold, range(job.settings.folds), job.run.threads))
-    return Candidate(design, subsystems, scores, next(iter(entries.values())).load().size)
+    return Candidate(design, subsystems, scores, next(iter(entries.values())).load().shape[-1])
 
 
 def makes_speakers(perturbation: PerturbSettings) -> bool:

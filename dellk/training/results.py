@@ -1,5 +1,6 @@
 """Score the real trials with the finished verifiers."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 
 from dellk.deploy.files import load_verifier
@@ -31,6 +32,6 @@ def score_trials(scores: dict[str, str], tables: Tables, job: Job) -> None:
         write_scores(output, sides.models, sides.tests, fused, record)
 
 
-def _identity(stages: list[Stage | None]) -> str:
+def _identity(stages: Sequence[Stage | None]) -> str:
     """An extractor is known by its kind and its front end's settings."""
     return repr([(stage.kind, stage.state().settings) for stage in stages if stage])

@@ -33,7 +33,10 @@ class TrialSides:
             """The usable utterances of each name, and each trial's count of them, their seconds and their norms."""
             usable = [[name for name in names if seconds.get(name) and name in norms] for names in utterances.values()]
             sides = [usable[place] for place in match_names(column.names, list(utterances))]
-            sums = [[len(names), sum(map(seconds.get, names)), sum(map(norms.get, names))] for names in sides]
+            sums = [
+                [len(names), sum(seconds[name] for name in names), sum(norms[name] for name in names)]
+                for names in sides
+            ]
             return sides, np.array(sums)[column.codes]
 
         def quality(sums: np.ndarray) -> Quality:
@@ -71,7 +74,7 @@ def entries_of(table: str) -> dict[str, Entry]:
 
 
 def stacked(entries: Sequence[Entry]) -> np.ndarray:
-    matrix = np.empty((len(entries), entries[0].load().size), np.float32)
+    matrix = np.empty((len(entries), entries[0].load().shape[-1]), np.float32)
     for row, entry in enumerate(entries):
         matrix[row] = stored_values(entry.load())
     return matrix
