@@ -63,10 +63,10 @@ def adapt(
 
 def adapt_unlabelled(verifier: Verifier, files: list[np.ndarray], threads: int) -> Adaptation:
     """From samples at the verifier's rate."""
-    _require_speakers(len(files), "there are only {} files")
+    _require_speakers(len(files), f"the number of files is {len(files)}")
     guesses = _guessed_speakers(verifier, files, threads)
     speakers = list(grouped(zip(guesses, files, strict=True)).values())
-    _require_speakers(len(speakers), f"the {len(files)} files sound like {{}} speakers")
+    _require_speakers(len(speakers), f"the {len(files)} files sound like {len(speakers)} speaker(s)")
     return adapt_labelled(verifier, map(SpeakerAudio, speakers[:MAX_SPEAKERS]), threads, guessed=True)
 
 
@@ -76,8 +76,7 @@ def adapt_labelled(
     built_in = built_in_calibration(verifier)
     trials = trials_of(verifier, speakers, SIDE_SECONDS, threads, degrade=not built_in)
     count, distinct = len(set(trials.owners)), _distinct_speakers(trials)
-    _require_speakers(count, "there is usable speech of {} speakers")
-    _require_speakers(distinct, f"to this model, the {count} speakers sound like {{}}")
+    _require_speakers(distinct, f"to this model, the {count} speakers with usable speech sound like {distinct}")
     # A few dozen people cannot improve on a built-in calibration, but can show that their impostors score higher.
     calibration, scored = (built_in, trials.measured([built_in] * len(trials.owners))) if built_in else trials.fit()
     refit = calibration.made_safe_for if built_in else calibration.refitted
@@ -88,9 +87,8 @@ def adapt_labelled(
 
 def _require_speakers(count: int, finding: str) -> None:
     if count < MIN_SPEAKERS:
-        found = finding.format(count).replace(" 1 speakers", " 1 speaker")
         raise DellkError(
-            f"{found}, and a safe threshold takes at least {MIN_SPEAKERS} people; add other people's audio, and best "
+            f"{finding}, and a safe threshold takes at least {MIN_SPEAKERS} people; add other people's audio, and best "
             "have 30 or more"
         )
 

@@ -18,7 +18,6 @@ from dellk.deploy.verifier import MIN_SECONDS, Verifier
 from dellk.errors import DellkError
 from dellk.io.lists.data_dir import Utterance
 from dellk.parallel import ordered_map
-from dellk.runner.loop import Loop
 from dellk.scoring.calibration import Fusion
 from dellk.settings.base import Run
 
@@ -79,9 +78,9 @@ def read_trials(
     verifier: Verifier, clips: Sequence[Utterance], max_speakers: int, channel: int | None, run: Run
 ) -> CalibrationTrials:
     """From labelled clips of speakers whom the verifier was not trained on. Clips that fail are passed over."""
-    with Loop(replace(run, skip_failed=True)) as loop:
-        read = read_clips(chosen_clips(clips, max_speakers, _TRAINING_SIDE_SECONDS), verifier, channel, loop)
-        return trials_of(verifier, by_speaker(read), _TRAINING_SIDE_SECONDS, run.threads)
+    chosen = chosen_clips(clips, max_speakers, _TRAINING_SIDE_SECONDS)
+    read = read_clips(chosen, verifier, channel, replace(run, skip_failed=True))
+    return trials_of(verifier, by_speaker(read), _TRAINING_SIDE_SECONDS, run.threads)
 
 
 def with_calibration(verifier: Verifier, sets: Sequence[CalibrationTrials]) -> Verifier:

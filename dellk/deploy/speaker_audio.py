@@ -18,6 +18,7 @@ from dellk.io.lists.data_dir import Utterance, has_file, read_part, read_utteran
 from dellk.runner.loop import Loop
 from dellk.runner.recordings import map_listed
 from dellk.settings.augmentation import PerturbSettings
+from dellk.settings.base import Run
 
 SIDE_SECONDS = 40  # at most so much of each side of a speaker's target trials is used to adapt
 
@@ -50,13 +51,15 @@ def session_samples(verifier: Verifier, blocks: Iterable[np.ndarray], rate: floa
 
 
 def read_clips(
-    clips: Sequence[Utterance], verifier: Verifier, channel: int | None, loop: Loop, check: bool = False
+    clips: Sequence[Utterance], verifier: Verifier, channel: int | None, run: Run, check: bool = False
 ) -> Iterator[tuple[Utterance, np.ndarray]]:
     def read(_: str, blocks: Iterable[np.ndarray], rate: float) -> list[np.ndarray]:
         return [session_samples(verifier, blocks, rate, check)]
 
     by_key = {clip.key: clip for clip in clips}
-    return ((by_key[key], arrays[0]) for key, arrays in map_listed(read, list(clips), channel, PerturbSettings(), loop))
+    with Loop(run, "files") as loop:
+        for key, [samples] in map_listed(read, list(clips), channel, PerturbSettings(), loop):
+            yield by_key[key], samples
 
 
 def chosen_clips(clips: Sequence[Utterance], max_speakers: int, side_seconds: float) -> list[Utterance]:

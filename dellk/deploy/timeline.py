@@ -98,7 +98,8 @@ class Timeline:
     def _stranger(self, embedding: Embedding, threshold: float | None) -> int:
         """A stranger is enrolled for the rest of the recording, and so keeps one number."""
         for number, known in self._strangers.items():
-            if self.verifier.verify(known, embedding, threshold):
+            verdict = self.verifier.verify(known, embedding, threshold)
+            if verdict.score >= verdict.threshold:  # a number accepts nobody, so a doubt need not stop it
                 return number
         number = next(self._numbers)
         with suppress(DellkError):  # there may be too little speech

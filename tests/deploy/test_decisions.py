@@ -33,7 +33,9 @@ def test_new_speakers_are_decided_rightly_after_adapting(adapted, take, files_ea
 def test_adapting_needs_no_labels(systems, take, files_each):
     recordings = [take(speaker, number) for speaker in range(100, 124) for number in range(files_each)]
     adaptation, new = api.adapt(systems["cosine"], recordings), range(200, 214)
-    assert 20 <= adaptation.speakers <= 30 and not any(rates.false_rejects for rates in adaptation.rates)
+    # A speaker may be split in two, which errs on the safe side.
+    assert 20 <= adaptation.speakers <= 24 if files_each == 1 else 24 <= adaptation.speakers <= 36
+    assert not any(rates.false_rejects for rates in adaptation.rates)
     enrolments = [[take(speaker, number, 24) for number in range(2)] for speaker in new]
     found = decisions(adaptation.verifier, enrolments, [take(speaker, 4, 24) for speaker in new]) == "accept"
     assert found.diagonal().sum() >= 11 and found.sum() - found.diagonal().sum() <= 3

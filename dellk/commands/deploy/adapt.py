@@ -2,10 +2,7 @@
 
 import json
 import random
-from collections.abc import Iterator
 from dataclasses import asdict
-
-import numpy as np
 
 from dellk.commands.command import arguments, command
 from dellk.commands.options import channel_option, json_option
@@ -14,9 +11,7 @@ from dellk.deploy.adaptation import ErrorRates
 from dellk.deploy.files import load_verifier, save_verifier
 from dellk.deploy.speaker_audio import SIDE_SECONDS, by_speaker, chosen_clips, find_clips, read_clips
 from dellk.errors import log, naming
-from dellk.io.lists.data_dir import Utterance
 from dellk.io.store.atomic import write_text
-from dellk.runner.loop import Loop
 from dellk.settings.base import Run
 
 
@@ -33,16 +28,12 @@ def adapt(model: str, audio: str, output: str, channel: int | None, as_json: boo
         clips = chosen_clips(clips, adaptation.MAX_SPEAKERS, SIDE_SECONDS)
     else:
         clips = random.Random(0).sample(clips, min(len(clips), adaptation.MAX_UNLABELLED_FILES))
-
-    def read() -> Iterator[tuple[Utterance, np.ndarray]]:
-        with Loop(run, "files") as loop:
-            yield from read_clips(clips, verifier, channel, loop, check=True)
-
+    read = read_clips(clips, verifier, channel, run, check=True)
     with naming(audio):
         if labelled:
-            found = adaptation.adapt_labelled(verifier, by_speaker(read()), run.threads)
+            found = adaptation.adapt_labelled(verifier, by_speaker(read), run.threads)
         else:
-            found = adaptation.adapt_unlabelled(verifier, [samples for _, samples in read()], run.threads)
+            found = adaptation.adapt_unlabelled(verifier, [samples for _, samples in read], run.threads)
     save_verifier(output, found.verifier)
     log.info("adapted on %d speakers%s", found.speakers, "" if labelled else ", as far as they could be told apart")
     if not any(rates.false_rejects for rates in found.rates):
