@@ -165,10 +165,10 @@ def test_five_people_are_identified_with_no_other_audio(campplus, said):
 
 
 def test_seven_seconds_of_an_enrolled_voice_in_a_minute_are_found(verifier, said):
-    other = np.concatenate([said(1, number) for number in range(5)])[: 52 * RATE]
-    call = np.concatenate([other[: 30 * RATE], said(0, 1)[: 7 * RATE], other[30 * RATE :]]), RATE
+    other = np.concatenate([said(3, number) for number in range(5)])[: 52 * RATE]
+    call = np.concatenate([other[: 30 * RATE], said(2, 1)[: 7 * RATE], other[30 * RATE :]]), RATE
     with api.Gallery("g", verifier) as gallery:
-        gallery.enroll("Ann", [(said(0, 0), RATE)])
+        gallery.enroll("Ann", [(said(2, 0), RATE)])
         assert "several voices" in gallery.identify(call).reason
         [turn] = [turn for turn in gallery.timeline(call) if turn.name]
     assert turn.name == "Ann" and (turn.start, turn.end) == pytest.approx((30, 37), abs=1.5)
