@@ -51,7 +51,7 @@ def trial_measures(enrolled: Side, tested: Side) -> dict[str, np.ndarray]:
     """Scores grow most when both sides are long, hence the products. They level off, so no logarithms of seconds.
 
     Impostors rise only as far as both sides share a condition, which is the lower level. A side whose level is unknown
-    is taken to have the other's.
+    is taken to have the other's. Both are unknown only between files that an earlier release has enrolled together.
     """
     enrolment, test, files = saturation(enrolled.seconds), saturation(tested.seconds), np.log(enrolled.files)
     return {
@@ -59,8 +59,8 @@ def trial_measures(enrolled: Side, tested: Side) -> dict[str, np.ndarray]:
         "both": enrolment * test,
         "files": files,
         "files_test": files * test,
-        "lower_level": np.fmin(enrolled.level, tested.level),
-        "higher_level": np.fmax(enrolled.level, tested.level),
+        "lower_level": np.nan_to_num(np.fmin(enrolled.level, tested.level)),
+        "higher_level": np.nan_to_num(np.fmax(enrolled.level, tested.level)),
     }
 
 

@@ -146,6 +146,12 @@ def test_campplus_rejects_strangers_who_share_a_fault(campplus, fault):
     assert stored.score <= verdict.score < verdict.threshold
 
 
+def test_files_that_were_enrolled_without_their_level_take_one_more(verifier, said):
+    *stored, new = (verifier.embed((said(2, number), RATE)) for number in range(3))
+    stored = [replace(embedding, speech=embedding.speech[: DIRECTION.start]) for embedding in stored]
+    assert verifier.verify(verifier.enroll([*stored, new]), (said(2, 3), RATE))
+
+
 def test_campplus_refuses_an_enrolment_of_two_voices(verifier):
     faults = shared("faults")
     with pytest.raises(api.DellkError, match=r"prompt_a.flac: the audio has several voices"):
