@@ -17,8 +17,9 @@ from dellk.settings.frontend import VadSettings
 
 _FEW_WINDOWS, _MAX_WINDOWS, _MAX_STEP = 6, 40, 3
 _MIN_FRACTION = 0.07  # of the windows, for a second voice; a laugh or a cough is less
-_SUSPECT_LIKENESS, _NETWORK_LIKENESS, _OTHER_LIKENESS = 0.7, 0.6, 0.5  # at most, of two voices
-_OTHER_VOICE_LLR, _OTHER_FILE_LLR = 0.0, -1.0
+_SUSPECT_COSINE = 0.6  # of the usual one between nearest neighbours
+_NETWORK_LIKENESS, _OTHER_LIKENESS = 0.6, 0.5  # at most, of two voices
+_OTHER_VOICE_LLR, _OTHER_FILE_LLR = 1.5, -1.0
 
 
 def window_vectors(system: System, samples: np.ndarray, rate: float, spans: np.ndarray, threads: int = 1) -> np.ndarray:
@@ -74,8 +75,10 @@ def has_several(system: System, speech: np.ndarray) -> bool:
     spans = np.linspace((0, length), (seconds - length, seconds), count)
     if system.network:  # most files have one voice, which a few of their windows show
         step = np.clip(count // _FEW_WINDOWS, 1, _MAX_STEP)
-        few = spans[::step]
-        if len(voices_among(window_vectors(system, speech, rate, few), few, 1, _SUSPECT_LIKENESS)) == 1:
+        few = window_vectors(system, speech, rate, spans[::step])
+        cosines = few @ few.T
+        nearest = np.sort(cosines)[:, -2]
+        if len(clusters(cosines, _SUSPECT_COSINE * np.median(nearest))) == 1:
             return False
     windows = window_vectors(system, speech, rate, spans)
     groups = voices_among(windows, spans, min_windows, _NETWORK_LIKENESS if system.network else _OTHER_LIKENESS)
