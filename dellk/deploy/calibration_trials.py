@@ -89,7 +89,8 @@ def with_calibration(verifier: Verifier, sets: Sequence[CalibrationTrials]) -> V
     for part in sets:
         columns.append((part.owners + len(measures), part.conditions, part.pairs + len(measures), part.scores))
         measures += part.measures
-    calibration, _ = CalibrationTrials(measures, *map(np.concatenate, zip(*columns, strict=True))).fit()
+    owners, conditions, pairs, scores = map(np.concatenate, zip(*columns, strict=True))
+    calibration, _ = CalibrationTrials(measures, owners, conditions, pairs, scores).fit()
     return replace(verifier, calibration=calibration)
 
 

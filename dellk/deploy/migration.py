@@ -48,7 +48,7 @@ def _highest_impostors(stored: dict[str, Any]) -> np.ndarray:
     enrolled, tested = saturation(np.array([[2, 2, 45, 45], [2, 45, 2, 45]]).clip(max=stored["most"][2])) - 0.6
     terms = np.array([np.ones(4), enrolled, tested, enrolled * tested])
     centre, scale = stored["impostor_mean"][:4] @ terms, np.exp(stored["impostor_log_scale"][:4] @ terms)
-    scales_above = stored["tail"][0] + stored["tail"][1] * np.log([[0.8], [8]])
+    scales_above = stored["tail"][0] + stored["tail"][1] * np.log(0.04 / np.array([[0.05], [0.005]]))
     return np.max(centre + scale * scales_above, axis=1)
 
 
