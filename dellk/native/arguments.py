@@ -7,8 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dellk.native.target import address
-
 Argument = np.ndarray | int | float | tuple[Any, ...]  # the tuple is a NamedTuple of arguments
 
 
@@ -29,10 +27,14 @@ class Group(NamedTuple):
 
 Signature = tuple[Plain | Group, ...]
 _INT, _FLOAT = Plain("q", 0), Plain("d", 0)
+_OBJECT_HEADER = object.__basicsize__
 
 
 def pack(arguments: tuple[Any, ...]) -> tuple[Signature, bytes]:
-    """One word for a scalar; an address and then the shape for an array; a NamedTuple's fields in their order."""
+    """One word for a scalar or an array, and a NamedTuple's fields in their order.
+
+    An array's word points to its fields in NumPy's C interface, so the block is valid only while the array lives.
+    """
     signature: list[Plain | Group] = []
     words: list[int] = []
     _add(arguments, signature, words)
@@ -43,8 +45,7 @@ def _add(arguments: tuple[Any, ...], signature: list[Plain | Group], words: list
     for argument in arguments:
         if isinstance(argument, np.ndarray):
             signature.append(_array_kind(argument.dtype, argument.ndim, argument.flags.c_contiguous))
-            words.append(address(argument))
-            words += argument.shape
+            words.append(id(argument) + _OBJECT_HEADER)
         elif isinstance(argument, float):
             signature.append(_FLOAT)
             words += struct.unpack("q", struct.pack("d", argument))

@@ -84,11 +84,18 @@ def _read(context: Any, builder: Any, kind: Any, next_word: Callable[[], Any]) -
     if not isinstance(kind, numba.types.Array):
         return builder.bitcast(next_word(), context.get_value_type(kind))
     array = context.make_array(kind)(context, builder)
-    data = builder.inttoptr(next_word(), array.data.type)
-    shape = [next_word() for _ in range(kind.ndim)]
+    # NumPy's array starts with the address of its data, its number of axes and the address of its shape.
+    address, _, shape_address = _words_at(builder, next_word(), 3)
+    data = builder.inttoptr(address, array.data.type)
+    shape = _words_at(builder, shape_address, kind.ndim)
     item_size = context.get_constant(numba.int64, context.get_abi_sizeof(context.get_data_type(kind.dtype)))
     strides = [item_size]
     for length in shape[:0:-1]:
         strides.insert(0, builder.mul(strides[0], length))
     context.populate_array(array, data=data, shape=shape, strides=strides, itemsize=item_size, meminfo=None)
     return array._getvalue()
+
+
+def _words_at(builder: Any, address: Any, count: int) -> list[Any]:
+    words = builder.inttoptr(address, address.type.as_pointer())
+    return [builder.load(builder.gep(words, [address.type(place)])) for place in range(count)]
