@@ -26,7 +26,7 @@ def _chosen_cpu() -> str:
     if name and not mark.is_file():
         import subprocess
 
-        trial = subprocess.run([sys.executable, "-c", _TRIAL, name], capture_output=True)
+        trial = subprocess.run([sys.executable, "-P", "-c", _TRIAL, name], capture_output=True)
         if trial.returncode or b"not a recognized processor" in trial.stderr:
             raise DellkError(
                 f"DELLK_CPU is {name!r}, which is not LLVM's name for a processor of this kind; unset it, or give a "
