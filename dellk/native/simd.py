@@ -135,7 +135,8 @@ def loader(lanes: int, *kinds: Any) -> Any:
     return load_vector
 
 
-load, load_pair, load_tile = (loader(lanes, Vector, Tags) for lanes in (LANES, 2 * LANES, TILE_LANES))
+load = loader(LANES, Vector, Tags)
+load_tile = loader(TILE_LANES, Vector, Tags)
 
 
 @intrinsic

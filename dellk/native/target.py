@@ -1,6 +1,5 @@
 """The vector widths that suit this processor, and arrays laid out for them. Importing it loads no LLVM."""
 
-import ctypes
 import math
 import os
 import sys
@@ -50,18 +49,10 @@ LANES = 16 if _WIDE else 8  # floats in one register
 TILE_LANES = 64 if _WIDE else 16
 TILE_ROWS = 6
 WORD_TILE_LANES = 2 * TILE_LANES  # of int16
-_NO_BYTES = ctypes.c_char * 0
 
 
 def round_up(count: int, multiple: int) -> int:
     return -(-count // multiple) * multiple
-
-
-def address(array: np.ndarray) -> int:
-    """Of a contiguous array's data. The buffer protocol is five times as fast as `ctypes.data`, but needs to write."""
-    if not array.flags.writeable:
-        return array.ctypes.data
-    return ctypes.addressof(_NO_BYTES.from_buffer(array))
 
 
 def aligned_zeros(*shape: int, dtype: type = np.float32) -> np.ndarray:
@@ -75,4 +66,4 @@ def aligned_empty(*shape: int) -> np.ndarray:
 
 
 def _aligned(buffer: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    return np.ndarray(shape, buffer.dtype, buffer, -address(buffer) % 64)
+    return np.ndarray(shape, buffer.dtype, buffer, -buffer.ctypes.data % 64)
