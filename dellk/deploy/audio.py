@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from dellk.errors import DellkError, naming
+from dellk.errors import naming
 from dellk.extractors.network.inputs import chunks
 from dellk.frontend.features import mono, speech_frames
 from dellk.frontend.resample import resampled
@@ -30,9 +30,7 @@ def name_of(audio: Audio) -> str:
 @contextmanager
 def opened(audio: Audio, max_rate: float, channel: int | None = None) -> Iterator[tuple[Iterator[np.ndarray], float]]:
     """Blocks of samples, and their rate. Errors inside the `with` block name the file."""
-    if isinstance(audio, np.ndarray):
-        raise DellkError("samples need their rate; pass the pair (samples, rate), as read_audio returns it")
-    if isinstance(audio, tuple | list):
+    if isinstance(audio, tuple):
         samples, own_rate = audio
         rate = min(own_rate, max_rate)
         blocks = (mono(samples[block]) for block in slices(len(samples), BLOCK_SAMPLES))

@@ -12,12 +12,14 @@ from typing import Self
 
 import numpy as np
 
+from dellk.corpus.grouping import grouped
 from dellk.deploy import decision, gallery_file
 from dellk.deploy.audio import Audio, opened
 from dellk.deploy.gallery_file import packed, unpacked
 from dellk.deploy.identification import Identification, Search, SpeakerSummary
 from dellk.deploy.measures import SECONDS
 from dellk.deploy.migration import upgraded_measures
+from dellk.deploy.sketches import sketches_of
 from dellk.deploy.system import Embedding
 from dellk.deploy.timeline import Timeline, Turn
 from dellk.deploy.verifier import Verifier, digest
@@ -168,17 +170,18 @@ class Gallery:
                 store.execute("INSERT INTO recordings VALUES (?, ?, ?)", [name, key, row])
         with naming(name):
             speaker = self.verifier.enroll(list(files.values()), speech, trust=trust or len(files) == known)
-        summary = SpeakerSummary.of(self.verifier, speaker)
-        entry = packed(name, [summary.measures, summary.moments, *summary.sketches])
-        seconds = summary.measures[:, SECONDS].sum()
+        assert speaker.speech is not None
+        _, moments = self.verifier.moments(speaker)
+        sketches = sketches_of(self.verifier.subsystems, speaker.models)
+        entry = packed(name, [speaker.speech, moments[:, 0], *sketches])
+        seconds = speaker.speech[:, SECONDS].sum()
         store.execute("REPLACE INTO speakers VALUES (?, ?, ?, ?)", [name, len(files), seconds, entry])
         store.execute("REPLACE INTO models VALUES (?, ?)", [name, packed(name, speaker.models)])
 
     def _require_new_voices(self, store: sqlite3.Connection, embedded: list[tuple[str, list[Embedding]]]) -> None:
         """Each new speaker's longest file is identified among the others."""
-        search, names_of = self._new_search(store), dict[bytes, set[str]]()
-        for name, key in store.execute("SELECT name, digest FROM recordings"):
-            names_of.setdefault(key, set()).add(name)
+        search = self._new_search(store)
+        names_of = grouped(store.execute("SELECT digest, name FROM recordings"))
         for name, embeddings in reversed(embedded):
             others = {other for embedding in embeddings for other in names_of[digest(embedding)]} - {name}
             if not others and len(search.names) > 1 and self.verifier.calibration:

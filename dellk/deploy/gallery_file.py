@@ -7,6 +7,7 @@ import sqlite3
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
 
@@ -32,13 +33,12 @@ def connect(path: str, create: bool) -> sqlite3.Connection:
         raise DellkError("a gallery cannot be a pipe; give a file's name")
     if not (create or os.path.isfile(path)):
         raise DellkError("there is no such gallery; make it with dellk enroll --name")
+    file = Path(path).absolute()
     with _explained(path):
-        if not os.path.exists(path):
-            os.makedirs(os.path.dirname(os.path.abspath(path)), exist_ok=True)
-            os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
-        store = sqlite3.connect(
-            os.path.abspath(path), timeout=_WAIT_SECONDS, isolation_level=None, check_same_thread=False
-        )
+        if not file.exists():
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.touch(0o600)
+        store = sqlite3.connect(file, timeout=_WAIT_SECONDS, isolation_level=None, check_same_thread=False)
         store.executescript("PRAGMA page_size = 32768; PRAGMA secure_delete = ON")
     return store
 
@@ -91,10 +91,11 @@ def packed(name: str, arrays: Sequence[np.ndarray]) -> bytes:
 
 def unpacked(name: str, row: bytes) -> list[np.ndarray]:
     start = row.index(b"\n") + 1
-    header = json.loads(row[:start])
-    shapes = header if isinstance(header, list) else header["shapes"]  # version 2 had no checksum
-    if isinstance(header, dict) and header["crc32"] != _checksum(name, shapes, memoryview(row)[start:]):
-        raise ValueError(name)
+    shapes = header = json.loads(row[:start])
+    if isinstance(header, dict):  # version 2 had only the shapes
+        shapes = header["shapes"]
+        if header["crc32"] != _checksum(name, shapes, memoryview(row)[start:]):
+            raise ValueError(name)
     arrays = []
     for shape in shapes:
         arrays.append(np.frombuffer(row, "<f4", math.prod(shape), start).reshape(shape))

@@ -3,15 +3,16 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from operator import itemgetter
 
 import numpy as np
 
 from dellk.backend.linear import LinearScorer
 from dellk.deploy import decision
 from dellk.deploy.calibration import Side
-from dellk.deploy.sketches import SketchIndex, sketches_of
+from dellk.deploy.sketches import SketchIndex
 from dellk.deploy.system import Embedding
-from dellk.deploy.verifier import Speaker, Verifier
+from dellk.deploy.verifier import Verifier
 from dellk.indexing import slices
 from dellk.settings.deploy import SpeechSettings
 
@@ -40,13 +41,6 @@ class SpeakerSummary:
     measures: np.ndarray  # (files, columns)
     moments: np.ndarray  # (subsystems, 2): the mean and standard deviation of the model's cohort scores
     sketches: list[np.ndarray]
-
-    @classmethod
-    def of(cls, verifier: Verifier, speaker: Speaker) -> SpeakerSummary:
-        assert speaker.speech is not None
-        _, moments = verifier.moments(speaker)
-        scorers = [subsystem.scorer for subsystem in verifier.subsystems]
-        return cls(speaker.speech, moments[:, 0], sketches_of(scorers, speaker.models))
 
 
 class Search:
@@ -78,28 +72,25 @@ class Search:
         threshold: float | None,
         speech: SpeechSettings | None,
         false_accepts: float | None,
-        without: str | None = None,
+        without: str = "",
     ) -> Identification:
         """`without` names a speaker who is left out."""
         verifier = self._verifier
         tested = verifier.side([test.speech])
-        rows, scores = self._scores(test, tested, top)
-        if without is not None:
-            kept = rows != self.names.index(without)
-            rows, scores = rows[kept], scores[kept]
-        order = np.argsort(-scores, kind="stable")
-        best, *others = scores[order[:2]]
+        scores = self._scores(test, tested, top)
+        scores.pop(without, None)
+        ranking = sorted(scores.items(), key=itemgetter(1), reverse=True)
+        name, best = ranking[0]
         limit = verifier.require_threshold(threshold, false_accepts, len(self.names))
-        enrolled = self._sides[rows[order[0]]]
+        enrolled = self._sides[self.names.index(name)]
         answer, reason = verifier.decide(best >= limit, enrolled, tested, test, speech, threshold is not None)
         tie = _TIE_LLR if verifier.calibration or verifier.calibrated else _TIE_SCORE
-        if not reason and others and others[0] >= max(limit, best - tie):
+        if not reason and any(score >= max(limit, best - tie) for _, score in ranking[1:2]):
             answer, reason = decision.UNDECIDED, decision.TIE
-        ranking = [(self.names[rows[place]], float(scores[place])) for place in order[:top]]
-        return Identification(ranking[0][0] if answer == decision.ACCEPT else None, answer, reason, limit, ranking)
+        return Identification(name if answer == decision.ACCEPT else None, answer, reason, limit, ranking[:top])
 
-    def _scores(self, test: Embedding, tested: Side, top: int) -> tuple[np.ndarray, np.ndarray]:
-        """The rows of the likeliest speakers, and their exact scores."""
+    def _scores(self, test: Embedding, tested: Side, top: int) -> dict[str, float]:
+        """The exact scores of the likeliest speakers."""
         verifier = self._verifier
         batches = verifier.batches([test])
         _, by_test = verifier.moments(test)
@@ -113,8 +104,9 @@ class Search:
         if self._indexes:
             rough = [index.scores(vector)[:, None] for index, vector in zip(self._indexes, test.vectors, strict=True)]
             rows = np.argsort(-ratios(rows, rough))[: max(_SHORTLIST, 4 * top)]
-        scores = []
+        scores: dict[str, float] = {}
         for block in slices(len(rows), _SHORTLIST):
-            models = self._read(tuple(self.names[row] for row in rows[block]))
-            scores.append(ratios(rows[block], verifier.raw_scores(models, batches)))
-        return rows, np.concatenate(scores)
+            names = tuple(self.names[row] for row in rows[block])
+            exact = ratios(rows[block], verifier.raw_scores(self._read(names), batches))
+            scores.update(zip(names, exact.tolist(), strict=True))
+        return scores

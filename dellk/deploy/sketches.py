@@ -6,17 +6,18 @@ import numpy as np
 
 from dellk.backend.linear import LinearScorer
 from dellk.backend.plda import Plda
+from dellk.deploy.subsystem import Subsystem
 from dellk.sparse import dense
-from dellk.stage import Scorer
 
 _WIDTH = 4096  # of all the subsystems' sketches together
 _MIN_WIDTH = 512
 
 
-def sketches_of(scorers: list[Scorer], models: list[np.ndarray]) -> list[np.ndarray]:
+def sketches_of(subsystems: list[Subsystem], models: list[np.ndarray]) -> list[np.ndarray]:
     """One speaker's. A scorer that is no inner product has an empty sketch."""
     total, sketches = sum(map(len, models)), []
-    for scorer, model in zip(scorers, models, strict=True):
+    for subsystem, model in zip(subsystems, models, strict=True):
+        scorer = subsystem.scorer
         if isinstance(scorer, Plda):  # its models are short already
             sketches.append(model)
         elif isinstance(scorer, LinearScorer):

@@ -39,7 +39,7 @@ def find_clips(source: str) -> tuple[list[Utterance], bool]:
     paths, root = audio_files(source), Path(os.path.abspath(source))
     if all(path.parent != root for path in paths) and len({path.relative_to(root).parts[0] for path in paths}) > 1:
         return folder_clips(source, "folders"), True
-    return [Utterance(str(path), str(path), str(path), str(path)) for path in paths], False
+    return [Utterance(path, path, path, path) for path in map(str, paths)], False
 
 
 def session_samples(verifier: Verifier, blocks: Iterable[np.ndarray], rate: float, check: bool) -> np.ndarray:
@@ -51,14 +51,14 @@ def session_samples(verifier: Verifier, blocks: Iterable[np.ndarray], rate: floa
 
 
 def read_clips(
-    clips: Sequence[Utterance], verifier: Verifier, channel: int | None, run: Run, check: bool = False
+    clips: list[Utterance], verifier: Verifier, channel: int | None, run: Run, check: bool = False
 ) -> Iterator[tuple[Utterance, np.ndarray]]:
     def read(_: str, blocks: Iterable[np.ndarray], rate: float) -> list[np.ndarray]:
         return [session_samples(verifier, blocks, rate, check)]
 
     by_key = {clip.key: clip for clip in clips}
     with Loop(run, "files") as loop:
-        for key, [samples] in map_listed(read, list(clips), channel, PerturbSettings(), loop):
+        for key, [samples] in map_listed(read, clips, channel, PerturbSettings(), loop):
             yield by_key[key], samples
 
 

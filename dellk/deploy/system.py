@@ -85,9 +85,11 @@ class System:
         sides = self._sides(enrolments, tests)
         return self.fused(self.raw_scores(models, batches), by_model, by_test, *sides)
 
-    def ratios(self, enrolments: Sequence[Sequence[Embedding]], tests: Sequence[Embedding]) -> np.ndarray:
-        """(enrolments, tests) scores as decisions take them."""
-        return self.as_ratios(self.scores(enrolments, tests), *self._sides(enrolments, tests))
+    def pair_ratios(self, files: Sequence[Embedding]) -> np.ndarray:
+        """The symmetric log-likelihood ratios of each file against each."""
+        enrolments = [[embedding] for embedding in files]
+        ratios = self.as_ratios(self.scores(enrolments, files), *self._sides(enrolments, files))
+        return (ratios + ratios.T) / 2
 
     def as_ratios(self, fused: np.ndarray, enrolled: Side, tested: Side) -> np.ndarray:
         """Log-likelihood ratios or, without a calibration, the same scores."""

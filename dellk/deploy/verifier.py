@@ -2,7 +2,6 @@
 
 import hashlib
 import math
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from weakref import WeakKeyDictionary
@@ -76,7 +75,7 @@ class Verifier(System):
         return embedding
 
     def embed_all(self, recordings: Sequence[Audio | Embedding]) -> list[Embedding]:
-        if isinstance(recordings, str | bytes | os.PathLike) or not len(recordings):
+        if not recordings:
             raise DellkError("give a list of one or more files to enrol")
         return [self.embed(audio) for audio in recordings]
 

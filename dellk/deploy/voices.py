@@ -50,7 +50,7 @@ def merged_by_trial(
     labels = frame_labels(windows, spans, groups)
     spoken = np.unique(labels[labels >= 0])
     parts = [system.embed_window(speech_samples(samples, rate, labels == label), rate) for label in spoken]
-    return clusters(_pair_ratios(system, parts), _OTHER_VOICE_LLR) @ groups[spoken]
+    return clusters(system.pair_ratios(parts), _OTHER_VOICE_LLR) @ groups[spoken]
 
 
 def frame_labels(windows: np.ndarray, spans: np.ndarray, groups: np.ndarray) -> np.ndarray:
@@ -90,12 +90,6 @@ def has_several(system: System, speech: np.ndarray) -> bool:
     return len(groups[groups.sum(axis=1) >= min_windows]) > 1
 
 
-def _pair_ratios(system: System, embeddings: Sequence[Embedding]) -> np.ndarray:
-    """The symmetric log-likelihood ratios of each file against each."""
-    ratios = system.ratios([[embedding] for embedding in embeddings], embeddings)
-    return (ratios + ratios.T) / 2
-
-
 def require_one(system: System, embeddings: Sequence[Embedding]) -> None:
     names = np.array([embedding.source or f"file {number}" for number, embedding in enumerate(embeddings, 1)])
     for name, embedding in zip(names, embeddings, strict=True):
@@ -103,7 +97,7 @@ def require_one(system: System, embeddings: Sequence[Embedding]) -> None:
             raise DellkError(f"{name}: {SEVERAL_VOICES} (enroll --trust skips this check)")
     if len(embeddings) > 1 and system.calibration:
         by_chance = np.log(len(embeddings) - 1)  # of many files, one is odd
-        usual = max(clusters(_pair_ratios(system, embeddings), _OTHER_FILE_LLR - by_chance), key=sum)
+        usual = max(clusters(system.pair_ratios(embeddings), _OTHER_FILE_LLR - by_chance), key=sum)
         if not usual.all():
             raise DellkError(
                 f"the voice in {some(names[~usual])} differs from that in {some(names[usual])}; "

@@ -3,7 +3,6 @@
 import json
 import os
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import click
@@ -88,7 +87,7 @@ def listed_files(sources: Sequence[str]) -> list[str]:
     paths: list[str] = []
     for source in sources:
         if os.path.isdir(source):
-            paths += [os.path.join(source, *_below(source, path)) for path in audio_files(source)]
+            paths += [os.path.join(source, os.path.relpath(path, source)) for path in audio_files(source)]
         else:
             paths.append(source)
     return paths
@@ -96,15 +95,12 @@ def listed_files(sources: Sequence[str]) -> list[str]:
 
 def _speaker_folders(root: str) -> dict[str, list[str]]:
     speakers: dict[str, list[str]] = {}
-    for path in audio_files(root):
-        if len(names := _below(root, path)) < 2:
+    for path in listed_files([root]):
+        name, separator, _ = os.path.relpath(path, root).partition(os.sep)
+        if not separator:
             raise DellkError(f"{path} is not in a speaker's folder; move it, or give --name if {root} is one speaker's")
-        speakers.setdefault(names[0], []).append(os.path.join(root, *names))
+        speakers.setdefault(name, []).append(path)
     return speakers
-
-
-def _below(folder: str, path: Path) -> tuple[str, ...]:
-    return path.relative_to(os.path.abspath(folder)).parts
 
 
 def _count(number: int, noun: str) -> str:

@@ -45,4 +45,4 @@ def _cut(samples: np.ndarray, rate: float, max_pause: float) -> np.ndarray:
         first = round((start + _MARGIN_FRAMES) * frame) if start else 0
         last = round(max(end - _MARGIN_FRAMES, 0) * frame) if end < len(speech) else len(samples)
         kept[first:last] = False
-    return samples if kept.all() else samples[kept]
+    return samples[kept]
