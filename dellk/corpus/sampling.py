@@ -1,6 +1,7 @@
 """A little audio of each speaker."""
 
-from collections.abc import Iterable
+import random
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from operator import attrgetter
 from typing import TYPE_CHECKING
@@ -16,6 +17,11 @@ _MAX_CLIPS = 24
 def seconds(clip: Utterance) -> float:
     assert clip.end is not None
     return clip.end - clip.start
+
+
+def drawn[Item](items: Sequence[Item], limit: int) -> list[Item]:
+    """At most so many, in a random order that is the same on every run."""
+    return random.Random(0).sample(items, min(len(items), limit))
 
 
 def speaker_samples(clips: Iterable[Utterance], side_seconds: float) -> list[list[Utterance]]:

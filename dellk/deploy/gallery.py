@@ -215,7 +215,7 @@ class Gallery:
     def _transaction(self, write: bool = False, create: bool = False) -> Iterator[sqlite3.Connection]:
         with self._lock, naming(self.path):
             store = self._connection = self._connection or gallery_file.connect(self.path, create)
-            with gallery_file.transaction(store, self.path, self._verifier.id if self._verifier else None, write):
+            with gallery_file.transaction(store, self._verifier.id if self._verifier else None, write):
                 if write:
                     self._search = None
                 yield store

@@ -16,8 +16,6 @@ from dellk.io.store.records import FORMAT_VERSION, check_version
 
 _APPLICATION = int.from_bytes(b"dllk")
 _WAIT_SECONDS = 600
-_MAX_MARK_ERRORS = 2  # bits, in a file that is still taken for a gallery
-_DAMAGED = "the gallery is damaged; restore a copy of it, or enrol its speakers again"
 # The large values have tables of their own, so that a search can read all the small ones quickly.
 _TABLES = (
     "about(model_id TEXT)",
@@ -34,7 +32,7 @@ def connect(path: str, create: bool) -> sqlite3.Connection:
     if not (create or os.path.isfile(path)):
         raise DellkError("there is no such gallery; make it with dellk enroll --name")
     file = Path(path).absolute()
-    with _explained(path):
+    with _explained():
         if not file.exists():
             file.parent.mkdir(parents=True, exist_ok=True)
             file.touch(0o600)
@@ -52,14 +50,14 @@ def create_tables(store: sqlite3.Connection, model_id: str) -> None:
 
 
 @contextmanager
-def transaction(store: sqlite3.Connection, path: str, model_id: str | None, write: bool) -> Iterator[None]:
+def transaction(store: sqlite3.Connection, model_id: str | None, write: bool) -> Iterator[None]:
     """A write with a `model_id` makes the tables of an empty file."""
-    with _explained(path), store:
+    with _explained(), store:
         store.execute("BEGIN IMMEDIATE" if write else "BEGIN")
         if write and model_id and not store.execute("SELECT 1 FROM sqlite_master").fetchone():
             create_tables(store, model_id)
         if store.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION:
-            raise ValueError(path)
+            raise ValueError
         check_version("it", store.execute("PRAGMA user_version").fetchone()[0])
         if model_id and store.execute("SELECT model_id FROM about").fetchone()[0] != model_id:
             raise DellkError("its speakers were enrolled with another model; use that one, or make a new gallery")
@@ -69,17 +67,17 @@ def transaction(store: sqlite3.Connection, path: str, model_id: str | None, writ
 
 
 @contextmanager
-def _explained(path: str) -> Iterator[None]:
+def _explained() -> Iterator[None]:
     try:
         yield
     except (OSError, sqlite3.Error, ValueError, TypeError, IndexError, KeyError) as error:
         code = getattr(error, "sqlite_errorname", "SQLITE_ERROR")
         if isinstance(error, OSError) or not code.startswith(("SQLITE_ERROR", "SQLITE_CORRUPT", "SQLITE_NOTADB")):
             raise DellkError(f"{error}; check the path, its permissions and the free space") from None
-        with open(path, "rb") as file:
-            mark = int.from_bytes(file.read(72)[68:])
-        is_gallery = (mark ^ _APPLICATION).bit_count() <= _MAX_MARK_ERRORS
-        raise DellkError(_DAMAGED if is_gallery else "this is no gallery; check the order of the arguments") from None
+        raise DellkError(
+            "this is no gallery, or the gallery is damaged; check the order of the arguments, or else restore a copy "
+            "of it or enrol its speakers again"
+        ) from None
 
 
 def packed(name: str, arrays: Sequence[np.ndarray]) -> bytes:

@@ -29,7 +29,6 @@ from dellk.training.survey import measured
 
 _EXCERPT_SECONDS = 6  # short excerpts of many recordings, so that the mixtures do not learn the held-out speakers
 _MAX_FRAMES = 200_000
-_KINDS = {"gsv": "gsv", "eslr": "codebooks", "pooled": "pooled"}
 
 FrontEndSettings = tuple[MfccSettings, VadSettings, FinishSettings]
 
@@ -62,7 +61,7 @@ def train_extractors(plan: Plan, job: Job) -> None:
     def train(name: str) -> None:
         front_end, _, kind = name.rpartition("_")
         with naming(f"the extractor {name}"):
-            extractor = train_extractor(frames[front_end], _sized(_KINDS[kind], plan, settings))
+            extractor = train_extractor(frames[front_end], _sized(kind, plan, settings))
         lineage = {FRONT_END_TOPICS[type(part)]: asdict(part) for part in front_ends[front_end]}
         save_stage(job.extractor_file(name), extractor, lineage)
 
@@ -94,7 +93,8 @@ def _sample_frames(plan: Plan, front_ends: Iterable[FrontEndSettings], job: Job)
 def _sized(kind: str, plan: Plan, settings: TrainSettings) -> ExtractorSettings:
     """As many Gaussians as an enrolment has frames to fill, and as the training speech can train."""
     enrolment, training = plan.enrolment_seconds, sum(map(seconds, plan.chunks))
-    if kind == "codebooks":
+    if kind == "eslr":
+        kind = "codebooks"
         size = settings.codebook_size or _power_of_two(min(80 * enrolment, training / 2.5), 64, 1024)
     else:
         size = settings.num_gauss or _power_of_two(min(32 * enrolment, training / 20), 8, 256)

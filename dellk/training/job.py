@@ -57,7 +57,8 @@ class Job:
         tables = {}
         for extractor in extractors:
             shards = [f"{folder}/{extractor}/split{jobs}/{job}.ark" for job in range(1, jobs + 1)]
-            tables[extractor] = shards[0] if jobs == 1 else f"{folder}/{extractor}/all.scp"
+            tables[extractor] = shards[0]
             if jobs > 1:
+                tables[extractor] = f"{folder}/{extractor}/all.scp"
                 self.experiment.run("merge", "merge", *shards, tables[extractor])
         return tables

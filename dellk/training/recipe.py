@@ -70,7 +70,7 @@ def run_recipe(
     _check(settings)
     data, exp = plain_path(data), plain_path(exp)
     check_for_launcher(exp, settings.cmd)
-    if network is not None and not isinstance(network, Network):
+    if isinstance(network, str | os.PathLike):
         network = open_stage(os.fspath(network), Network).stage
     if network and not network.gives_vectors:
         raise DellkError("the network gives features, not embeddings; import one that gives a vector an utterance")
@@ -156,10 +156,12 @@ def _systems(plan: Plan, tables: Tables, copies: Copies, job: Job) -> list[str]:
         "systems", job.models, lambda: train_systems(plan, tables, copies, job), MODEL_SETTINGS, (plan, tables, copies)
     )
     log.info("%s", Path(job.models, "choices.txt").read_text())
-    has_counts = any(name.endswith("_eslr") for name in job.extractors)
-    return [
-        name for name, exists in {"best": True, "discrete": has_counts, NETWORK: NETWORK in tables}.items() if exists
-    ]
+    systems = ["best"]
+    if any(name.endswith("_eslr") for name in job.extractors):
+        systems.append("discrete")
+    if NETWORK in tables:
+        systems.append(NETWORK)
+    return systems
 
 
 def _scores(systems: list[str], tables: Tables, job: Job) -> dict[str, str]:

@@ -2,15 +2,14 @@
 
 import itertools
 import os
-import random
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from dellk.corpus.grouping import grouped_by
-from dellk.corpus.sampling import seconds
+from dellk.corpus.sampling import drawn, seconds
 from dellk.errors import DellkError
 from dellk.frontend.band import bandwidth
 from dellk.io.audio import open_recording
@@ -43,14 +42,14 @@ class Attribute:
 def enrolment_seconds(lists: str, run: Run) -> tuple[float, float]:
     """The median length of an enrolment's utterances, and of a whole enrolment."""
     models = list(grouped_by("speaker", read_part(f"{lists}/enroll")).values())
-    sample = itertools.chain(*random.Random(0).sample(models, min(len(models), _SAMPLE)))
-    if not (clips := with_ends(list(sample), replace(run, skip_failed=True))):
+    sample = itertools.chain(*drawn(models, _SAMPLE))
+    if not (clips := with_ends(sample, replace(run, skip_failed=True))):
         raise DellkError(f"none of the audio of {lists}/enroll can be read; check its wav.scp")
     totals = [sum(map(seconds, model)) for model in grouped_by("speaker", clips).values()]
     return statistics.median(map(seconds, clips)), statistics.median(totals)
 
 
-def with_ends(clips: Sequence[Utterance], run: Run) -> list[Utterance]:
+def with_ends(clips: Iterable[Utterance], run: Run) -> list[Utterance]:
     """The clips, each with its end. One that cannot be read is refused, or left out if failures may be skipped."""
 
     def ended(clip: Utterance) -> Utterance | None:
@@ -71,8 +70,7 @@ def with_ends(clips: Sequence[Utterance], run: Run) -> list[Utterance]:
 def bandwidths(utterances: Sequence[Utterance], channel: int | None, run: Run) -> np.ndarray:
     """In Hz, of a sample of the recordings."""
     recordings = list({utterance.source: utterance for utterance in reversed(utterances)}.values())
-    sample = random.Random(0).sample(recordings, min(len(recordings), _SAMPLE))
-    sample = [replace(u, end=u.end and min(u.end, u.start + _BAND_SECONDS)) for u in sample]
+    sample = [replace(u, end=u.end and min(u.end, u.start + _BAND_SECONDS)) for u in drawn(recordings, _SAMPLE)]
 
     found = measured(lambda _, blocks, rate: [np.array(bandwidth(blocks, rate))], sample, channel, run)
     return np.ravel(list(found))

@@ -1,11 +1,11 @@
 """adapt."""
 
 import json
-import random
 from dataclasses import asdict
 
 from dellk.commands.command import arguments, command
 from dellk.commands.options import channel_option, json_option
+from dellk.corpus.sampling import drawn
 from dellk.deploy import adaptation
 from dellk.deploy.adaptation import ErrorRates
 from dellk.deploy.files import load_verifier, save_verifier
@@ -27,7 +27,7 @@ def adapt(model: str, audio: str, output: str, channel: int | None, as_json: boo
     if labelled:
         clips = chosen_clips(clips, adaptation.MAX_SPEAKERS, SIDE_SECONDS)
     else:
-        clips = random.Random(0).sample(clips, min(len(clips), adaptation.MAX_UNLABELLED_FILES))
+        clips = drawn(clips, adaptation.MAX_UNLABELLED_FILES)
     read = read_clips(clips, verifier, channel, run, check=True)
     with naming(audio):
         if labelled:

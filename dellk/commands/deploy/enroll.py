@@ -55,13 +55,12 @@ def enroll(
         if add:
             raise DellkError("--add is for a speaker in a gallery; give --name too")
         save_speaker(output, verifier.enroll(embedded(audio), speech, trust=trust))
-        log.info("enrolled %s from %s", output, _count(len(audio), "file"))
+        log.info("enrolled %s from %d file(s)", output, len(audio))
         return
     speakers = _speaker_folders(audio[0]) if name is None else {name: listed_files(audio)}
     with Gallery(output, verifier) as gallery:
         gallery.enroll_all({who: embedded(paths) for who, paths in speakers.items()}, speech, add, trust=trust)
-    who = _count(len(speakers), "speaker") if name is None else name
-    log.info("enrolled %s in %s from %s", who, output, _count(sum(map(len, speakers.values())), "file"))
+    log.info("enrolled %d speaker(s) in %s from %d file(s)", len(speakers), output, sum(map(len, speakers.values())))
 
 
 @command("gallery", example="dellk gallery --remove 'Ann Lee' staff.gallery")
@@ -101,7 +100,3 @@ def _speaker_folders(root: str) -> dict[str, list[str]]:
             raise DellkError(f"{path} is not in a speaker's folder; move it, or give --name if {root} is one speaker's")
         speakers.setdefault(name, []).append(path)
     return speakers
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"

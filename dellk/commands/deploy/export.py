@@ -52,11 +52,11 @@ def export(
             f"{output} is an adapted model, and an export would lose its calibration; give the output another name, "
             "or pass --overwrite"
         )
-    if _is_container(exp) and not calibration:
-        verifier = load_verifier(exp)
-    elif model := _whole_model(exp):
+    model = exp if _is_container(exp) and not calibration else _whole_model(exp)
+    if model:
         verifier = load_verifier(model)
-        verifier = _recalibrated(verifier, calibration, trust_calibration) if calibration else verifier
+        if calibration:
+            verifier = _recalibrated(verifier, calibration, trust_calibration)
     else:
         verifier = _assembled(exp, calibration, trust_calibration, run)
     is_ready = familiar or bool(verifier.familiar and verifier.calibration)

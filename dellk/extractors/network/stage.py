@@ -127,11 +127,11 @@ class Network(AudioStage):
         if self.check_band:
             blocks = requiring_band(blocks, rate, self.sample_rate / 2, _NARROWBAND_REMEDY)
         max_pause = None if self.listening.keep_pauses else self.listening.max_pause or 0
-        return self._embed(without_pauses(resampled(blocks, rate, self.sample_rate), self.sample_rate, max_pause))
+        return self._embed(resampled(blocks, rate, self.sample_rate), max_pause)
 
     def embed(self, samples: np.ndarray) -> np.ndarray:
         """The same for samples at `sample_rate`, as they are: the band is not checked, and no pause is cut."""
-        return self._embed(without_pauses([mono(samples)], self.sample_rate, None))
+        return self._embed([mono(samples)], None)
 
     def embed_windows(
         self, samples: np.ndarray, rate: float, spans: np.ndarray, seconds: float, threads: int = 1
@@ -140,15 +140,11 @@ class Network(AudioStage):
         samples = np.concatenate(list(resampled([samples], rate, self.sample_rate)))
         values = features(at_usable_level(samples, _LOWEST_LEVEL), self.input)
         steps = np.arange(round(seconds * self.input.steps_per_second))[: self.input.max_steps or None]
-
-        def window(start: int, end: int) -> np.ndarray:
-            return normalised(values.take(start + steps % (end - start), axis=0, mode="clip"), self.input)
-
-        def embedded(batch: tuple[np.ndarray, ...]) -> np.ndarray:
-            return self._batch_rows(np.stack([window(*span) for span in batch]))
-
-        batches = itertools.batched((spans * self.input.steps_per_second).round().astype(int), _BATCH, strict=False)
-        return np.concatenate(list(ordered_map(embedded, batches, threads)))
+        bounds = (spans * self.input.steps_per_second).round().astype(int)
+        repeated = (values.take(start + steps % (end - start), axis=0, mode="clip") for start, end in bounds)
+        windows = (normalised(window, self.input) for window in repeated)
+        batches = map(np.stack, itertools.batched(windows, _BATCH, strict=False))
+        return np.concatenate(list(ordered_map(self._batch_rows, batches, threads)))
 
     def _batch_rows(self, batch: np.ndarray) -> np.ndarray:
         with suppress(DellkError):  # many exports take one utterance at a time, whatever shape they declare
@@ -157,7 +153,8 @@ class Network(AudioStage):
                 return rows
         return np.concatenate([self._rows(values) for values in batch])
 
-    def _embed(self, blocks: Iterable[np.ndarray]) -> np.ndarray:
+    def _embed(self, blocks: Iterable[np.ndarray], max_pause: float | None) -> np.ndarray:
+        blocks = without_pauses(blocks, self.sample_rate, max_pause)
         results, weights = [], []
         for chunk in chunks(blocks, round(self.listening.chunk_seconds * self.sample_rate)):
             values = features(at_usable_level(chunk, _LOWEST_LEVEL), self.input)

@@ -1,11 +1,11 @@
 """What a DATA directory, or EXP/lists, can tell about the trials. No audio is decoded and no command is run."""
 
-import random
 from collections import Counter
 from functools import cache
 from pathlib import Path
 
 from dellk.corpus.grouping import grouped
+from dellk.corpus.sampling import drawn
 from dellk.errors import DellkError, log, some
 from dellk.io.lists.audio_checks import header_seconds
 from dellk.io.lists.data_dir import Utterance, has_file, read_data
@@ -26,7 +26,7 @@ def read_inventory(data: str) -> Inventory:
         if has_file(f"{data}/{name}", "utt2spk"):
             parts[name] = read_data(f"{data}/{name}", problems.append)
             untimed = [utterance for utterance in parts[name] if utterance.source and not utterance.seconds]
-            for utterance in random.Random(0).sample(untimed, min(len(untimed), max_headers)):
+            for utterance in drawn(untimed, max_headers):
                 whole = file_seconds(utterance.source)
                 if whole > utterance.start:
                     utterance.seconds = whole - utterance.start
