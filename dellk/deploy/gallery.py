@@ -209,7 +209,7 @@ class Gallery:
 
         if not (summaries := _summaries(store)):
             raise DellkError("it has no speakers; add some with dellk enroll --name")
-        return Search(self.verifier, list(summaries), list(summaries.values()), read)
+        return Search(self.verifier, list(summaries), summaries.values(), read)
 
     @contextmanager
     def _transaction(self, write: bool = False, create: bool = False) -> Iterator[sqlite3.Connection]:

@@ -1,6 +1,6 @@
 """Which of many speakers a file is of, if any."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from operator import itemgetter
@@ -50,7 +50,7 @@ class Search:
         self,
         verifier: Verifier,
         names: list[str],
-        summaries: list[SpeakerSummary],
+        summaries: Collection[SpeakerSummary],
         read: Callable[[Sequence[str]], list[np.ndarray]],
     ) -> None:
         self.names, self._verifier = names, verifier

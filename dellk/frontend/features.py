@@ -1,7 +1,7 @@
 """The whole front end."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, fields
 from typing import Any, Self
 
@@ -109,14 +109,11 @@ def mono(samples: np.ndarray) -> np.ndarray:
     return samples.astype(np.float32, copy=False) / full_scale
 
 
-def features_of_all(
-    front_ends: Sequence[AudioStage], blocks: Iterable[np.ndarray], rate: float
-) -> Iterator[np.ndarray]:
-    """Each front end's features in turn. They share the search for speech, the band check and any resampling."""
+def features_of_all(front_ends: Sequence[AudioStage], blocks: Iterable[np.ndarray], rate: float) -> list[np.ndarray]:
+    """Each front end's features. They share the search for speech, the band check and any resampling."""
     if len(front_ends) > 1 and not isinstance(blocks, SharedAudio):
         blocks = SharedAudio(Audio.of(blocks, rate))
-    for front_end in front_ends:
-        yield front_end.from_blocks(blocks, rate)
+    return [front_end.from_blocks(blocks, rate) for front_end in front_ends]
 
 
 def speech_frames(blocks: Iterable[np.ndarray], rate: float) -> np.ndarray:

@@ -60,7 +60,7 @@ def write_tables(
     fork = all(isinstance(stage, FrontEnd | SpeechDuration) for stage in stages)
 
     def compute(key: str, blocks: Iterable[np.ndarray], rate: float) -> list[np.ndarray]:
-        return list(features_of_all(stages, Audio(blocks, rate, key), rate))
+        return features_of_all(stages, Audio(blocks, rate, key), rate)
 
     def finish(batch: list[list[np.ndarray]]) -> list[list[np.ndarray]]:
         tables = [

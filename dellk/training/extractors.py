@@ -84,7 +84,7 @@ def _sample_frames(plan: Plan, front_ends: Iterable[FrontEndSettings], job: Job)
     stages = [FrontEnd(*parts, check_band=False) for parts in front_ends]
     samples = [FrameSample(max(_MAX_FRAMES, 200 * settings.num_gauss, 200 * settings.codebook_size), 0) for _ in stages]
 
-    for found in measured(lambda _, *audio: list(features_of_all(stages, *audio)), excerpts, job.channel, job.run):
+    for found in measured(lambda _, *audio: features_of_all(stages, *audio), excerpts, job.channel, job.run):
         for sample, frames in zip(samples, found, strict=True):
             sample.add(frames)
     return [sample.frames() for sample in samples]

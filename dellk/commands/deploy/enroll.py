@@ -74,11 +74,10 @@ def gallery(gallery: str, remove: tuple[str, ...], as_json: bool) -> None:
             opened.remove(*remove)
             return
         speakers = opened.speakers()
-    lines = []
     for name, (files, seconds) in speakers.items():
         facts = {"name": name, "files": files, "seconds": round(seconds, 1)}
-        lines.append(json.dumps(facts) if as_json else "\t".join(map(str, facts.values())))
-    write_text("-", "".join(f"{line}\n" for line in lines))
+        line = json.dumps(facts) if as_json else "\t".join(map(str, facts.values()))
+        write_text("-", line + "\n")
 
 
 def listed_files(sources: Sequence[str]) -> list[str]:

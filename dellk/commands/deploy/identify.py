@@ -123,27 +123,24 @@ def _print_turns(
     turns = gallery.timeline(
         path, asked.threshold, false_accepts=asked.false_accepts, channel=channel, threads=run.threads
     )
-    named = 0.0
-    unnamed: dict[str, float] = defaultdict(float)  # seconds, by the reason
+    spoken: dict[str, float] = defaultdict(float)  # seconds: accepted, rejected, or undecided for each reason
     is_usable = False
     try:
         for turn in turns:
             write(path, turn)
             is_usable |= turn.score is not None
-            if turn.name:
-                named += turn.end - turn.start
-            else:
-                unnamed[turn.reason] += turn.end - turn.start
+            spoken[ACCEPT if turn.name else turn.reason or REJECT] += turn.end - turn.start
     except DellkError as error:
         log.warning("%s", error)
         return _FAILED
-    total = named + sum(unnamed.values())
-    log.info("%s: %.1f s of %.1f s of speech matched nobody", path, unnamed.pop("", 0), total)
-    for reason, seconds in unnamed.items():
+    total = sum(spoken.values())
+    named = spoken.pop(ACCEPT, 0)
+    log.info("%s: %.1f s of %.1f s of speech matched nobody", path, spoken.pop(REJECT, 0), total)
+    for reason, seconds in spoken.items():
         log.warning("%s: %.1f s are undecided: %s", path, seconds, reason)
     if total and not is_usable:
         return _FAILED
-    return ACCEPT if named else UNDECIDED if unnamed else REJECT
+    return ACCEPT if named else UNDECIDED if spoken else REJECT
 
 
 def _print_turn(as_json: bool, path: str, turn: Turn) -> None:

@@ -41,7 +41,9 @@ def _cut(samples: np.ndarray, rate: float, max_pause: float) -> np.ndarray:
     kept = np.ones(len(samples), bool)
     pauses = np.flatnonzero(np.diff(speech, prepend=True, append=True)).reshape(-1, 2)
     frame = rate / _FRAMES_PER_SECOND
-    for start, end in pauses[pauses[:, 1] - pauses[:, 0] > max_pause * _FRAMES_PER_SECOND]:
+    for start, end in pauses:
+        if end - start <= max_pause * _FRAMES_PER_SECOND:
+            continue
         first = round((start + _MARGIN_FRAMES) * frame) if start else 0
         last = round(max(end - _MARGIN_FRAMES, 0) * frame) if end < len(speech) else len(samples)
         kept[first:last] = False
