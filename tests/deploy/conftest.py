@@ -60,4 +60,4 @@ def files(adapted, take):
     api.save_verifier("adapted", adapted)
     api.save_verifier("exported", replace(adapted, familiar=False))
     for speaker, number in np.ndindex(3, 3):
-        soundfile.write(f"{speaker}-{number}.wav", *take(200 + speaker, number, 24))
+        soundfile.write(f"{speaker}-{number}.wav", *take(200 + speaker, (0, 1, 3)[number], 24))

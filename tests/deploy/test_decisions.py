@@ -133,7 +133,7 @@ def test_many_files_of_few_people_are_refused(systems, take, people, takes, labe
 
 def test_only_an_accept_is_true(adapted, take):
     speaker = adapted.enroll([take(200, 0, 24), take(200, 1, 24)])
-    target, impostor = adapted.embed(take(200, 2, 24)), adapted.embed(take(201, 2, 24))
+    target, impostor = adapted.embed(take(200, 2, 24)), adapted.embed(take(201, 3, 24))
     unadapted = replace(adapted, familiar=False)
     verdicts = [adapted.verify(speaker, target), adapted.verify(speaker, impostor), unadapted.verify(speaker, target)]
     assert [(v.decision, bool(v)) for v in verdicts] == [("accept", True), ("reject", False), ("undecided", False)]
