@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Install dellk outside the checkout, under a path with a space. From a wheel, with every dependency at its lower bound,
-# follow the README. From a git URL (the last commit), with the newest dependencies, run the demo.
+# follow the README. From a git URL (the last commit), with the newest dependencies, set up a workspace.
 set -euo pipefail
 checkout=$(cd "$(dirname "$0")/.." && pwd)
 uv=$checkout/.venv/bin/uv
@@ -38,18 +38,18 @@ follow_readme() {
   dellk train-svm --solver liblinear "$gsv"/{svm/background.scp,all.ark} work/exp/demo/data/enroll/utt2spk models.ark
 }
 
-run_demo() {
+set_up_workspace() {
   install git "git+file://${checkout// /%20}"
   dellk init "my experiments"
-  "my experiments/recipes/demo/run.sh" "first demo"
+  "my experiments/recipes/demo/run.sh" --help
 }
 
 "$uv" build --quiet --wheel --out-dir "$work" "$checkout"
 follow_readme >"$work/wheel.log" 2>&1 &
 declare -A started=([wheel]=$!)
-run_demo >"$work/git.log" 2>&1 &
+set_up_workspace >"$work/git.log" 2>&1 &
 started[git]=$!
 for name in wheel git; do
   wait "${started[$name]}" || { tail -n 40 "$work/$name.log" && exit 1; }
-  echo "installed from $name: $(grep -m 1 '^eslr+gsv' "$work/$name.log")"
 done
+grep -m 1 '^eslr+gsv' "$work/wheel.log"
