@@ -42,6 +42,6 @@ from dellk.native import target
 def unknown():
     raise RuntimeError("failed to get host cpu features")
 llvmlite.binding.get_host_cpu_features = unknown
-target.LANES, target.TILE_LANES, target.TILE_ROWS = 16, 32, 7
+target.LANES, target.TILE_LANES = 16, 32
 """
     assert checked(setup, NUMBA_CPU_NAME="generic") == (16, "")
