@@ -1,5 +1,6 @@
 """Ordered work in forked processes, for tasks of many small steps that threads could only take turns at."""
 
+import fcntl
 import os
 import signal
 import sys
@@ -61,6 +62,8 @@ def _forked_pool(function: Callable[..., Any], tasks: Sequence[Any], workers: in
     # The executor would wait for ever for the rest of a result whose sender was killed. So that its pipe ends, this
     # process lets go of the writing end, and the workers end together.
     pool._result_queue._writer.close()
+    with suppress(OSError):  # with the usual 64 KB, a worker spends much of its time waiting to be read
+        fcntl.fcntl(pool._result_queue._reader, fcntl.F_SETPIPE_SZ, 1 << 20)
     processes = list(pool._processes.values())
     _kill_when_one_ends(processes, [process.kill for process in processes])
     return pool
