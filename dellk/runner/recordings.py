@@ -126,7 +126,7 @@ def _finished(finish: Finish, batch: list[Outcome]) -> list[Outcome]:
         if len(batch) == 1:
             return [(key, error) for key in good]
         return [outcome for single in batch for outcome in _finished(finish, [single])]
-    return [(key, finished.get(key, result)) for key, result in batch]
+    return [(key, result if isinstance(result, DellkError) else finished[key]) for key, result in batch]
 
 
 def _bytes_of(outcome: Outcome) -> int:

@@ -13,7 +13,7 @@ import soundfile
 
 from dellk.corpus.voices import Voice
 from dellk.errors import DellkError
-from dellk.io.lists.data_dir import read_utterances
+from dellk.io.lists.data_dir import Utterance, read_utterances
 from dellk.io.store import ledger
 from dellk.runner import recordings
 from dellk.runner.loop import Loop
@@ -157,3 +157,20 @@ with forked_map(lambda task: (task, os.getpid()), range(32), 16) as results:
     assert list(results) == [(task, os.getpid()) for task in range(32)]
 """)
     assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_a_pipe_that_fails_after_its_audio_fails_the_utterance():
+    soundfile.write("a.wav", np.zeros(8000), 8000)
+    pipes = [Utterance("bad", "cat a.wav; exit 3 |"), Utterance("good", "cat a.wav |")]
+
+    def count(key, blocks, rate):
+        return [np.array(sum(map(len, blocks)))]
+
+    with Loop(Run(skip_failed=True)) as loop:
+        done = dict(recordings.map_listed(count, pipes, None, PerturbSettings(), loop, finish=list))
+    assert list(done) == ["good"] and list(loop.failed) == ["bad"]
+
+
+def test_a_recordings_later_error_outlasts_the_finishing_of_its_batch():
+    error = DellkError("the recording failed as a whole")
+    assert dict(recordings._finished(list, [("a", [np.ones(1)]), ("a", error)])) == {"a": error}
